@@ -1,0 +1,78 @@
+//! Suggestions for names and forms that come from NumPy, MATLAB and R, or from a slip of the finger.
+
+use std::sync::Arc;
+
+use marlin_grammar::ast::{Expr, ExprKind, Name, Operator};
+
+use crate::diagnostic::{Fault, closest};
+use crate::fault;
+use crate::sources::Sources;
+
+const FOREIGN_NAMES: [(&[&str], &str); 24] = [
+    (&["T", "transpose"], "the transpose is `X.t`"),
+    (&["np", "numpy", "jnp", "math", "scipy", "linalg"], "functions need no prefix: write `exp(X)` or `zeros(2, 3)`"),
+    (&["nn"], "after `import nn`, its functions need no prefix: write `softmax(X)`"),
+    (&["True", "TRUE"], "write `true`"),
+    (&["False", "FALSE"], "write `false`"),
+    (&["shape", "size", "dim", "nrow", "ncol", "numel"], "a matrix's size is `X.rows` and `X.cols`"),
+    (&["len"], "write `X.rows` for a matrix, or `length(L)` for a List"),
+    (&["range", "seq", "linspace"], "a loop runs over `a..b`; a vector of numbers is `arange(start, end, step)`"),
+    (&["matmul", "crossprod"], "the matrix product is `A * B`"),
+    (&["inv"], "write `inverse(A)`, or `solve(A, b)`"),
+    (&["pinv"], "write `lstsq(A, b)`"),
+    (&["chol"], "write `cholesky(A)`"),
+    (&["eig", "eigen", "eigvals"], "`eigh(A)` gives the values and vectors of a symmetric matrix"),
+    (&["pow", "power"], "a power is `x ^ k`, or `X .^ k` on every element"),
+    (&["mod"], "the remainder is `a % b`"),
+    (&["maximum", "minimum", "pmax", "pmin"], "`max(a, b)` and `min(a, b)` act on every element"),
+    (&["array", "matrix", "c"], "write a matrix like `[1, 2; 3, 4]`"),
+    (&["hstack", "vstack", "concatenate", "cbind", "rbind"], "join matrices with `[A, B]` or `[A; B]`"),
+    (&["disp", "println", "printf", "fprintf", "cat"], "write `print(\"loss {loss:.4}\")`"),
+    (&["end"], "a block ends with `}`; the last row is `X[X.rows - 1, ..]`, and `a..` runs to the end"),
+    (&["NA", "None", "NULL"], "a missing number is `nan`"),
+    (&["load", "loadtxt", "csvread", "read_csv", "readmatrix"], "`read(path)` reads every format"),
+    (&["clip"], "write `clamp(x, low, high)`"),
+    (&["median"], "write `quantile(x, 0.5)`"),
+];
+
+pub fn unknown_name(name: &str, defined_later: bool, visible: &[Arc<str>]) -> Fault {
+    let fault = fault!("`{name}` is not defined");
+    let defines = |module: &&marlin_stdlib::Module| module.source.contains(&format!("def {name}("));
+    let habit = FOREIGN_NAMES.iter().find(|habit| habit.0.contains(&name));
+    if defined_later {
+        fault.help("its `def` must come before its first use")
+    } else if let Some(module) = marlin_stdlib::MODULES.iter().find(defines) {
+        fault.help(format!("add `import {}` at the top of the script", module.name))
+    } else if let Some((_, help)) = habit {
+        fault.help(*help)
+    } else if let Some(guess) = closest(name, visible.iter().map(|name| &**name)) {
+        fault.help(format!("did you mean `{guess}`?"))
+    } else {
+        fault.help("a name lasts from its `val` or `var` to the end of that block")
+    }
+}
+
+/// The target of R's `x <- e`, which parses as a comparison with `-e`.
+pub fn arrow_assignment<'a>(expr: &'a Expr, sources: &Sources) -> Option<&'a Name> {
+    let ExprKind::Binary(Operator::Less, left, _) = &expr.kind else { return None };
+    let ExprKind::Name(name) = &left.kind else { return None };
+    sources.get(expr.span.file).text[left.span.end..].trim_start().starts_with("<-").then_some(name)
+}
+
+pub fn arrow_fault(name: &Name) -> Fault {
+    fault!("`<-` does not assign").help(format!("write `val {} = ...`, or assign to a var with `=`", name.text))
+}
+
+/// What to write instead of a named argument that a standard function does not have.
+pub fn foreign_argument(function: &str, argument: &str) -> Option<String> {
+    match argument {
+        "axis" | "dim" => Some(per_axis(function)),
+        "reverse" | "decreasing" => Some("write `descending = true`".into()),
+        "sep" | "delimiter" => Some("write `separator =`".into()),
+        _ => None,
+    }
+}
+
+pub fn per_axis(reduction: &str) -> String {
+    format!("`col_{reduction}(X)` gives one result for each column, and `row_{reduction}(X)` one for each row")
+}

@@ -1,0 +1,207 @@
+//! Checks names, types and shapes, and builds the [`Program`] as it goes, with every call inlined.
+
+mod assign;
+mod branch;
+mod call;
+mod emit;
+mod expr;
+mod hints;
+mod index;
+mod lift;
+mod looping;
+mod names;
+mod operators;
+mod primitives;
+mod scope;
+mod statement;
+mod value;
+
+use std::sync::Arc;
+
+use marlin_grammar::{FileId, Span};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::diagnostic::{Diagnostic, Fault};
+use crate::facts::{Constant, Facts, MatrixFacts};
+use crate::modules::Modules;
+use crate::params::ParamValue;
+use crate::program::{Block, Program, Site, SiteId, ValueId};
+use crate::sources::Sources;
+use crate::types::Type;
+use branch::Target;
+use scope::{Scope, Slot};
+use value::Val;
+
+/// What the caller of the compiler supplies and wants back.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub params: Vec<(String, ParamValue)>,
+    /// Top-level bindings to hand over at the end of the run.
+    pub outputs: Vec<String>,
+    /// Lets required params stay unset. The program can then be examined, but not run.
+    pub allow_unset_params: bool,
+}
+
+const MOST_ERRORS: usize = 20;
+
+pub fn check(modules: &Modules, sources: &Sources, request: &Request) -> Result<Program, Vec<Diagnostic>> {
+    let mut errors = names::check(modules, sources);
+    // A var that is ever assigned a Float is one from the start, so finding one means starting over.
+    let mut var_types = FxHashMap::default();
+    let checker = loop {
+        let mut checker = Checker::new(modules, sources, request, var_types);
+        checker.script();
+        if !checker.var_types_changed {
+            break checker;
+        }
+        var_types = checker.var_types;
+    };
+    errors.extend(checker.errors);
+    if errors.is_empty() {
+        return Ok(Program { body: checker.block, ..checker.program });
+    }
+    let mut seen = FxHashSet::default();
+    errors.retain(|error| seen.insert((error.span, error.message.clone())));
+    errors.sort_by_key(|error| (error.span.file, error.span.start));
+    errors.truncate(MOST_ERRORS);
+    Err(errors)
+}
+
+/// A place in the source, within one chain of calls.
+type Instance = (u64, Span);
+
+struct Binding<'a> {
+    value: Val<'a>,
+    /// For a `var`, where it was declared.
+    var: Option<Instance>,
+}
+
+/// What belongs to the function being inlined.
+#[derive(Clone, Default)]
+struct Frame<'a> {
+    /// A hash of the chain of calls that led here.
+    chain: u64,
+    call_depth: usize,
+    caller: Option<SiteId>,
+    /// Bindings before this slot belong to other functions.
+    first_slot: Slot,
+    return_target: Option<usize>,
+    innermost_loop: Option<looping::LoopTargets<'a>>,
+    /// The standard function that needs this code to have no effects.
+    pure_for: Option<Arc<str>>,
+}
+
+struct Checker<'a> {
+    modules: &'a Modules,
+    sources: &'a Sources,
+    request: &'a Request,
+    program: Program,
+    errors: Vec<Diagnostic>,
+
+    bindings: Vec<Binding<'a>>,
+    scope: Scope,
+    prelude_scope: Scope,
+    module_scopes: FxHashMap<FileId, Scope>,
+    frame: Frame<'a>,
+    targets: Vec<Target<'a>>,
+
+    block: Block,
+    /// Whether the code being checked is known not to run.
+    dead: bool,
+    site: SiteId,
+    loop_depth: usize,
+    constants: FxHashMap<Constant, ValueId>,
+    computed: emit::Computed,
+    /// The operands of each sum of Ints, so that the length of `a..a + n` is known to be n.
+    sums: FxHashMap<ValueId, [ValueId; 2]>,
+
+    var_types: FxHashMap<Instance, Type>,
+    var_types_changed: bool,
+    /// What holds of a loop's carried matrices in every round, by their position.
+    loop_facts: FxHashMap<(Instance, usize), MatrixFacts>,
+    expression_count: usize,
+    nesting: usize,
+}
+
+impl<'a> Checker<'a> {
+    fn new(
+        modules: &'a Modules,
+        sources: &'a Sources,
+        request: &'a Request,
+        var_types: FxHashMap<Instance, Type>,
+    ) -> Self {
+        Checker {
+            modules,
+            sources,
+            request,
+            program: Program { sites: vec![Site::default()], ..Program::default() },
+            errors: Vec::new(),
+            bindings: Vec::new(),
+            scope: Scope::default(),
+            prelude_scope: Scope::default(),
+            module_scopes: FxHashMap::default(),
+            frame: Frame::default(),
+            targets: Vec::new(),
+            block: Block::default(),
+            dead: false,
+            site: 0,
+            loop_depth: 0,
+            constants: FxHashMap::default(),
+            computed: emit::Computed::default(),
+            sums: FxHashMap::default(),
+            var_types,
+            var_types_changed: false,
+            loop_facts: FxHashMap::default(),
+            expression_count: 0,
+            nesting: 0,
+        }
+    }
+
+    fn is_standard(&self, span: Span) -> bool {
+        self.sources.get(span.file).standard
+    }
+
+    /// Makes `span` the site of what is emitted next, unless it lies in a standard module.
+    fn enter_site(&mut self, span: Span, operands: &[(Span, &Val)]) {
+        if self.is_standard(span) {
+            return;
+        }
+        let operands = operands.iter().filter_map(|(span, value)| Some((*span, value.data()?))).collect();
+        self.program.sites.push(Site { span, operands, caller: self.frame.caller, standard_callee: None });
+        self.site = self.program.sites.len() - 1;
+    }
+
+    /// Reports a fault at the current site. The result stands in for the value, and causes no further errors.
+    fn fail_here(&mut self, fault: Fault) -> Val<'a> {
+        self.errors.push(self.program.diagnose(fault, self.site, &[]));
+        Val::Poison
+    }
+
+    fn fail(&mut self, span: Span, fault: Fault) -> Val<'a> {
+        let site = self.site;
+        self.enter_site(span, &[]);
+        self.fail_here(fault);
+        self.site = site;
+        Val::Poison
+    }
+
+    fn bind(&mut self, name: &Arc<str>, value: Val<'a>, var: Option<Instance>) {
+        self.scope.declare(name, self.bindings.len());
+        self.bindings.push(Binding { value, var });
+    }
+
+    fn in_scope<T>(&mut self, scope: Scope, check: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(&mut self.scope, scope);
+        let result = check(self);
+        self.scope = outer;
+        result
+    }
+
+    fn facts(&self, value: ValueId) -> &Facts {
+        &self.program.values[value].facts
+    }
+
+    fn ty(&self, value: ValueId) -> &Type {
+        self.program.ty(value)
+    }
+}

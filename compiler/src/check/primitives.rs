@@ -1,0 +1,181 @@
+//! The primitives that standard modules call as `_name`. Their wrappers there check the arguments' types.
+
+use std::f64::consts::PI;
+
+use marlin_grammar::Span;
+
+use super::Checker;
+use super::call::Arg;
+use super::expr::Text;
+use super::value::Val;
+use crate::facts::{Constant, Element};
+use crate::fault;
+use crate::ops::{Axis, Cell, Op, Reduction, Side};
+use crate::program::{Collection, ValueId};
+use crate::types::Type;
+
+/// The names in scope that the prelude cannot define.
+pub const PREDEFINED: [&str; 4] = ["inf", "nan", "pi", "print"];
+
+/// The primitives that are one operator on their arguments, and the type of the result.
+fn plain(name: &str) -> Option<(Op, Type)> {
+    let matrices = |count| Type::Tuple(vec![Type::Matrix; count].into());
+    let making_a_matrix = match name {
+        "rows" => return Some((Op::Rows, Type::Int)),
+        "cols" => return Some((Op::Cols, Type::Int)),
+        "is_sparse" => return Some((Op::IsSparse, Type::Bool)),
+        "length" => return Some((Op::ListLength, Type::Int)),
+        "quantile" => return Some((Op::Quantile, Type::Float)),
+        "assert" => return Some((Op::Assert, Type::Nothing)),
+        "now" => return Some((Op::Now, Type::Float)),
+        "random_key" => return Some((Op::RandomKey, Type::Int)),
+        "write" => return Some((Op::Write, Type::Nothing)),
+        "levels" => return Some((Op::Levels, Type::List(Type::String.into()))),
+        "read_libsvm" => return Some((Op::ReadLibsvm, matrices(2))),
+        "entries" => return Some((Op::Entries, matrices(3))),
+        "factor" => return Some((Op::Factor, Type::Factors)),
+        "det" => return Some((Op::Det, Type::Float)),
+        "logdet" => return Some((Op::LogDet, Type::Float)),
+        "lu" => return Some((Op::Lu, matrices(3))),
+        "qr" => return Some((Op::Qr, matrices(2))),
+        "svd" => return Some((Op::Svd, matrices(3))),
+        "eigh" => return Some((Op::Eigh, matrices(2))),
+        "read" => Op::Read,
+        "fill" => Op::Fill,
+        "arange" => Op::Arange,
+        "uniform" => Op::Uniform,
+        "normal" => Op::Normal,
+        "sample" => Op::Sample,
+        "diag" => Op::Diag,
+        "one_hot" => Op::OneHot,
+        "from_entries" => Op::FromEntries,
+        "transpose" => Op::Transpose,
+        "as_column" => Op::AsColumn,
+        "orient_like" => Op::OrientLike,
+        "spread" => Op::Spread,
+        "reshape" => Op::Reshape,
+        "f32" => Op::Convert(Element::F32),
+        "f64" => Op::Convert(Element::F64),
+        "precision_like" => Op::PrecisionLike,
+        "dense" => Op::Densify,
+        "sparse" => Op::Sparsify,
+        "with_nonzeros" => Op::WithNonzeros,
+        "diagonal" => Op::Diagonal,
+        "tril" => Op::Triangle(Side::Lower),
+        "triu" => Op::Triangle(Side::Upper),
+        "kron" => Op::Kron,
+        "cumsum" => Op::Cumsum,
+        "sort" => Op::Sort,
+        "argsort" => Op::Argsort,
+        "unique" => Op::Unique,
+        "find" => Op::Find,
+        "solve" => Op::Solve,
+        "inverse" => Op::Inverse,
+        "lstsq" => Op::LeastSquares,
+        "cholesky" => Op::Cholesky,
+        _ => return reduction(name),
+    };
+    Some((making_a_matrix, Type::Matrix))
+}
+
+fn reduction(name: &str) -> Option<(Op, Type)> {
+    [Axis::EachRow, Axis::EachColumn, Axis::All].into_iter().find_map(|axis| {
+        let name = name.strip_prefix(axis.prefix())?;
+        let (reduction, _) = Reduction::NAMES.iter().find(|entry| entry.1 == name)?;
+        Some((Op::Reduce(*reduction, axis), if axis == Axis::All { Type::Float } else { Type::Matrix }))
+    })
+}
+
+impl<'a> Checker<'a> {
+    pub(super) fn bind_predefined(&mut self) {
+        let [inf, nan, pi] =
+            [f64::INFINITY, f64::NAN, PI].map(|value| Val::Data(self.constant(Constant::Float(value))));
+        for (name, value) in PREDEFINED.into_iter().zip([inf, nan, pi, Val::Primitive("print".into())]) {
+            self.bind(&name.into(), value, None);
+        }
+    }
+
+    pub(super) fn primitive(&mut self, name: &str, args: &[Arg<'a>], span: Span) -> Val<'a> {
+        let name = name.trim_start_matches('_');
+        let result = match (name, args) {
+            ("print", _) => return self.print(args),
+            ("lift", [function, fallback, matrices @ ..]) => return self.lift(function, fallback, matrices),
+            ("min" | "max", [a, Arg { value: Val::Nothing, .. }, _])
+                if self.type_of(&a.value) != Some(Type::Matrix) =>
+            {
+                self.mismatch(span, &a.value, "a single argument must be a matrix", Some("give two numbers to compare"))
+            }
+            ("min" | "max", [_, b, skip_nan]) if !matches!(b.value, Val::Nothing) => {
+                if skip_nan.value.data().and_then(|skip| self.known_int(skip)) != Some(0) {
+                    return self.fail_here(fault!("`skip_nan` is for the reduction of a single matrix"));
+                }
+                self.on_numbers(if name == "min" { Cell::Min } else { Cell::Max }, &args[..2])
+            }
+            ("list", [count, function]) => self.collection(Collection::List, count, function),
+            ("stack", [count, function]) => self.collection(Collection::Rows, count, function),
+            ("append", [list, item]) => self.append(list, item),
+            ("int", [number]) => self.truncate(number),
+            ("where", [condition, a, b]) => self.pick(condition, a, b),
+            _ => match (plain(name), Cell::NAMES.iter().find(|entry| entry.1 == name)) {
+                (Some((op, ty)), _) => return self.plain_primitive(op, ty, args),
+                (None, Some((cell, _))) => self.on_numbers(*cell, args),
+                (None, None) => return self.fail_here(fault!("there is no primitive `_{name}`")),
+            },
+        };
+        result.into()
+    }
+
+    /// Arguments that were left out are dropped, except from the operators on files, which take them by position.
+    fn plain_primitive(&mut self, op: Op, ty: Type, args: &[Arg<'a>]) -> Val<'a> {
+        let by_position = matches!(op, Op::Read | Op::Levels | Op::ReadLibsvm | Op::Write);
+        let given = args.iter().filter(|arg| by_position || !matches!(arg.value, Val::Nothing));
+        let operands: Option<Vec<_>> = given.map(|arg| self.pack(arg.span, &arg.value)).collect();
+        operands.map_or(Val::Poison, |operands| self.emit_value(op, &operands, ty))
+    }
+
+    fn on_numbers(&mut self, cell: Cell, args: &[Arg]) -> Option<ValueId> {
+        let numbers: Option<Vec<_>> =
+            args.iter().map(|arg| self.number(arg.span, &arg.value, "the argument")).collect();
+        self.cell(cell, &numbers?)
+    }
+
+    fn pick(&mut self, condition: &Arg, a: &Arg, b: &Arg) -> Option<ValueId> {
+        let condition = self.truth(condition.span, &condition.value, "the condition")?;
+        let [a, b] = [a, b].map(|choice| self.number(choice.span, &choice.value, "each choice"));
+        self.choose([condition, a?, b?])
+    }
+
+    fn truncate(&mut self, number: &Arg) -> Option<ValueId> {
+        match number.value.data() {
+            Some(whole) if self.ty(whole).is_whole() => Some(self.widen(whole, &Type::Int)),
+            Some(float) if *self.ty(float) == Type::Float => self.emit(Op::Cast(Type::Int), &[float], Type::Int),
+            _ => {
+                let help = "`floor(X)` rounds each element; a 1×1 matrix becomes a number with `scalar(M)`";
+                self.mismatch(number.span, &number.value, "the argument must be a number", Some(help))
+            }
+        }
+    }
+
+    fn collection(&mut self, kind: Collection, count: &Arg, function: &Arg<'a>) -> Option<ValueId> {
+        self.collect(kind, count.value.data()?, &function.value, function.span)
+    }
+
+    fn append(&mut self, list: &Arg, item: &Arg) -> Option<ValueId> {
+        let operands = self.list_and_item(list.value.data()?, item.span, &item.value)?;
+        self.emit(Op::ListAppend, &operands, self.ty(operands[0]).clone())
+    }
+
+    fn print(&mut self, args: &[Arg]) -> Val<'a> {
+        let mut text = Text::default();
+        for (position, arg) in args.iter().enumerate() {
+            if let Some(name) = arg.name {
+                return self.fail(name.span, fault!("`print` has no argument `{}`", name.text));
+            }
+            if position > 0 {
+                text.add(" ");
+            }
+            self.show(&mut text, arg.span, &arg.value, None);
+        }
+        self.finish_text(text).map_or(Val::Poison, |line| self.emit_value(Op::Print, &[line], Type::Nothing))
+    }
+}

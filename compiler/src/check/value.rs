@@ -1,0 +1,163 @@
+//! Values as the checker sees them. Tuples and functions exist only here.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use marlin_grammar::Span;
+use marlin_grammar::ast::Function;
+
+use super::Checker;
+use super::scope::{Scope, Slot};
+use crate::facts::Constant;
+use crate::fault;
+use crate::ops::Op;
+use crate::program::ValueId;
+use crate::types::Type;
+
+#[derive(Clone)]
+pub enum Val<'a> {
+    /// What loops and `print` give, and what stands for a standard function's argument that was left out.
+    Nothing,
+    Data(ValueId),
+    Tuple(Vec<Val<'a>>),
+    Closure(Rc<Closure<'a>>),
+    Primitive(Arc<str>),
+    /// Control has left through `return`, `break` or `continue`.
+    Never,
+    /// An error has been reported.
+    Poison,
+}
+
+pub struct Closure<'a> {
+    pub name: Option<Arc<str>>,
+    pub function: &'a Function,
+    pub scope: Scope,
+    /// The first slot that was declared after it.
+    pub limit: Slot,
+}
+
+impl Val<'_> {
+    pub fn data(&self) -> Option<ValueId> {
+        if let Val::Data(value) = self { Some(*value) } else { None }
+    }
+
+    pub fn is_function(&self) -> bool {
+        matches!(self, Val::Closure(_) | Val::Primitive(_))
+    }
+
+    /// Whether nothing more should be reported about it.
+    pub fn is_void(&self) -> bool {
+        match self {
+            Val::Tuple(items) => items.iter().any(Val::is_void),
+            _ => matches!(self, Val::Poison | Val::Never),
+        }
+    }
+
+    /// The run-time values that it consists of.
+    pub fn leaves(&self) -> Vec<ValueId> {
+        match self {
+            Val::Tuple(items) => items.iter().flat_map(Val::leaves).collect(),
+            _ => self.data().into_iter().collect(),
+        }
+    }
+}
+
+impl From<Option<ValueId>> for Val<'_> {
+    fn from(value: Option<ValueId>) -> Self {
+        value.map_or(Val::Poison, Val::Data)
+    }
+}
+
+impl<'a> Checker<'a> {
+    /// `None` for what cannot exist at run time.
+    pub(super) fn type_of(&self, value: &Val) -> Option<Type> {
+        match value {
+            Val::Nothing => Some(Type::Nothing),
+            Val::Data(value) => Some(self.ty(*value).clone()),
+            Val::Tuple(items) => items.iter().map(|item| self.type_of(item)).collect::<Option<_>>().map(Type::Tuple),
+            _ => None,
+        }
+    }
+
+    pub(super) fn describe(&self, value: &Val) -> String {
+        match self.type_of(value) {
+            Some(ty) => ty.described(),
+            None if value.is_function() => "a function".into(),
+            None => "a tuple that holds a function".into(),
+        }
+    }
+
+    /// Reports that `value` is not what is `needed`.
+    pub(super) fn mismatch(&mut self, span: Span, value: &Val, needed: &str, help: Option<&str>) -> Option<ValueId> {
+        if !value.is_void() {
+            let help = help.or(value.is_function().then_some("to call it, give its arguments in parentheses"));
+            let fault = fault!("{needed}, but this is {}", self.describe(value));
+            self.fail(span, fault.help_if(help.is_some(), help.unwrap_or_default()));
+        }
+        None
+    }
+
+    /// `value` widened to `ty`. If it cannot be, the error says that `who` needs that type.
+    pub(super) fn expect(&mut self, span: Span, value: &Val, ty: &Type, who: &dyn Fn() -> String) -> Option<ValueId> {
+        let found = value.data().map(|value| self.ty(value).clone());
+        if let Some(value) = value.data().filter(|&value| self.ty(value).widens_to(ty)) {
+            return Some(self.widen(value, ty));
+        }
+        let help = match (found, ty) {
+            (Some(Type::Float), Type::Int) => {
+                Some("`/` always gives a Float: use `div(a, b)`, or truncate with `int(x)`")
+            }
+            (Some(Type::Matrix), Type::Bool) => {
+                Some("reduce a mask with `any` or `all`, or pick elements with `where`")
+            }
+            (Some(Type::Matrix), Type::Int | Type::Float) => Some("a 1×1 matrix becomes a number with `scalar(M)`"),
+            (Some(Type::Int | Type::Float), Type::Bool) => Some("compare it, as in `x != 0`"),
+            (Some(Type::Int | Type::Float), Type::Matrix) => Some("`[x]` is a 1×1 matrix"),
+            _ => None,
+        };
+        self.mismatch(span, value, &format!("{} must be {}", who(), ty.described()), help)
+    }
+
+    pub(super) fn widen(&mut self, value: ValueId, ty: &Type) -> ValueId {
+        if self.ty(value) == ty { value } else { self.emit_total(Op::Cast(ty.clone()), &[value], ty.clone()) }
+    }
+
+    /// Widens each part of a value to the matching part of `ty`.
+    pub(super) fn widen_parts(&mut self, value: &Val<'a>, ty: &Type) -> Val<'a> {
+        match (value, ty) {
+            (Val::Tuple(items), Type::Tuple(types)) => {
+                Val::Tuple(items.iter().zip(types.iter()).map(|(item, ty)| self.widen_parts(item, ty)).collect())
+            }
+            (Val::Data(value), _) => Val::Data(self.widen(*value, ty)),
+            _ => value.clone(),
+        }
+    }
+
+    /// Makes one run-time value of anything that has a type.
+    pub(super) fn pack(&mut self, span: Span, value: &Val) -> Option<ValueId> {
+        match value {
+            Val::Data(value) => Some(*value),
+            Val::Nothing => Some(self.constant(Constant::Nothing)),
+            Val::Tuple(items) => {
+                let parts: Vec<_> = items.iter().map(|item| self.pack(span, item)).collect::<Option<_>>()?;
+                let ty = self.type_of(value)?;
+                Some(self.emit_total(Op::Pack, &parts, ty))
+            }
+            _ => self.mismatch(span, value, "a value is needed", Some("functions exist only while compiling")),
+        }
+    }
+
+    pub(super) fn unpack(&mut self, value: ValueId) -> Val<'a> {
+        match self.ty(value).clone() {
+            Type::Nothing => Val::Nothing,
+            Type::Tuple(types) => {
+                let field = |(position, ty): (usize, &Type)| {
+                    let field = self.emit_total(Op::Field(position), &[value], ty.clone());
+                    self.unpack(field)
+                };
+                Val::Tuple(types.iter().enumerate().map(field).collect())
+            }
+            _ => Val::Data(value),
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! A plan's nodes in the script's own notation.
+
+use super::{Report, Section};
+use crate::facts::{Element, MatrixFacts};
+use crate::ops::text::constant_text;
+use crate::ops::{Cell, Index, Op, Selection, Source};
+use crate::plan::NodeId;
+
+impl Report<'_> {
+    /// The name that the script gave a node, or else a number.
+    pub(super) fn name(&self, section: &Section, id: NodeId) -> String {
+        let (dag, node) = (&section.plan.dag, &section.plan.dag[id]);
+        match (&node.op, node.value.and_then(|value| self.program.values[value].name.as_ref())) {
+            (Op::Constant(constant), _) => constant_text(constant, None),
+            (_, Some(name)) => name.to_string(),
+            (Op::Transpose, None) => format!("{}.t", self.name(section, dag[id].args[0])),
+            _ => format!("#{}", id.index()),
+        }
+    }
+
+    pub(super) fn expression(&self, section: &Section, id: NodeId) -> String {
+        let node = &section.plan.dag[id];
+        let args: Vec<String> = node.args.iter().take(8).map(|&arg| self.name(section, arg)).collect();
+        let call = |name: &str, args: &[String]| format!("{name}({})", args.join(", "));
+        let factor = || args.get(2).map_or(String::new(), |factor| format!("{factor} * "));
+        match &node.op {
+            Op::Cell(cell @ (Cell::Negate | Cell::Not)) => format!("{}{}", cell.name(), args[0]),
+            Op::Cell(cell) if !cell.name().starts_with(char::is_alphabetic) => {
+                format!("{} {} {}", args[0], cell.name(), args[1])
+            }
+            Op::Cell(cell) => call(cell.name(), &args),
+            Op::Reduce(reduction, axis) => call(&format!("{}{}", axis.prefix(), reduction.name()), &args[..1]),
+            Op::Product => format!("{}{} * {}", factor(), args[0], args[1]),
+            Op::Cross => format!("{}{}.t * {}", factor(), args[0], args[1]),
+            Op::Transpose => format!("{}.t", args[0]),
+            Op::Scatter => format!("rows of {} added up by {}", args[1], args[0]),
+            Op::Element => format!("{}[{}]", args[0], args[1..].join(", ")),
+            Op::Select(Selection::Grid(rows, cols)) => {
+                let (row_args, col_args) = args[1..].split_at(rows.operand_count());
+                format!("{}[{}, {}]", args[0], index_text(*rows, row_args), index_text(*cols, col_args))
+            }
+            Op::Assign(..) | Op::SetElement => format!("{} with {} assigned to a part", args[0], args[1]),
+            Op::Convert(element) => call(element_name(*element), &args),
+            Op::Sampled(sampled) => {
+                let name = |arg: usize| self.name(section, node.args[arg]);
+                let source = |source: &Source| match *source {
+                    Source::Matrix(arg) => name(arg),
+                    Source::Product(left, right) => format!("{} * {}.t", name(left), name(right)).replace(".t.t", ""),
+                };
+                format!(
+                    "a formula of {} at the non-zeros of {}",
+                    sampled.sources.iter().map(source).collect::<Vec<_>>().join(", "),
+                    args[0]
+                )
+            }
+            other => call(&function_name(other), &args),
+        }
+    }
+}
+
+fn index_text(index: Index, args: &[String]) -> String {
+    match index {
+        Index::All => "..".into(),
+        Index::Range if args[0] == "0" => format!("..{}", args[1]),
+        Index::Range => format!("{0}..{0} + {1}", args[0], args[1]),
+        Index::From => format!("{}..", args[0]),
+        Index::One | Index::Listed => args[0].clone(),
+    }
+}
+
+fn element_name(element: Element) -> &'static str {
+    match element {
+        Element::Mask => "mask",
+        Element::F32 => "f32",
+        Element::F64 => "f64",
+    }
+}
+
+fn function_name(op: &Op) -> String {
+    match op {
+        Op::Uniform => "rand".into(),
+        Op::Normal => "randn".into(),
+        Op::Densify => "dense".into(),
+        Op::Sparsify => "sparse".into(),
+        Op::LeastSquares => "lstsq".into(),
+        Op::LogDet => "logdet".into(),
+        _ => {
+            let variant = format!("{op:?}");
+            let letters = variant.chars().take_while(char::is_ascii_alphabetic).enumerate();
+            letters
+                .flat_map(|(at, c)| (at > 0 && c.is_uppercase()).then_some('_').into_iter().chain(c.to_lowercase()))
+                .collect()
+        }
+    }
+}
+
+impl Section {
+    /// `8192×300`, `?×10 f32 sparse`, or nothing for a scalar.
+    pub(super) fn shape_text(&self, id: NodeId) -> String {
+        let Some(matrix) = self.plan.dag[id].facts.matrix() else { return String::new() };
+        let known = MatrixFacts::UNKNOWN
+            .sized(matrix.rows.and_then(|rows| self.size(rows)), matrix.cols.and_then(|cols| self.size(cols)));
+        let element = matrix.element.filter(|&element| element != Element::F64).map(element_name);
+        let words = element.into_iter().chain((matrix.sparse == Some(true)).then_some("sparse"));
+        words.fold(known.to_string(), |text, word| format!("{text} {word}"))
+    }
+
+    /// Whether a node is work on matrices, rather than bookkeeping.
+    pub(super) fn is_shown(&self, id: NodeId) -> bool {
+        let (dag, node) = (&self.plan.dag, &self.plan.dag[id]);
+        let on_matrices = node.args.iter().chain([&id]).any(|&id| dag[id].facts.matrix().is_some());
+        on_matrices
+            && !dag.is_leaf(id)
+            && !matches!(node.op, Op::Format(_) | Op::Pack | Op::Read | Op::Write | Op::Output(_))
+    }
+}

@@ -1,0 +1,74 @@
+//! The plan as a page to read.
+
+use super::{Report, Section};
+use crate::ops::Op;
+use crate::plan::{End, NodeId, Step, Work};
+use crate::units::{bytes, counted, flops};
+
+pub fn render(report: &Report) -> String {
+    let mut page: Vec<String> = report.sections.iter().flat_map(|section| section_lines(report, section)).collect();
+    if page.is_empty() {
+        return "This script does no work on matrices, so there is nothing to plan.\n".into();
+    }
+    page.push("In all, with each loop's body counted once".into());
+    page.extend(comparison(report.total(|section| section.as_written), report.total(Section::as_planned)));
+    page.join("\n") + "\n"
+}
+
+fn comparison(as_written: [f64; 2], as_planned: [f64; 2]) -> [String; 2] {
+    [("as written", as_written), ("as planned", as_planned)]
+        .map(|(title, [work, peak])| format!("  {title}: {}, peak memory {}", flops(work), bytes(peak)))
+}
+
+fn section_lines(report: &Report, section: &Section) -> Vec<String> {
+    let dag = &section.plan.dag;
+    let shown = || dag.ids().filter(|&id| section.is_shown(id));
+    let lines = || shown().map(|id| report.line(dag[id].site));
+    let mut page = Vec::new();
+    if let Some((first, last)) = lines().min().zip(lines().max()) {
+        let place = if first == last { format!("Line {first}") } else { format!("Lines {first} to {last}") };
+        let looping = if section.loop_depth > 0 { ", in each round of a loop" } else { "" };
+        let guess =
+            if section.known_sizes.is_some() { " (a guess: sizes marked ? are known only when it runs)" } else { "" };
+        page.push(format!("{place}{looping}{guess}"));
+        page.extend(report.rewrites(section).iter().map(|(line, rule)| format!("  line {line}: {rule}")));
+        page.extend(section.plan.steps.iter().flat_map(|step| step_lines(report, section, step)));
+        page.extend(comparison(section.as_written, section.as_planned()));
+        page.push(String::new());
+    }
+    if let End::Fail(diagnostic) = &section.plan.end {
+        let line = report.sources.line(diagnostic.span);
+        page.push(match section.known_sizes {
+            Some(_) => format!("From line {line} on, the plan waits for sizes that are known only when it runs.\n"),
+            None => format!("If line {line} is reached with these sizes, it fails: {}\n", diagnostic.message),
+        });
+    }
+    page
+}
+
+fn step_lines(report: &Report, section: &Section, step: &Step) -> Vec<String> {
+    let dag = &section.plan.dag;
+    let is_unnamed_transpose = |id: NodeId| dag[id].op == Op::Transpose && report.name(section, id).ends_with(".t");
+    let node_line = |&id: &NodeId| {
+        let formula = format!("{} = {}", report.name(section, id), report.expression(section, id));
+        let mut notes = vec![section.shape_text(id)];
+        if let Some(sizes) = section.product_sizes(id) {
+            notes.push("local, split 1×1×1".into());
+            notes.extend(sizes.iter().all(Option::is_some).then(|| flops(dag.flops(id))));
+        }
+        notes.extend((step.once && step.results.contains(&id.index())).then(|| "first round only".into()));
+        notes.retain(|note| !note.is_empty());
+        format!("{:>6} | {formula:44} {}", report.line(dag[id].site), notes.join(", ")).trim_end().to_string()
+    };
+    let nodes = step.nodes.iter().filter(|&&id| section.is_shown(id) && !is_unnamed_transpose(id)).map(node_line);
+    match &step.work {
+        Work::Stage(stage) if step.nodes.len() > 1 => {
+            let rows = section.size(stage.rows).map_or("? rows".into(), |rows| counted(rows, "row"));
+            let stored: Vec<String> =
+                step.results.iter().map(|&slot| report.name(section, NodeId::new(slot))).collect();
+            let heading = format!("  fused into one pass over {rows}, which stores only {}:", stored.join(", "));
+            [heading].into_iter().chain(nodes.map(|line| line.replacen(" | ", " |   ", 1))).collect()
+        }
+        _ => nodes.collect(),
+    }
+}

@@ -1,0 +1,159 @@
+//! Goes through a program once with facts in place of values, planning each segment on the way.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Probe, Section, cost_of};
+use crate::facts::{Constant, Element, Facts, MatrixFacts};
+use crate::ops::{Op, infer};
+use crate::plan::{End, Guard, Inputs, Options, plan};
+use crate::program::{Apply, Block, Jump, Program, Segment, Statement, ValueId};
+use crate::types::Type;
+
+/// Stands in for a size that only the run can tell. It is large, and unlikely to equal a real one.
+const GUESSED_SIZE: usize = 10_007;
+
+pub fn sections(program: &Program, options: Options, probe: Probe) -> Vec<Section> {
+    let (facts, guessed, sections) = Default::default();
+    let mut walk =
+        Walk { program, options, probe, facts, guessed, known_sizes: [0, 1].into_iter().collect(), sections };
+    walk.block(&program.body);
+    walk.sections
+}
+
+struct Walk<'a> {
+    program: &'a Program,
+    options: Options,
+    probe: Probe<'a>,
+    /// What each value is when it is first made.
+    facts: FxHashMap<ValueId, Facts>,
+    /// The values whose facts rest on a guess.
+    guessed: FxHashSet<ValueId>,
+    /// Every size that has been met and that is not a guess.
+    known_sizes: FxHashSet<usize>,
+    sections: Vec<Section>,
+}
+
+impl Inputs for Walk<'_> {
+    fn facts(&self, value: ValueId) -> Facts {
+        match (completed(self.known(value)), self.program.ty(value)) {
+            (Facts::Unknown, Type::Int) => Facts::Constant(Constant::Int(GUESSED_SIZE as i64)),
+            (Facts::Unknown, Type::Float) => Facts::Constant(Constant::Float(1.0)),
+            (Facts::Unknown, Type::Bool) => Facts::Constant(Constant::Bool(false)),
+            (facts, _) => facts,
+        }
+    }
+}
+
+fn completed(facts: Facts) -> Facts {
+    match facts {
+        Facts::Matrix(matrix) => Facts::Matrix(MatrixFacts {
+            rows: matrix.rows.or(Some(GUESSED_SIZE)),
+            cols: matrix.cols.or(Some(GUESSED_SIZE)),
+            element: matrix.element.or(Some(Element::F64)),
+            sparse: matrix.sparse.or(Some(false)),
+            ..matrix
+        }),
+        Facts::Tuple(items) => Facts::Tuple(items.into_iter().map(completed).collect()),
+        other => other,
+    }
+}
+
+impl Walk<'_> {
+    fn known(&self, value: ValueId) -> Facts {
+        self.facts.get(&value).unwrap_or(&self.program.values[value].facts).clone()
+    }
+
+    fn is_guess(&self, value: ValueId) -> bool {
+        let lacks_a_size =
+            |facts: &Facts| facts.matrix().is_some_and(|matrix| matrix.rows.is_none() || matrix.cols.is_none());
+        self.guessed.contains(&value)
+            || match self.known(value) {
+                Facts::Unknown => self.program.ty(value).is_scalar(),
+                Facts::Tuple(items) => items.iter().any(lacks_a_size),
+                facts => lacks_a_size(&facts),
+            }
+    }
+
+    fn set(&mut self, value: ValueId, facts: Facts, is_guess: bool) {
+        let checked = &self.program.values[value].facts;
+        let facts = if facts == Facts::Unknown { checked.clone() } else { facts };
+        let sure = if is_guess { checked } else { &facts };
+        self.known_sizes.extend(sure.matrix().into_iter().flat_map(|matrix| [matrix.rows, matrix.cols]).flatten());
+        self.guessed.extend(
+            (is_guess && sure.matrix().is_none_or(|matrix| matrix.rows.and(matrix.cols).is_none())).then_some(value),
+        );
+        self.facts.insert(value, facts);
+    }
+
+    fn block(&mut self, block: &Block) {
+        for statement in &block.statements {
+            match statement {
+                Statement::Apply(apply) => self.apply(apply),
+                Statement::Segment(segment) => self.segment(segment),
+                Statement::Loop { enter, .. } => self.jump(enter, true),
+                Statement::Collect(collect) => self.set(collect.index, Facts::Constant(Constant::Int(0)), false),
+                _ => {}
+            }
+            statement.blocks().for_each(|inner| self.block(inner));
+        }
+        block.exit.iter().for_each(|exit| self.jump(exit, false));
+    }
+
+    /// The first jump to a label decides. Where that is not the way that a run takes, sizes may differ.
+    fn jump(&mut self, jump: &Jump, enters_loop: bool) {
+        for (&receiver, given) in self.program.receivers[jump.label].iter().zip(&jump.values) {
+            if !self.facts.contains_key(&receiver) && self.program.ty(receiver) == self.program.ty(given.value) {
+                // A scalar that comes out of a loop or a branch is whatever the run makes it.
+                let is_open = !enters_loop && self.program.ty(receiver).is_scalar();
+                self.set(receiver, self.known(given.value), is_open || self.guessed.contains(&given.value));
+            }
+        }
+    }
+
+    fn probed(&self, apply: &Apply) -> Option<Facts> {
+        matches!(apply.op, Op::Read | Op::ReadLibsvm).then_some(())?;
+        let constants: Option<Vec<Constant>> =
+            apply.args.iter().map(|arg| self.known(arg.value).constant().cloned()).collect();
+        (self.probe)(&apply.op, &constants?)
+    }
+
+    fn apply(&mut self, apply: &Apply) {
+        let args: Vec<Facts> = apply.args.iter().map(|arg| self.known(arg.value)).collect();
+        let inferred = || infer(&apply.op, &args.iter().collect::<Vec<_>>()).ok().map(|inferred| inferred.facts);
+        let facts = self.probed(apply).or_else(inferred).unwrap_or(Facts::Unknown);
+        self.set(apply.result, facts, apply.args.iter().any(|arg| self.guessed.contains(&arg.value)));
+    }
+
+    fn segment(&mut self, segment: &Segment) {
+        let mut start = 0;
+        while start < segment.applies.len() {
+            let [planned, as_written] = [self.options.optimize, false]
+                .map(|optimize| plan(self.program, segment, start, self, Options { optimize, ..self.options }));
+            let is_guess =
+                planned.guards.iter().any(|guard| matches!(guard, Guard::Facts(value, _) if self.is_guess(*value)));
+            let end = if let End::Resume(end) = planned.end { end } else { segment.applies.len() };
+            for apply in &segment.applies[start..end] {
+                self.set(apply.result, self.probed(apply).unwrap_or(Facts::Unknown), false);
+            }
+            for &(id, value) in planned
+                .dag
+                .outputs
+                .iter()
+                .filter(|output| !matches!(planned.dag[output.0].op, Op::Read | Op::ReadLibsvm))
+            {
+                self.set(value, planned.dag[id].facts.clone(), is_guess);
+            }
+            let shapes = planned.dag.ids().filter_map(|id| planned.dag[id].shape);
+            let sizes =
+                shapes.flat_map(|shape| [shape.rows, shape.cols]).filter(|size| self.known_sizes.contains(size));
+            let known_sizes = is_guess.then(|| sizes.collect());
+            self.sections.push(Section {
+                plan: planned,
+                as_written: cost_of(&as_written),
+                loop_depth: segment.depth,
+                known_sizes,
+            });
+            start = end;
+        }
+    }
+}

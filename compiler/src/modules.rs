@@ -1,0 +1,108 @@
+//! Parses a script and everything that it imports.
+
+use marlin_grammar::ast::{ImportTarget, Name, Statement};
+use marlin_grammar::{FileId, Span};
+use rustc_hash::FxHashMap;
+
+use crate::diagnostic::{Diagnostic, Fault, quoted_list};
+use crate::fault;
+use crate::sources::Sources;
+
+/// Finds imported files on the compiler's behalf.
+pub trait Loader {
+    /// The name and text of the file at `path`, which is relative to the file named `importer`.
+    /// One file must always get the same name.
+    fn load(&self, path: &str, importer: &str) -> Result<(String, String), Fault>;
+}
+
+const DEEPEST_IMPORT: usize = 64;
+
+#[derive(Default)]
+pub struct Modules {
+    statements: FxHashMap<FileId, Vec<Statement>>,
+    /// The file that each `import` statement brings in.
+    pub imports: FxHashMap<Span, FileId>,
+    pub prelude: FileId,
+}
+
+impl Modules {
+    pub fn statements(&self, file: FileId) -> &[Statement] {
+        &self.statements[&file]
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = FileId> {
+        0..self.statements.len() as FileId
+    }
+
+    /// The functions that importing a file brings in.
+    pub fn exports(&self, file: FileId) -> impl Iterator<Item = &Name> {
+        self.statements(file).iter().filter_map(|statement| match statement {
+            Statement::Def { name, .. } if !name.text.starts_with('_') => Some(name),
+            _ => None,
+        })
+    }
+}
+
+pub fn load(sources: &mut Sources, loader: &dyn Loader) -> Result<Modules, Vec<Diagnostic>> {
+    let prelude = sources.add("prelude", marlin_stdlib::PRELUDE, true);
+    let modules = Modules { prelude, ..Modules::default() };
+    let by_name = [(sources.get(Sources::SCRIPT).name.clone(), Sources::SCRIPT)].into_iter().collect();
+    let mut loading = Loading { sources, loader, modules, by_name, errors: Vec::new() };
+    loading.parse(prelude, 0);
+    loading.parse(Sources::SCRIPT, 0);
+    if loading.errors.is_empty() { Ok(loading.modules) } else { Err(loading.errors) }
+}
+
+struct Loading<'a> {
+    sources: &'a mut Sources,
+    loader: &'a dyn Loader,
+    modules: Modules,
+    by_name: FxHashMap<String, FileId>,
+    errors: Vec<Diagnostic>,
+}
+
+impl Loading<'_> {
+    fn parse(&mut self, file: FileId, depth: usize) {
+        let statements = marlin_grammar::parse(&self.sources.get(file).text, file).unwrap_or_else(|errors| {
+            self.errors.extend(errors.into_iter().map(Diagnostic::from));
+            Vec::new()
+        });
+        for statement in &statements {
+            let Statement::Import { target, span } = statement else { continue };
+            match self.import(target, file, depth + 1) {
+                Ok(imported) => drop(self.modules.imports.insert(*span, imported)),
+                Err(fault) => self.errors.push(fault.at(*span)),
+            }
+        }
+        self.modules.statements.insert(file, statements);
+    }
+
+    fn import(&mut self, target: &ImportTarget, importer: FileId, depth: usize) -> Result<FileId, Fault> {
+        let (name, text) = match target {
+            ImportTarget::File(path) => self.loader.load(path, &self.sources.get(importer).name)?,
+            ImportTarget::Module(name) => (format!("module {name}"), standard_module(name)?.into()),
+        };
+        match self.by_name.get(&name) {
+            Some(file) if self.modules.statements.contains_key(file) => Ok(*file),
+            Some(_) => Err(fault!("`{name}` imports itself, directly or through other files")
+                .help("move the functions that both need into a file of their own")),
+            None if depth > DEEPEST_IMPORT => Err(fault!("imports are nested more than {DEEPEST_IMPORT} deep")),
+            None => {
+                let file = self.sources.add(&name, &text, matches!(target, ImportTarget::Module(_)));
+                self.by_name.insert(name, file);
+                self.parse(file, depth);
+                Ok(file)
+            }
+        }
+    }
+}
+
+fn standard_module(name: &str) -> Result<&'static str, Fault> {
+    let found = marlin_stdlib::MODULES.iter().find(|module| module.name == name);
+    found.map(|module| module.source).ok_or_else(|| {
+        let modules = quoted_list(marlin_stdlib::MODULES.iter().map(|module| module.name));
+        fault!("there is no standard module `{name}`").help(format!(
+            "the standard modules are {modules}; matrix functions need no import; a file is `import \"{name}.marlin\"`"
+        ))
+    })
+}

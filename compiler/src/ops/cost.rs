@@ -1,0 +1,70 @@
+//! Estimates of each operator's work.
+
+use super::{Op, Source};
+use crate::facts::Shape;
+
+/// Moving one element to or from memory takes as long as this many FLOPs of a dense product.
+const FLOPS_PER_ELEMENT_MOVED: f64 = 30.0;
+/// How much slower a FLOP is with one sparse operand, and with two, than in a dense product.
+const SPARSE_SLOWDOWN: [f64; 3] = [1.0, 6.0, 60.0];
+
+/// The share of a product's entries that are not zero, if the operands' non-zeros lie at random.
+pub fn product_density(left: f64, right: f64, inner: usize) -> f64 {
+    if inner == 0 { 0.0 } else { -(inner as f64 * (-left * right).ln_1p()).exp_m1() }
+}
+
+pub fn product_shape(a: &Shape, b: &Shape) -> Shape {
+    let sparse = a.sparse && b.sparse;
+    let density = if sparse { product_density(a.density, b.density, a.cols) } else { 1.0 };
+    Shape { rows: a.rows, cols: b.cols, element: a.element.max(b.element).numeric(), sparse, density }
+}
+
+pub fn product_flops(a: &Shape, b: &Shape) -> f64 {
+    2.0 * a.stored() * b.cols as f64 * b.density
+}
+
+/// The time of one pass over a matrix, in FLOPs of a dense product.
+pub fn pass_time(a: &Shape) -> f64 {
+    FLOPS_PER_ELEMENT_MOVED * a.stored()
+}
+
+/// The time of a product, in FLOPs of a dense one. Memory traffic counts, since it decides thin products.
+pub fn product_time(a: &Shape, b: &Shape) -> f64 {
+    let slowdown = SPARSE_SLOWDOWN[usize::from(a.sparse) + usize::from(b.sparse)];
+    let arithmetic = (slowdown * product_flops(a, b)).min(2.0 * a.cells() * b.cols as f64);
+    arithmetic + pass_time(a) + pass_time(b) + pass_time(&product_shape(a, b))
+}
+
+/// Floating-point operations, counting one for any function of one element. Scalar operands are `None`.
+pub fn flops(op: &Op, args: &[Option<Shape>], result: Option<Shape>) -> f64 {
+    let Some(a) = args.first().copied().flatten() else {
+        return if matches!(op, Op::Cell(_)) { result.map_or(0.0, |result| result.stored()) } else { 0.0 };
+    };
+    let second = args.get(1).copied().flatten().unwrap_or(a);
+    let (long, short) = (a.rows.max(a.cols) as f64, a.rows.min(a.cols) as f64);
+    let cubic = if a.sparse { a.stored() * short.sqrt() } else { long * short * short };
+    let produced = result.map_or(0.0, |result| result.stored());
+    match op {
+        Op::Cell(_) | Op::Kron | Op::Cumsum => produced,
+        Op::Map(formula) => produced * formula.terms.len() as f64,
+        Op::Reduce(..) => a.stored(),
+        Op::Product => product_flops(&a, &second),
+        Op::Cross => product_flops(&a.transposed(), &second),
+        Op::Scatter => second.stored(),
+        Op::Sampled(sampled) => {
+            let inner = |source: &Source| match *source {
+                Source::Product(left, _) => args[left].map_or(0.0, |left| 2.0 * left.cols as f64),
+                Source::Matrix(_) => 0.0,
+            };
+            let operators = sampled.formula.terms.len() - sampled.sources.len() - sampled.scalars.len();
+            a.stored() * (operators as f64 + sampled.sources.iter().map(inner).sum::<f64>())
+        }
+        Op::Factor | Op::Lu | Op::Det | Op::LogDet => cubic * 2.0 / 3.0,
+        Op::Cholesky => cubic / 3.0,
+        Op::Solve | Op::SolveTransposed => 2.0 * a.stored() * second.cols as f64,
+        Op::Inverse => 2.0 * a.stored() * long,
+        Op::Qr | Op::LeastSquares => 4.0 * cubic,
+        Op::Svd | Op::Eigh => 12.0 * cubic,
+        _ => 0.0,
+    }
+}

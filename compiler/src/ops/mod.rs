@@ -1,0 +1,290 @@
+//! The primitive operators. Each is described here once: its operands, and the facts that passes query.
+//! Its shape rule is in [`infer`], and its cost in [`cost`].
+
+mod cell;
+pub mod cost;
+mod formula;
+mod infer;
+mod infer_cells;
+mod infer_selection;
+mod int;
+mod selection;
+pub mod text;
+
+use std::sync::Arc;
+
+pub use cell::Cell;
+pub use formula::{Formula, FormulaOutput, Sampled, Source, Term};
+pub use infer::{Inferred, arange_length, infer};
+pub use infer_cells::working_element;
+pub use int::{IntOp, to_index, to_int};
+pub use selection::{Index, Selection, Update, misfit, one_index_fault};
+
+use crate::facts::{Constant, Element};
+use crate::program::ValueId;
+use crate::types::Type;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    // Leaves of a plan's DAG.
+    Load(ValueId),
+    Constant(Constant),
+
+    // Scalars, strings, lists and tuples.
+    /// On Floats, or on every element of matrices.
+    Cell(Cell),
+    Int(IntOp),
+    /// `(condition, a, b)` for scalars of one type.
+    Choose,
+    /// To a wider type, or from Float to Int by truncation.
+    Cast(Type),
+    /// A whole Float as an Int.
+    ToIndex,
+    Format(Arc<[text::Piece]>),
+    /// -1, 0 or 1 as the first String sorts before, with or after the second.
+    CompareStrings,
+    Pack,
+    Field(usize),
+    ListLength,
+    /// `(list, i)`
+    ListGet,
+    /// `(list, item, i)`
+    ListSet,
+    ListAppend,
+    /// `(actual, expected)`; the text says what is being counted, with `{}` for the expected number.
+    ExpectSize(Arc<str>),
+
+    // Effects.
+    Print,
+    /// `(condition, message)`
+    Assert,
+    Now,
+    /// The key of the next random call. With an operand, the key that this seed pins.
+    RandomKey,
+    /// The run's input with this number.
+    Input(usize),
+    /// Hands a top-level binding to the caller.
+    Output(Arc<str>),
+    /// `(path, format, header, separator, skip, empty_rows, columns, categories, levels_from, decimal)`
+    Read,
+    /// `(path, format, header, separator, skip, empty_rows, column)`
+    Levels,
+    /// `(path, cols)`
+    ReadLibsvm,
+    /// `(path, matrix, format, columns, labels)`
+    Write,
+
+    // Questions about a matrix.
+    Rows,
+    Cols,
+    IsSparse,
+    /// `(A, i, j)`, or `(x, i)`
+    Element,
+    /// `(A, skip_nan)`
+    Reduce(Reduction, Axis),
+    /// `(A, q)`
+    Quantile,
+
+    // Making matrices.
+    /// `(rows, cols, value)`
+    Fill,
+    /// `(start, end, step)`
+    Arange,
+    /// `(rows, cols, min, max, density, key)`
+    Uniform,
+    /// `(rows, cols, key)`
+    Normal,
+    /// `(n, k, replace, key)`
+    Sample,
+    /// `(x, k)`
+    Diag,
+    /// `(labels, classes)`
+    OneHot,
+    /// `(i, j, v, rows, cols)`
+    FromEntries,
+    /// The items of a literal. `all_truth` says that its scalars are all Bools.
+    Join {
+        row_lengths: Arc<[usize]>,
+        all_truth: bool,
+    },
+
+    // Changing form.
+    Transpose,
+    /// A row or a column as a column.
+    AsColumn,
+    /// `(b, a)`: b, transposed if the two are vectors that lie different ways. Their shapes must then agree.
+    OrientLike,
+    /// `(column, row)`: the column, repeated once for each element of the row.
+    Spread,
+    /// `(A, rows, cols)`
+    Reshape,
+    Convert(Element),
+    /// `(A, model)`: A in f32 if the model is, unless A is a mask.
+    PrecisionLike,
+    Densify,
+    Sparsify,
+    Entries,
+    /// `(S, values)`: S with other values in place of its non-zeros.
+    WithNonzeros,
+    /// `(A, indices...)`
+    Select(Selection),
+    /// `(A, value, indices...)`
+    Assign(Selection, Update),
+    /// `(A, value, i, j)`, or `(x, value, i)`
+    SetElement,
+    Diagonal,
+    /// `(A, k)`
+    Triangle(Side),
+
+    // Computing.
+    /// A formula on each element, in f64: its matrices, then its scalars.
+    Map(Arc<Formula>),
+    /// `(A, B)`, or in a plan `(A, B, factor)`
+    Product,
+    Kron,
+    Cumsum,
+    /// `(x, descending)`
+    Sort,
+    /// `(x, descending)`
+    Argsort,
+    Unique,
+    Find,
+
+    // Factoring and solving.
+    Factor,
+    /// `(factors, B)`
+    Solve,
+    /// Of factors.
+    Inverse,
+    LeastSquares,
+    Det,
+    LogDet,
+    Lu,
+    Cholesky,
+    Qr,
+    /// `(A)` or `(A, k)`
+    Svd,
+    Eigh,
+
+    // Made only by the planner.
+    /// `(rows, cols, S...)`: a mask of where any of the sparse operands, broadcast to that shape, has an entry.
+    Pattern,
+    /// `(pattern, operands...)`: a formula at the pattern's entries only.
+    Sampled(Arc<Sampled>),
+    /// `(A, B)` or `(A, B, factor)`: the dense `A.t * B`. If B is A, only half of it is computed.
+    Cross,
+    /// `(factors, B)`: a solve with the transpose of the factored matrix.
+    SolveTransposed,
+    /// `(labels, X, classes)`: `one_hot(labels, classes).t * X`.
+    Scatter,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reduction {
+    Sum,
+    Mean,
+    Min,
+    Max,
+    Variance,
+    Norm,
+    Argmin,
+    Argmax,
+    /// The number of non-zeros.
+    Count,
+}
+
+/// What a reduction gives one number for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Axis {
+    All,
+    EachRow,
+    EachColumn,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Side {
+    Lower,
+    Upper,
+}
+
+impl Reduction {
+    pub const NAMES: [(Reduction, &str); 9] = [
+        (Self::Sum, "sum"),
+        (Self::Mean, "mean"),
+        (Self::Min, "min"),
+        (Self::Max, "max"),
+        (Self::Variance, "variance"),
+        (Self::Norm, "norm"),
+        (Self::Argmin, "argmin"),
+        (Self::Argmax, "argmax"),
+        (Self::Count, "nnz"),
+    ];
+
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize].1
+    }
+
+    pub fn is_defined_for_nothing(self) -> bool {
+        matches!(self, Self::Sum | Self::Norm | Self::Count)
+    }
+}
+
+impl Axis {
+    pub fn prefix(self) -> &'static str {
+        match self {
+            Axis::All => "",
+            Axis::EachRow => "row_",
+            Axis::EachColumn => "col_",
+        }
+    }
+
+    pub fn transposed(self) -> Axis {
+        match self {
+            Axis::All => Axis::All,
+            Axis::EachRow => Axis::EachColumn,
+            Axis::EachColumn => Axis::EachRow,
+        }
+    }
+}
+
+impl Op {
+    /// Whether it must happen, once and in program order, even if nothing uses its result.
+    pub fn is_effect(&self) -> bool {
+        use Op::*;
+        matches!(
+            self,
+            Print | Assert | Now | RandomKey | Output(_) | Read | Levels | ReadLibsvm | Write | ExpectSize(_)
+        )
+    }
+
+    /// Whether its happening can be seen from outside, so that no error may overtake it.
+    pub fn is_visible(&self) -> bool {
+        matches!(self, Op::Print | Op::Assert | Op::Write | Op::Output(_))
+    }
+
+    /// Whether it can fail on operands whose shapes are right, other than for lack of memory.
+    pub fn can_fail(&self) -> bool {
+        use Op::*;
+        match self {
+            Int(op) => op.can_fail(),
+            Cast(ty) => *ty == Type::Int,
+            Load(_) | Constant(_) | Cell(_) | Choose | Format(_) | CompareStrings | Pack | Field(_) => false,
+            ListLength | ListAppend | RandomKey | Input(_) | Rows | Cols | IsSparse | Fill | Transpose => false,
+            Spread | Convert(_) | Densify | Product | Cross => false,
+            _ => true,
+        }
+    }
+
+    /// Whether it changes its first operand in place when nothing else holds that.
+    pub fn updates_in_place(&self) -> bool {
+        matches!(self, Op::Assign(..) | Op::SetElement | Op::ListSet | Op::ListAppend)
+    }
+
+    /// Whether its cost does not depend on any matrix's size, or is the same with or without a plan.
+    pub fn needs_no_plan(&self) -> bool {
+        use Op::*;
+        let reads_little = matches!(self, Rows | Cols | IsSparse | Element | SetElement | Format(_) | Cast(_));
+        let moves_values = matches!(self, Input(_) | Pack | Field(_) | ListLength | ListGet | ListSet | ListAppend);
+        reads_little || moves_values || self.is_effect()
+    }
+}

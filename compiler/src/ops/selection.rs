@@ -1,0 +1,78 @@
+//! The forms that indexing takes.
+
+use crate::diagnostic::Fault;
+use crate::facts::MatrixFacts;
+use crate::fault;
+
+/// How one dimension is indexed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Index {
+    All,
+    /// One Int.
+    One,
+    /// A start and a length. A plan depends on the length alone, so it serves every batch of a loop.
+    Range,
+    /// A start.
+    From,
+    /// A vector of positions, or a mask.
+    Listed,
+}
+
+impl Index {
+    pub fn operand_count(self) -> usize {
+        match self {
+            Index::All => 0,
+            Index::Range => 2,
+            _ => 1,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Selection {
+    /// `x[i]`, along a row or a column.
+    Along(Index),
+    /// `X[i, j]`
+    Grid(Index, Index),
+}
+
+impl Selection {
+    /// The indices of the rows and of the columns, for a matrix with this many columns.
+    pub fn indices(self, cols: usize) -> (Index, Index) {
+        match self {
+            Selection::Grid(rows, cols) => (rows, cols),
+            Selection::Along(index) if cols == 1 => (index, Index::All),
+            Selection::Along(index) => (Index::All, index),
+        }
+    }
+}
+
+/// What an assignment does with the selected elements. Where an index repeats, each repeat acts in turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Update {
+    Replace,
+    Add,
+    Subtract,
+}
+
+impl Update {
+    #[inline(always)]
+    pub fn apply(self, old: f64, given: f64) -> f64 {
+        match self {
+            Update::Replace => given,
+            Update::Add => old + given,
+            Update::Subtract => old - given,
+        }
+    }
+}
+
+/// The fault of assigning a value to a selection that it does not broadcast into.
+pub fn misfit(value: &MatrixFacts, part: &MatrixFacts) -> Fault {
+    fault!("cannot assign {value} to a selection of {part}")
+        .help_if((value.rows, value.cols) == (part.cols, part.rows), "the value may need `.t`")
+}
+
+pub fn one_index_fault(matrix: &MatrixFacts) -> Fault {
+    fault!("one index is for a single row or column, but this matrix is {matrix}")
+        .help("give both, as in `X[i, j]` or `X[i, ..]`; to change the elements under a mask, use `where`")
+}

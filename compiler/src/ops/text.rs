@@ -1,0 +1,56 @@
+//! Scalars as text.
+
+pub use marlin_grammar::ast::Decimals;
+
+use crate::diagnostic::Fault;
+use crate::facts::Constant;
+use crate::fault;
+
+/// A part of a string that is put together while running. Each `Value` takes the next operand.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Piece {
+    Text(String),
+    Value(Option<Decimals>),
+}
+
+/// The shortest text that reads back as the same Float.
+pub fn float_text(value: f64) -> String {
+    if value.is_nan() { "nan".into() } else { format!("{value:?}") }
+}
+
+pub fn rounded_text(value: f64, decimals: Decimals) -> String {
+    match decimals {
+        _ if !value.is_finite() => float_text(value),
+        Decimals { count, exponent: true } => format!("{value:.count$e}"),
+        Decimals { count, exponent: false } => format!("{value:.count$}"),
+    }
+}
+
+pub fn constant_text(constant: &Constant, decimals: Option<Decimals>) -> String {
+    match (constant, constant.float().zip(decimals)) {
+        (_, Some((value, decimals))) => rounded_text(value, decimals),
+        (Constant::Nothing, _) => String::new(),
+        (Constant::Bool(value), _) => value.to_string(),
+        (Constant::Int(value), _) => value.to_string(),
+        (Constant::Float(value), _) => float_text(*value),
+        (Constant::String(text), _) => text.to_string(),
+    }
+}
+
+/// Puts the pieces together; `show` gives the text of the operand at a position.
+pub fn assemble(pieces: &[Piece], mut show: impl FnMut(usize, Option<Decimals>) -> String) -> String {
+    let mut operands = 0..;
+    let mut text = String::new();
+    for piece in pieces {
+        match piece {
+            Piece::Text(fixed) => text += fixed,
+            Piece::Value(decimals) => text += &show(operands.next().unwrap_or_default(), *decimals),
+        }
+    }
+    text
+}
+
+/// The fault of an [`super::Op::ExpectSize`] that does not hold.
+pub fn size_fault(complaint: &str, actual: i64, expected: i64) -> Fault {
+    fault!("{}, but it has {actual}", complaint.replace("{}", &expected.to_string()))
+}

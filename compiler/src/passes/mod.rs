@@ -1,0 +1,12 @@
+//! Passes over the whole program, in the order in which they run. Work on matrices is optimized later,
+//! in `plan`, when its shapes are known.
+
+mod lifetimes;
+mod segments;
+
+use crate::program::Program;
+
+pub fn run(program: &mut Program) {
+    segments::form(program);
+    lifetimes::mark(program);
+}

@@ -1,0 +1,99 @@
+//! Gathers straight-line matrix work into segments, and moves ahead of each the cheap work that it can.
+//!
+//! Scalars that are computed first are there to be looked at when the segment is planned, and a loop
+//! without matrix work never meets the planner.
+
+use rustc_hash::FxHashSet;
+
+use crate::ops::Op;
+use crate::program::{Apply, Block, Program, Segment, Statement, ValueId};
+use crate::types::Type;
+
+pub fn form(program: &mut Program) {
+    let mut body = std::mem::take(&mut program.body);
+    form_in(program, &mut body, 0, false);
+    program.body = body;
+}
+
+fn form_in(program: &mut Program, block: &mut Block, depth: usize, may_hoist: bool) {
+    let mut open = Open::default();
+    for statement in std::mem::take(&mut block.statements) {
+        match statement {
+            Statement::Apply(apply) if apply.op != Op::Now => {
+                if open.lets_ahead(&apply, program) {
+                    block.statements.push(Statement::Apply(apply));
+                } else {
+                    open.add(apply);
+                }
+            }
+            mut other => {
+                block.statements.extend(open.close(program, depth, may_hoist));
+                match &mut other {
+                    Statement::If { then, otherwise, .. } => {
+                        form_in(program, then, depth, may_hoist);
+                        form_in(program, otherwise, depth, may_hoist);
+                    }
+                    Statement::Region { body, .. } => form_in(program, body, depth, may_hoist),
+                    Statement::Loop { body, .. } => form_in(program, body, depth + 1, !reads_the_clock(body)),
+                    Statement::Collect(collect) => form_in(program, &mut collect.body, depth + 1, false),
+                    _ => {}
+                }
+                block.statements.push(other);
+            }
+        }
+    }
+    block.statements.extend(open.close(program, depth, may_hoist));
+}
+
+/// Work must not move across `now()`, not even into an earlier round.
+fn reads_the_clock(body: &Block) -> bool {
+    let mut found = false;
+    body.for_each_block(&mut |block| {
+        found |= block.statements.iter().flat_map(Statement::applies).any(|apply| apply.op == Op::Now);
+    });
+    found
+}
+
+#[derive(Default)]
+struct Open {
+    applies: Vec<Apply>,
+    defined: FxHashSet<ValueId>,
+    has_visible_effect: bool,
+    has_random_call: bool,
+}
+
+impl Open {
+    fn lets_ahead(&self, apply: &Apply, program: &Program) -> bool {
+        let on_matrices = apply
+            .args
+            .iter()
+            .map(|arg| arg.value)
+            .chain([apply.result])
+            .any(|value| matches!(program.ty(value), Type::Matrix | Type::Factors));
+        match apply.op {
+            _ if on_matrices && !apply.op.needs_no_plan() => false,
+            _ if self.applies.is_empty() => true,
+            _ if apply.args.iter().any(|arg| self.defined.contains(&arg.value)) => false,
+            Op::RandomKey => !self.has_random_call,
+            // An update that overtook a reader of the old value would have to copy it.
+            _ if apply.op.is_visible() || apply.op.updates_in_place() => false,
+            _ => !(self.has_visible_effect && apply.op.can_fail()),
+        }
+    }
+
+    fn add(&mut self, apply: Apply) {
+        self.defined.insert(apply.result);
+        self.has_visible_effect |= apply.op.is_visible();
+        self.has_random_call |= apply.op == Op::RandomKey;
+        self.applies.push(apply);
+    }
+
+    fn close(&mut self, program: &mut Program, depth: usize, may_hoist: bool) -> Option<Statement> {
+        let applies = std::mem::take(self).applies;
+        if applies.is_empty() {
+            return None;
+        }
+        program.segment_count += 1;
+        Some(Statement::Segment(Segment { id: program.segment_count - 1, applies, depth, may_hoist }))
+    }
+}

@@ -1,0 +1,238 @@
+//! The expression DAG. Nodes are only ever added, operands first, so their order is topological, and
+//! among effects it is the program's. A pass builds a new DAG from the live nodes of the last one.
+
+use std::ops::Index;
+
+use petgraph::Direction;
+use petgraph::graph::{DiGraph, NodeIndex};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::facts::{Constant, Facts, Shape};
+use crate::ops::{Op, cost, infer};
+use crate::program::{SiteId, ValueId};
+
+pub type NodeId = NodeIndex;
+pub type Args = SmallVec<[NodeId; 3]>;
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub op: Op,
+    pub args: Args,
+    pub facts: Facts,
+    /// `None` for what is not a matrix, or is one whose size depends on data.
+    pub shape: Option<Shape>,
+    pub site: SiteId,
+    /// Whether it is the same in every round of the innermost loop.
+    pub invariant: bool,
+    /// Whether it is a scalar that may move across a product.
+    pub moderate: bool,
+    /// The program's value that it stands for, which may have a name.
+    pub value: Option<ValueId>,
+}
+
+#[derive(Debug, Default)]
+pub struct Dag {
+    /// Edges lead from operands to their users.
+    graph: DiGraph<Node, ()>,
+    /// `None` if equal expressions are to stay apart.
+    existing: Option<FxHashMap<(Op, Args), NodeId>>,
+    /// What the rest of the program reads.
+    pub outputs: Vec<(NodeId, ValueId)>,
+    /// The rules that have changed it, and where.
+    pub rewrites: Vec<(SiteId, &'static str)>,
+    /// The site of the nodes that are added next.
+    pub site: SiteId,
+}
+
+impl Index<NodeId> for Dag {
+    type Output = Node;
+
+    fn index(&self, id: NodeId) -> &Node {
+        &self.graph[id]
+    }
+}
+
+impl Dag {
+    pub(super) fn new(shares_equal_expressions: bool) -> Self {
+        Dag { existing: shares_equal_expressions.then(FxHashMap::default), ..Dag::default() }
+    }
+
+    pub fn node_count(&self) -> usize {
+        self.graph.node_count()
+    }
+
+    pub fn ids(&self) -> impl DoubleEndedIterator<Item = NodeId> + use<> {
+        self.graph.node_indices()
+    }
+
+    /// A user appears once for each operand that is this node.
+    pub fn users(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
+        self.graph.neighbors_directed(id, Direction::Outgoing)
+    }
+
+    pub fn is_leaf(&self, id: NodeId) -> bool {
+        matches!(self[id].op, Op::Load(_) | Op::Constant(_))
+    }
+
+    pub fn output_flags(&self) -> Vec<bool> {
+        let mut flags = vec![false; self.node_count()];
+        self.outputs.iter().for_each(|(id, _)| flags[id.index()] = true);
+        flags
+    }
+
+    /// The shape of a matrix that has a user: only the last node of a plan can lack one.
+    pub fn shape(&self, id: NodeId) -> Shape {
+        self[id].shape.expect("a matrix with a user has a known shape")
+    }
+
+    pub fn float(&self, id: NodeId) -> Option<f64> {
+        self[id].facts.constant()?.float()
+    }
+
+    /// The operands of a node, if it has this operator.
+    pub fn operands_of<const N: usize>(&self, id: NodeId, op: &Op) -> Option<[NodeId; N]> {
+        if self[id].op == *op { self[id].args[..].try_into().ok() } else { None }
+    }
+
+    pub fn operand_facts(&self, args: &[NodeId]) -> SmallVec<[&Facts; 4]> {
+        args.iter().map(|&arg| &self[arg].facts).collect()
+    }
+
+    pub fn flops(&self, id: NodeId) -> f64 {
+        let node = &self[id];
+        let shapes: SmallVec<[_; 4]> = node.args.iter().map(|&arg| self[arg].shape).collect();
+        let symmetric = node.op == Op::Cross && node.args[0] == node.args[1];
+        cost::flops(&node.op, &shapes, node.shape) * if symmetric { 0.5 } else { 1.0 }
+    }
+
+    pub(super) fn node_mut(&mut self, id: NodeId) -> &mut Node {
+        &mut self.graph[id]
+    }
+
+    pub(super) fn note(&mut self, rule: &'static str) {
+        self.rewrites.push((self.site, rule));
+    }
+
+    /// Adds a node whose facts are known.
+    pub(super) fn insert(&mut self, op: Op, args: &[NodeId], facts: Facts) -> NodeId {
+        let (op, args) = match &facts {
+            Facts::Constant(constant) => (Op::Constant(constant.clone()), &[][..]),
+            _ => (op, args),
+        };
+        let key = (self.existing.is_some() && !op.is_effect()).then(|| (op.clone(), Args::from(args)));
+        if let Some(&id) = key.as_ref().and_then(|key| self.existing.as_ref()?.get(key)) {
+            return id;
+        }
+        let invariant = !op.is_effect() && args.iter().all(|&arg| self[arg].invariant);
+        let moderate = facts.constant().and_then(Constant::float).is_some_and(super::is_moderate);
+        let shape = facts.matrix().and_then(|matrix| matrix.shape());
+        let id = self.graph.add_node(Node {
+            op,
+            args: args.into(),
+            facts,
+            shape,
+            site: self.site,
+            invariant,
+            moderate,
+            value: None,
+        });
+        for &arg in args {
+            self.graph.add_edge(arg, id, ());
+        }
+        if let Some((key, existing)) = key.zip(self.existing.as_mut()) {
+            existing.insert(key, id);
+        }
+        id
+    }
+
+    /// Adds a node on a pass's behalf.
+    pub(super) fn add(&mut self, op: Op, args: &[NodeId]) -> NodeId {
+        let inferred = infer(&op, &self.operand_facts(args));
+        let facts = inferred.unwrap_or_else(|fault| panic!("a pass built a bad {op:?}: {}", fault.message())).facts;
+        self.insert(op, args, facts)
+    }
+
+    pub(super) fn constant(&mut self, constant: Constant) -> NodeId {
+        self.insert(Op::Constant(constant.clone()), &[], Facts::Constant(constant))
+    }
+
+    pub(super) fn size(&mut self, size: usize) -> NodeId {
+        self.constant(Constant::Int(size as i64))
+    }
+
+    pub(super) fn transposed(&mut self, id: NodeId) -> NodeId {
+        self.operands_of(id, &Op::Transpose).map_or_else(|| self.add(Op::Transpose, &[id]), |[inner]| inner)
+    }
+
+    /// Adds a node of an earlier DAG, with new operands.
+    pub(super) fn copy(&mut self, node: &Node, args: &[NodeId]) -> NodeId {
+        let id = self.insert(node.op.clone(), args, node.facts.clone());
+        if let Op::Load(_) = self[id].op {
+            let copy = self.node_mut(id);
+            (copy.invariant, copy.moderate) = (node.invariant, node.moderate);
+        }
+        id
+    }
+
+    /// How many live nodes read each node. Outputs and effects count as read by very many.
+    pub(super) fn use_counts(&self) -> Vec<u32> {
+        let mut uses: Vec<u32> =
+            self.output_flags().into_iter().map(|output| if output { Self::KEPT } else { 0 }).collect();
+        for id in self.ids().rev() {
+            let node = &self[id];
+            if node.op.is_effect() {
+                uses[id.index()] = Self::KEPT;
+            }
+            if uses[id.index()] > 0 {
+                let is_first =
+                    |&(position, arg): &(usize, &NodeId)| node.args.len() > 3 || !node.args[..position].contains(arg);
+                node.args.iter().enumerate().filter(is_first).for_each(|(_, arg)| uses[arg.index()] += 1);
+            }
+        }
+        uses
+    }
+
+    /// The use count of a node that is computed whatever becomes of its users.
+    pub(super) const KEPT: u32 = 1 << 30;
+
+    /// Builds a new DAG. `translate` gets each live node with its new operands, and gives what stands for it.
+    pub(super) fn rebuild(&self, mut translate: impl FnMut(&mut Dag, Old) -> NodeId) -> Dag {
+        let mut new = Dag { rewrites: self.rewrites.clone(), ..Dag::new(self.existing.is_some()) };
+        new.graph.reserve_nodes(self.node_count());
+        let uses = self.use_counts();
+        let mut translated = vec![NodeId::end(); self.node_count()];
+        for id in self.ids().filter(|id| uses[id.index()] > 0) {
+            let node = &self[id];
+            let args: Args = node.args.iter().map(|arg| translated[arg.index()]).collect();
+            new.site = node.site;
+            let result = translate(&mut new, Old { id, node, args: &args, uses: &uses, translated: &translated });
+            debug_assert!(
+                node.shape.is_none_or(|shape| new[result].shape.is_some_and(|new| new.same_kind(&shape))),
+                "a pass turned {node:?} into {:?}",
+                new[result]
+            );
+            new.graph[result].value = new[result].value.or(node.value);
+            translated[id.index()] = result;
+        }
+        new.outputs = self.outputs.iter().map(|&(id, value)| (translated[id.index()], value)).collect();
+        new
+    }
+
+    pub(super) fn without_dead_nodes(self) -> Dag {
+        if self.use_counts().contains(&0) { self.rebuild(|new, old| new.copy(old.node, old.args)) } else { self }
+    }
+}
+
+/// A node that is being carried over into a new DAG.
+#[derive(Clone, Copy)]
+pub(super) struct Old<'a> {
+    pub id: NodeId,
+    pub node: &'a Node,
+    /// Its operands in the new DAG.
+    pub args: &'a [NodeId],
+    /// The use count of each old node.
+    pub uses: &'a [u32],
+    /// What stands for each earlier old node.
+    pub translated: &'a [NodeId],
+}

@@ -1,0 +1,48 @@
+//! Folds transposes and scalar factors into the calls of dense products.
+
+use super::Options;
+use super::dag::{Args, Dag, NodeId, Old};
+use crate::ops::{Cell, Op};
+
+pub fn run(dag: &Dag, options: Options) -> Dag {
+    dag.rebuild(|new, old| {
+        let folded = if options.optimize { transpose(new, old).or_else(|| factor(dag, new, old)) } else { None };
+        folded.unwrap_or_else(|| new.copy(old.node, old.args))
+    })
+}
+
+fn is_dense_product(dag: &Dag, op: &Op, args: &[NodeId]) -> bool {
+    matches!(op, Op::Product | Op::Cross) && args.len() == 2 && args.iter().all(|&arg| !dag.shape(arg).sparse)
+}
+
+/// `A.t * B` runs down the rows of both, which is what lets it end a row pipeline.
+fn transpose(dag: &mut Dag, old: Old) -> Option<NodeId> {
+    is_dense_product(dag, &old.node.op, old.args).then_some(())?;
+    let (left, right) = (old.args[0], old.args[1]);
+    let inner = match dag.operands_of(left, &Op::Transpose) {
+        Some([inner]) => inner,
+        None if dag.operands_of(right, &Op::Transpose) == Some([left]) => right,
+        None => return None,
+    };
+    dag.note(if inner == right { "symmetric product" } else { "transpose folded into the product" });
+    Some(dag.add(Op::Cross, &[inner, right]))
+}
+
+fn factor(source: &Dag, dag: &mut Dag, old: Old) -> Option<NodeId> {
+    (old.node.op == Op::Cell(Cell::Multiply)).then_some(())?;
+    let side = (0..2).find(|&side| dag[old.args[1 - side]].facts.matrix().is_none())?;
+    let (product, factor) = (dag[old.args[side]].clone(), old.args[1 - side]);
+    let used_here_only = old.uses[old.node.args[side].index()] == 1 && source[old.node.args[side]].op == Op::Product;
+    // A factor that changes would keep an invariant product inside its loop.
+    let stays_invariant = dag[factor].invariant || !product.invariant;
+    if !used_here_only
+        || !stays_invariant
+        || !dag[factor].moderate
+        || !is_dense_product(dag, &product.op, &product.args)
+    {
+        return None;
+    }
+    dag.site = product.site;
+    dag.note("factor folded into the product");
+    Some(dag.add(product.op, &Args::from([product.args[0], product.args[1], factor])))
+}

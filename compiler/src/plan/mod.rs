@@ -1,0 +1,112 @@
+//! Turns a segment into steps, for the shapes that its inputs have now.
+//!
+//! A plan covers as much of the segment as those shapes determine. Where a size depends on data, as after
+//! `find`, the plan ends, and the rest is planned when that size is known.
+
+mod build;
+mod dag;
+mod estimates;
+mod fold_products;
+mod fuse;
+mod hoist;
+mod lower;
+mod normalize;
+mod rewrite;
+mod roles;
+pub mod stage;
+mod stage_builder;
+mod steps;
+
+pub use dag::{Dag, Node, NodeId};
+
+use crate::diagnostic::Diagnostic;
+use crate::facts::{Constant, Facts};
+use crate::ops::Op;
+use crate::program::{Operand, Program, Segment, SiteId, ValueId};
+use stage::Stage;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// Whether to rewrite and fuse, or to run every operator as written.
+    pub optimize: bool,
+    pub threads: usize,
+}
+
+/// The values that exist when a segment is reached.
+pub trait Inputs {
+    /// Complete facts for a matrix, and the value itself for a scalar.
+    fn facts(&self, value: ValueId) -> Facts;
+}
+
+/// Something that a plan relies on. It serves whenever all its guards hold.
+#[derive(Clone, Debug)]
+pub enum Guard {
+    Facts(ValueId, Facts),
+    /// What [`is_moderate`] says of a Float.
+    Moderate(ValueId, bool),
+}
+
+/// Whether a factor may move across a product. One far from 1 may be there to prevent an overflow.
+pub fn is_moderate(factor: f64) -> bool {
+    (1e-9..1e9).contains(&factor.abs())
+}
+
+/// A place for a value while a plan runs: the position of its node in the DAG.
+pub type Slot = usize;
+
+#[derive(Debug)]
+pub struct Plan {
+    pub guards: Vec<Guard>,
+    /// An input without a slot is only freed.
+    pub loads: Vec<(Operand, Option<Slot>)>,
+    pub constants: Vec<(Slot, Constant)>,
+    pub steps: Vec<Step>,
+    /// Each with whether this is the slot's last use.
+    pub stores: Vec<(Slot, bool, ValueId)>,
+    /// Results of the steps that run once, which later rounds of the loop start with.
+    pub retained: Vec<Slot>,
+    pub end: End,
+    pub dag: Dag,
+}
+
+#[derive(Debug)]
+pub enum End {
+    /// Goes on with this statement of the segment, if it has that many.
+    Resume(usize),
+    /// The next statement has an error, which is reported once the steps have run.
+    Fail(Diagnostic),
+}
+
+#[derive(Debug)]
+pub struct Step {
+    pub work: Work,
+    /// Each with whether this is its last use.
+    pub args: Vec<(Slot, bool)>,
+    pub results: Vec<Slot>,
+    pub nodes: Vec<NodeId>,
+    /// Where a failure is reported.
+    pub site: SiteId,
+    /// Whether only the first round of the enclosing loop runs it.
+    pub once: bool,
+}
+
+#[derive(Debug)]
+pub enum Work {
+    Apply(Op),
+    Stage(Box<Stage>),
+}
+
+/// Plans the statements of a segment from `start` on.
+pub fn plan(program: &Program, segment: &Segment, start: usize, inputs: &dyn Inputs, options: Options) -> Plan {
+    let built = build::build(program, segment, start, inputs, options);
+    let mut dag = normalize::run(&built.dag);
+    if options.optimize {
+        dag = rewrite::run(dag);
+    }
+    dag = lower::run(&dag, options);
+    dag = fold_products::run(&dag, options);
+    dag = dag.without_dead_nodes();
+    let once = hoist::choose(&mut dag, options.optimize && segment.may_hoist);
+    let groups = fuse::groups(&dag, &once, options);
+    steps::assemble(dag, &groups, &once, built, options)
+}

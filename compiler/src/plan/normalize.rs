@@ -1,0 +1,84 @@
+//! Replaces the operators whose meaning depends on shapes by plain ones, so that later passes meet fewer forms.
+
+use super::dag::{Args, Dag, NodeId, Old};
+use crate::facts::{Constant, Element, Shape};
+use crate::ops::{Cell, Formula, Index, Op, Sampled, Selection, Source, Term};
+
+pub fn run(dag: &Dag) -> Dag {
+    dag.rebuild(|new, old| plain_form(new, old).unwrap_or_else(|| new.copy(old.node, old.args)))
+}
+
+fn plain_form(dag: &mut Dag, old: Old) -> Option<NodeId> {
+    let &first = old.args.first()?;
+    let a = dag[first].shape?;
+    let as_grid = |selection: Selection| {
+        let (rows, cols) = selection.indices(a.cols);
+        Selection::Grid(rows, cols)
+    };
+    Some(match &old.node.op {
+        Op::AsColumn | Op::OrientLike if old.node.shape?.cols == a.cols => first,
+        Op::AsColumn | Op::OrientLike => dag.transposed(first),
+        Op::PrecisionLike | Op::Convert(_) => converted(dag, first, old.node.shape?.element),
+        Op::Densify if !a.sparse => first,
+        Op::Sparsify if a.sparse => first,
+        Op::Select(selection) => match as_grid(*selection) {
+            Selection::Grid(Index::All, Index::All) => first,
+            grid => dag.insert(Op::Select(grid), old.args, old.node.facts.clone()),
+        },
+        Op::Assign(selection, update) => {
+            dag.insert(Op::Assign(as_grid(*selection), *update), old.args, old.node.facts.clone())
+        }
+        Op::Element if old.args.len() == 2 => {
+            let (index, zero) = (old.args[1], dag.size(0));
+            dag.add(Op::Element, &if a.cols == 1 { [first, index, zero] } else { [first, zero, index] })
+        }
+        // Converted to f32, a tiny condition could become zero.
+        Op::Cell(Cell::Where) if a.element != Element::Mask => {
+            let zero = dag.constant(Constant::Float(0.0));
+            let mask = dag.add(Op::Cell(Cell::NotEqual), &[first, zero]);
+            dag.copy(old.node, &[mask, old.args[1], old.args[2]])
+        }
+        Op::Map(formula) if old.node.shape?.sparse => map_nonzeros(dag, formula, old.args, old.node.shape?),
+        Op::Map(formula) => spell_out(dag, formula, old.args, old.node.shape?),
+        _ => return None,
+    })
+}
+
+pub fn converted(dag: &mut Dag, matrix: NodeId, element: Element) -> NodeId {
+    if dag.shape(matrix).element == element { matrix } else { dag.add(Op::Convert(element), &[matrix]) }
+}
+
+pub fn densified(dag: &mut Dag, value: NodeId) -> NodeId {
+    if dag[value].shape.is_some_and(|shape| shape.sparse) { dag.add(Op::Densify, &[value]) } else { value }
+}
+
+fn map_nonzeros(dag: &mut Dag, formula: &Formula, args: &[NodeId], result: Shape) -> NodeId {
+    let mut formula = formula.clone();
+    formula.outputs[0].element = result.element;
+    let sampled = Sampled { formula, sources: vec![Source::Matrix(0)], scalars: (1..args.len()).collect() };
+    dag.add(Op::Sampled(sampled.into()), args)
+}
+
+/// A formula as separate operators, which can then fuse with what is around them.
+fn spell_out(dag: &mut Dag, formula: &Formula, args: &[NodeId], result: Shape) -> NodeId {
+    let mut nodes: Vec<NodeId> = Vec::with_capacity(formula.terms.len());
+    for term in &formula.terms {
+        nodes.push(match term {
+            Term::Stream(input, _) => {
+                let dense = densified(dag, args[*input]);
+                converted(dag, dense, Element::F64)
+            }
+            Term::Scalar(input) => args[formula.stream_count() + input],
+            Term::Apply(cell, terms, _) => {
+                dag.add(Op::Cell(*cell), &terms.iter().map(|&term| nodes[term]).collect::<Args>())
+            }
+        });
+    }
+    let mut value = nodes[formula.outputs[0].term];
+    if dag[value].shape.is_none_or(|shape| (shape.rows, shape.cols) != (result.rows, result.cols)) {
+        // The function ignores an argument, which must still lend its shape.
+        let always = dag.constant(Constant::Float(1.0));
+        value = dag.add(Op::Cell(Cell::Where), &[always, value, nodes[0]]);
+    }
+    converted(dag, value, result.element)
+}

@@ -1,0 +1,32 @@
+//! Cheaper forms of element-wise operators.
+
+use super::Rewriter;
+use crate::facts::Element;
+use crate::ops::{Cell, Op};
+use crate::plan::dag::{Node, NodeId};
+
+pub fn small_power(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
+    (node.op == Op::Cell(Cell::Power)).then_some(())?;
+    let base = node.args[0];
+    let exponent = rewriter.dag.float(node.args[1]).filter(|exponent| [2.0, 3.0, 4.0].contains(exponent))?;
+    let square = rewriter.cell(Cell::Multiply, &[base, base])?;
+    match exponent {
+        2.0 => Some(square),
+        3.0 => rewriter.cell(Cell::Multiply, &[square, base]),
+        _ => rewriter.cell(Cell::Multiply, &[square, square]),
+    }
+}
+
+/// The operation itself stays: `X .* zeros(r, c)` must still pass a nan on.
+pub fn fill_as_scalar(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
+    let Op::Cell(cell) = node.op else { return None };
+    // Next to a scalar, f32 would be compared in its own precision.
+    let is_single = |&arg: &NodeId| rewriter.dag[arg].shape.is_some_and(|shape| shape.element == Element::F32);
+    if cell == Cell::Where || node.args.iter().any(is_single) {
+        return None;
+    }
+    let position = node.args.iter().position(|&arg| rewriter.dag[arg].op == Op::Fill)?;
+    let mut args = node.args.clone();
+    args[position] = rewriter.dag[args[position]].args[2];
+    rewriter.cell(cell, &args)
+}

@@ -1,0 +1,196 @@
+//! Rewrites formulas into cheaper ones. Each rule is small, named, and one-way.
+//!
+//! A rule may change rounding, through the order of sums and products, and with it which entries an inf
+//! or nan reaches. It may not hide a nan, or gain speed by cancellation.
+
+mod cells;
+mod chain;
+mod products;
+mod pushdown;
+mod transposes;
+
+use rustc_hash::FxHashMap;
+
+use super::dag::{Dag, Node, NodeId};
+use crate::facts::{Constant, Shape};
+use crate::ops::{Axis, Cell, Op, Reduction, cost};
+
+/// Gives what should stand for a node, if it applies to it.
+type Rule = fn(&mut Rewriter, &Node) -> Option<NodeId>;
+
+/// Rules that move work around. They come first, while products still look like products.
+const ALGEBRA: &[(&str, Rule)] = &[
+    ("double transpose removed", transposes::double),
+    ("transpose moved out of a reduction", transposes::out_of_reduction),
+    ("transpose moved out of a selection", transposes::out_of_selection),
+    ("transpose moved out of element-wise work", transposes::out_of_cells),
+    ("small power as a product", cells::small_power),
+    ("constant matrix as a scalar", cells::fill_as_scalar),
+    ("factor moved out of a product", products::factor_out),
+    ("common operand factored out", products::common_operand),
+    ("product moved into a solve", products::into_solve),
+    ("product chain reordered", chain::reorder),
+    ("sum pushed into a product", pushdown::sum),
+    ("diagonal pushed into a product", pushdown::diagonal),
+    ("selection pushed into a product", pushdown::selection),
+    ("selection pushed into element-wise work", pushdown::through_cells),
+];
+
+/// Rules that give a product with a special operand a kernel of its own.
+const SPECIAL_OPERANDS: &[(&str, Rule)] = &[
+    ("inverse as a solve", products::inverse_as_solve),
+    ("diagonal matrix as scaling", products::diag_as_scaling),
+    ("one-hot product as a scatter", products::one_hot_as_scatter),
+    ("one-hot sum as a count", products::one_hot_as_count),
+];
+
+/// How deep rules may set each other off.
+const DEEPEST: usize = 48;
+
+pub fn run(dag: Dag) -> Dag {
+    let dag = apply(&dag, ALGEBRA);
+    let has_special = dag.ids().any(|id| matches!(dag[id].op, Op::Inverse | Op::Diag | Op::OneHot));
+    if has_special { apply(&dag, SPECIAL_OPERANDS) } else { dag }
+}
+
+fn apply(dag: &Dag, rules: &'static [(&'static str, Rule)]) -> Dag {
+    let (mut uses, mut rewritten) = Default::default();
+    dag.rebuild(|new, old| {
+        let id = new.copy(old.node, old.args);
+        let id = Rewriter { dag: new, rules, uses: &uses, rewritten: &mut rewritten, depth: 0 }.rewrite(id);
+        let count: &mut u32 = uses.entry(id).or_default();
+        *count = (*count + old.uses[old.id.index()]).min(Dag::KEPT);
+        // Rules look through a factor, so the product behind it has the same users.
+        if let Op::Cell(Cell::Multiply | Cell::Divide) = new[id].op
+            && let Some(&product) = new[id].args.iter().find(|&&arg| new[arg].op == Op::Product)
+            && new[id].args.iter().any(|&arg| new[arg].moderate)
+        {
+            let count = *count;
+            uses.entry(product).and_modify(|own| *own = count.max(*own)).or_insert(count);
+        }
+        id
+    })
+}
+
+pub struct Rewriter<'a> {
+    dag: &'a mut Dag,
+    rules: &'static [(&'static str, Rule)],
+    /// The use counts of the nodes that stand for the script's own.
+    uses: &'a FxHashMap<NodeId, u32>,
+    rewritten: &'a mut FxHashMap<NodeId, NodeId>,
+    depth: usize,
+}
+
+/// A matrix times or over a scalar.
+#[derive(Clone, Copy)]
+struct Scaled {
+    matrix: NodeId,
+    cell: Cell,
+    factor: NodeId,
+}
+
+impl Rewriter<'_> {
+    fn rewrite(&mut self, id: NodeId) -> NodeId {
+        if let Some(&known) = self.rewritten.get(&id) {
+            return known;
+        }
+        // Empty matrices are where identities break, and there is nothing to gain on them.
+        let is_empty = |id: &NodeId| self.dag[*id].shape.is_some_and(|shape| shape.cells() == 0.0);
+        let has_matrix = self.dag[id].args.iter().any(|&arg| self.dag[arg].shape.is_some());
+        if !has_matrix
+            || self.depth > DEEPEST
+            || !self.dag[id].facts.is_complete()
+            || self.dag[id].args.iter().chain([&id]).any(is_empty)
+        {
+            return id;
+        }
+        let node = self.dag[id].clone();
+        self.rewritten.insert(id, id);
+        self.depth += 1;
+        let result = self.rules.iter().find_map(|&(name, rule)| {
+            let noted = self.dag.rewrites.len();
+            let new = rule(self, &node).filter(|&new| new != id && self.looks_the_same(&node, new));
+            self.dag.site = node.site;
+            match new {
+                Some(_) => self.dag.rewrites.insert(noted, (node.site, name)),
+                None => self.dag.rewrites.truncate(noted),
+            }
+            new
+        });
+        self.depth -= 1;
+        self.rewritten.insert(id, result.unwrap_or(id));
+        result.unwrap_or(id)
+    }
+
+    /// No rule may change a result's shape, precision or sparseness.
+    fn looks_the_same(&self, old: &Node, new: NodeId) -> bool {
+        match (old.shape, self.dag[new].shape) {
+            (Some(old), Some(new)) => old.same_kind(&new),
+            _ => old.facts == self.dag[new].facts,
+        }
+    }
+
+    /// Adds a node, and rewrites it in turn.
+    fn make(&mut self, op: Op, args: &[NodeId]) -> NodeId {
+        let id = self.dag.add(op, args);
+        self.rewrite(id)
+    }
+
+    /// Element-wise work. With a sparse operand, whether it stays sparse can depend on a scalar that is not known.
+    fn cell(&mut self, cell: Cell, args: &[NodeId]) -> Option<NodeId> {
+        let id = self.make(Op::Cell(cell), args);
+        self.dag[id].facts.is_complete().then_some(id)
+    }
+
+    fn product(&mut self, left: NodeId, right: NodeId) -> NodeId {
+        self.make(Op::Product, &[left, right])
+    }
+
+    fn reduce(&mut self, reduction: Reduction, axis: Axis, matrix: NodeId) -> NodeId {
+        let skip_nan = self.dag.constant(Constant::Bool(false));
+        self.make(Op::Reduce(reduction, axis), &[matrix, skip_nan])
+    }
+
+    fn number(&mut self, value: f64) -> NodeId {
+        self.dag.constant(Constant::Float(value))
+    }
+
+    fn shape(&self, id: NodeId) -> Shape {
+        self.dag.shape(id)
+    }
+
+    fn uses(&self, id: NodeId) -> u32 {
+        self.uses.get(&id).copied().unwrap_or(1)
+    }
+
+    /// The operands of a product that computes in the precision of both.
+    fn as_product(&self, id: NodeId) -> Option<[NodeId; 2]> {
+        let operands = self.dag.operands_of(id, &Op::Product)?;
+        operands
+            .iter()
+            .all(|&operand| self.shape(operand).element.numeric() == self.shape(id).element)
+            .then_some(operands)
+    }
+
+    /// The time that one user saves by doing without a product: its share, since others may need it still.
+    fn share_of(&self, product: NodeId) -> f64 {
+        let args = &self.dag[product].args;
+        cost::product_time(&self.shape(args[0]), &self.shape(args[1])) / f64::from(self.uses(product))
+    }
+
+    /// A node as a matrix scaled by a factor that may move.
+    fn as_scaled(&mut self, id: NodeId) -> Option<Scaled> {
+        let moderate = |id: NodeId| self.dag[id].moderate;
+        let scaled = match (&self.dag[id].op, &self.dag[id].args[..]) {
+            (Op::Cell(Cell::Multiply), &[factor, matrix]) if moderate(factor) => {
+                Scaled { matrix, cell: Cell::Multiply, factor }
+            }
+            (&Op::Cell(cell @ (Cell::Multiply | Cell::Divide)), &[matrix, factor]) if moderate(factor) => {
+                Scaled { matrix, cell, factor }
+            }
+            (Op::Cell(Cell::Negate), &[matrix]) => Scaled { matrix, cell: Cell::Multiply, factor: self.number(-1.0) },
+            _ => return None,
+        };
+        self.dag[scaled.matrix].shape.map(|_| scaled)
+    }
+}

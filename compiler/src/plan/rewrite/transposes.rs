@@ -1,0 +1,50 @@
+//! Moves transposes outwards, where they cancel or fold into a product, so that passes run along stored rows.
+
+use super::Rewriter;
+use crate::ops::{Axis, Op, Reduction, Selection};
+use crate::plan::dag::{Args, Node, NodeId};
+
+pub fn double(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
+    (node.op == Op::Transpose).then_some(())?;
+    rewriter.dag.operands_of(node.args[0], &Op::Transpose).map(|[inner]| inner)
+}
+
+pub fn out_of_reduction(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
+    let Op::Reduce(reduction, axis) = node.op else { return None };
+    let [inner] = rewriter.dag.operands_of(node.args[0], &Op::Transpose)?;
+    if axis == Axis::All && matches!(reduction, Reduction::Argmin | Reduction::Argmax) {
+        return None;
+    }
+    let reduced = rewriter.make(Op::Reduce(reduction, axis.transposed()), &[inner, node.args[1]]);
+    Some(if axis == Axis::All { reduced } else { rewriter.dag.transposed(reduced) })
+}
+
+/// Only for a computed matrix, whose selection may then be pushed further. An index error on a stored one
+/// must speak of rows and columns as the script sees them.
+pub fn out_of_selection(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
+    let [inner] = rewriter.dag.operands_of(*node.args.first()?, &Op::Transpose)?;
+    matches!(rewriter.dag[inner].op, Op::Product | Op::Cell(_)).then_some(())?;
+    match node.op {
+        Op::Diagonal => Some(rewriter.make(Op::Diagonal, &[inner])),
+        Op::Element => Some(rewriter.make(Op::Element, &[inner, node.args[2], node.args[1]])),
+        Op::Select(Selection::Grid(rows, cols)) => {
+            let (row_args, col_args) = node.args[1..].split_at(rows.operand_count());
+            let selected =
+                rewriter.make(Op::Select(Selection::Grid(cols, rows)), &[&[inner], col_args, row_args].concat());
+            Some(rewriter.dag.transposed(selected))
+        }
+        _ => None,
+    }
+}
+
+pub fn out_of_cells(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
+    let (Op::Cell(_) | Op::Convert(_), Some(result)) = (&node.op, node.shape) else { return None };
+    let is_whole = |arg: &&NodeId| rewriter.dag[**arg].shape.is_some_and(|shape| shape.cells() == result.cells());
+    if result.cols == 1 || !node.args.iter().filter(is_whole).all(|&arg| rewriter.dag[arg].op == Op::Transpose) {
+        return None;
+    }
+    let flip = |&arg: &NodeId| if rewriter.dag[arg].shape.is_some() { rewriter.dag.transposed(arg) } else { arg };
+    let args: Args = node.args.iter().map(flip).collect();
+    let flipped = rewriter.make(node.op.clone(), &args);
+    Some(rewriter.dag.transposed(flipped))
+}

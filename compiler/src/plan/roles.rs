@@ -1,0 +1,81 @@
+//! Which operators can work on a strip of rows at a time, and how.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::dag::{Dag, NodeId};
+use crate::facts::{Precision, Shape};
+use crate::ops::{Axis, Cell, Op, working_element};
+
+/// A product's other matrix is gone over for every strip, so it must stay in the cache.
+const MOST_SIDE_ELEMENTS: usize = 1 << 19;
+/// With a side matrix this small, even short strips run at full speed.
+pub const FEW_SIDE_ELEMENTS: usize = 1 << 14;
+/// The strip height at which a larger product runs at full speed.
+pub const TALL_STRIP: usize = 256;
+const WIDEST_PRODUCT_STRIP: usize = 1 << 13;
+
+pub struct Role {
+    pub rows: usize,
+    /// For each operand, whether it is taken a strip at a time rather than whole.
+    pub streamed: SmallVec<[bool; 3]>,
+    /// Whether each strip gives rows of the result, rather than adding into it.
+    pub yields_rows: bool,
+}
+
+/// A node as a function of elements: the function, its operands, and the precision that it computes in.
+pub fn as_cell(dag: &Dag, id: NodeId) -> Option<(Cell, &[NodeId], Precision)> {
+    let node = &dag[id];
+    let stored = node.shape?.element.precision();
+    match node.op {
+        Op::Cell(cell) => Some((cell, &node.args, working_element(cell, &dag.operand_facts(&node.args))?.precision())),
+        Op::Convert(_) | Op::Spread => Some((Cell::Copy, &node.args[..1], stored)),
+        Op::Fill => Some((Cell::Copy, &node.args[2..], stored)),
+        _ => None,
+    }
+}
+
+/// The elements of the matrix that a product goes over for every strip.
+pub fn side_elements(dag: &Dag, id: NodeId) -> usize {
+    let node = &dag[id];
+    match node.op {
+        Op::Product | Op::Cross => dag.shape(node.args[0]).cols.saturating_mul(dag.shape(node.args[1]).cols),
+        _ => 0,
+    }
+}
+
+pub fn role(dag: &Dag, id: NodeId, threads: usize) -> Option<Role> {
+    let node = &dag[id];
+    let operand = |position: usize| dag[*node.args.get(position)?].shape;
+    let streaming = |rows: usize, count: usize, yields_rows: bool| {
+        Some(Role { rows, streamed: (0..node.args.len()).map(|position| position < count).collect(), yields_rows })
+    };
+    let dense = |shape: &Shape| !shape.sparse;
+    match node.op {
+        Op::Cell(_) | Op::Convert(_) | Op::Fill => {
+            let rows = node.shape.filter(dense)?.rows;
+            let streamed =
+                node.args.iter().map(|&arg| dag[arg].shape.is_some_and(|shape| shape.rows == rows)).collect();
+            Some(Role { rows, streamed, yields_rows: true })
+        }
+        Op::Spread | Op::Densify => streaming(node.shape?.rows, 1, true),
+        Op::Reduce(_, axis) => {
+            let a = operand(0).filter(|a| dense(a) && a.cells() > 0.0)?;
+            streaming(a.rows, 1, axis == Axis::EachRow)
+        }
+        Op::Scatter => {
+            Some(Role { rows: operand(0)?.rows, streamed: smallvec![true, true, false], yields_rows: false })
+        }
+        Op::Product | Op::Cross => {
+            let (a, b) = (operand(0).filter(dense)?, operand(1).filter(dense)?);
+            let side = side_elements(dag, id);
+            let narrow = a.cols <= WIDEST_PRODUCT_STRIP && (node.op == Op::Product || b.cols <= WIDEST_PRODUCT_STRIP);
+            // A product that strips would slow down, or leave with idle cores, runs by itself.
+            let suits_strips = side <= FEW_SIDE_ELEMENTS || narrow && a.rows >= 2 * threads.max(2) * TALL_STRIP;
+            if side == 0 || a.rows == 0 || side > MOST_SIDE_ELEMENTS || !suits_strips {
+                return None;
+            }
+            if node.op == Op::Product { streaming(a.rows, 1, true) } else { streaming(a.rows, 2, false) }
+        }
+        _ => None,
+    }
+}

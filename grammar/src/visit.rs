@@ -1,0 +1,116 @@
+//! Walks over the syntax tree.
+
+use crate::Span;
+use crate::ast::{Expr, ExprKind, Name, Pattern, Sequence, Statement, StringPart, Subscript};
+
+impl Expr {
+    /// Calls `visit` on each operand. Statements of a block and bodies of functions are not operands.
+    pub fn for_each_operand<'a>(&'a self, visit: &mut dyn FnMut(&'a Expr)) {
+        match &self.kind {
+            ExprKind::Int(_) | ExprKind::Float(_) | ExprKind::Bool(_) | ExprKind::Name(_) => {}
+            ExprKind::Lambda(_) | ExprKind::Block(_) => {}
+            ExprKind::String(parts) => {
+                for part in parts {
+                    if let StringPart::Hole(value, _) = part {
+                        visit(value);
+                    }
+                }
+            }
+            ExprKind::Tuple(items) => items.iter().for_each(visit),
+            ExprKind::Matrix(rows) => rows.iter().flatten().for_each(visit),
+            ExprKind::Negate(operand) | ExprKind::Not(operand) => visit(operand),
+            ExprKind::Binary(_, first, second) | ExprKind::While { condition: first, body: second } => {
+                visit(first);
+                visit(second);
+            }
+            ExprKind::Call { callee, arguments, .. } => {
+                visit(callee);
+                arguments.iter().for_each(|argument| visit(&argument.value));
+            }
+            ExprKind::Index(target, subscripts) => {
+                visit(target);
+                subscripts.iter().flat_map(Subscript::operands).for_each(visit);
+            }
+            ExprKind::If { condition, then, otherwise } => {
+                [condition, then].into_iter().chain(otherwise).for_each(|part| visit(part));
+            }
+            ExprKind::For { over, body, .. } => over.operands().chain([&**body]).for_each(visit),
+        }
+    }
+
+    /// Calls `visit` on every statement nested in this expression, but not in the functions that it defines.
+    pub fn for_each_statement<'a>(&'a self, visit: &mut dyn FnMut(&'a Statement)) {
+        let ExprKind::Block(statements) = &self.kind else {
+            return self.for_each_operand(&mut |operand| operand.for_each_statement(visit));
+        };
+        for statement in statements {
+            visit(statement);
+            match statement {
+                Statement::Bind { value, .. } | Statement::Return(Some(value), _) | Statement::Expr(value) => {
+                    value.for_each_statement(visit);
+                }
+                Statement::Assign { target, value, .. } => {
+                    target.for_each_statement(visit);
+                    value.for_each_statement(visit);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// The names that change when this expression is the target of an assignment.
+    pub fn assigned_names(&self) -> Vec<&Name> {
+        match &self.kind {
+            ExprKind::Name(name) if &*name.text != "_" => vec![name],
+            ExprKind::Index(target, _) => target.assigned_names(),
+            ExprKind::Tuple(items) => items.iter().flat_map(Expr::assigned_names).collect(),
+            _ => Vec::new(),
+        }
+    }
+}
+
+impl Subscript {
+    pub fn operands(&self) -> impl Iterator<Item = &Expr> {
+        let parts = match self {
+            Subscript::Value(value) => [Some(value), None],
+            Subscript::Range(start, end) => [start.as_ref(), end.as_ref()],
+        };
+        parts.into_iter().flatten()
+    }
+}
+
+impl Sequence {
+    pub fn operands(&self) -> impl Iterator<Item = &Expr> {
+        let parts = match self {
+            Sequence::Range { start, end, step } => [Some(start), Some(end), step.as_ref()],
+            Sequence::Items(items) => [Some(items), None, None],
+        };
+        parts.into_iter().flatten()
+    }
+}
+
+impl Pattern {
+    pub fn names(&self) -> Vec<&Name> {
+        match self {
+            Pattern::Name(name) if &*name.text == "_" => Vec::new(),
+            Pattern::Name(name) => vec![name],
+            Pattern::Tuple(parts, _) => parts.iter().flat_map(Pattern::names).collect(),
+        }
+    }
+}
+
+impl Statement {
+    /// A span at which to report a problem with the statement as a whole.
+    pub fn span(&self) -> Span {
+        match self {
+            Statement::Bind { pattern: Pattern::Name(name), .. } | Statement::Def { name, .. } => name.span,
+            Statement::Param { parameter, .. } => parameter.name.span,
+            Statement::Assign { target: expr, .. } | Statement::Expr(expr) => expr.span,
+            Statement::Bind { pattern: Pattern::Tuple(_, span), .. }
+            | Statement::Import { span, .. }
+            | Statement::Break(span)
+            | Statement::Continue(span)
+            | Statement::Return(_, span) => *span,
+        }
+    }
+}

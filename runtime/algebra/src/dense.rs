@@ -1,0 +1,100 @@
+//! Dense factorizations in f64. Those that work in place are fastest on column-major matrices.
+
+use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::linalg::{cholesky::llt, lu::partial_pivoting, triangular_solve};
+use faer::{MatRef, Side};
+use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, ShapeBuilder};
+
+use crate::views::{as_faer, as_faer_mut, parallelism};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Triangle {
+    Lower,
+    Upper,
+    /// With ones on the diagonal, whatever is stored there.
+    UnitLower,
+    UnitUpper,
+}
+
+fn owned(matrix: MatRef<f64>) -> Array2<f64> {
+    let mut copy = Array2::zeros((matrix.nrows(), matrix.ncols()).f());
+    as_faer_mut(copy.view_mut()).copy_from(matrix);
+    copy
+}
+
+/// Overwrites A with the unit lower L and the upper U of `P * A = L * U`. Row i of `P * A` is the returned row of A.
+/// After a pivot of zero, the rest is nan.
+pub fn lu_in_place(matrix: ArrayViewMut2<f64>, threads: usize) -> Vec<usize> {
+    let ((rows, cols), par) = (matrix.dim(), parallelism(threads));
+    let (mut order, mut inverse) = (vec![0; rows], vec![0; rows]);
+    let mut scratch = MemBuffer::new(partial_pivoting::factor::lu_in_place_scratch::<usize, f64>(
+        rows,
+        cols,
+        par,
+        Default::default(),
+    ));
+    partial_pivoting::factor::lu_in_place(
+        as_faer_mut(matrix),
+        &mut order,
+        &mut inverse,
+        par,
+        MemStack::new(&mut scratch),
+        Default::default(),
+    );
+    order
+}
+
+/// Overwrites the right sides with the solution. Only the named triangle is read.
+pub fn solve_triangular(matrix: ArrayView2<f64>, triangle: Triangle, sides: ArrayViewMut2<f64>, threads: usize) {
+    let (matrix, sides, par) = (as_faer(matrix), as_faer_mut(sides), parallelism(threads));
+    match triangle {
+        Triangle::Lower => triangular_solve::solve_lower_triangular_in_place(matrix, sides, par),
+        Triangle::Upper => triangular_solve::solve_upper_triangular_in_place(matrix, sides, par),
+        Triangle::UnitLower => triangular_solve::solve_unit_lower_triangular_in_place(matrix, sides, par),
+        Triangle::UnitUpper => triangular_solve::solve_unit_upper_triangular_in_place(matrix, sides, par),
+    }
+}
+
+/// Overwrites the lower triangle with its Cholesky factor, and says whether the matrix was positive definite.
+pub fn cholesky_in_place(matrix: ArrayViewMut2<f64>, threads: usize) -> bool {
+    let par = parallelism(threads);
+    let mut scratch =
+        MemBuffer::new(llt::factor::cholesky_in_place_scratch::<f64>(matrix.nrows(), par, Default::default()));
+    llt::factor::cholesky_in_place(
+        as_faer_mut(matrix),
+        Default::default(),
+        par,
+        MemStack::new(&mut scratch),
+        Default::default(),
+    )
+    .is_ok()
+}
+
+/// The thin `(Q, R)`.
+pub fn qr(matrix: ArrayView2<f64>) -> (Array2<f64>, Array2<f64>) {
+    let factors = as_faer(matrix).qr();
+    (owned(factors.compute_thin_Q().as_ref()), owned(factors.thin_R()))
+}
+
+/// The thin R alone.
+pub fn triangular_factor(matrix: ArrayView2<f64>) -> Array2<f64> {
+    owned(as_faer(matrix).qr().thin_R())
+}
+
+/// The thin `(Q, R, order)`, where column j of `Q * R` is the column `order[j]`, and R's diagonal falls in size.
+pub fn pivoted_qr(matrix: ArrayView2<f64>) -> (Array2<f64>, Array2<f64>, Vec<usize>) {
+    let factors = as_faer(matrix).col_piv_qr();
+    (owned(factors.compute_thin_Q().as_ref()), owned(factors.thin_R()), factors.P().arrays().0.to_vec())
+}
+
+/// The thin `(U, s, V)` with s descending; `None` if the iteration does not converge.
+pub fn svd(matrix: ArrayView2<f64>) -> Option<(Array2<f64>, Array1<f64>, Array2<f64>)> {
+    let factors = as_faer(matrix).thin_svd().ok()?;
+    Some((owned(factors.U()), factors.S().column_vector().iter().copied().collect(), owned(factors.V())))
+}
+
+/// The ascending values and the vectors of a symmetric matrix; `None` if the iteration does not converge.
+pub fn eigh(matrix: ArrayView2<f64>) -> Option<(Array1<f64>, Array2<f64>)> {
+    let factors = as_faer(matrix).self_adjoint_eigen(Side::Lower).ok()?;
+    Some((factors.S().column_vector().iter().copied().collect(), owned(factors.U())))
+}

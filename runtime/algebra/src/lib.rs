@@ -1,0 +1,12 @@
+//! Every call into faer and OpenBLAS, behind plain functions on ndarray views.
+//!
+//! faer is generic and slow to compile, so it is instantiated here once, apart from the rest of the runtime.
+
+pub mod dense;
+#[cfg(feature = "openblas")]
+mod openblas;
+mod product;
+pub mod sparse;
+mod views;
+
+pub use product::{Backend, Multiply, ProductCall, Region, Store};

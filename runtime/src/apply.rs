@@ -1,0 +1,138 @@
+//! Each pure operator's kernel. Dense element-wise work and reductions run in stages instead.
+
+use marlin_compiler::facts::Element;
+use marlin_compiler::fault;
+use marlin_compiler::ops::{Op, text, to_index, to_int};
+use marlin_compiler::types::Type;
+use marlin_compiler::units::counted;
+
+use crate::kernels::{assign, create, form, join, order, product, random, select};
+use crate::matrix::Matrix;
+use crate::value::Value;
+use crate::{Context, Result, formats, linalg, sparse};
+
+/// An operand that nothing else holds may be taken over by the result.
+pub fn apply(context: &Context, op: &Op, args: &mut [Value]) -> Result<Value> {
+    let optional = |position: usize| args.get(position).map_or(0.0, Value::float);
+    Ok(match op {
+        Op::Cell(cell) => match cell.apply(optional(0), optional(1), optional(2)) {
+            truth if cell.is_predicate() => Value::Bool(truth != 0.0),
+            number => Value::Float(number),
+        },
+        Op::Int(op) => {
+            match op.apply(args[0].int(), args[1].int()).ok_or_else(|| op.fault(args[0].int(), args[1].int()))? {
+                truth if op.is_comparison() => Value::Bool(truth != 0),
+                number => Value::Int(number),
+            }
+        }
+        Op::Choose => args[if args[0].holds() { 1 } else { 2 }].clone(),
+        Op::Cast(Type::Int) if matches!(args[0], Value::Float(_)) => Value::Int(to_int(args[0].float())?),
+        Op::Cast(ty) => std::mem::take(&mut args[0]).widened(ty),
+        Op::ToIndex => Value::Int(to_index(args[0].float())?),
+        Op::Format(pieces) => {
+            Value::String(text::assemble(pieces, |position, decimals| args[position].to_text(decimals)).into())
+        }
+        Op::CompareStrings => Value::Int(args[0].text().cmp(args[1].text()) as i64),
+        Op::Pack => Value::Tuple(args.iter_mut().map(std::mem::take).collect()),
+        Op::Field(position) => args[0].items()[*position].clone(),
+        Op::ListLength => Value::Int(args[0].items().len() as i64),
+        Op::ListGet => args[0].items()[list_position(&args[0], &args[1])?].clone(),
+        Op::ListSet | Op::ListAppend => {
+            let (mut list, item) = (std::mem::take(&mut args[0]), std::mem::take(&mut args[1]));
+            match args.get(2).map(|index| list_position(&list, index)).transpose()? {
+                Some(position) => list.items_mut()[position] = item,
+                None => list.items_mut().push(item),
+            }
+            list
+        }
+        Op::ExpectSize(complaint) if args[0].int() != args[1].int() => {
+            return Err(text::size_fault(complaint, args[0].int(), args[1].int()));
+        }
+        Op::Assert if !args[0].holds() && args[1].text().is_empty() => return Err(fault!("`assert` failed")),
+        Op::Assert if !args[0].holds() => return Err(fault!("{}", args[1].text())),
+        Op::ExpectSize(_) | Op::Assert => Value::Nothing,
+        Op::Levels => formats::levels(args)?,
+        Op::ReadLibsvm => formats::read_libsvm(args)?,
+        Op::Write => formats::write(context, args).map(|()| Value::Nothing)?,
+
+        Op::Rows => Value::Int(args[0].matrix().rows() as i64),
+        Op::Cols => Value::Int(args[0].matrix().cols() as i64),
+        Op::IsSparse => Value::Bool(args[0].matrix().is_sparse()),
+        Op::Element => Value::Float(select::element(args[0].matrix(), args[1].int(), args.get(2).map(Value::int))?),
+        Op::Reduce(reduction, axis) => sparse::reduce(*reduction, *axis, args[1].holds(), args[0].matrix())?,
+        Op::Quantile => Value::Float(order::quantile(args[0].matrix(), args[1].float())?),
+        Op::Entries => Value::tuple(sparse::entries(&args[0].matrix().to_sparse()?)?),
+        Op::Factor => Value::Factors(linalg::factor(context, args[0].matrix())?.into()),
+        Op::Det => Value::Float(linalg::determinant(context, args[0].matrix())?.value()),
+        Op::LogDet => Value::Float(linalg::determinant(context, args[0].matrix())?.log_magnitude()),
+        Op::Lu => Value::tuple(linalg::lu(context, args[0].matrix())?),
+        Op::Qr => Value::tuple(linalg::qr(args[0].matrix())?),
+        Op::Svd => Value::tuple(linalg::svd(context, args[0].matrix(), args.get(1).map(Value::size))?),
+        Op::Eigh => Value::tuple(linalg::eigh(args[0].matrix())?),
+        _ => making_a_matrix(context, op, args)?.into(),
+    })
+}
+
+fn making_a_matrix(context: &Context, op: &Op, args: &mut [Value]) -> Result<Matrix> {
+    let matrix = |position: usize| args[position].matrix();
+    let factor = || args.get(2).map_or(1.0, Value::float);
+    Ok(match op {
+        Op::Read => formats::read(args)?,
+        Op::Arange => create::arange(args[0].float(), args[1].float(), args[2].float())?.into(),
+        Op::Uniform => {
+            let range = args[2].float()..args[3].float();
+            random::uniform(args[0].size(), args[1].size(), range, args[4].float(), args[5].int())?
+        }
+        Op::Normal => random::normal(args[0].size(), args[1].size(), args[2].int())?.into(),
+        Op::Sample => random::sample(args[0].int(), args[1].size(), args[2].holds(), args[3].int())?.into(),
+        Op::Diag => create::diag(matrix(0), args[1].int())?.into(),
+        Op::OneHot => create::one_hot(matrix(0), args[1].size())?.into(),
+        Op::FromEntries => create::from_entries([0, 1, 2].map(matrix), args[3].size(), args[4].size())?.into(),
+        Op::Join { row_lengths, all_truth } => join::join(row_lengths, *all_truth, args)?,
+        Op::Transpose => args[0].take_matrix().transposed(),
+        Op::Reshape => form::reshape(args[0].take_matrix(), args[1].size(), args[2].size())?,
+        Op::Convert(element) => args[0].take_matrix().converted(*element)?,
+        Op::Sparsify => matrix(0).to_sparse()?.into(),
+        Op::WithNonzeros => sparse::with_nonzeros(&matrix(0).to_sparse()?, matrix(1))?.into(),
+        Op::Select(selection) => select::select(matrix(0), *selection, &args[1..], select::Sharing::LargePartsOnly)?,
+        Op::Assign(selection, update) => {
+            let (target, value) = (args[0].take_matrix(), std::mem::take(&mut args[1]));
+            assign::assign(target, *selection, *update, value, &args[2..])?
+        }
+        Op::SetElement => {
+            let mut target = args[0].take_matrix();
+            assign::set_element(&mut target, args[2].int(), args.get(3).map(Value::int), args[1].float())?;
+            target
+        }
+        Op::Diagonal => form::diagonal(matrix(0))?.into(),
+        Op::Triangle(side) => form::triangle(args[0].take_matrix(), *side, args[1].int())?,
+        Op::Product => match (matrix(0), matrix(1)) {
+            (Matrix::Dense(a), Matrix::Dense(b)) => product::product(context, a, b, factor())?.into(),
+            (a, b) => sparse::product(context, a, b)?,
+        },
+        Op::Cross => {
+            product::product(context, &args[0].dense().clone().transposed(), args[1].dense(), factor())?.into()
+        }
+        Op::Kron => form::kron(matrix(0), matrix(1))?,
+        Op::Cumsum => order::cumsum(matrix(0))?.into(),
+        Op::Sort => order::sort(matrix(0), args[1].holds())?.into(),
+        Op::Argsort => order::argsort(matrix(0), args[1].holds())?.into(),
+        Op::Unique => order::unique(matrix(0))?.into(),
+        Op::Find => order::find(matrix(0))?.into(),
+        Op::Solve => args[0].factors().solve(context, matrix(1), linalg::Form::Plain)?.into(),
+        Op::SolveTransposed => args[0].factors().solve(context, matrix(1), linalg::Form::Transposed)?.into(),
+        Op::Inverse => args[0].factors().inverse(context)?.into(),
+        Op::LeastSquares => linalg::least_squares(context, matrix(0), matrix(1))?.into(),
+        Op::Cholesky => linalg::cholesky(context, matrix(0))?.into(),
+        Op::Pattern => sparse::union(args[0].size(), args[1].size(), &args[2..])?.converted(Element::Mask)?.into(),
+        Op::Sampled(sampled) => sparse::evaluate(sampled, args)?.into(),
+        _ => unreachable!("the machine or the planner deals with {op:?}"),
+    })
+}
+
+fn list_position(list: &Value, index: &Value) -> Result<usize> {
+    let (length, index) = (list.items().len(), index.int());
+    usize::try_from(index).ok().filter(|&position| position < length).ok_or_else(|| {
+        fault!("the index {index} is outside this List of {}", counted(length, "item")).help("indices start at 0")
+    })
+}

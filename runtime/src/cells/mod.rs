@@ -1,0 +1,91 @@
+//! Evaluates a formula on tiles of elements that stay in the first-level cache.
+//!
+//! A kernel starts as a list of precompiled loops, one for each operator, which costs nothing to set up.
+//! Once it has done enough work to repay it, each run of arithmetic is compiled into one loop by Cranelift.
+//! Both give the same bits.
+
+mod compile;
+mod loops;
+mod program;
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
+
+use marlin_compiler::ops::Formula;
+use rustc_hash::FxHashMap;
+
+use compile::Pass;
+use program::Program;
+
+/// The most elements in a tile.
+pub const TILE: usize = 512;
+/// Compiling takes as long as interpreting about this many elements.
+const ELEMENTS_BEFORE_COMPILING: usize = 1 << 19;
+const MOST_KERNELS: usize = 1024;
+
+pub struct Kernel {
+    program: Program,
+    elements_done: AtomicUsize,
+    compiled: OnceLock<Vec<Pass>>,
+}
+
+static KERNELS: LazyLock<Mutex<FxHashMap<Formula, Arc<Kernel>>>> = LazyLock::new(Mutex::default);
+
+impl Kernel {
+    /// Kernels do not depend on shapes, so one serves all plans with its formula.
+    pub fn of(formula: &Formula) -> Arc<Kernel> {
+        let mut kernels = KERNELS.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = kernels.get(formula) {
+            return known.clone();
+        }
+        if kernels.len() == MOST_KERNELS {
+            kernels.clear();
+        }
+        kernels.entry(formula.clone()).or_insert(Arc::new(Kernel::new(formula))).clone()
+    }
+
+    fn new(formula: &Formula) -> Kernel {
+        Kernel { program: Program::new(formula), elements_done: AtomicUsize::new(0), compiled: OnceLock::new() }
+    }
+
+    /// Announces work, so that the kernel is compiled before it if that pays.
+    pub fn expect(&self, elements: usize) {
+        if self.compiled.get().is_none()
+            && self.elements_done.fetch_add(elements, Ordering::Relaxed).saturating_add(elements)
+                >= ELEMENTS_BEFORE_COMPILING
+        {
+            self.compiled.get_or_init(|| compile::passes(&self.program));
+        }
+    }
+
+    /// How many tiles of scratch space it needs.
+    pub fn temporaries(&self) -> usize {
+        self.program.temporaries
+    }
+
+    /// # Safety
+    /// `tiles` must point at the streams, then the outputs, then the temporaries. Each must hold `len` elements
+    /// of its precision, and temporaries as many f64s. They must not overlap, except that an output may be
+    /// exactly a stream that no later term reads.
+    pub unsafe fn run(&self, tiles: &[*mut u8], scalars: &[f64], len: usize) {
+        assert!(tiles.len() >= self.program.registers && scalars.len() >= self.program.scalars);
+        let instructions = &self.program.instructions;
+        // SAFETY: the caller's promise is what the loops and the compiled code rely on.
+        unsafe {
+            let Some(passes) = self.compiled.get() else {
+                return instructions.iter().for_each(|instruction| loops::run(instruction, tiles, scalars, len));
+            };
+            for pass in passes {
+                match pass {
+                    Pass::Precompiled(position) => loops::run(&instructions[*position], tiles, scalars, len),
+                    Pass::Native(function) => {
+                        drop(function.call(tiles.as_ptr() as usize, scalars.as_ptr() as usize, len))
+                    }
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,99 @@
+use marlin_compiler::facts::Element;
+use marlin_compiler::ops::{Cell, Formula, FormulaOutput, Term};
+use rand::{Rng, SeedableRng};
+
+use super::{Kernel, loops};
+use crate::matrix::Real;
+use crate::simd::Level;
+use crate::simd::math::Elementary;
+
+#[rustfmt::skip]
+const EDGES: [f64; 30] = [
+    0.0, f64::NAN, f64::INFINITY, f64::MAX, f64::MIN_POSITIVE, 5e-324, 1e-310, 1e-300, 1e-45, 1e-40, 1.1754944e-38,
+    3.4028235e38, 1e-20, 1e-8, 0.5, 1.0, 1.5, 2.5, 0.9999999999999999, 1.0000000000000002, 9.01, 19.06, 20.0,
+    87.4, 88.72, 103.9, 708.4, 709.78, 709.79, 745.13,
+];
+
+fn edges() -> impl Iterator<Item = f64> {
+    EDGES.into_iter().flat_map(|edge| [edge, -edge])
+}
+
+/// Edge cases, every magnitude, and dense samples of the ranges where the functions curve.
+fn arguments() -> Vec<f64> {
+    let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(1);
+    let mut all: Vec<f64> = edges().collect();
+    for _ in 0..50_000 {
+        all.extend([f64::from_bits(random.random()), f32::from_bits(random.random()).into()]);
+        all.extend([1e-3, 1.0, 2.0, 25.0, 110.0, 760.0].map(|reach| random.random_range(-reach..reach)));
+    }
+    all
+}
+
+fn assert_within_two_ulp<T: Elementary + std::fmt::Debug>(cell: Cell, reference: fn(T) -> T, place: fn(T) -> i64) {
+    let inputs: Vec<T> = arguments().into_iter().map(T::of).collect();
+    for level in Level::available() {
+        let mut outputs = inputs.clone();
+        // SAFETY: both vectors have the given length, and are apart.
+        unsafe { loops::apply(level, cell, [inputs.as_ptr(); 3], outputs.as_mut_ptr(), inputs.len()) };
+        for (&input, &got) in inputs.iter().zip(&outputs) {
+            let wanted = reference(input);
+            let agrees = match wanted.wide() {
+                nan if nan.is_nan() => got.wide().is_nan(),
+                infinite if infinite.is_infinite() => got == wanted,
+                _ => place(got).abs_diff(place(wanted)) <= 2,
+            };
+            assert!(agrees, "{cell:?}({input:?}) at {level:?} is {got:?}, not {wanted:?}");
+        }
+    }
+}
+
+#[test]
+fn elementary_functions_are_within_two_ulp_of_the_standard_library_at_every_level() {
+    let double = |cell, reference| assert_within_two_ulp::<f64>(cell, reference, |x| x.to_bits() as i64);
+    let single = |cell, reference| assert_within_two_ulp::<f32>(cell, reference, |x| x.to_bits().into());
+    double(Cell::Exp, f64::exp);
+    double(Cell::Log, f64::ln);
+    double(Cell::Log1p, f64::ln_1p);
+    double(Cell::Tanh, f64::tanh);
+    single(Cell::Exp, f32::exp);
+    single(Cell::Log, f32::ln);
+    single(Cell::Log1p, f32::ln_1p);
+    single(Cell::Tanh, f32::tanh);
+}
+
+fn assert_compiled_code_matches<T: Real>(cell: Cell) {
+    let mut formula = Formula::default();
+    let streams: Vec<_> = (0..3).map(|stream| formula.push(Term::Stream(stream, T::PRECISION))).collect();
+    let applied = formula.push(Term::Apply(cell, streams[..cell.arity()].into(), T::PRECISION));
+    let term = formula.push(Term::Apply(Cell::Copy, [applied][..].into(), T::PRECISION));
+    formula
+        .outputs
+        .push(FormulaOutput { term, element: if T::ELEMENT == Element::F32 { Element::F32 } else { Element::F64 } });
+    let kernel = Kernel::new(&formula);
+    kernel.expect(usize::MAX);
+    assert!(matches!(kernel.compiled.get().unwrap()[..], [super::Pass::Native(_)]));
+
+    let pairs: Vec<_> = edges().flat_map(|a| edges().map(move |b| (T::of(a), T::of(b)))).skip(1).collect();
+    let (a, b): (Vec<T>, Vec<T>) = pairs.into_iter().unzip();
+    let (c, len) = (vec![T::of(7.0); a.len()], a.len());
+    let (mut output, mut temporary) = (vec![T::of(-3.0); len + 1], vec![0.0f64; len]);
+    let tiles = [&a, &b, &c].map(|stream| stream.as_ptr().cast_mut().cast::<u8>());
+    // SAFETY: three streams, an output and a temporary, all apart and long enough.
+    unsafe {
+        kernel.run(&[&tiles[..], &[output.as_mut_ptr().cast(), temporary.as_mut_ptr().cast()]].concat(), &[], len)
+    };
+    for position in 0..len {
+        let (got, wanted) =
+            (output[position].wide(), T::of(cell.apply(a[position].wide(), b[position].wide(), 7.0)).wide());
+        assert!(got.to_bits() == wanted.to_bits() || got.is_nan() && wanted.is_nan(), "{cell:?} at {position}: {got}");
+    }
+    assert_eq!(output[len].wide(), -3.0, "{cell:?} wrote past the end");
+}
+
+#[test]
+fn compiled_arithmetic_gives_the_bits_of_the_definition() {
+    for (cell, _) in Cell::NAMES.into_iter().filter(|entry| entry.0.is_arithmetic()) {
+        assert_compiled_code_matches::<f64>(cell);
+        assert_compiled_code_matches::<f32>(cell);
+    }
+}

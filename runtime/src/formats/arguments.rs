@@ -1,0 +1,127 @@
+//! The arguments of `read`, `levels` and `write`, checked.
+
+use marlin_compiler::fault;
+
+use crate::Result;
+use crate::value::Value;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Column<'a> {
+    Named(&'a str),
+    Numbered(usize),
+}
+
+#[derive(Clone, Default)]
+pub struct ReadOptions<'a> {
+    pub format: Option<&'a str>,
+    pub columns: Option<Vec<Column<'a>>>,
+    pub categories: Vec<Column<'a>>,
+    pub levels_from: Option<&'a str>,
+    pub header: Option<bool>,
+    pub separator: Option<&'a str>,
+    pub skip: Option<usize>,
+    pub decimal_comma: Option<bool>,
+    pub keeps_empty_rows: Option<bool>,
+}
+
+pub fn count(value: &Value, argument: &str) -> Result<usize> {
+    value.int().try_into().map_err(|_| fault!("`{argument}` cannot be negative, but is {}", value.int()))
+}
+
+/// A single value, or the items of a tuple or a List.
+fn one_or_more(value: &Value) -> &[Value] {
+    if let Value::Tuple(_) | Value::List(_) = value { value.items() } else { std::slice::from_ref(value) }
+}
+
+fn columns<'a>(value: &'a Value, argument: &str) -> Result<Vec<Column<'a>>> {
+    let column = |item: &'a Value| match item {
+        Value::String(name) => Ok(Column::Named(name)),
+        Value::Int(_) => count(item, argument).map(Column::Numbered),
+        _ => Err(fault!("`{argument}` takes a name or an Int, or a tuple or List of those")),
+    };
+    one_or_more(value).iter().map(column).collect()
+}
+
+/// Whether a String argument is the first of its two choices.
+fn choice(value: &Value, argument: &str, [first, second]: [&str; 2]) -> Result<Option<bool>> {
+    match value.given().map(Value::text) {
+        Some(text) if text != first && text != second => {
+            Err(fault!("`{argument}` must be \"{first}\" or \"{second}\""))
+        }
+        text => Ok(text.map(|text| text == first)),
+    }
+}
+
+impl<'a> ReadOptions<'a> {
+    /// From the operands after the path that `read` and `levels` share.
+    fn shared(args: &'a [Value]) -> Result<Self> {
+        let separator = args[3].given().map(Value::text);
+        if separator.is_some_and(|separator| separator.is_empty() || separator.contains(['\n', '\r', '"'])) {
+            return Err(fault!("`separator` cannot be empty, or hold a quote or a line break"));
+        }
+        Ok(ReadOptions {
+            format: args[1].given().map(Value::text),
+            header: args[2].given().map(Value::holds),
+            separator,
+            skip: args[4].given().map(|skip| count(skip, "skip")).transpose()?,
+            keeps_empty_rows: choice(&args[5], "empty_rows", ["keep", "skip"])?,
+            ..ReadOptions::default()
+        })
+    }
+
+    pub fn of_read(args: &'a [Value]) -> Result<Self> {
+        let options = ReadOptions {
+            columns: args[6].given().map(|value| columns(value, "columns")).transpose()?,
+            categories: args[7].given().map_or(Ok(Vec::new()), |value| columns(value, "categories"))?,
+            levels_from: args[8].given().map(Value::text),
+            decimal_comma: choice(&args[9], "decimal", [",", "."])?,
+            ..Self::shared(args)?
+        };
+        if options.levels_from.is_some() && options.categories.is_empty() {
+            return Err(fault!("`levels_from` needs `categories` to say which columns are coded"));
+        }
+        Ok(options)
+    }
+
+    pub fn of_levels(args: &'a [Value]) -> Result<Self> {
+        let categories = columns(&args[6], "column")?;
+        if categories.len() != 1 {
+            return Err(fault!("`levels` takes one column"));
+        }
+        Ok(ReadOptions { categories, keeps_empty_rows: Some(false), ..Self::shared(args)? })
+    }
+
+    pub fn names_a_column(&self) -> bool {
+        self.columns.iter().flatten().chain(&self.categories).any(|column| matches!(column, Column::Named(_)))
+    }
+
+    pub fn text_only_argument(&self) -> Option<&'static str> {
+        let given =
+            [self.header.is_some(), self.separator.is_some(), self.skip.is_some(), self.decimal_comma.is_some()];
+        ["header", "separator", "skip", "decimal"].into_iter().zip(given).find(|pair| pair.1).map(|pair| pair.0)
+    }
+}
+
+/// The text that `write` puts beside the numbers. With labels, the first of the columns names theirs.
+pub struct Names<'a> {
+    pub columns: Option<Vec<&'a str>>,
+    pub labels: Option<Vec<&'a str>>,
+}
+
+impl<'a> Names<'a> {
+    pub fn of_write(args: &'a [Value]) -> Result<Self> {
+        let strings = |value: &'a Value, argument: &str, needed: usize| {
+            let text = |item: &'a Value| if let Value::String(text) = item { Some(&**text) } else { None };
+            match one_or_more(value).iter().map(text).collect::<Option<Vec<_>>>() {
+                Some(texts) if texts.len() == needed => Ok(texts),
+                Some(texts) => Err(fault!("`{argument}` has {} names, but {needed} are needed", texts.len())),
+                None => Err(fault!("`{argument}` takes Strings")),
+            }
+        };
+        let (rows, cols) = args[1].matrix().size();
+        let labels = args[4].given().map(|labels| strings(labels, "labels", rows)).transpose()?;
+        let columns =
+            args[3].given().map(|names| strings(names, "columns", cols + usize::from(labels.is_some()))).transpose()?;
+        Ok(Names { columns, labels })
+    }
+}

@@ -1,0 +1,38 @@
+//! Writes delimited text.
+
+use super::records::FORMULA_STARTS;
+use crate::Result;
+use crate::formats::arguments::Names;
+use crate::formats::lines::parse_number;
+use crate::formats::output::{Output, push_row, write_lines};
+use crate::matrix::Matrix;
+
+pub fn write(out: &mut Output, matrix: &Matrix, separator: char, names: &Names) -> Result<()> {
+    if let Some(columns) = &names.columns {
+        write_lines(out, 1, 1, |line, _| {
+            for (col, name) in columns.iter().enumerate() {
+                line.extend((col > 0).then_some(separator));
+                push_text(line, name);
+            }
+        })?;
+    }
+    write_lines(out, matrix.rows(), matrix.cols(), |line, row| {
+        if let Some(labels) = &names.labels {
+            push_text(line, labels[row]);
+            line.extend((matrix.cols() > 0).then_some(separator));
+        }
+        push_row(line, matrix, row, separator);
+    })
+}
+
+/// An apostrophe keeps a spreadsheet from running text as a formula; `read` takes it off again.
+fn push_text(line: &mut String, text: &str) {
+    let is_formula = text.trim_start_matches('\'').starts_with(FORMULA_STARTS)
+        && parse_number(text).is_none_or(|number| !number.is_finite());
+    let guard = if is_formula { "'" } else { "" };
+    if text.is_empty() || text.starts_with('#') || text.contains(|c: char| c.is_whitespace() || ",;|\"".contains(c)) {
+        line.extend(["\"", guard, &text.replace('"', "\"\""), "\""]);
+    } else {
+        line.extend([guard, text]);
+    }
+}

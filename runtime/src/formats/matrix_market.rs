@@ -1,0 +1,183 @@
+//! Matrix Market files, in every real field and symmetry.
+
+use std::io::Read;
+
+use marlin_compiler::facts::{Element, Shape};
+use marlin_compiler::fault;
+
+use super::input::{Input, io_fault};
+use super::lines::{at_line, line_end, number, parse_each, quoted, whole_number};
+use super::output::{Output, push_number, write_lines};
+use crate::Result;
+use crate::matrix::{Dense, Matrix};
+use crate::memory::Array;
+use crate::sparse::Entries;
+
+struct Header<'t> {
+    rows: usize,
+    cols: usize,
+    /// The number of entries listed; `None` for an array.
+    entries: Option<usize>,
+    has_values: bool,
+    /// What an entry is multiplied by across the diagonal, if only one triangle is listed.
+    mirror: Option<f64>,
+    body: &'t str,
+}
+
+fn header(text: &str) -> Result<Header<'_>> {
+    let mut lines = text.split(char::from(line_end(text))).map(str::trim).filter(|line| !line.is_empty());
+    let banner = lines.next().unwrap_or("").to_lowercase();
+    let ["%%matrixmarket" | "%matrixmarket", "matrix", layout, field, symmetry] =
+        banner.split_whitespace().collect::<Vec<_>>()[..]
+    else {
+        return Err(fault!("line 1 is not a banner like `%%MatrixMarket matrix coordinate real general`"));
+    };
+    let unknown = |word: &str| Err(fault!("line 1: {} is not a word that the banner can hold there", quoted(word)));
+    let has_values = match field {
+        "complex" => return Err(fault!("it holds complex numbers, and Marlin's matrices are real")),
+        "real" | "double" | "integer" | "unsigned-integer" => true,
+        "pattern" if layout == "coordinate" => false,
+        _ => return unknown(field),
+    };
+    let mirror = match symmetry {
+        "general" => None,
+        "symmetric" | "hermitian" => Some(1.0),
+        "skew-symmetric" => Some(-1.0),
+        _ => return unknown(symmetry),
+    };
+    let line = lines
+        .find(|line| !line.starts_with('%'))
+        .ok_or_else(|| fault!("the file is truncated: it ends before the sizes"))?;
+    let sizes = line
+        .split_whitespace()
+        .map(whole_number)
+        .collect::<Result<Vec<_>>>()
+        .map_err(|fault| at_line(fault, text, line))?;
+    let (rows, cols, entries) = match (layout, &sizes[..]) {
+        ("coordinate", &[rows, cols, entries]) => (rows, cols, Some(entries)),
+        ("array", &[rows, cols]) => (rows, cols, None),
+        ("coordinate" | "array", _) => {
+            return Err(at_line(fault!("{} is not the line of sizes", quoted(line)), text, line));
+        }
+        _ => return unknown(layout),
+    };
+    if mirror.is_some() && rows != cols {
+        return Err(at_line(fault!("a {symmetry} matrix must be square, but this is {rows}×{cols}"), text, line));
+    }
+    let body = &text[line.as_ptr().addr() - text.as_ptr().addr() + line.len()..];
+    Ok(Header { rows, cols, entries, has_values, mirror, body })
+}
+
+pub fn shape(input: Input) -> Result<Shape> {
+    let mut start = Vec::new();
+    input.reader.take(1 << 20).read_to_end(&mut start).map_err(io_fault)?;
+    let text = encoding_rs::UTF_8.decode(&start).0;
+    let Header { rows, cols, entries, mirror, .. } = header(&text)?;
+    let stored = entries.map(|entries| entries as f64 * if mirror.is_some() { 2.0 } else { 1.0 });
+    let density = stored.map_or(1.0, |stored| (stored / rows as f64 / cols as f64).min(1.0));
+    Ok(Shape { rows, cols, element: Element::F64, sparse: entries.is_some(), density })
+}
+
+fn expect_count(found: usize, promised: u128) -> Result<()> {
+    if found as u128 == promised {
+        return Ok(());
+    }
+    Err(fault!("the file is truncated or corrupt: its header promises {promised} entries, but it has {found}"))
+}
+
+pub fn read(text: &str) -> Result<Matrix> {
+    let header = header(text)?;
+    header.entries.map_or_else(|| read_array(text, &header), |promised| read_coordinates(text, &header, promised))
+}
+
+#[derive(Default)]
+struct Part {
+    entries: Entries,
+    listed: usize,
+    /// Whether an entry was listed below the diagonal, and above it.
+    sides: [bool; 2],
+}
+
+fn read_coordinates(text: &str, header: &Header, promised: usize) -> Result<Matrix> {
+    let Header { rows, cols, .. } = *header;
+    let parts = parse_each(text, header.body, |part: &mut Part, line| {
+        if line.starts_with('%') {
+            return Ok(());
+        }
+        let mut words = line.split_ascii_whitespace();
+        let (row, col, value) = match ([(); 4].map(|()| words.next()), header.has_values) {
+            ([Some(row), Some(col), Some(value), None], true) => {
+                (whole_number(row)?, whole_number(col)?, number(value)?)
+            }
+            ([Some(row), Some(col), None, _], false) => (whole_number(row)?, whole_number(col)?, 1.0),
+            _ => {
+                return Err(fault!(
+                    "{} is not an entry of {} numbers",
+                    quoted(line),
+                    2 + usize::from(header.has_values)
+                ));
+            }
+        };
+        if !(1..=rows).contains(&row) || !(1..=cols).contains(&col) {
+            return Err(fault!("the entry at {row}, {col} is outside the {rows}×{cols} matrix")
+                .help("this format counts from 1"));
+        }
+        part.listed += 1;
+        if let Some(sign) = header.mirror.filter(|_| row != col) {
+            part.sides[usize::from(row < col)] = true;
+            part.entries.push(col - 1, row - 1, sign * value)?;
+        }
+        part.entries.push(row - 1, col - 1, value)
+    })?;
+    expect_count(parts.iter().map(|part| part.listed).sum(), promised as u128)?;
+    let has_both_sides = (0..2).all(|side| parts.iter().any(|part| part.sides[side]));
+    let mut entries = Entries::default();
+    parts.into_iter().try_for_each(|part| entries.append(&part.entries))?;
+    if has_both_sides && entries.has_repeats()? {
+        return Err(fault!(
+            "it is marked symmetric, but lists entries on both sides of the diagonal, which would count twice"
+        )
+        .help("mark it `general` in line 1, or list one triangle"));
+    }
+    Ok(entries.into_sparse(rows, cols, Element::F64)?.into())
+}
+
+/// Column by column, and of a symmetric matrix only from the diagonal down.
+fn read_array(text: &str, &Header { rows, cols, mirror, body, .. }: &Header) -> Result<Matrix> {
+    let parts = parse_each(text, body, |values: &mut Array<f64>, line| {
+        line.split_ascii_whitespace().filter(|_| !line.starts_with('%')).try_for_each(|word| values.push(number(word)?))
+    })?;
+    let skipped = usize::from(mirror == Some(-1.0));
+    let side = rows.saturating_sub(skipped) as u128;
+    expect_count(
+        parts.iter().map(|part| part.len()).sum(),
+        mirror.map_or(rows as u128 * cols as u128, |_| side * (side + 1) / 2),
+    )?;
+    let mut dense = Dense::zeros(rows, cols, Element::F64)?;
+    let positions = (0..cols).flat_map(|col| (mirror.map_or(0, |_| col + skipped)..rows).map(move |row| (row, col)));
+    let mut view = dense.view_mut::<f64>();
+    for (&value, (row, col)) in parts.iter().flat_map(|part| part.iter()).zip(positions) {
+        if let Some(sign) = mirror {
+            view[[col, row]] = sign * value;
+        }
+        view[[row, col]] = value;
+    }
+    Ok(dense.into())
+}
+
+pub fn write(out: &mut Output, matrix: &Matrix) -> Result<()> {
+    let (rows, cols) = matrix.size();
+    let Matrix::Sparse(sparse) = matrix else {
+        writeln!(out, "%%MatrixMarket matrix array real general\n{rows} {cols}").map_err(io_fault)?;
+        return write_lines(out, rows * cols, 1, |line, position| {
+            push_number(line, matrix.get(position % rows, position / rows))
+        });
+    };
+    let csr = sparse.by_rows()?;
+    writeln!(out, "%%MatrixMarket matrix coordinate real general\n{rows} {cols} {}", csr.nnz()).map_err(io_fault)?;
+    write_lines(out, csr.nnz(), 3, |line, entry| {
+        let row = csr.pattern.row_in(csr.pattern.starts.partition_point(|&start| start <= entry) - 1);
+        *line += &format!("{} {} ", row + 1, csr.pattern.columns[entry] + 1);
+        push_number(line, csr.values[entry]);
+    })
+}

@@ -1,0 +1,186 @@
+//! SciPy's sparse `.npz` archives.
+
+use std::io::{BufWriter, Cursor, Write};
+
+use marlin_compiler::diagnostic::{Fault, quoted_list};
+use marlin_compiler::facts::Element;
+use marlin_compiler::fault;
+use npyz::WriterBuilder;
+use zip::write::SimpleFileOptions;
+use zip::{ZipArchive, ZipWriter};
+
+use super::input::{Input, io_fault};
+use super::npy::{Stored, write_array, write_as};
+use super::output::Output;
+use crate::Result;
+use crate::matrix::{Csr, Matrix, Pattern, Sparse};
+use crate::memory::Array;
+use crate::sparse::Entries;
+
+struct Archive<'a>(ZipArchive<Cursor<&'a [u8]>>);
+
+fn corrupt(what: impl std::fmt::Display) -> Fault {
+    fault!("the archive is truncated or corrupt: {what}")
+}
+
+impl Archive<'_> {
+    fn open(&mut self, name: &str) -> Result<Stored<'_>> {
+        let member = self.0.by_name(&format!("{name}.npy")).map_err(|error| corrupt(format!("`{name}`: {error}")))?;
+        let length = Some(member.size());
+        Stored::open(Input { reader: Box::new(member), length })
+    }
+
+    fn indices(&mut self, name: &str) -> Result<Array<usize>> {
+        let numbers = self.open(name)?.into_matrix()?.converted(Element::F64)?.row_major()?;
+        let numbers = numbers.as_slice::<f64>();
+        if !numbers.iter().all(|&number| number as usize as f64 == number && number < 9e18) {
+            return Err(corrupt(format!("`{name}` holds what is not an index")));
+        }
+        Array::collect(numbers.len(), numbers.iter().map(|&number| number as usize))
+    }
+}
+
+pub fn read(bytes: &[u8]) -> Result<Matrix> {
+    let mut archive = Archive(ZipArchive::new(Cursor::new(bytes)).map_err(corrupt)?);
+    let names: Vec<String> =
+        archive.0.file_names().flatten().map(|name| name.trim_end_matches(".npy").into()).collect();
+    match &names[..] {
+        _ if names.iter().any(|name| name == "format") => {
+            read_sparse(&mut archive, names.iter().any(|name| name == "coords")).map(Matrix::from)
+        }
+        [only] => archive.open(only)?.into_matrix().map(Matrix::from),
+        _ => Err(fault!(
+            "it is not one of SciPy's sparse matrices, but holds the arrays {}",
+            quoted_list(names.iter().map(String::as_str))
+        )
+        .help("save each array in a `.npy` file of its own")),
+    }
+}
+
+fn read_sparse(archive: &mut Archive, has_coords: bool) -> Result<Sparse> {
+    let format = archive.open("format")?.into_word()?;
+    let &[rows, cols] = &archive.indices("shape")?[..] else {
+        return Err(fault!("the sparse array does not have two dimensions"));
+    };
+    let data = archive.open("data")?;
+    let data_shape: Vec<usize> = data.header.shape().iter().map(|&size| size as usize).collect();
+    let data = if let [count, height, width] = data_shape[..] {
+        data.into_elements(count, height.saturating_mul(width))
+    } else {
+        data.into_matrix()
+    }?;
+    let (element, data) = (data.element(), data.converted(Element::F64)?.row_major()?);
+    let mut entries = Entries::default();
+    let mut add = |row: usize, col: usize, value: f64| match row < rows && col < cols {
+        true => entries.push(row, col, value),
+        false => Err(corrupt(format!("an entry at {row}, {col} is outside the {rows}×{cols} matrix"))),
+    };
+    match (format.as_str(), &data_shape[..]) {
+        ("csr", [_]) => return compressed(archive, rows, cols, data.as_slice(), element),
+        ("csc", [_]) => return compressed(archive, cols, rows, data.as_slice(), element).map(Sparse::transposed),
+        ("coo", &[count]) => {
+            let mut both = archive.indices(if has_coords { "coords" } else { "row" })?;
+            if !has_coords {
+                both.extend(&archive.indices("col")?)?;
+            }
+            if both.len() != 2 * count {
+                return Err(corrupt("its arrays differ in length"));
+            }
+            (0..count).try_for_each(|entry| add(both[entry], both[count + entry], data.get(entry, 0)))?;
+        }
+        ("dia", &[_, length]) => {
+            let offsets = archive.open("offsets")?.into_matrix()?;
+            for (diagonal, col) in (0..offsets.rows().min(data.rows()))
+                .flat_map(|diagonal| (0..length.min(cols)).map(move |col| (diagonal, col)))
+            {
+                let row = col as f64 - offsets.get(diagonal, 0);
+                if (0.0..rows as f64).contains(&row) {
+                    add(row as usize, col, data.get(diagonal, col))?;
+                }
+            }
+        }
+        ("bsr", &[count, height, width]) if height > 0 && width > 0 => {
+            let (starts, columns) = structure(archive, rows / height, cols / width, count)?;
+            for (top, block) in
+                (0..rows / height).flat_map(|top| (starts[top]..starts[top + 1]).map(move |block| (top, block)))
+            {
+                let corner = (top * height, columns[block] * width);
+                (0..height * width).try_for_each(|cell| {
+                    add(corner.0 + cell / width, corner.1 + cell % width, data.get(block, cell))
+                })?;
+            }
+        }
+        _ => return Err(fault!("the sparse format `{format}` is not one that SciPy saves")),
+    }
+    with_element(entries.into_sparse(rows, cols, element.numeric())?, element)
+}
+
+/// Repeated entries of a mask add up to more than 1.
+fn with_element(sparse: Sparse, element: Element) -> Result<Sparse> {
+    let is_mask = element == Element::Mask && sparse.as_stored().0.values.iter().all(|&value| value == 1.0);
+    sparse.converted(if is_mask { element } else { element.numeric() })
+}
+
+fn structure(archive: &mut Archive, rows: usize, cols: usize, count: usize) -> Result<(Array<usize>, Array<usize>)> {
+    let (starts, columns) = (archive.indices("indptr")?, archive.indices("indices")?);
+    if starts.len() != rows + 1
+        || starts[0] != 0
+        || !starts.is_sorted()
+        || starts[rows] != count
+        || columns.len() != count
+    {
+        return Err(corrupt("`indptr` does not fit the shape and the entries"));
+    }
+    match columns.iter().find(|&&col| col >= cols) {
+        Some(col) => Err(corrupt(format!("the index {col} is outside the size {cols}"))),
+        None => Ok((starts, columns)),
+    }
+}
+
+fn compressed(archive: &mut Archive, rows: usize, cols: usize, values: &[f64], element: Element) -> Result<Sparse> {
+    let (starts, columns) = structure(archive, rows, cols, values.len())?;
+    let csr = if starts.windows(2).all(|row| columns[row[0]..row[1]].is_sorted_by(|a, b| a < b)) {
+        Csr::with_values(Pattern { rows, cols, row_ids: None, starts, columns }.into(), Array::copy_of(values)?)?
+    } else {
+        let row_of = Array::collect(
+            values.len(),
+            (0..rows).flat_map(|row| std::iter::repeat_n(row, starts[row + 1] - starts[row])),
+        )?;
+        Csr::from_entries(rows, cols, values.len(), |entry| (row_of[entry], columns[entry], values[entry]))?
+    };
+    with_element(Sparse::rounded(csr, element.numeric())?, element)
+}
+
+pub fn write(out: &mut Output, sparse: &Sparse) -> Result<()> {
+    let (csr, (rows, cols)) = (sparse.by_rows()?, sparse.size());
+    let mut archive = ZipWriter::new_stream(out);
+    let mut member = |name: &str, fill: &dyn Fn(&mut BufWriter<&mut dyn Write>) -> Result<()>| {
+        archive
+            .start_file(format!("{name}.npy"), SimpleFileOptions::default().large_file(true))
+            .map_err(|error| io_fault(error.into()))?;
+        let mut buffered = BufWriter::with_capacity(1 << 16, &mut archive as &mut dyn Write);
+        fill(&mut buffered)
+            .and_then(|()| buffered.into_inner().map(drop).map_err(|failure| io_fault(failure.into_error())))
+    };
+    let mut indices = |name: &str, items: &[usize]| {
+        member(name, &|out| write_array(out, &[items.len()], items.iter().map(|&item| item as i64)))
+    };
+    indices("shape", &[rows, cols])?;
+    // A list of row starts could dwarf the entries of a matrix whose rows are mostly empty.
+    let format = if csr.pattern.row_ids.is_some() {
+        indices("row", &Array::collect(csr.nnz(), csr.entries().map(|entry| entry.0))?)?;
+        indices("col", &csr.pattern.columns).map(|()| b"coo")
+    } else {
+        indices("indptr", &csr.pattern.starts)?;
+        indices("indices", &csr.pattern.columns).map(|()| b"csr")
+    }?;
+    member("data", &|out| write_as(out, sparse.element(), &[csr.nnz()], csr.values.iter().copied()))?;
+    member("_is_array", &|out| write_array(out, &[], [true]))?;
+    member("format", &|out| {
+        let dtype = npyz::DType::parse("'|S3'").map_err(io_fault)?;
+        let mut writer =
+            npyz::WriteOptions::<[u8]>::new().dtype(dtype).shape(&[]).writer(out).begin_nd().map_err(io_fault)?;
+        writer.push(format).and_then(|()| writer.finish()).map_err(io_fault)
+    })?;
+    archive.finish().map(drop).map_err(|error| io_fault(error.into()))
+}

@@ -1,0 +1,109 @@
+//! Replacing a file so that it appears whole or not at all, and numbers as text.
+
+use std::fmt::Write as _;
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use marlin_compiler::fault;
+
+use super::input::{io_fault, is_gzip};
+use crate::matrix::Matrix;
+use crate::{Context, Result, parallel};
+
+pub type Output<'a> = dyn Write + Send + 'a;
+
+pub fn replace(context: &Context, path: &Path, fill: impl FnOnce(&mut Output) -> Result<()>) -> Result<()> {
+    // A link must keep pointing at the new contents.
+    let target = path.canonicalize().unwrap_or_else(|_| path.into());
+    let old = std::fs::metadata(&target).ok();
+    if old.is_some() {
+        // Renaming would get round a file's lack of write permission.
+        let existing = File::options().write(true).open(&target).map_err(io_fault)?;
+        if old.as_ref().is_some_and(|old| !old.is_file()) {
+            return fill_file(context, &existing, is_gzip(path), fill);
+        }
+    }
+    let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    if !folder.is_dir() {
+        return Err(fault!("there is no folder {}", folder.display()));
+    }
+    // Made as any new file is, so that it gets the usual permissions.
+    let draft =
+        tempfile::Builder::new().prefix(".marlin-").make_in(folder, |path| File::create_new(path)).map_err(io_fault)?;
+    old.map_or(Ok(()), |old| draft.as_file().set_permissions(old.permissions())).map_err(io_fault)?;
+    fill_file(context, draft.as_file(), is_gzip(path), fill)?;
+    draft.as_file().sync_all().map_err(io_fault)?;
+    draft.persist(&target).map(drop).map_err(|failure| io_fault(failure.error))
+}
+
+fn fill_file(context: &Context, file: &File, gzip: bool, fill: impl FnOnce(&mut Output) -> Result<()>) -> Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 20, Cancellable { context, file });
+    if gzip {
+        let mut packer = BufWriter::new(GzEncoder::new(&mut out, Compression::default()));
+        fill(&mut packer)?;
+        packer.into_inner().map_err(io::Error::from).and_then(GzEncoder::finish).map_err(io_fault)?;
+    } else {
+        fill(&mut out)?;
+    }
+    out.flush().map_err(io_fault)
+}
+
+/// Fails once the run is cancelled, so that the draft is removed.
+struct Cancellable<'a> {
+    context: &'a Context<'a>,
+    file: &'a File,
+}
+
+impl Write for Cancellable<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.context.check_cancelled().map_err(|fault| io::Error::other(fault.message()))?;
+        self.file.write(&bytes[..bytes.len().min(1 << 22)])
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
+/// The shortest text that reads back exactly, without a point for a whole number.
+pub fn push_number(text: &mut String, number: f64) {
+    // Writing to a String cannot fail.
+    let _ = match number {
+        _ if number.is_nan() => write!(text, "nan"),
+        _ if number.fract() == 0.0 && number.abs() < 1e19 => write!(text, "{number:.0}"),
+        _ => write!(text, "{number:?}"),
+    };
+}
+
+pub fn push_row(text: &mut String, matrix: &Matrix, row: usize, separator: char) {
+    for col in 0..matrix.cols() {
+        text.extend((col > 0).then_some(separator));
+        push_number(text, matrix.get(row, col));
+    }
+}
+
+/// Writes `count` lines of about `numbers` numbers each, which `line` composes on all threads.
+pub fn write_lines(
+    out: &mut Output,
+    count: usize,
+    numbers: usize,
+    line: impl Fn(&mut String, usize) + Sync,
+) -> Result<()> {
+    let per_task = parallel::rows_per_task(numbers);
+    let per_batch = 4 * rayon::current_num_threads() * per_task;
+    for batch in (0..count).step_by(per_batch) {
+        let texts = parallel::map((batch..count.min(batch + per_batch)).step_by(per_task).collect(), |first| {
+            let mut text = String::new();
+            for position in first..count.min(first + per_task) {
+                line(&mut text, position);
+                text.push('\n');
+            }
+            Ok(text)
+        })?;
+        texts.iter().try_for_each(|text| out.write_all(text.as_bytes())).map_err(io_fault)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,181 @@
+//! Files with named columns: picking columns, and coding text.
+
+use std::path::PathBuf;
+
+use marlin_compiler::diagnostic::{Fault, closest};
+use marlin_compiler::fault;
+use marlin_compiler::ops::{Index, Selection};
+use marlin_compiler::units::counted;
+use rustc_hash::FxHashMap;
+
+use super::arguments::{Column, ReadOptions};
+use super::in_file;
+use super::lines::quoted;
+use crate::Result;
+use crate::kernels::select::{Sharing, select};
+use crate::matrix::{Dense, Matrix};
+use crate::memory::Array;
+
+/// The picked columns of one file.
+pub struct Table {
+    pub names: Option<Vec<String>>,
+    pub matrix: Matrix,
+    pub coded: Vec<Coded>,
+}
+
+/// A text column whose cells, in some of the rows, hold positions in a list of names in order of appearance.
+pub struct Coded {
+    pub col: usize,
+    pub rows: std::ops::Range<usize>,
+    /// Which of the `categories` it is.
+    pub category: usize,
+    pub names: Vec<String>,
+}
+
+/// Gives each text its position in order of appearance.
+#[derive(Default)]
+pub struct Dictionary {
+    positions: FxHashMap<String, usize>,
+    pub names: Vec<String>,
+}
+
+impl Dictionary {
+    pub fn code(&mut self, text: &str) -> Result<f64> {
+        if let Some(&position) = self.positions.get(text) {
+            return Ok(position as f64);
+        }
+        if text.contains(char::REPLACEMENT_CHARACTER) {
+            return Err(fault!("{} is not UTF-8 text", quoted(text)).help("save the file as UTF-8"));
+        }
+        self.positions.insert(text.into(), self.names.len());
+        self.names.push(text.into());
+        Ok((self.names.len() - 1) as f64)
+    }
+}
+
+/// A column of the result.
+#[derive(Clone, Copy)]
+pub struct Pick {
+    /// Its position in the file.
+    pub source: usize,
+    /// Which of the `categories` it is, if it is text.
+    pub category: Option<usize>,
+}
+
+/// The columns that the options ask for, from a file with this many.
+pub fn picks(names: Option<&[String]>, width: usize, options: &ReadOptions) -> Result<Vec<Pick>> {
+    let positions =
+        |columns: &[Column]| columns.iter().map(|column| position(*column, names, width)).collect::<Result<Vec<_>>>();
+    let sources = options.columns.as_deref().map_or_else(|| Ok((0..width).collect()), positions)?;
+    let categories = positions(&options.categories)?;
+    Ok(sources
+        .into_iter()
+        .map(|source| Pick { source, category: categories.iter().position(|&coded| coded == source) })
+        .collect())
+}
+
+fn position(column: Column, names: Option<&[String]>, width: usize) -> Result<usize> {
+    match (column, names) {
+        (Column::Numbered(number), _) if number < width => Ok(number),
+        (Column::Numbered(number), _) => {
+            Err(fault!("there is no column {number}: it has {}, counted from 0", counted(width, "column")))
+        }
+        (Column::Named(name), None) => {
+            Err(fault!("it has no header in which to find the column `{name}`").help("pick columns by number, from 0"))
+        }
+        (Column::Named(name), Some(names)) => {
+            match (0..names.len()).filter(|&col| names[col] == name).collect::<Vec<_>>()[..] {
+                [only] => Ok(only),
+                [] => {
+                    let listed = names.iter().take(30).map(|name| quoted(name)).collect::<Vec<_>>().join(", ");
+                    let guess =
+                        closest(name, names.iter().map(String::as_str)).map(|guess| format!("did you mean `{guess}`?"));
+                    Err(fault!("there is no column `{name}`")
+                        .help(guess.unwrap_or(format!("its columns are {listed}"))))
+                }
+                _ => Err(fault!("several columns are called `{name}`").help("pick one by number, from 0")),
+            }
+        }
+    }
+}
+
+/// How a message speaks of a column.
+pub fn column_title(names: Option<&[String]>, source: usize) -> String {
+    names
+        .map(|names| &names[source])
+        .filter(|name| !name.is_empty())
+        .map_or(format!("column {source}"), |name| format!("column {}", quoted(name)))
+}
+
+pub fn text_column_help(fault: Fault, names: Option<&[String]>, source: usize) -> Fault {
+    let argument = names.map_or(source.to_string(), |names| format!("{:?}", names[source]));
+    fault.help(format!(
+        "if the column is text, code it with `categories = {argument}`, or leave it out with `columns =`"
+    ))
+}
+
+impl Table {
+    /// From a format that holds only numbers.
+    pub fn of_numbers(mut matrix: Matrix, options: &ReadOptions) -> Result<Table> {
+        if !options.categories.is_empty() {
+            return Err(fault!("this format has no text columns to code"));
+        }
+        if options.columns.is_some() {
+            let picks = picks(None, matrix.cols(), options)?;
+            let columns =
+                Matrix::from(Dense::column(Array::collect(picks.len(), picks.iter().map(|pick| pick.source as f64))?));
+            matrix = select(
+                &matrix,
+                Selection::Grid(Index::All, Index::Listed),
+                &[columns.into()],
+                Sharing::LargePartsOnly,
+            )?;
+        }
+        Ok(Table { names: None, matrix, coded: Vec::new() })
+    }
+}
+
+/// The sorted names of each of the `categories`, and the file that they come from.
+pub struct Levels<'a> {
+    pub source: &'a str,
+    pub names: Vec<Vec<String>>,
+}
+
+pub fn sorted_levels(tables: &[(PathBuf, Table)], categories: usize) -> Vec<Vec<String>> {
+    let mut levels = vec![Vec::new(); categories];
+    for coded in tables.iter().flat_map(|(_, table)| &table.coded) {
+        levels[coded.category].extend_from_slice(&coded.names);
+    }
+    for names in &mut levels {
+        names.sort_unstable();
+        names.dedup();
+    }
+    levels
+}
+
+/// Replaces each position in order of appearance by the name's position among the sorted levels.
+pub fn code_categories(tables: &mut [(PathBuf, Table)], known: Option<Levels>) -> Result<()> {
+    let categories =
+        tables.iter().flat_map(|(_, table)| &table.coded).map(|coded| coded.category + 1).max().unwrap_or(0);
+    let levels = known.unwrap_or_else(|| Levels { source: "", names: sorted_levels(tables, categories) });
+    for (path, table) in tables {
+        let Matrix::Dense(dense) = &mut table.matrix else { continue };
+        for Coded { col, rows, category, names } in &table.coded {
+            let code = |name: &String| {
+                levels.names[*category]
+                    .binary_search(name)
+                    .map_err(|_| fault!("{} does not occur in {}", quoted(name), levels.source))
+            };
+            let codes: Vec<usize> = in_file(path, || names.iter().map(code).collect())?;
+            for cell in dense
+                .view_mut::<f64>()
+                .slice_mut(ndarray::s![rows.clone(), *col])
+                .iter_mut()
+                .filter(|cell| !cell.is_nan())
+            {
+                *cell = codes[*cell as usize] as f64;
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,95 @@
+//! Changing parts of a matrix, in place when nothing else holds it.
+
+use marlin_compiler::facts::{Element, MatrixFacts};
+use marlin_compiler::ops::{Selection, Update, misfit};
+use ndarray::{ArrayView2, ArrayViewMut2, s};
+
+use super::positions::{self, Positions};
+use crate::matrix::{Dense, Matrix, Real, with_real};
+use crate::memory::Array;
+use crate::value::Value;
+use crate::{Result, sparse};
+
+fn is_truth(number: f64) -> bool {
+    number == 0.0 || number == 1.0
+}
+
+/// A mask stays one as long as it holds only 0 and 1.
+#[inline]
+pub fn set_element(target: &mut Matrix, first: i64, second: Option<i64>, value: f64) -> Result<()> {
+    let (row, col) = positions::of_element(target, first, second)?;
+    if target.element() == Element::Mask && !is_truth(value) {
+        *target = target.clone().converted(Element::F64)?;
+    }
+    match target {
+        Matrix::Dense(dense) => dense.make_own().map(|()| dense.set(row, col, value)),
+        Matrix::Sparse(sparse) => {
+            sparse.set(row, col, if sparse.element() == Element::F32 { f64::from(value as f32) } else { value })
+        }
+    }
+}
+
+/// The target keeps its precision.
+pub fn assign(
+    mut target: Matrix,
+    selection: Selection,
+    update: Update,
+    value: Value,
+    indices: &[Value],
+) -> Result<Matrix> {
+    let [rows, cols] = Positions::of(&target, selection, indices)?;
+    let value = match value {
+        Value::Matrix(matrix) => matrix,
+        scalar => Dense::column(Array::copy_of(&[scalar.float()])?).into(),
+    };
+    // With a mask as an index, the selection's size was not known before.
+    if ![rows.len(), 1].contains(&value.rows()) || ![cols.len(), 1].contains(&value.cols()) {
+        let part = MatrixFacts::UNKNOWN.sized(Some(rows.len()), Some(cols.len()));
+        return Err(misfit(&value.shape().into(), &part));
+    }
+    if target.element() == Element::Mask {
+        let only_truth =
+            value.element() == Element::Mask || value.to_sparse()?.as_stored().0.values.iter().all(|&x| is_truth(x));
+        if update != Update::Replace || !only_truth {
+            target = target.converted(Element::F64)?;
+        }
+    }
+    let mut dense = match target {
+        Matrix::Dense(dense) => dense,
+        Matrix::Sparse(sparse) => return Ok(sparse::assign(&sparse, &rows, &cols, update, &value.to_sparse()?)?.into()),
+    };
+    let mut value = value.into_dense()?.converted(dense.element().numeric())?;
+    if !dense.is_sole_owner() && value.cells() < dense.cells() {
+        // The value may be a window on the target, and is the cheaper of the two to copy.
+        value = value.copied()?;
+    }
+    dense.make_own()?;
+    with_real!(dense.precision(), T => scatter::<T>(dense.view_mut(), &rows, &cols, update, value.view()));
+    Ok(dense.into())
+}
+
+fn scatter<T: Real>(
+    mut target: ArrayViewMut2<T>,
+    rows: &Positions,
+    cols: &Positions,
+    update: Update,
+    value: ArrayView2<T>,
+) {
+    let Some(value) = value.broadcast((rows.len(), cols.len())).filter(|value| !value.is_empty()) else { return };
+    let change = |old: &mut T, given: &T| *old = T::of(update.apply(old.wide(), given.wide()));
+    match (rows, cols) {
+        (Positions::Range(rows), Positions::Range(cols)) => {
+            target.slice_mut(s![rows.clone(), cols.clone()]).zip_mut_with(&value, change)
+        }
+        (_, Positions::Range(cols)) if cols.len() > 4 => {
+            for (row, given) in rows.iter().zip(value.rows()) {
+                target.slice_mut(s![row, cols.clone()]).zip_mut_with(&given, change);
+            }
+        }
+        _ => {
+            for (i, row) in rows.iter().enumerate() {
+                cols.iter().enumerate().for_each(|(j, col)| change(&mut target[[row, col]], &value[[i, j]]));
+            }
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Turns indices into checked positions.
+
+use std::ops::Range;
+
+use marlin_compiler::diagnostic::Fault;
+use marlin_compiler::facts::Element;
+use marlin_compiler::fault;
+use marlin_compiler::ops::{Index, Selection, one_index_fault, to_index};
+use marlin_compiler::units::counted;
+
+use crate::Result;
+use crate::matrix::Matrix;
+use crate::memory::Array;
+use crate::value::Value;
+
+/// The positions picked along one dimension, all inside the matrix.
+pub enum Positions {
+    Range(Range<usize>),
+    Listed(Array<usize>),
+}
+
+impl Positions {
+    pub fn len(&self) -> usize {
+        match self {
+            Positions::Range(range) => range.len(),
+            Positions::Listed(list) => list.len(),
+        }
+    }
+
+    #[inline]
+    pub fn at(&self, position: usize) -> usize {
+        match self {
+            Positions::Range(range) => range.start + position,
+            Positions::Listed(list) => list[position],
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = usize> {
+        (0..self.len()).map(|position| self.at(position))
+    }
+
+    /// The rows and columns that a selection picks.
+    pub fn of(matrix: &Matrix, selection: Selection, args: &[Value]) -> Result<[Positions; 2]> {
+        let (rows, cols) = selection.indices(matrix.cols());
+        let (row_args, col_args) = args.split_at(rows.operand_count());
+        Ok([along(rows, row_args, matrix.rows(), "row")?, along(cols, col_args, matrix.cols(), "column")?])
+    }
+}
+
+#[cold]
+fn outside(what: String, is_negative: bool, size: usize, noun: &str) -> Fault {
+    let help = match size {
+        _ if is_negative => "a negative index does not count from the end: the last row is `X.rows - 1`".into(),
+        0 => "the matrix is empty".into(),
+        _ => format!("indices start at 0, so the last is {}", size - 1),
+    };
+    fault!("{what} is outside the matrix's {}", counted(size, noun)).help(help)
+}
+
+#[inline]
+pub fn checked(index: i64, size: usize, noun: &str) -> Result<usize> {
+    if (index as u64) < size as u64 {
+        Ok(index as usize)
+    } else {
+        Err(outside(format!("the index {index}"), index < 0, size, noun))
+    }
+}
+
+/// The row and column of one element, given two indices, or one along a vector.
+#[inline]
+pub fn of_element(matrix: &Matrix, first: i64, second: Option<i64>) -> Result<(usize, usize)> {
+    match (second, matrix.size()) {
+        (Some(second), (rows, cols)) => Ok((checked(first, rows, "row")?, checked(second, cols, "column")?)),
+        (None, (rows, 1)) => Ok((checked(first, rows, "row")?, 0)),
+        (None, (1, cols)) => Ok((0, checked(first, cols, "column")?)),
+        (None, _) => Err(one_index_fault(&matrix.shape().into())),
+    }
+}
+
+fn along(index: Index, args: &[Value], size: usize, noun: &str) -> Result<Positions> {
+    let range = |start: i64, end: i128| {
+        if start >= 0 && end <= size as i128 {
+            return Ok(Positions::Range(start as usize..end as usize));
+        }
+        Err(outside(format!("the range {start}..{end}"), start < 0, size, noun))
+    };
+    match index {
+        Index::All => Ok(Positions::Range(0..size)),
+        Index::One => checked(args[0].int(), size, noun).map(|position| Positions::Range(position..position + 1)),
+        Index::Range => range(args[0].int(), i128::from(args[0].int()) + i128::from(args[1].int())),
+        Index::From => range(args[0].int(), size as i128),
+        Index::Listed if args[0].matrix().element() == Element::Mask => {
+            nonzeros(args[0].matrix()).map(Positions::Listed)
+        }
+        Index::Listed => listed(args[0].matrix(), size, noun).map(Positions::Listed),
+    }
+}
+
+/// A vector's numbers as positions below `size`.
+pub fn listed(vector: &Matrix, size: usize, noun: &str) -> Result<Array<usize>> {
+    let numbers = vector.to_f64()?;
+    let mut positions = Array::scratch(numbers.cells())?;
+    for (position, &number) in positions.iter_mut().zip(numbers.as_slice()) {
+        *position = checked(to_index(number)?, size, noun)?;
+    }
+    Ok(positions)
+}
+
+/// Where a vector is not zero.
+pub fn nonzeros(vector: &Matrix) -> Result<Array<usize>> {
+    if let Matrix::Sparse(sparse) = vector {
+        return Array::collect(sparse.nnz(), sparse.as_stored().0.entries().map(|(row, col, _)| row + col));
+    }
+    let numbers = vector.to_f64()?;
+    let numbers = numbers.as_slice::<f64>();
+    let (mut positions, mut count) = (Array::scratch(numbers.iter().filter(|&&number| number != 0.0).count() + 1)?, 0);
+    for (position, &number) in numbers.iter().enumerate() {
+        positions[count] = position;
+        count += usize::from(number != 0.0);
+    }
+    positions.truncate(count);
+    Ok(positions)
+}

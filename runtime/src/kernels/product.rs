@@ -1,0 +1,129 @@
+//! Dense products: the choice between thin loops, faer or OpenBLAS, and how many threads.
+
+use marlin_algebra::{ProductCall, Region, Store};
+use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
+
+use crate::matrix::{Dense, Real, with_real};
+use crate::simd::thin;
+use crate::{Context, Result, parallel};
+
+/// Each thread must get this many multiply-adds: faer would go parallel much earlier, and lose.
+const WORK_PER_THREAD: usize = 1 << 20;
+/// Below this many elements of the result, there is too little of it to share out, so the inner size is cut.
+const SMALL_RESULT: usize = 64 * 64;
+/// Below this size, computing half of a symmetric result saves nothing.
+const SMALLEST_SYMMETRIC: usize = 48;
+
+pub fn region(is_symmetric: bool, size: usize) -> Region {
+    if is_symmetric && size >= SMALLEST_SYMMETRIC { Region::LowerOfSymmetric } else { Region::All }
+}
+
+/// `factor * a * b`, for operands of one precision.
+pub fn product(context: &Context, a: &Dense, b: &Dense, factor: f64) -> Result<Dense> {
+    let mut result = Dense::scratch(a.rows(), b.cols(), a.element().max(b.element()).numeric())?;
+    let is_symmetric =
+        a.address() == b.address() && a.rows() == b.cols() && a.strides() == b.clone().transposed().strides();
+    let is_thin = a.rows() == 1 || b.cols() == 1;
+    let work = result.cells().saturating_mul(a.cols()).saturating_mul(if is_thin { 16 } else { 1 });
+    let threads = (work / WORK_PER_THREAD).clamp(1, context.threads);
+    let call = ProductCall {
+        backend: context.backend,
+        threads,
+        store: Store::Replace,
+        region: region(is_symmetric, a.rows()),
+        factor,
+    };
+    with_real!(result.precision(), T => {
+        let (a, b, destination) = (a.view::<T>(), b.view::<T>(), result.view_mut::<T>());
+        match threads {
+            2.. if destination.len() < SMALL_RESULT => split_inner(call, a, b, destination)?,
+            2.. if is_thin => split_outer(call, a, b, destination)?,
+            _ => multiply(call, a, b, destination),
+        }
+        if is_symmetric {
+            mirror_lower(result.view_mut::<T>());
+        }
+    });
+    Ok(result)
+}
+
+fn split_inner<T: Real>(
+    call: ProductCall,
+    a: ArrayView2<T>,
+    b: ArrayView2<T>,
+    mut destination: ArrayViewMut2<T>,
+) -> Result<()> {
+    let size = destination.raw_dim();
+    let parts = parallel::map(parallel::even_ranges(a.ncols(), call.threads), |inner| {
+        let mut part = ndarray::Array2::zeros(size);
+        multiply(
+            ProductCall { threads: 1, ..call },
+            a.slice(s![.., inner.clone()]),
+            b.slice(s![inner, ..]),
+            part.view_mut(),
+        );
+        Ok(part)
+    })?;
+    destination.fill(T::ZERO);
+    parts.iter().for_each(|part| destination += part);
+    Ok(())
+}
+
+/// For a result that is one long vector.
+fn split_outer<T: Real>(
+    call: ProductCall,
+    a: ArrayView2<T>,
+    b: ArrayView2<T>,
+    mut destination: ArrayViewMut2<T>,
+) -> Result<()> {
+    if destination.ncols() > 1 {
+        return split_outer(call, b.t(), a.t(), destination.reversed_axes());
+    }
+    let rows = a.nrows().div_ceil(call.threads);
+    let tasks = a.axis_chunks_iter(Axis(0), rows).zip(destination.axis_chunks_iter_mut(Axis(0), rows)).collect();
+    let run = |(a, destination)| {
+        multiply(ProductCall { threads: 1, ..call }, a, b.view(), destination);
+        Ok(())
+    };
+    parallel::map(tasks, run).map(drop)
+}
+
+/// Stores or adds a product.
+pub fn multiply<T: Real>(call: ProductCall, a: ArrayView2<T>, b: ArrayView2<T>, mut destination: ArrayViewMut2<T>) {
+    let (factor, replaces) = (T::of(call.factor), call.store == Store::Replace);
+    if destination.is_empty() || a.ncols() == 0 {
+        return if replaces {
+            destination.fill(T::ZERO)
+        };
+    }
+    if a.nrows() == 1 && b.ncols() > 1 {
+        return multiply(call, b.t(), a.t(), destination.reversed_axes());
+    }
+    if b.ncols() == 1 {
+        let (vector, mut result) = (b.column(0), destination.column_mut(0));
+        if let Some(vector) = vector.as_slice().filter(|_| thin::suits(&a)) {
+            return thin::row_dots(a, vector, |row, dot| {
+                result[row] = factor * dot + if replaces { T::ZERO } else { result[row] }
+            });
+        }
+        if let Some(result) = result.as_slice_mut().filter(|_| thin::suits(&a.t())) {
+            if replaces {
+                result.fill(T::ZERO);
+            }
+            return thin::add_weighted_rows(a.t(), |row| factor * vector[row], result);
+        }
+    }
+    T::multiply(call, a, b, destination);
+}
+
+/// Copies what is below the diagonal to above it.
+pub fn mirror_lower<T: Real>(square: ArrayViewMut2<T>) {
+    let half = square.nrows() / 2;
+    if half > 0 {
+        let (top, bottom) = square.split_at(Axis(0), half);
+        let ((first, upper), (lower, second)) = (top.split_at(Axis(1), half), bottom.split_at(Axis(1), half));
+        crate::matrix::copy(lower.t(), upper);
+        mirror_lower(first);
+        mirror_lower(second);
+    }
+}

@@ -1,0 +1,52 @@
+//! Taking parts of a matrix.
+
+use marlin_compiler::ops::Selection;
+use ndarray::ArrayView2;
+
+use super::positions::{self, Positions};
+use crate::matrix::{Dense, Matrix, Real, with_real};
+use crate::value::Value;
+use crate::{Result, parallel, sparse};
+
+/// Which ranges stay windows on the matrix that they come from.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sharing {
+    /// A small window would keep the whole matrix alive, and force a copy of all of it if that then changes.
+    LargePartsOnly,
+    /// For a matrix that is known to stay as it is.
+    AlsoContiguousParts,
+}
+
+#[inline]
+pub fn element(matrix: &Matrix, first: i64, second: Option<i64>) -> Result<f64> {
+    positions::of_element(matrix, first, second).map(|(row, col)| matrix.get(row, col))
+}
+
+pub fn select(matrix: &Matrix, selection: Selection, indices: &[Value], sharing: Sharing) -> Result<Matrix> {
+    let [rows, cols] = Positions::of(matrix, selection, indices)?;
+    let dense = match matrix {
+        Matrix::Dense(dense) => dense,
+        Matrix::Sparse(sparse) => return Ok(sparse::select(sparse, &rows, &cols)?.into()),
+    };
+    if let (Positions::Range(rows), Positions::Range(cols)) = (&rows, &cols) {
+        let window = dense.clone().window(rows.clone(), cols.clone());
+        let is_shared = !window.is_small_window() || sharing == Sharing::AlsoContiguousParts && window.is_row_major();
+        return Ok(if is_shared { window } else { window.copied()? }.into());
+    }
+    let mut result = Dense::scratch(rows.len(), cols.len(), dense.element())?;
+    with_real!(dense.precision(), T => gather(dense.view::<T>(), &rows, &cols, result.as_mut_slice()));
+    Ok(result.into())
+}
+
+fn gather<T: Real>(source: ArrayView2<T>, rows: &Positions, cols: &Positions, result: &mut [T]) {
+    let width = cols.len();
+    parallel::for_each_piece(result, parallel::rows_per_task(width) * width, |start, piece| {
+        for (position, destination) in (start / width..).zip(piece.chunks_exact_mut(width)) {
+            let row = source.row(rows.at(position));
+            match (cols, row.as_slice()) {
+                (Positions::Range(cols), Some(row)) if width > 4 => destination.copy_from_slice(&row[cols.clone()]),
+                _ => destination.iter_mut().zip(cols.iter()).for_each(|(slot, col)| *slot = row[col]),
+            }
+        }
+    });
+}

@@ -1,0 +1,94 @@
+//! Runs a compiled program on this machine's cores. Knows nothing of syntax or the command line.
+
+mod apply;
+mod cells;
+mod formats;
+mod kernels;
+mod linalg;
+mod machine;
+pub mod matrix;
+pub mod memory;
+mod native;
+mod parallel;
+mod simd;
+mod sparse;
+mod stage;
+pub mod stats;
+pub mod value;
+
+use std::io::Write;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+pub use formats::probe;
+pub use marlin_algebra::Backend;
+use marlin_compiler::diagnostic::{Diagnostic, Fault};
+use marlin_compiler::fault;
+use marlin_compiler::program::Program;
+
+use stats::Stats;
+use value::Value;
+
+pub type Result<T> = std::result::Result<T, Fault>;
+
+/// Planning recurses over expressions. Only the pages that are touched take memory.
+const STACK_BYTES: usize = 64 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub threads: usize,
+    pub seed: u64,
+    pub optimize: bool,
+    pub backend: Backend,
+    pub gather_stats: bool,
+    /// Setting this, from any thread, stops the run soon.
+    pub cancel: Arc<AtomicBool>,
+}
+
+#[derive(Debug, Default)]
+pub struct Outcome {
+    /// The outputs that the program was compiled to hand over.
+    pub outputs: Vec<(Arc<str>, Value)>,
+    pub stats: Option<Stats>,
+}
+
+/// Why a run ended early.
+#[derive(Debug)]
+pub enum Stop {
+    Failed(Box<Diagnostic>),
+    Cancelled,
+    /// Whoever was reading the printed output has gone.
+    OutputClosed,
+}
+
+/// What kernels need to know of a run.
+#[derive(Clone, Copy)]
+struct Context<'a> {
+    threads: usize,
+    backend: Backend,
+    cancel: &'a AtomicBool,
+}
+
+impl Context<'_> {
+    #[inline]
+    fn check_cancelled(&self) -> Result<()> {
+        if self.cancel.load(Ordering::Relaxed) { Err(fault!("the run was cancelled")) } else { Ok(()) }
+    }
+}
+
+/// Runs a program with its matrix inputs, and sends what it prints to `printed`.
+pub fn run(
+    program: &Program,
+    settings: &Settings,
+    inputs: Vec<Value>,
+    printed: &mut (dyn Write + Send),
+) -> std::result::Result<Outcome, Stop> {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(settings.threads).stack_size(STACK_BYTES).build();
+    let pool = pool.map_err(|error| {
+        Stop::Failed(program.diagnose(fault!("cannot start {} threads: {error}", settings.threads), 0, &[]).into())
+    })?;
+    let outcome = pool.install(|| machine::run(program, settings, inputs, printed, Instant::now()));
+    memory::release_idle();
+    outcome
+}

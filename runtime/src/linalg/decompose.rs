@@ -1,0 +1,141 @@
+//! The factorizations that scripts ask for by name. Their results are dense, also for a sparse operand.
+
+use marlin_algebra::dense as algebra;
+use marlin_compiler::facts::Element;
+use marlin_compiler::fault;
+use marlin_compiler::ops::Side;
+use ndarray::{Array1, Array2, ArrayViewMut2, Axis, s};
+
+use super::scaling::{largest, reciprocal_power};
+use super::{epsilon, largest_singular, result, threads_for, working_copy};
+use crate::kernels::form::triangle;
+use crate::matrix::{Dense, Matrix};
+use crate::{Context, Result};
+
+pub(super) fn not_converging() -> marlin_compiler::diagnostic::Fault {
+    fault!("the iteration did not converge")
+}
+
+/// A copy whose largest entry is near 1, so that no square overflows or vanishes; and the factor that made it so.
+fn normalized(matrix: &Matrix, copies: f64) -> Result<(Dense, f64)> {
+    let mut dense = working_copy(matrix, copies)?;
+    let scale = reciprocal_power(largest(dense.as_slice()));
+    dense.make_own()?;
+    dense.as_mut_slice::<f64>().iter_mut().for_each(|entry| *entry *= scale);
+    Ok((dense, scale))
+}
+
+/// Evens out asymmetry that is only rounding, and refuses any more.
+fn symmetrize(dense: &mut Dense, element: Element) -> Result<()> {
+    let scale = reciprocal_power(largest(dense.as_slice()));
+    let (mut matrix, mut asymmetry, mut size) = (dense.view_mut::<f64>(), 0.0, 0.0);
+    for row in 0..matrix.nrows() {
+        size += (scale * matrix[[row, row]]).powi(2);
+        for col in 0..row {
+            let (lower, upper) = (matrix[[row, col]], matrix[[col, row]]);
+            asymmetry += 2.0 * (scale * lower - scale * upper).powi(2);
+            size += (scale * lower).powi(2) + (scale * upper).powi(2);
+            if lower != upper {
+                (matrix[[row, col]], matrix[[col, row]]) = (lower / 2.0 + upper / 2.0, lower / 2.0 + upper / 2.0);
+            }
+        }
+    }
+    if asymmetry > epsilon(element) * size {
+        return Err(fault!("the matrix is not symmetric").help("its symmetric part is `(A + A.t) / 2`"));
+    }
+    Ok(())
+}
+
+pub fn cholesky(context: &Context, matrix: &Matrix) -> Result<Dense> {
+    let mut dense = working_copy(matrix, 2.0)?;
+    dense.make_own()?;
+    symmetrize(&mut dense, matrix.element())?;
+    let threads = threads_for(context, (dense.rows() as f64).powi(3) / 2.0);
+    if !algebra::cholesky_in_place(dense.view_mut().reversed_axes(), threads) {
+        return Err(fault!("the matrix is not positive definite")
+            .help("if it is so only through rounding, add a small multiple of `eye(n)`"));
+    }
+    triangle(dense.transposed().into(), Side::Lower, 0)?.into_dense()?.converted(matrix.element().numeric())
+}
+
+pub fn eigh(matrix: &Matrix) -> Result<[Dense; 2]> {
+    let (mut dense, scale) = normalized(matrix, 6.0)?;
+    symmetrize(&mut dense, matrix.element())?;
+    let (values, vectors) = match dense.rows() {
+        0 => Default::default(),
+        _ => algebra::eigh(dense.view().reversed_axes()).ok_or_else(not_converging)?,
+    };
+    Ok([
+        result((values / scale).insert_axis(Axis(1)).view(), matrix.element())?,
+        result(vectors.view(), matrix.element())?,
+    ])
+}
+
+pub fn qr(matrix: &Matrix) -> Result<[Dense; 2]> {
+    let (dense, scale) = normalized(matrix, 5.0)?;
+    let (q, r) = match dense.cells() {
+        0 => (Array2::zeros((dense.rows(), 0)), Array2::zeros((0, dense.cols()))),
+        _ => algebra::qr(dense.view()),
+    };
+    Ok([result(q.view(), matrix.element())?, result((r / scale).view(), matrix.element())?])
+}
+
+pub fn svd(context: &Context, matrix: &Matrix, count: Option<usize>) -> Result<[Dense; 3]> {
+    let (rows, cols) = matrix.size();
+    let count = count.unwrap_or(rows.min(cols));
+    let (u, values, v) = if count == 0 {
+        (Array2::zeros((rows, 0)), Array1::zeros(0), Array2::zeros((cols, 0)))
+    } else if largest_singular::pays(matrix, count) {
+        largest_singular::triples(context, matrix, count)?
+    } else {
+        let (dense, scale) = normalized(matrix, 7.0)?;
+        let (u, values, v) = algebra::svd(dense.view()).ok_or_else(not_converging)?;
+        (u, values / scale, v)
+    };
+    let values = values.insert_axis(Axis(1));
+    let [u, values, v] = [u.slice(s![.., ..count]), values.slice(s![..count, ..]), v.slice(s![.., ..count])]
+        .map(|part| result(part, matrix.element()));
+    Ok([u?, values?, v?])
+}
+
+pub fn lu(context: &Context, matrix: &Matrix) -> Result<[Dense; 3]> {
+    let (original, (rows, cols)) = (working_copy(matrix, 4.0)?, matrix.size());
+    let by_columns = || original.clone().transposed().copied().map(Dense::transposed);
+    let (mut factors, least) = (by_columns()?, rows.min(cols));
+    let mut order =
+        algebra::lu_in_place(factors.view_mut(), threads_for(context, original.cells() as f64 * least as f64));
+    if factors.view::<f64>().diag().iter().any(|&pivot| pivot == 0.0) {
+        factors = by_columns()?;
+        order = lu_past_zero_pivots(factors.view_mut());
+    }
+    let mut lower = triangle(factors.clone().window(0..rows, 0..least).into(), Side::Lower, -1)?.into_dense()?;
+    lower.view_mut::<f64>().diag_mut().fill(1.0);
+    let upper = triangle(factors.window(0..least, 0..cols).into(), Side::Upper, 0)?.into_dense()?;
+    let mut permutation = Dense::zeros(rows, rows, matrix.element().numeric())?;
+    order.iter().enumerate().for_each(|(row, &from)| permutation.set(row, from, 1.0));
+    Ok([lower.converted(permutation.element())?, upper.converted(permutation.element())?, permutation])
+}
+
+/// Plain elimination. A singular matrix has LU factors too, but faer divides by its zero pivot.
+fn lu_past_zero_pivots(mut matrix: ArrayViewMut2<f64>) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..matrix.nrows()).collect();
+    for step in 0..matrix.nrows().min(matrix.ncols()) {
+        let best = (step..matrix.nrows())
+            .rev()
+            .max_by(|&a, &b| matrix[[a, step]].abs().total_cmp(&matrix[[b, step]].abs()))
+            .unwrap_or(step);
+        order.swap(step, best);
+        (0..matrix.ncols()).for_each(|col| matrix.swap([step, col], [best, col]));
+        let (pivot, (mut multipliers, mut rest)) =
+            (matrix[[step, step]], matrix.slice_mut(s![step.., step..]).split_at(Axis(1), 1));
+        let mut multipliers = multipliers.slice_mut(s![1.., 0]);
+        if pivot != 0.0 {
+            multipliers /= pivot;
+            for mut column in rest.columns_mut() {
+                let top = column[0];
+                column.slice_mut(s![1..]).scaled_add(-top, &multipliers);
+            }
+        }
+    }
+    order
+}

@@ -1,0 +1,78 @@
+//! Determinants, kept as a mantissa and a power of two so that nothing overflows on the way.
+
+use marlin_algebra::dense::lu_in_place;
+use marlin_algebra::sparse::{Failure, pivots};
+
+use super::factors::{as_columns, prepared, sparse_fault};
+use super::scaling::{for_each_row, largest, reciprocal_power};
+use super::threads_for;
+use crate::matrix::Matrix;
+use crate::{Context, Result};
+
+pub struct Determinant {
+    mantissa: f64,
+    exponent: f64,
+}
+
+impl Determinant {
+    fn of(value: f64) -> Self {
+        Determinant { mantissa: value, exponent: 0.0 }
+    }
+
+    pub fn value(&self) -> f64 {
+        let half = (self.exponent / 2.0).floor();
+        if self.mantissa == 0.0 { 0.0 } else { self.mantissa * half.exp2() * (self.exponent - half).exp2() }
+    }
+
+    pub fn log_magnitude(&self) -> f64 {
+        match self.value().abs() {
+            ordinary if ordinary.is_normal() => ordinary.ln(),
+            _ => self.mantissa.abs().ln() + self.exponent * std::f64::consts::LN_2,
+        }
+    }
+
+    fn times(self, factor: f64) -> Self {
+        let product = self.mantissa * (factor * reciprocal_power(factor.abs()));
+        let scale = reciprocal_power(product.abs());
+        Determinant {
+            mantissa: product * scale,
+            exponent: self.exponent - reciprocal_power(factor.abs()).log2() - scale.log2(),
+        }
+    }
+}
+
+pub fn determinant(context: &Context, matrix: &Matrix) -> Result<Determinant> {
+    let Some(matrix) = prepared(matrix)? else { return Ok(Determinant::of(0.0)) };
+    let mut is_finite = true;
+    for_each_row(&matrix, |_, _, values| is_finite &= largest(values).is_finite())?;
+    let (pivots, orders) = match matrix {
+        _ if !is_finite => return Ok(Determinant::of(f64::NAN)),
+        Matrix::Dense(mut dense) => {
+            dense.make_own()?;
+            let threads = threads_for(context, (dense.rows() as f64).powi(3));
+            let order = lu_in_place(dense.view_mut().reversed_axes(), threads);
+            (dense.view::<f64>().diag().to_vec(), [order, Vec::new()])
+        }
+        Matrix::Sparse(sparse) => match pivots(as_columns(sparse.by_rows()?, &sparse.by_rows()?.values)) {
+            Err(Failure::Singular) => return Ok(Determinant::of(0.0)),
+            found => found.map_err(sparse_fault)?,
+        },
+    };
+    if pivots.contains(&0.0) {
+        return Ok(Determinant::of(0.0));
+    }
+    Ok(pivots.into_iter().fold(Determinant::of(orders.into_iter().map(sign).product()), Determinant::times))
+}
+
+/// The sign of a permutation.
+fn sign(mut order: Vec<usize>) -> f64 {
+    let mut sign = 1.0;
+    for position in 0..order.len() {
+        while order[position] != position {
+            let home = order[position];
+            order.swap(position, home);
+            sign = -sign;
+        }
+    }
+    sign
+}

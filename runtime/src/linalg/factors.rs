@@ -1,0 +1,279 @@
+//! A square matrix, scaled and factored for `solve` and `inverse`.
+
+use marlin_algebra::dense::{Triangle, lu_in_place, solve_triangular};
+use marlin_algebra::sparse::{Columns, Failure, SparseFactors};
+use marlin_compiler::diagnostic::Fault;
+use marlin_compiler::facts::{Element, Shape};
+use marlin_compiler::fault;
+use ndarray::{Array2, ArrayViewMut1, ArrayViewMut2, Axis};
+
+use super::scaling::{Scaling, for_each_row, reciprocal_power};
+use super::{epsilon, threads_for};
+use crate::matrix::{Csr, Dense, Matrix};
+use crate::memory::Array;
+use crate::{Context, Result, parallel};
+
+/// A sparse matrix this small, or this full, is factored faster as a dense one.
+const SMALL_SPARSE: usize = 64;
+const FULL_SPARSE: f64 = 0.2;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    Plain,
+    Transposed,
+}
+
+#[derive(Debug)]
+pub struct Factors {
+    shape: Shape,
+    scaling: Scaling,
+    /// Of the scaled matrix.
+    kind: Kind,
+}
+
+#[derive(Debug)]
+enum Kind {
+    /// The LU factors of the transpose, whose columns are the stored rows, and its order of rows.
+    Dense(Dense, Vec<usize>),
+    DenseTriangle(Dense, Triangle),
+    /// Of the transpose, likewise.
+    Sparse(SparseFactors),
+    SparseTriangle(Csr, Triangle),
+}
+
+fn singular() -> Fault {
+    fault!("the matrix is singular to working precision")
+        .help("`lstsq` gives the least-norm answer; or add a small multiple of `eye(n)`")
+}
+
+pub(super) fn sparse_fault(failure: Failure) -> Fault {
+    if failure == Failure::Singular { singular() } else { fault!("the sparse factors do not fit in memory") }
+}
+
+/// The form in which a square matrix is factored: row-major f64, or sparse. `None` if a row is all zeros.
+pub(super) fn prepared(matrix: &Matrix) -> Result<Option<Matrix>> {
+    match matrix {
+        Matrix::Sparse(sparse) if sparse.nnz() < matrix.rows() => Ok(None),
+        Matrix::Sparse(sparse) if matrix.rows() > SMALL_SPARSE && matrix.shape().density < FULL_SPARSE => {
+            Ok(sparse.by_rows()?.pattern.row_ids.is_none().then(|| matrix.clone()))
+        }
+        _ => Ok(Some(matrix.to_f64()?.into())),
+    }
+}
+
+/// The transpose of a matrix whose rows are all listed.
+pub(super) fn as_columns<'a>(csr: &'a Csr, values: &'a [f64]) -> Columns<'a> {
+    Columns { starts: &csr.pattern.starts, rows: &csr.pattern.columns, values }
+}
+
+pub fn factor(context: &Context, original: &Matrix) -> Result<Factors> {
+    let (shape, matrix) = (original.shape(), prepared(original)?.ok_or_else(singular)?);
+    let (triangle, scaling) = (triangle_of(&matrix)?, Scaling::equilibrating(&matrix)?);
+    let attempt = |scaling: Scaling, make: &dyn Fn(&Scaling) -> Result<Option<Kind>>| -> Result<Option<Factors>> {
+        let Some(kind) = make(&scaling)? else { return Ok(None) };
+        let factors = Factors { shape, scaling, kind };
+        let condition = factors.norm(&matrix)? * factors.inverse_norm(context);
+        Ok((condition * epsilon(shape.element) < 1.0).then_some(factors))
+    };
+    if let (Matrix::Sparse(sparse), None) = (&matrix, triangle) {
+        let csr = sparse.by_rows()?;
+        let diagonal: Vec<f64> = (0..shape.rows).map(|position| sparse.get(position, position)).collect();
+        if diagonal.iter().all(|&entry| entry > 0.0)
+            && csr.entries().all(|(row, col, value)| sparse.get(col, row) == value)
+        {
+            let scales: Vec<f64> = diagonal.iter().map(|entry| reciprocal_power(entry.sqrt())).collect();
+            let cholesky = |scaling: &Scaling| {
+                Ok(SparseFactors::cholesky(as_columns(csr, &scaled_values(csr, scaling)?)).map(Kind::Sparse))
+            };
+            if let Some(factors) = attempt(Scaling { rows: scales.clone(), cols: scales }, &cholesky)? {
+                return Ok(factors);
+            }
+        }
+    }
+    let general = |scaling: &Scaling| general_kind(context, &matrix, scaling, triangle).map(Some);
+    match attempt(scaling.clone(), &general)? {
+        Some(factors) => Ok(factors),
+        None => attempt(scaling.balanced(&matrix)?, &general)?.ok_or_else(singular),
+    }
+}
+
+fn triangle_of(matrix: &Matrix) -> Result<Option<Triangle>> {
+    let (mut is_lower, mut is_upper) = (true, true);
+    for_each_row(matrix, |row, cols, values| {
+        let (before, after) = cols.map_or((row, row + 1), |cols| {
+            (cols.partition_point(|&col| col < row), cols.partition_point(|&col| col <= row))
+        });
+        is_lower = is_lower && values[after..].iter().all(|&value| value == 0.0);
+        is_upper = is_upper && values[..before].iter().all(|&value| value == 0.0);
+    })?;
+    Ok(is_lower.then_some(Triangle::Lower).or(is_upper.then_some(Triangle::Upper)))
+}
+
+fn scaled_values(csr: &Csr, scaling: &Scaling) -> Result<Array<f64>> {
+    Array::collect(csr.nnz(), csr.entries().map(|(row, col, value)| value * scaling.rows[row] * scaling.cols[col]))
+}
+
+fn general_kind(context: &Context, matrix: &Matrix, scaling: &Scaling, triangle: Option<Triangle>) -> Result<Kind> {
+    let (size, dense) = match matrix {
+        Matrix::Dense(dense) => (dense.rows(), dense.as_slice::<f64>()),
+        Matrix::Sparse(sparse) => {
+            let (csr, values) = (sparse.by_rows()?, scaled_values(sparse.by_rows()?, scaling)?);
+            return match triangle {
+                Some(triangle) => Ok(Kind::SparseTriangle(Csr { pattern: csr.pattern.clone(), values }, triangle)),
+                None => SparseFactors::lu(as_columns(csr, &values)).map(Kind::Sparse).map_err(sparse_fault),
+            };
+        }
+    };
+    let mut scaled = Dense::scratch(size, size, Element::F64)?;
+    parallel::for_each_piece(scaled.as_mut_slice::<f64>(), parallel::rows_per_task(size) * size, |start, piece| {
+        for ((scaled, row), scale) in
+            piece.chunks_mut(size).zip(dense[start..].chunks(size)).zip(&scaling.rows[start / size..])
+        {
+            scaled
+                .iter_mut()
+                .zip(row)
+                .zip(&scaling.cols)
+                .for_each(|((scaled, value), other)| *scaled = value * scale * other);
+        }
+    });
+    if let Some(triangle) = triangle {
+        return Ok(Kind::DenseTriangle(scaled, triangle));
+    }
+    let order = lu_in_place(scaled.view_mut().reversed_axes(), threads_for(context, (size as f64).powi(3)));
+    Ok(Kind::Dense(scaled.transposed(), order))
+}
+
+impl Factors {
+    pub fn shape(&self) -> Shape {
+        self.shape
+    }
+
+    /// The scaled matrix's largest sum of magnitudes along a row.
+    fn norm(&self, matrix: &Matrix) -> Result<f64> {
+        let mut most = 0.0f64;
+        for_each_row(matrix, |row, cols, values| {
+            let scale = self.scaling.rows[row];
+            let sum = match cols {
+                Some(cols) => {
+                    cols.iter().zip(values).map(|(&col, value)| (value * scale).abs() * self.scaling.cols[col]).sum()
+                }
+                None => magnitude_dot(values, scale, &self.scaling.cols),
+            };
+            most = most.max(sum);
+        })?;
+        Ok(most)
+    }
+
+    /// Hager's estimate of the same norm of the scaled matrix's inverse, with Higham's safeguard; nan after a zero pivot.
+    fn inverse_norm(&self, context: &Context) -> f64 {
+        let size = self.shape.rows;
+        if size == 0 {
+            return 0.0;
+        }
+        let solved = |mut vector: Array2<f64>, form| {
+            self.solve_scaled(context, vector.view_mut(), form);
+            vector
+        };
+        let vector = |entry: &dyn Fn(usize) -> f64| Array2::from_shape_fn((size, 1), |(position, _)| entry(position));
+        let length = |vector: &Array2<f64>| vector.iter().map(|entry| entry.abs()).sum::<f64>();
+        let wavy =
+            vector(&|position| (1.0 + position as f64 / size as f64) * if position % 2 == 0 { 1.0 } else { -1.0 });
+        let first = solved(&wavy / length(&wavy), Form::Transposed);
+        let slopes = solved(first.mapv(f64::signum), Form::Plain);
+        let steepest = (0..size).max_by(|&a, &b| slopes[[a, 0]].abs().total_cmp(&slopes[[b, 0]].abs())).unwrap_or(0);
+        let second = solved(vector(&|position| f64::from(position == steepest)), Form::Transposed);
+        if length(&first) > length(&second) { length(&first) } else { length(&second) + 0.0 * length(&first) }
+    }
+
+    fn solve_scaled(&self, context: &Context, mut sides: ArrayViewMut2<f64>, form: Form) {
+        let threads = threads_for(context, sides.len() as f64 * sides.nrows() as f64 * 4.0);
+        let substitute = |matrix, triangle, sides: &mut ArrayViewMut2<f64>| {
+            solve_triangular(matrix, triangle, sides.view_mut(), threads)
+        };
+        match (&self.kind, form) {
+            (Kind::Dense(factors, order), Form::Plain) => {
+                substitute(factors.view().reversed_axes(), Triangle::Lower, &mut sides);
+                substitute(factors.view().reversed_axes(), Triangle::UnitUpper, &mut sides);
+                permute(sides, order, false);
+            }
+            (Kind::Dense(factors, order), Form::Transposed) => {
+                permute(sides.view_mut(), order, true);
+                substitute(factors.view(), Triangle::UnitLower, &mut sides);
+                substitute(factors.view(), Triangle::Upper, &mut sides);
+            }
+            (Kind::DenseTriangle(matrix, triangle), Form::Plain) => substitute(matrix.view(), *triangle, &mut sides),
+            (Kind::DenseTriangle(matrix, triangle), Form::Transposed) => {
+                let flipped = if *triangle == Triangle::Lower { Triangle::Upper } else { Triangle::Lower };
+                substitute(matrix.view().reversed_axes(), flipped, &mut sides);
+            }
+            (Kind::Sparse(factors), _) => factors.solve(sides, form == Form::Plain),
+            (Kind::SparseTriangle(csr, triangle), _) => {
+                sides.axis_iter_mut(Axis(1)).for_each(|side| substitute_sparse(csr, *triangle, form, side));
+            }
+        }
+    }
+
+    pub(crate) fn solve(&self, context: &Context, sides: &Matrix, form: Form) -> Result<Dense> {
+        let element = self.shape.element.max(sides.element()).numeric();
+        let (mut solution, Scaling { rows, cols }) = (sides.clone().transposed().to_f64()?, &self.scaling);
+        solution.make_own()?;
+        let (before, after) = if form == Form::Plain { (rows, cols) } else { (cols, rows) };
+        let scale = |solution: &mut Dense, scales: &[f64]| {
+            for side in solution.as_mut_slice::<f64>().chunks_mut(scales.len().max(1)) {
+                side.iter_mut().zip(scales).for_each(|(entry, scale)| *entry *= scale);
+            }
+        };
+        scale(&mut solution, before);
+        if solution.cells() > 0 {
+            self.solve_scaled(context, solution.view_mut().reversed_axes(), form);
+        }
+        scale(&mut solution, after);
+        solution.transposed().converted(element)?.row_major()
+    }
+
+    pub(crate) fn inverse(&self, context: &Context) -> Result<Dense> {
+        let mut identity = Dense::zeros(self.shape.rows, self.shape.rows, Element::F64)?;
+        identity.view_mut::<f64>().diag_mut().fill(1.0);
+        self.solve(context, &identity.relabelled(Element::Mask).transposed().into(), Form::Plain)
+    }
+}
+
+fn magnitude_dot(values: &[f64], scale: f64, weights: &[f64]) -> f64 {
+    let mut lanes = [0.0; 8];
+    for (values, weights) in values.chunks(8).zip(weights.chunks(8)) {
+        lanes
+            .iter_mut()
+            .zip(values)
+            .zip(weights)
+            .for_each(|((sum, value), weight)| *sum += (value * scale).abs() * weight);
+    }
+    lanes.iter().sum()
+}
+
+/// With `gather`, row i becomes row `order[i]`; without, the other way round.
+fn permute(mut sides: ArrayViewMut2<f64>, order: &[usize], gather: bool) {
+    let mut old = Vec::with_capacity(order.len());
+    for mut side in sides.axis_iter_mut(Axis(1)) {
+        old.clear();
+        old.extend(side.iter());
+        order
+            .iter()
+            .enumerate()
+            .for_each(|(new, &from)| if gather { side[new] = old[from] } else { side[from] = old[new] });
+    }
+}
+
+fn substitute_sparse(csr: &Csr, triangle: Triangle, form: Form, mut side: ArrayViewMut1<f64>) {
+    let (size, downwards) = (side.len(), (triangle == Triangle::Lower) == (form == Form::Plain));
+    for row in (0..size).map(|step| if downwards { step } else { size - 1 - step }) {
+        let (cols, values) = csr.row(row);
+        let others = || cols.iter().zip(values).filter(|(col, _)| **col != row);
+        let pivot = cols.binary_search(&row).map_or(0.0, |entry| values[entry]);
+        if form == Form::Plain {
+            side[row] = (side[row] - others().map(|(&col, value)| value * side[col]).sum::<f64>()) / pivot;
+        } else {
+            side[row] /= pivot;
+            others().for_each(|(&col, value)| side[col] -= value * side[row]);
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Least squares by pivoted QR. Columns are scaled first, so that a tiny one is not taken for a dependent one.
+
+use marlin_algebra::dense::{self as algebra, Triangle, solve_triangular};
+use ndarray::{Array2, ArrayView2, Axis, ShapeBuilder, s};
+
+use super::scaling::{largest, reciprocal_power};
+use super::{epsilon, norm, result, sparse_least_squares, times, working_copy};
+use crate::kernels::summary::add_exactly;
+use crate::matrix::{Dense, Matrix};
+use crate::{Context, Result};
+
+/// A sparse matrix with up to this many cells is solved as a dense one, which is more accurate.
+const SMALL_SPARSE: f64 = 3e7;
+/// From this condition number on, the solution is refined.
+const REFINED_FROM: f64 = 100.0;
+const MOST_REFINED_SIDES: usize = 8;
+
+pub fn least_squares(context: &Context, matrix: &Matrix, sides: &Matrix) -> Result<Dense> {
+    let (element, shape) = (matrix.element().max(sides.element()), matrix.shape());
+    let sides = sides.to_f64()?;
+    if shape.cells() == 0.0 || sides.cells() == 0 {
+        return Dense::zeros(shape.cols, sides.cols(), element.numeric());
+    }
+    if shape.sparse && shape.cells() > SMALL_SPARSE && shape.density < 0.1 {
+        return result(sparse_least_squares::solve(context, matrix, sides.view())?.view(), element);
+    }
+    let (rows, cols, original) = (shape.rows, shape.cols, working_copy(matrix, 4.0)?);
+    let mut both = Array2::zeros((rows, cols + sides.cols()).f());
+    crate::matrix::copy(original.view::<f64>().t(), both.slice_mut(s![.., ..cols]).reversed_axes());
+    both.slice_mut(s![.., cols..]).assign(&sides.view());
+    let mut is_undefined = Vec::new();
+    let unit_length = |mut column: ndarray::ArrayViewMut1<f64>| {
+        // A right side with nan or inf must not spoil the others.
+        let most = largest(column.as_slice().unwrap_or_default());
+        is_undefined.push(!most.is_finite());
+        let rough = reciprocal_power(most);
+        column.mapv_inplace(|entry| if most.is_finite() { entry * rough } else { 0.0 });
+        let fine = reciprocal_power(norm(&column));
+        column *= fine;
+        rough * fine
+    };
+    let scales: Vec<f64> = both.axis_iter_mut(Axis(1)).map(unit_length).collect();
+
+    // A plain QR is much faster than a pivoted one, so a tall problem is first made square by that.
+    let reduced = (rows > both.ncols()).then(|| algebra::triangular_factor(both.view()));
+    let reduced = reduced.as_ref().map_or(both.view(), |factor| factor.slice(s![..cols, ..]));
+    let (q, r, order) = algebra::pivoted_qr(reduced.slice(s![.., ..cols]));
+    let noise = 4.0 * epsilon(shape.element) + 8.0 * f64::EPSILON * (rows.max(cols) as f64).sqrt();
+    let rank = r.diag().iter().take_while(|pivot| pivot.abs() > noise * r[[0, 0]].abs()).count();
+    let leading = r.slice(s![..rank, ..rank]);
+    let mut basic = times(context, q.slice(s![.., ..rank]).t(), reduced.slice(s![.., cols..]));
+    solve_triangular(leading, Triangle::Upper, basic.view_mut(), 1);
+    let condition = if rank == 0 { 1.0 } else { (r[[0, 0]] / r[[rank - 1, rank - 1]]).abs() };
+    if condition > REFINED_FROM && sides.cols() <= MOST_REFINED_SIDES {
+        (0..2).for_each(|_| refine(both.view(), &order[..rank], leading, &mut basic));
+    }
+
+    let ordered_scales: Vec<f64> = order.iter().map(|&col| scales[col]).collect();
+    let ordered = if rank == cols {
+        basic * &ndarray::aview1(&ordered_scales).insert_axis(Axis(1))
+    } else {
+        least_norm(context, r.slice(s![..rank, ..]), &ordered_scales, basic, noise * condition)
+    };
+    let mut solution = Array2::zeros(ordered.raw_dim());
+    for ((position, side), value) in ordered.indexed_iter() {
+        solution[[order[position], side]] =
+            if is_undefined[cols + side] { f64::NAN } else { value / scales[cols + side] };
+    }
+    result(solution.view(), element)
+}
+
+/// One step of the corrected seminormal equations, with the residual and the gradient in twice the precision.
+/// `both` holds the columns, and then the right sides.
+fn refine(both: ArrayView2<f64>, used: &[usize], r: ArrayView2<f64>, solution: &mut Array2<f64>) {
+    let add_product = |[sum, lost]: [f64; 2], a: f64, b: f64| {
+        let (next, error) = add_exactly(sum, a * b);
+        [next, lost + error + a.mul_add(b, -(a * b))]
+    };
+    let (first_side, mut correction) = (both.ncols() - solution.ncols(), Array2::zeros(solution.raw_dim()));
+    for side in 0..solution.ncols() {
+        let mut residual: Vec<[f64; 2]> = both.column(first_side + side).iter().map(|&entry| [entry, 0.0]).collect();
+        for (&col, &weight) in used.iter().zip(solution.column(side)) {
+            residual
+                .iter_mut()
+                .zip(both.column(col))
+                .for_each(|(total, &entry)| *total = add_product(*total, entry, -weight));
+        }
+        for (slope, &col) in correction.column_mut(side).iter_mut().zip(used) {
+            let terms = both.column(col).into_iter().zip(&residual);
+            *slope = terms
+                .fold([0.0; 2], |total, (&entry, &[high, low])| {
+                    add_product(add_product(total, entry, high), entry, low)
+                })
+                .iter()
+                .sum();
+        }
+    }
+    solve_triangular(r.t(), Triangle::Lower, correction.view_mut(), 1);
+    solve_triangular(r, Triangle::Upper, correction.view_mut(), 1);
+    *solution += &correction;
+}
+
+/// The shortest unscaled x that the dependent columns allow, given the solution that uses the leading ones alone.
+///
+/// Each leading column gives one equation for x. Rounding noise in those is cleared, and they are orthogonalized
+/// by Gram-Schmidt, which keeps unrelated groups of columns apart however different their scales are.
+fn least_norm(
+    context: &Context,
+    r: ArrayView2<f64>,
+    scales: &[f64],
+    mut targets: Array2<f64>,
+    noise: f64,
+) -> Array2<f64> {
+    let rank = r.nrows();
+    let mut equations = r.as_standard_layout().into_owned();
+    solve_triangular(r.slice(s![.., ..rank]), Triangle::Upper, equations.view_mut(), 1);
+    for ((row, col), weight) in equations.indexed_iter_mut() {
+        let cleared = if col < rank {
+            f64::from(row == col)
+        } else if weight.abs() <= noise.min(1e-6) {
+            0.0
+        } else {
+            *weight
+        };
+        *weight = cleared / scales[col];
+    }
+    for row in 0..rank {
+        let (done, mut equation) = equations.multi_slice_mut((s![..row, ..], s![row..row + 1, ..]));
+        let (done_targets, mut target) = targets.multi_slice_mut((s![..row, ..], s![row..row + 1, ..]));
+        let rough = reciprocal_power(largest(equation.as_slice().unwrap_or_default()));
+        equation *= rough;
+        target *= rough;
+        for _ in 0..2 {
+            let overlaps = times(context, equation.view(), done.t());
+            equation -= &times(context, overlaps.view(), done.view());
+            target -= &times(context, overlaps.view(), done_targets.view());
+        }
+        let length = norm(&equation);
+        equation /= length;
+        target /= length;
+    }
+    times(context, equations.t(), targets.view())
+}

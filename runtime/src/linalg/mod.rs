@@ -1,0 +1,78 @@
+//! Factoring and solving. All of it is computed in f64, and rounded to f32 at the end for f32 operands.
+
+mod decompose;
+mod determinant;
+mod factors;
+mod largest_singular;
+mod least_squares;
+mod scaling;
+mod sparse_least_squares;
+
+use marlin_algebra::{ProductCall, Region, Store};
+use marlin_compiler::facts::Element;
+use marlin_compiler::fault;
+use ndarray::{Array2, ArrayView2, ShapeBuilder};
+
+pub use decompose::{cholesky, eigh, lu, qr, svd};
+pub use determinant::determinant;
+pub use factors::{Factors, Form, factor};
+pub use least_squares::least_squares;
+
+use crate::kernels::product;
+use crate::matrix::{Dense, Matrix};
+use crate::{Context, Result, memory, sparse};
+
+/// The spacing of an element's numbers at 1.
+fn epsilon(element: Element) -> f64 {
+    if element == Element::F32 { f32::EPSILON.into() } else { f64::EPSILON }
+}
+
+fn not_finite() -> marlin_compiler::diagnostic::Fault {
+    fault!("the matrix holds nan or inf").help("`is_finite(A)` shows where")
+}
+
+/// The matrix as dense f64, with room for `copies` more of it, which faer allocates by itself.
+fn working_copy(matrix: &Matrix, copies: f64) -> Result<Dense> {
+    let (rows, cols) = matrix.size();
+    memory::ensure_room(8.0 * copies * rows as f64 * cols as f64, || format!("factoring a {rows}×{cols} matrix"))?;
+    let dense = matrix.to_f64()?;
+    if dense.as_slice::<f64>().iter().fold(true, |all, number| all & number.is_finite()) {
+        Ok(dense)
+    } else {
+        Err(not_finite())
+    }
+}
+
+fn result(view: ArrayView2<f64>, element: Element) -> Result<Dense> {
+    Dense::from_view(view)?.converted(element.numeric())
+}
+
+/// Small factorizations are faster on one thread.
+fn threads_for(context: &Context, work: f64) -> usize {
+    if work < 2e7 { 1 } else { context.threads }
+}
+
+/// `a * b`, column-major.
+fn times(context: &Context, a: ArrayView2<f64>, b: ArrayView2<f64>) -> Array2<f64> {
+    let mut result = Array2::zeros((a.nrows(), b.ncols()).f());
+    let threads = threads_for(context, 4.0 * result.len() as f64 * a.ncols() as f64);
+    let call =
+        ProductCall { backend: context.backend, threads, store: Store::Replace, region: Region::All, factor: 1.0 };
+    product::multiply(call, b.t(), a.t(), result.view_mut().reversed_axes());
+    result
+}
+
+/// `a * b` for an f64 matrix of either kind.
+fn apply(context: &Context, a: &Matrix, b: ArrayView2<f64>) -> Result<Array2<f64>> {
+    context.check_cancelled()?;
+    match a {
+        Matrix::Dense(dense) => Ok(times(context, dense.view(), b)),
+        Matrix::Sparse(_) => {
+            Ok(sparse::product(context, a, &Dense::from_view(b)?.into())?.into_dense()?.view().to_owned())
+        }
+    }
+}
+
+fn norm<'a>(numbers: impl IntoIterator<Item = &'a f64>) -> f64 {
+    numbers.into_iter().map(|number| number * number).sum::<f64>().sqrt()
+}

@@ -1,0 +1,100 @@
+//! The machine's instructions.
+
+use std::ops::Range;
+
+use marlin_compiler::ops::{Cell, IntOp};
+use marlin_compiler::program::{Apply, Collect, Operand, Segment, SiteId, ValueId};
+
+/// A position in [`super::Machine::words`]: a scalar value's own number, or a spare one after those.
+pub type Word = usize;
+/// A position among the instructions.
+pub type Address = usize;
+
+#[derive(Default)]
+pub struct Code<'a> {
+    pub instructions: Vec<Instruction<'a>>,
+    pub word_count: usize,
+    pub cell_count: usize,
+    /// Where each value that is not a scalar is held. One that takes over from another shares its cell.
+    pub cell_of: Vec<usize>,
+    pub loops: Vec<Loop>,
+}
+
+pub struct Loop {
+    /// Its first instruction starts a round.
+    pub body: Range<Address>,
+    pub segments: Vec<usize>,
+}
+
+pub enum Instruction<'a> {
+    Int {
+        op: IntOp,
+        a: Word,
+        b: Word,
+        to: Word,
+        site: SiteId,
+    },
+    /// Operands beyond the arity repeat the first.
+    Float {
+        cell: Cell,
+        args: [Word; 3],
+        to: Word,
+    },
+    Choose {
+        condition: Word,
+        a: Word,
+        b: Word,
+        to: Word,
+    },
+    Copy {
+        from: Word,
+        to: Word,
+    },
+    ToFloat {
+        from: Word,
+        to: Word,
+    },
+    /// Truncates a Float, or with `exact`, insists that it is whole.
+    ToInt {
+        from: Word,
+        to: Word,
+        exact: bool,
+        site: SiteId,
+    },
+    Element {
+        cell: usize,
+        first: Word,
+        second: Option<Word>,
+        to: Word,
+        site: SiteId,
+    },
+    /// Changes the matrix in its cell.
+    SetElement {
+        cell: usize,
+        first: Word,
+        second: Option<Word>,
+        value: Word,
+        site: SiteId,
+    },
+    Apply(&'a Apply),
+    Segment(&'a Segment),
+    /// Moves values that are not scalars, all at once, widening each to its receiver's type.
+    Transfer(Vec<(Operand, ValueId)>),
+    Release(usize),
+    Jump(Address),
+    JumpIf {
+        condition: Word,
+        holds: bool,
+        to: Address,
+    },
+    /// Starts the next round of the loop with this number.
+    Repeat(usize),
+    /// Drops what the segments of the loop with this number have kept from its first round.
+    Forget(usize),
+    /// Its body follows, and ends with `Return`.
+    Collect {
+        collect: &'a Collect,
+        after: Address,
+    },
+    Return,
+}

@@ -1,0 +1,98 @@
+//! The loops behind `list`, `stack` and the general forms of `map` and `outer`.
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use marlin_compiler::facts::Element;
+use marlin_compiler::fault;
+use marlin_compiler::program::{Collect, Collection, Operand};
+use marlin_compiler::types::Type;
+use rayon::prelude::*;
+
+use super::code::Address;
+use super::{Flow, Machine};
+use crate::kernels::join::join;
+use crate::kernels::random::Keys;
+use crate::matrix::{Dense, Matrix};
+use crate::value::Value;
+use crate::{Result, memory, parallel};
+
+/// Rounds run on this thread for this long, which shows whether the rest are worth sharing out.
+const TRIAL: Duration = Duration::from_micros(500);
+
+impl Machine<'_> {
+    pub(super) fn collect(&mut self, collect: &Collect, body: Address) -> Flow<()> {
+        let count = self.words[collect.count] as i64;
+        let count = usize::try_from(count)
+            .map_err(|_| self.stop(fault!("a count cannot be negative, but this is {count}"), collect.site))?;
+        let room = memory::ensure_room(count as f64 * size_of::<Value>() as f64, || format!("gathering {count} items"));
+        room.map_err(|fault| self.stop(fault, collect.site))?;
+        let result = match collect.kind {
+            Collection::List => {
+                Value::List((0..count).map(|round| self.round(collect, body, round)).collect::<Flow<Vec<_>>>()?.into())
+            }
+            Collection::Rows => {
+                let rows = self.independent_rounds(collect, body, count)?;
+                self.stacked(collect, &rows).map_err(|fault| self.stop(fault, collect.site))?.into()
+            }
+        };
+        self.store(collect.result, result);
+        Ok(())
+    }
+
+    fn round(&mut self, collect: &Collect, body: Address, round: usize) -> Flow<Value> {
+        self.context.check_cancelled().map_err(|fault| self.stop(fault, collect.site))?;
+        self.words[collect.index] = round as u64;
+        self.interpret(body)?;
+        Ok(self.load(Operand { value: self.program.receivers[collect.item][0], last: true }))
+    }
+
+    /// Each round has random keys of its own and one thread, so it does not matter where it runs.
+    fn independent_rounds(&mut self, collect: &Collect, body: Address, count: usize) -> Flow<Vec<Value>> {
+        let key = self.keys.next_key();
+        let run = |machine: &mut Machine, rounds: Range<usize>| -> Flow<Vec<Value>> {
+            let seeded_round = |round| {
+                machine.keys = Keys::of_round(key, round);
+                machine.round(collect, body, round)
+            };
+            rounds.map(seeded_round).collect()
+        };
+        let (keys, threads, started) = (self.keys, std::mem::replace(&mut self.context.threads, 1), Instant::now());
+        let mut items = Vec::with_capacity(count);
+        while items.len() < count && (threads == 1 || started.elapsed() < TRIAL) {
+            items.extend(run(self, items.len()..count.min(2 * items.len() + 1))?);
+        }
+        (self.keys, self.context.threads) = (keys, threads);
+        if items.len() < count {
+            let shares = parallel::even_ranges(count - items.len(), (count - items.len()).min(4 * threads));
+            let tasks: Vec<_> = shares
+                .into_iter()
+                .map(|share| (self.fork(), share.start + items.len()..share.end + items.len()))
+                .collect();
+            let results: Vec<_> =
+                tasks.into_par_iter().with_max_len(1).map(|(mut machine, rounds)| run(&mut machine, rounds)).collect();
+            for result in results {
+                items.extend(result?);
+            }
+        }
+        Ok(items)
+    }
+
+    fn stacked(&self, collect: &Collect, rows: &[Value]) -> Result<Matrix> {
+        let Some(Value::Matrix(first)) = rows.first() else {
+            let cols = self.program.values[collect.result].facts.matrix().and_then(|facts| facts.cols).unwrap_or(0);
+            let is_truth = *self.program.ty(self.program.receivers[collect.item][0]) == Type::Bool;
+            let mut result = Dense::scratch(rows.len(), cols, if is_truth { Element::Mask } else { Element::F64 })?;
+            result.as_mut_slice::<f64>().iter_mut().zip(rows).for_each(|(slot, item)| *slot = item.float());
+            return Ok(result.into());
+        };
+        match rows.iter().map(|row| row.matrix().size()).enumerate().find(|(_, size)| *size != (1, first.cols())) {
+            None => join(&vec![1; rows.len()], true, rows),
+            Some((round, (1, cols))) => Err(fault!("row {round} has {cols} columns, but row 0 has {}", first.cols())),
+            Some((round, (rows, cols))) => {
+                Err(fault!("the function must give one row, but for {round} it gives {rows}×{cols}")
+                    .help_if(cols == 1, "add `.t`"))
+            }
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Decides when a loop runs as machine code, and hands control to it and back.
+
+use std::sync::Arc;
+
+use marlin_compiler::facts::{Element, Precision};
+
+use super::Machine;
+use super::code::Address;
+use super::loop_code::{LoopCode, View};
+use crate::matrix::Matrix;
+use crate::value::Value;
+
+/// Interpreting this many rounds takes about as long as compiling them.
+const ROUNDS_BEFORE_COMPILING: u32 = 20_000;
+/// After this many entries in a row that each got through less than a round, the compiled code is given up.
+const MOST_FUTILE_ENTRIES: u32 = 1000;
+
+#[derive(Clone)]
+pub enum Heat {
+    Warming { rounds: u32 },
+    Compiled { code: Arc<LoopCode>, futile_entries: u32 },
+    Interpreted,
+}
+
+impl Default for Heat {
+    fn default() -> Self {
+        Heat::Warming { rounds: 0 }
+    }
+}
+
+impl Machine<'_> {
+    /// Returns where the interpreter goes on: at the start of the round, or wherever the compiled code got to.
+    #[inline]
+    pub(super) fn next_round(&mut self, number: usize) -> Address {
+        let body = &self.code.loops[number].body;
+        match &mut self.loops[number] {
+            Heat::Interpreted => {}
+            Heat::Warming { rounds: rounds @ ..ROUNDS_BEFORE_COMPILING } => *rounds += 1,
+            Heat::Warming { .. } => {
+                let code = self.options.optimize.then(|| LoopCode::compile(self.program, self.code, number)).flatten();
+                self.loops[number] =
+                    code.map_or(Heat::Interpreted, |code| Heat::Compiled { code: code.into(), futile_entries: 0 });
+            }
+            Heat::Compiled { futile_entries: MOST_FUTILE_ENTRIES.., .. } => self.loops[number] = Heat::Interpreted,
+            Heat::Compiled { code, futile_entries } => {
+                let views: smallvec::SmallVec<[View; 4]> =
+                    code.cells.iter().map(|&cell| view(&self.cells[cell])).collect();
+                // SAFETY: the words are this program's, and the views are of the cells that the code names. The
+                // cells stay untouched until it returns.
+                let (stopped_at, made_progress) = unsafe { code.run(&mut self.words, &views, self.context.cancel) };
+                *futile_entries = if made_progress || !body.contains(&stopped_at) { 0 } else { *futile_entries + 1 };
+                return stopped_at;
+            }
+        }
+        body.start
+    }
+}
+
+/// What compiled code cannot handle looks empty to it, so that its bounds check sends it back to the interpreter.
+fn view(value: &Value) -> View {
+    let Value::Matrix(Matrix::Dense(dense)) = value else { return View::default() };
+    if dense.precision() != Precision::F64 {
+        return View::default();
+    }
+    let (rows, cols, [row_stride, col_stride]) = (dense.rows(), dense.cols(), dense.strides().map(|stride| 8 * stride));
+    let (length, step) = match (rows, cols) {
+        (_, 1) => (rows, row_stride),
+        (1, _) => (cols, col_stride),
+        _ => (0, 0),
+    };
+    let is_writable = usize::from(dense.is_sole_owner() && dense.element() == Element::F64);
+    View { address: dense.address() as usize, rows, cols, row_stride, col_stride, length, step, is_writable }
+}

@@ -1,0 +1,105 @@
+//! The machine's main loop.
+
+use std::time::Instant;
+
+use marlin_compiler::ops::{Op, to_index, to_int};
+use marlin_compiler::program::{Apply, Operand, ValueId};
+use smallvec::SmallVec;
+
+use super::code::{Address, Instruction, Word};
+use super::{Flow, Machine};
+use crate::kernels::{assign, select};
+use crate::stats::Measure;
+use crate::value::Value;
+use crate::{Stop, memory};
+
+impl Machine<'_> {
+    fn int(&self, word: Word) -> i64 {
+        self.words[word] as i64
+    }
+
+    fn float(&self, word: Word) -> f64 {
+        f64::from_bits(self.words[word])
+    }
+
+    /// Runs from an address until a `Return`.
+    pub(super) fn interpret(&mut self, mut next: Address) -> Flow<()> {
+        let code = self.code;
+        loop {
+            next += 1;
+            match code.instructions[next - 1] {
+                Instruction::Int { op, a, b, to, site } => {
+                    let (a, b) = (self.int(a), self.int(b));
+                    self.words[to] = op.apply(a, b).ok_or_else(|| self.stop(op.fault(a, b), site))? as u64;
+                }
+                Instruction::Float { cell, args: [a, b, c], to } => {
+                    let result = cell.apply(self.float(a), self.float(b), self.float(c));
+                    self.words[to] = if cell.is_predicate() { u64::from(result != 0.0) } else { result.to_bits() };
+                }
+                Instruction::Choose { condition, a, b, to } => {
+                    self.words[to] = self.words[if self.int(condition) != 0 { a } else { b }]
+                }
+                Instruction::Copy { from, to } => self.words[to] = self.words[from],
+                Instruction::ToFloat { from, to } => self.words[to] = (self.int(from) as f64).to_bits(),
+                Instruction::ToInt { from, to, exact, site } => {
+                    let whole = if exact { to_index(self.float(from)) } else { to_int(self.float(from)) };
+                    self.words[to] = whole.map_err(|fault| self.stop(fault, site))? as u64;
+                }
+                Instruction::Element { cell, first, second, to, site } => {
+                    let element =
+                        select::element(self.cells[cell].matrix(), self.int(first), second.map(|word| self.int(word)));
+                    self.words[to] = element.map_err(|fault| self.stop(fault, site))?.to_bits();
+                }
+                Instruction::SetElement { cell, first, second, value, site } => {
+                    let (first, second, value) =
+                        (self.int(first), second.map(|word| self.int(word)), self.float(value));
+                    assign::set_element(self.cells[cell].matrix_mut(), first, second, value)
+                        .map_err(|fault| self.stop(fault, site))?;
+                }
+                Instruction::Apply(apply) => self.run_apply(apply)?,
+                Instruction::Segment(segment) => self.run_segment(segment)?,
+                Instruction::Transfer(ref moves) => self.transfer(moves),
+                Instruction::Release(cell) => self.cells[cell] = Value::Nothing,
+                Instruction::Jump(to) => next = to,
+                Instruction::JumpIf { condition, holds, to } if (self.int(condition) != 0) == holds => next = to,
+                Instruction::JumpIf { .. } => {}
+                Instruction::Repeat(number) => {
+                    self.context.check_cancelled().map_err(|_| Stop::Cancelled)?;
+                    next = self.next_round(number);
+                }
+                Instruction::Forget(number) => {
+                    code.loops[number].segments.iter().for_each(|&segment| self.plans.forget(segment))
+                }
+                Instruction::Collect { collect, after } => {
+                    self.collect(collect, next)?;
+                    next = after;
+                }
+                Instruction::Return => return Ok(()),
+            }
+        }
+    }
+
+    fn run_apply(&mut self, apply: &Apply) -> Flow<()> {
+        let mut args: SmallVec<[Value; 3]> = apply.args.iter().map(|&arg| self.load(arg)).collect();
+        let is_timed = self.stats.is_some() && matches!(apply.op, Op::Read | Op::ReadLibsvm | Op::Levels | Op::Write);
+        let started = is_timed.then(|| (Instant::now(), memory::take_peak()));
+        let result = self.apply(&apply.op, &mut args, apply.site)?;
+        if let (Some((started, _)), Some(stats)) = (started, &mut self.stats) {
+            let (time, peak_bytes) = (started.elapsed(), memory::take_peak());
+            let result_bytes = [0.0, result.bytes()];
+            stats.record(vec![apply.site], Measure { runs: 1, time, peak_bytes, result_bytes, ..Measure::default() });
+        }
+        if !apply.result_unused {
+            self.store(apply.result, result);
+        }
+        Ok(())
+    }
+
+    fn transfer(&mut self, moves: &[(Operand, ValueId)]) {
+        let values: SmallVec<[Value; 4]> = moves.iter().map(|&(from, _)| self.load(from)).collect();
+        for (value, &(from, to)) in values.into_iter().zip(moves) {
+            let ty = self.program.ty(to);
+            self.store(to, if self.program.ty(from.value) == ty { value } else { value.widened(ty) });
+        }
+    }
+}

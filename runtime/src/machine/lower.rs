@@ -1,0 +1,186 @@
+//! Flattens a program into instructions.
+
+use marlin_compiler::ops::Op;
+use marlin_compiler::program::{Apply, Block, Jump, Label, Program, Statement, ValueId};
+use marlin_compiler::types::Type;
+use rustc_hash::FxHashMap;
+
+use super::code::{Address, Code, Instruction, Loop};
+
+const NO_CELL: usize = usize::MAX;
+
+pub fn lower(program: &Program) -> Code<'_> {
+    let code =
+        Code { word_count: program.values.len(), cell_of: vec![NO_CELL; program.values.len()], ..Code::default() };
+    let mut lowering = Lowering { program, code, waiting: FxHashMap::default(), open_loops: Vec::new() };
+    lowering.block(&program.body);
+    lowering.emit(Instruction::Return);
+    for value in (0..program.values.len()).filter(|&value| !program.ty(value).is_scalar()) {
+        lowering.cell(value);
+    }
+    lowering.code
+}
+
+struct Lowering<'a> {
+    program: &'a Program,
+    code: Code<'a>,
+    /// The jumps to each label that has no address yet.
+    waiting: FxHashMap<Label, Vec<Address>>,
+    /// The label and number of each enclosing loop.
+    open_loops: Vec<(Label, usize)>,
+}
+
+impl<'a> Lowering<'a> {
+    fn emit(&mut self, instruction: Instruction<'a>) -> Address {
+        self.code.instructions.push(instruction);
+        self.code.instructions.len() - 1
+    }
+
+    fn cell(&mut self, value: ValueId) -> usize {
+        if self.code.cell_of[value] == NO_CELL {
+            self.code.cell_of[value] = self.code.cell_count;
+            self.code.cell_count += 1;
+        }
+        self.code.cell_of[value]
+    }
+
+    /// Makes the jump at `from` lead to the next instruction.
+    fn land(&mut self, from: Address) {
+        let here = self.code.instructions.len();
+        if let Instruction::Jump(to) | Instruction::JumpIf { to, .. } | Instruction::Collect { after: to, .. } =
+            &mut self.code.instructions[from]
+        {
+            *to = here;
+        }
+    }
+
+    fn place(&mut self, label: Label) {
+        self.waiting.remove(&label).into_iter().flatten().for_each(|from| self.land(from));
+    }
+
+    fn block(&mut self, block: &'a Block) {
+        self.block_before(block, None);
+    }
+
+    /// `next` is the label that directly follows, to which no jump is needed.
+    fn block_before(&mut self, block: &'a Block, next: Option<Label>) {
+        block.statements.iter().for_each(|statement| self.statement(statement));
+        let Some(exit) = &block.exit else { return };
+        self.pass(exit);
+        if let Some(&(_, number)) = self.open_loops.iter().find(|open| open.0 == exit.label) {
+            self.emit(Instruction::Repeat(number));
+        } else if next != Some(exit.label) {
+            let from = self.emit(Instruction::Jump(0));
+            self.waiting.entry(exit.label).or_default().push(from);
+        }
+    }
+
+    fn statement(&mut self, statement: &'a Statement) {
+        match statement {
+            Statement::Apply(apply) => self.apply(apply),
+            Statement::Segment(segment) => {
+                if let Some(&(_, innermost)) = self.open_loops.last().filter(|_| segment.may_hoist) {
+                    self.code.loops[innermost].segments.push(segment.id);
+                }
+                self.emit(Instruction::Segment(segment));
+            }
+            Statement::Release(values) => values.iter().for_each(|&value| self.release(value)),
+            Statement::If { condition, then, otherwise, after } => {
+                let is_idle = |way: &Block| {
+                    way.statements.is_empty()
+                        && way.exit.as_ref().is_some_and(|exit| exit.label == *after && exit.values.is_empty())
+                };
+                let skip = self.emit(Instruction::JumpIf { condition: *condition, holds: is_idle(then), to: 0 });
+                if is_idle(then) {
+                    self.waiting.entry(*after).or_default().push(skip);
+                } else {
+                    self.block(then);
+                    self.land(skip);
+                }
+                self.block_before(otherwise, Some(*after));
+                self.place(*after);
+            }
+            Statement::Region { body, after } => {
+                self.block_before(body, Some(*after));
+                self.place(*after);
+            }
+            Statement::Loop { enter, body, after } => {
+                let number = self.code.loops.len();
+                self.pass(enter);
+                // A `return` leaves without passing the end, so the start must forget too.
+                let start = self.emit(Instruction::Forget(number)) + 1;
+                self.code.loops.push(Loop { body: start..start, segments: Vec::new() });
+                self.open_loops.push((enter.label, number));
+                self.block(body);
+                self.open_loops.pop();
+                self.place(*after);
+                self.code.loops[number].body.end = self.emit(Instruction::Forget(number));
+            }
+            Statement::Collect(collect) => {
+                let start = self.emit(Instruction::Collect { collect, after: 0 });
+                self.block_before(&collect.body, Some(collect.item));
+                self.emit(Instruction::Return);
+                self.land(start);
+            }
+        }
+    }
+
+    fn release(&mut self, value: ValueId) {
+        let cell = self.cell(value);
+        self.emit(Instruction::Release(cell));
+    }
+
+    /// Sets a jump's receivers, as if all at once.
+    fn pass(&mut self, jump: &Jump) {
+        let program = self.program;
+        let pairs = jump.values.iter().copied().zip(program.receivers[jump.label].iter().copied());
+        let (mut words, mut others): (Vec<_>, Vec<_>) = pairs.partition(|pair| program.ty(pair.1).is_scalar());
+        words.retain(|(from, to)| from.value != *to);
+        let mut copies = Vec::new();
+        for &(from, to) in &words {
+            let (widens, mut from) =
+                (program.ty(from.value) != program.ty(to) && *program.ty(to) == Type::Float, from.value);
+            if words.iter().any(|other| other.1 == from) {
+                self.emit(Instruction::Copy { from, to: self.code.word_count });
+                from = self.code.word_count;
+                self.code.word_count += 1;
+            }
+            copies.push(if widens { Instruction::ToFloat { from, to } } else { Instruction::Copy { from, to } });
+        }
+        self.code.instructions.extend(copies);
+        others.retain(|&(from, to)| {
+            if from.last && self.code.cell_of[to] == NO_CELL {
+                self.code.cell_of[to] = self.cell(from.value);
+            }
+            self.cell(from.value) != self.cell(to) || program.ty(from.value) != program.ty(to)
+        });
+        if !others.is_empty() {
+            self.emit(Instruction::Transfer(others));
+        }
+    }
+
+    fn apply(&mut self, apply: &'a Apply) {
+        let (to, site) = (apply.result, apply.site);
+        let arg = |position: usize| apply.args.get(position).map(|arg| arg.value);
+        let [a, b, c] = [0, 1, 2].map(|position| arg(position).or(arg(0)).unwrap_or(to));
+        let instruction = match (&apply.op, self.program.ty(a)) {
+            (&Op::Int(op), _) => Instruction::Int { op, a, b, to, site },
+            (&Op::Cell(cell), _) => Instruction::Float { cell, args: [a, b, c], to },
+            (Op::Choose, _) => Instruction::Choose { condition: a, a: b, b: c, to },
+            (Op::Cast(Type::Float), _) => Instruction::ToFloat { from: a, to },
+            (Op::Cast(Type::Int), Type::Bool) => Instruction::Copy { from: a, to },
+            (Op::Cast(Type::Int) | Op::ToIndex, _) => {
+                Instruction::ToInt { from: a, to, exact: apply.op == Op::ToIndex, site }
+            }
+            (Op::Element, _) if !apply.args[0].last => {
+                Instruction::Element { cell: self.cell(a), first: b, second: arg(2), to, site }
+            }
+            (Op::SetElement, _) if apply.args[0].last => {
+                self.code.cell_of[to] = self.cell(a);
+                Instruction::SetElement { cell: self.cell(a), first: c, second: arg(3), value: b, site }
+            }
+            _ => Instruction::Apply(apply),
+        };
+        self.emit(instruction);
+    }
+}

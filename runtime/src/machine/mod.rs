@@ -1,0 +1,155 @@
+//! A register machine that runs a program's control flow and scalars, and hands its segments to the planner.
+
+mod code;
+mod collect;
+mod hot_loop;
+mod interpret;
+mod loop_code;
+mod lower;
+mod segment;
+
+use std::io::{ErrorKind, Write};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
+use marlin_compiler::diagnostic::Fault;
+use marlin_compiler::fault;
+use marlin_compiler::ops::Op;
+use marlin_compiler::plan::Options;
+use marlin_compiler::program::{Operand, Program, SiteId, ValueId};
+use marlin_compiler::types::Type;
+
+use crate::kernels::random::Keys;
+use crate::stats::Stats;
+use crate::value::Value;
+use crate::{Context, Outcome, Settings, Stop, apply};
+use code::Code;
+
+type Flow<T> = Result<T, Stop>;
+
+/// What only the main machine has. Those that run rounds of `stack` side by side have no effects.
+struct World<'a> {
+    inputs: Vec<Value>,
+    outputs: Vec<(Arc<str>, Value)>,
+    printed: &'a mut (dyn Write + Send),
+    started: Instant,
+}
+
+struct Machine<'a> {
+    program: &'a Program,
+    code: &'a Code<'a>,
+    context: Context<'a>,
+    options: Options,
+    /// Ints, Floats and Bools as bits, by value.
+    words: Vec<u64>,
+    /// All other values, by [`Code::cell_of`].
+    cells: Vec<Value>,
+    plans: segment::Plans,
+    loops: Vec<hot_loop::Heat>,
+    keys: Keys,
+    stats: Option<Stats>,
+    world: Option<World<'a>>,
+}
+
+pub fn run(
+    program: &Program,
+    settings: &Settings,
+    inputs: Vec<Value>,
+    printed: &mut (dyn Write + Send),
+    started: Instant,
+) -> Flow<Outcome> {
+    let code = lower::lower(program);
+    let mut machine = Machine {
+        program,
+        code: &code,
+        context: Context { threads: settings.threads, backend: settings.backend, cancel: &settings.cancel },
+        options: Options { optimize: settings.optimize, threads: settings.threads },
+        words: vec![0; code.word_count],
+        cells: vec![Value::Nothing; code.cell_count],
+        plans: segment::Plans::default(),
+        loops: code.loops.iter().map(|_| hot_loop::Heat::default()).collect(),
+        keys: Keys::new(settings.seed),
+        stats: settings.gather_stats.then(Stats::default),
+        world: Some(World { inputs, outputs: Vec::new(), printed, started }),
+    };
+    for value in 0..program.values.len() {
+        if let Some(constant) = program.constant(value) {
+            machine.store(value, constant.into());
+        }
+    }
+    machine.interpret(0)?;
+    let stats = machine.stats.map(|stats| Stats::finished(stats, started.elapsed()));
+    Ok(Outcome { outputs: machine.world.map(|world| world.outputs).unwrap_or_default(), stats })
+}
+
+impl<'a> Machine<'a> {
+    /// A machine with the same values, for one thread's share of independent rounds.
+    fn fork(&self) -> Machine<'a> {
+        Machine {
+            context: Context { threads: 1, ..self.context },
+            words: self.words.clone(),
+            cells: self.cells.clone(),
+            plans: segment::Plans::default(),
+            loops: self.loops.clone(),
+            stats: None,
+            world: None,
+            ..*self
+        }
+    }
+
+    fn peek(&self, value: ValueId) -> Value {
+        let word = self.words[value];
+        match self.program.ty(value) {
+            Type::Bool => Value::Bool(word != 0),
+            Type::Int => Value::Int(word as i64),
+            Type::Float => Value::Float(f64::from_bits(word)),
+            _ => self.cells[self.code.cell_of[value]].clone(),
+        }
+    }
+
+    /// At its last use, a value leaves its register, so that it may be changed in place or freed.
+    fn load(&mut self, operand: Operand) -> Value {
+        if operand.last && !self.program.ty(operand.value).is_scalar() {
+            return std::mem::take(&mut self.cells[self.code.cell_of[operand.value]]);
+        }
+        self.peek(operand.value)
+    }
+
+    fn store(&mut self, value: ValueId, content: Value) {
+        match self.program.ty(value) {
+            Type::Bool | Type::Int => self.words[value] = content.int() as u64,
+            Type::Float => self.words[value] = content.float().to_bits(),
+            _ => self.cells[self.code.cell_of[value]] = content,
+        }
+    }
+
+    #[cold]
+    fn stop(&self, fault: Fault, site: SiteId) -> Stop {
+        if self.context.cancel.load(Ordering::Relaxed) {
+            return Stop::Cancelled;
+        }
+        Stop::Failed(self.program.diagnose(fault, site, &[]).into())
+    }
+
+    /// Applies any operator, effects included.
+    fn apply(&mut self, op: &Op, args: &mut [Value], site: SiteId) -> Flow<Value> {
+        match (op, &mut self.world) {
+            (Op::RandomKey, _) => {
+                Ok(Value::Int(args.first().map_or_else(|| self.keys.next_key(), |seed| Keys::pinned(seed.int()))))
+            }
+            (Op::Now, Some(world)) => Ok(Value::Float(world.started.elapsed().as_secs_f64())),
+            (Op::Input(number), Some(world)) => Ok(std::mem::take(&mut world.inputs[*number])),
+            (Op::Output(name), Some(world)) => {
+                world.outputs.push((name.clone(), std::mem::take(&mut args[0])));
+                Ok(Value::Nothing)
+            }
+            (Op::Print, Some(world)) => match world.printed.write_all([args[0].text(), "\n"].concat().as_bytes()) {
+                Ok(()) => Ok(Value::Nothing),
+                Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(Stop::OutputClosed),
+                Err(error) => Err(self.stop(fault!("cannot print: {error}"), site)),
+            },
+            _ => apply::apply(&self.context, op, args).map_err(|fault| self.stop(fault, site)),
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! Runs segments: finds or makes a plan for the values at hand, and goes through its steps.
+
+use std::time::Instant;
+
+use marlin_compiler::facts::Facts;
+use marlin_compiler::ops::Op;
+use marlin_compiler::plan::{self, End, Guard, Inputs, NodeId, Plan, Step, Work, is_moderate};
+use marlin_compiler::program::{Segment, ValueId};
+use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
+
+use super::{Flow, Machine};
+use crate::kernels::select::{self, Sharing};
+use crate::stats::Measure;
+use crate::value::Value;
+use crate::{Stop, memory, stage};
+
+/// How many plans each segment keeps; the one unused for longest makes way.
+const MOST_PLANS: usize = 32;
+
+/// The plans of each segment, most recently used last.
+#[derive(Default)]
+pub struct Plans(FxHashMap<usize, Vec<Box<Ready>>>);
+
+struct Ready {
+    start: usize,
+    plan: Plan,
+    kernels: Vec<stage::Kernels>,
+    /// The plan's slots. Between runs only constants and retained values are left in them.
+    slots: Vec<Value>,
+    /// Whether the steps that run once have run in this loop.
+    is_warm: bool,
+}
+
+impl Plans {
+    pub fn forget(&mut self, segment: usize) {
+        for ready in self.0.get_mut(&segment).into_iter().flatten() {
+            ready.plan.retained.iter().for_each(|&slot| ready.slots[slot] = Value::Nothing);
+            ready.is_warm = false;
+        }
+    }
+}
+
+impl Inputs for Machine<'_> {
+    fn facts(&self, value: ValueId) -> Facts {
+        if self.program.ty(value).is_scalar() {
+            self.peek(value).facts()
+        } else {
+            self.cells[self.code.cell_of[value]].facts()
+        }
+    }
+}
+
+impl Machine<'_> {
+    pub(super) fn run_segment(&mut self, segment: &Segment) -> Flow<()> {
+        let mut start = 0;
+        while start < segment.applies.len() {
+            let mut ready = self.take_plan(segment, start);
+            self.run_plan(&mut ready)?;
+            start = match &ready.plan.end {
+                End::Resume(next) => *next,
+                End::Fail(diagnostic) => return Err(Stop::Failed(diagnostic.clone().into())),
+            };
+            let plans = self.plans.0.entry(segment.id).or_default();
+            if plans.len() >= MOST_PLANS + segment.applies.len() {
+                plans.remove(0);
+            }
+            plans.push(ready);
+        }
+        Ok(())
+    }
+
+    fn holds(&self, guard: &Guard) -> bool {
+        match guard {
+            Guard::Facts(value, facts) => self.facts(*value) == *facts,
+            Guard::Moderate(value, moderate) => is_moderate(f64::from_bits(self.words[*value])) == *moderate,
+        }
+    }
+
+    fn take_plan(&mut self, segment: &Segment, start: usize) -> Box<Ready> {
+        let serves = |ready: &Ready| ready.start == start && ready.plan.guards.iter().all(|guard| self.holds(guard));
+        let found = self.plans.0.get(&segment.id).and_then(|plans| plans.iter().rposition(|ready| serves(ready)));
+        if let Some((position, plans)) = found.zip(self.plans.0.get_mut(&segment.id)) {
+            return plans.remove(position);
+        }
+        let started = Instant::now();
+        let plan = plan::plan(self.program, segment, start, self, self.options);
+        let kernels_of =
+            |step: &Step| if let Work::Stage(stage) = &step.work { stage::kernels(stage) } else { Vec::new() };
+        let mut slots = vec![Value::Nothing; plan.dag.node_count()];
+        plan.constants.iter().for_each(|(slot, constant)| slots[*slot] = constant.into());
+        if let Some(stats) = &mut self.stats {
+            stats.plans += 1;
+            stats.planning += started.elapsed();
+        }
+        Box::new(Ready { start, kernels: plan.steps.iter().map(kernels_of).collect(), plan, slots, is_warm: false })
+    }
+
+    fn run_plan(&mut self, ready: &mut Ready) -> Flow<()> {
+        let Ready { plan, kernels, slots, is_warm, .. } = ready;
+        for &(input, slot) in &plan.loads {
+            let value = self.load(input);
+            slot.into_iter().zip([value]).for_each(|(slot, value)| slots[slot] = value);
+        }
+        for (step, kernels) in plan.steps.iter().zip(&*kernels) {
+            if step.once && *is_warm {
+                step.args.iter().filter(|arg| arg.1).for_each(|arg| slots[arg.0] = Value::Nothing);
+                continue;
+            }
+            let take = |&(slot, last): &(usize, bool)| {
+                if last { std::mem::take(&mut slots[slot]) } else { slots[slot].clone() }
+            };
+            let mut args: SmallVec<[Value; 4]> = step.args.iter().map(take).collect();
+            let started = self.stats.is_some().then(|| (Instant::now(), memory::take_peak()));
+            let results = self.run_step(plan, step, kernels, &mut args)?;
+            if let (Some((started, _)), Some(stats)) = (started, &mut self.stats) {
+                stats.record(
+                    step.nodes.iter().map(|&id| plan.dag[id].site).collect(),
+                    measure(plan, step, &results, started),
+                );
+            }
+            step.results.iter().zip(results).for_each(|(&slot, result)| slots[slot] = result);
+        }
+        *is_warm = true;
+        for &(slot, last, value) in &plan.stores {
+            self.store(value, if last { std::mem::take(&mut slots[slot]) } else { slots[slot].clone() });
+        }
+        Ok(())
+    }
+
+    fn run_step(
+        &mut self,
+        plan: &Plan,
+        step: &Step,
+        kernels: &stage::Kernels,
+        args: &mut [Value],
+    ) -> Flow<SmallVec<[Value; 2]>> {
+        let results = match &step.work {
+            Work::Stage(stage) => stage::run(&self.context, stage, kernels, args),
+            Work::Apply(Op::Select(selection)) if plan.dag[NodeId::new(step.args[0].0)].invariant => {
+                select::select(args[0].matrix(), *selection, &args[1..], Sharing::AlsoContiguousParts)
+                    .map(|part| smallvec![part.into()])
+            }
+            Work::Apply(op) => return self.apply(op, args, step.site).map(|result| smallvec![result]),
+        };
+        results.map_err(|fault| self.stop(fault, step.site))
+    }
+}
+
+fn measure(plan: &Plan, step: &Step, results: &[Value], started: Instant) -> Measure {
+    let time = started.elapsed();
+    let made = step.results.iter().map(|&slot| plan.bytes(slot)).sum();
+    Measure {
+        runs: 1,
+        time,
+        flops: plan.flops(step),
+        bytes_moved: plan.bytes_moved(step),
+        result_bytes: [made, results.iter().map(Value::bytes).sum()],
+        peak_bytes: memory::take_peak(),
+    }
+}

@@ -1,0 +1,255 @@
+//! Compressed sparse rows. Where most rows are empty only the others are listed, so that memory and time
+//! follow the non-zeros however large the sizes are.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use crate::memory::{self, Array};
+use crate::{Result, parallel};
+
+/// Where the entries are. A *slot* is a position in the list of stored rows.
+#[derive(Debug)]
+pub struct Pattern {
+    pub rows: usize,
+    pub cols: usize,
+    /// The row in each slot, ascending; `None` if every row has a slot.
+    pub row_ids: Option<Array<usize>>,
+    /// Each slot's first entry, and then the number of entries.
+    pub starts: Array<usize>,
+    /// Strictly ascending within a row.
+    pub columns: Array<usize>,
+}
+
+/// No stored value is zero.
+#[derive(Debug)]
+pub struct Csr {
+    pub pattern: Arc<Pattern>,
+    pub values: Array<f64>,
+}
+
+/// Whether an array with an element for each of `size` positions is affordable beside this many entries.
+pub fn is_affordable(size: usize, entries: usize) -> bool {
+    size / 8 <= entries + 16
+}
+
+impl Pattern {
+    pub fn slots(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    #[inline]
+    pub fn row_in(&self, slot: usize) -> usize {
+        self.row_ids.as_ref().map_or(slot, |ids| ids[slot])
+    }
+
+    #[inline]
+    pub fn entries_in(&self, slot: usize) -> Range<usize> {
+        self.starts[slot]..self.starts[slot + 1]
+    }
+
+    /// The first slot whose row is not before `row`.
+    #[inline]
+    pub fn slot_from(&self, row: usize) -> usize {
+        self.row_ids.as_ref().map_or(row, |ids| ids.partition_point(|&id| id < row))
+    }
+
+    #[inline]
+    pub fn entries_of(&self, row: usize) -> Range<usize> {
+        match self.row_ids {
+            None => self.entries_in(row),
+            Some(_) => self.starts[self.slot_from(row)]..self.starts[self.slot_from(row + 1)],
+        }
+    }
+
+    pub fn find(&self, row: usize, col: usize) -> Option<usize> {
+        let entries = self.entries_of(row);
+        self.columns[entries.clone()].binary_search(&col).ok().map(|position| entries.start + position)
+    }
+
+    /// Consecutive ranges of slots with about equally many entries, for `weight` units of work an entry.
+    pub fn balanced_slots(&self, weight: usize) -> Vec<Range<usize>> {
+        let tasks = parallel::task_count(self.columns.len().saturating_mul(weight));
+        let cuts = parallel::even_ranges(self.columns.len(), tasks).into_iter().skip(1);
+        let cuts = cuts.map(|entries| self.starts.partition_point(|&start| start < entries.start));
+        let bounds: Vec<_> = [0].into_iter().chain(cuts).chain([self.slots()]).collect();
+        bounds.windows(2).map(|pair| pair[0]..pair[1]).collect()
+    }
+}
+
+impl Csr {
+    pub fn nnz(&self) -> usize {
+        self.values.len()
+    }
+
+    #[inline]
+    pub fn row(&self, row: usize) -> (&[usize], &[f64]) {
+        let entries = self.pattern.entries_of(row);
+        (&self.pattern.columns[entries.clone()], &self.values[entries])
+    }
+
+    /// The row, columns and values of each of the slots.
+    pub fn rows_in(&self, slots: Range<usize>) -> impl Iterator<Item = (usize, &[usize], &[f64])> {
+        slots.map(|slot| {
+            let entries = self.pattern.entries_in(slot);
+            (self.pattern.row_in(slot), &self.pattern.columns[entries.clone()], &self.values[entries])
+        })
+    }
+
+    /// The stored rows within a range of rows.
+    pub fn rows_within(&self, rows: Range<usize>) -> impl Iterator<Item = (usize, &[usize], &[f64])> {
+        self.rows_in(self.pattern.slot_from(rows.start)..self.pattern.slot_from(rows.end))
+    }
+
+    pub fn stored_rows(&self) -> impl Iterator<Item = (usize, &[usize], &[f64])> {
+        self.rows_in(0..self.pattern.slots())
+    }
+
+    /// Row, column and value, row by row.
+    pub fn entries(&self) -> impl Iterator<Item = (usize, usize, f64)> {
+        self.stored_rows()
+            .flat_map(|(row, cols, values)| cols.iter().zip(values).map(move |(&col, &value)| (row, col, value)))
+    }
+
+    /// Other values at a pattern's entries, of which the zeros are dropped.
+    pub fn with_values(pattern: Arc<Pattern>, values: Array<f64>) -> Result<Csr> {
+        let unchecked = Csr { pattern, values };
+        if !unchecked.values.par_chunks(1 << 16).any(|values| values.contains(&0.0)) {
+            return Ok(unchecked);
+        }
+        Csr::from_sorted(unchecked.pattern.rows, unchecked.pattern.cols, unchecked.nnz(), unchecked.entries())
+    }
+
+    /// From entries that come row by row, with ascending columns. `expected` is a guess at their number.
+    pub fn from_sorted(
+        rows: usize,
+        cols: usize,
+        expected: usize,
+        entries: impl Iterator<Item = (usize, usize, f64)>,
+    ) -> Result<Csr> {
+        let mut builder = CsrBuilder::new(rows, cols, expected)?;
+        entries.into_iter().try_for_each(|(row, col, value)| builder.push(row, col, value))?;
+        builder.finish()
+    }
+
+    /// From `count` entries inside the matrix, in any order. Repeats add up, in the order given.
+    pub fn from_entries(
+        rows: usize,
+        cols: usize,
+        count: usize,
+        entry: impl Fn(usize) -> (usize, usize, f64) + Sync,
+    ) -> Result<Csr> {
+        let mut order = Array::<usize>::scratch(count)?;
+        let by_position = |&position: &usize| (entry(position).0, entry(position).1, position);
+        if is_affordable(rows, count) {
+            let mut next = counted_starts(rows, (0..count).map(|position| entry(position).0))?;
+            for position in 0..count {
+                let next = &mut next[entry(position).0];
+                order[*next] = position;
+                *next += 1;
+            }
+            let lengths = (0..rows).map(|row| next[row] - if row == 0 { 0 } else { next[row - 1] });
+            let mut unsorted = &mut order[..];
+            lengths.for_each(|length| {
+                unsorted.split_off_mut(..length).unwrap_or_default().sort_unstable_by_key(by_position)
+            });
+        } else {
+            order.iter_mut().enumerate().for_each(|(position, slot)| *slot = position);
+            order.par_sort_unstable_by_key(by_position);
+        }
+        let summed = order.chunk_by(|&a, &b| (entry(a).0, entry(a).1) == (entry(b).0, entry(b).1)).map(|repeats| {
+            let (row, col, _) = entry(repeats[0]);
+            (row, col, repeats.iter().map(|&position| entry(position).2).sum())
+        });
+        Csr::from_sorted(rows, cols, count, summed)
+    }
+
+    pub fn transposed(&self) -> Result<Csr> {
+        let Pattern { rows, cols, columns, .. } = &*self.pattern;
+        if !is_affordable(*cols, self.nnz()) {
+            let row_of = Array::collect(self.nnz(), self.entries().map(|entry| entry.0))?;
+            return Csr::from_entries(*cols, *rows, self.nnz(), |entry| {
+                (columns[entry], row_of[entry], self.values[entry])
+            });
+        }
+        let starts = counted_starts(*cols, columns.iter().copied())?;
+        let mut next = Array::copy_of(&starts)?;
+        let (mut flipped, mut values) = (Array::scratch(self.nnz())?, Array::scratch(self.nnz())?);
+        self.entries().for_each(|(row, col, value)| {
+            (flipped[next[col]], values[next[col]]) = (row, value);
+            next[col] += 1;
+        });
+        Ok(Csr {
+            pattern: Pattern { rows: *cols, cols: *rows, row_ids: None, starts, columns: flipped }.into(),
+            values,
+        })
+    }
+}
+
+/// Where each of `size` groups starts if the keys are sorted into them, and then their total.
+fn counted_starts(size: usize, keys: impl Iterator<Item = usize>) -> Result<Array<usize>> {
+    let mut starts = Array::<usize>::zeroed(size + 1)?;
+    keys.for_each(|key| starts[key + 1] += 1);
+    (0..size).for_each(|group| starts[group + 1] += starts[group]);
+    Ok(starts)
+}
+
+/// Collects entries that come row by row, with ascending columns.
+pub struct CsrBuilder {
+    rows: usize,
+    cols: usize,
+    row_ids: Array<usize>,
+    starts: Array<usize>,
+    columns: Array<usize>,
+    values: Array<f64>,
+}
+
+impl CsrBuilder {
+    pub fn new(rows: usize, cols: usize, expected: usize) -> Result<Self> {
+        memory::ensure_room(16.0 * expected as f64, || {
+            format!("a sparse {rows}×{cols} matrix with {expected} entries")
+        })?;
+        let slots = expected.min(rows) + 1;
+        let (row_ids, starts) = (Array::with_capacity(slots)?, Array::with_capacity(slots)?);
+        Ok(CsrBuilder {
+            rows,
+            cols,
+            row_ids,
+            starts,
+            columns: Array::with_capacity(expected)?,
+            values: Array::with_capacity(expected)?,
+        })
+    }
+
+    /// A zero is skipped.
+    #[inline]
+    pub fn push(&mut self, row: usize, col: usize, value: f64) -> Result<()> {
+        if value == 0.0 {
+            return Ok(());
+        }
+        if self.row_ids.last() != Some(&row) {
+            self.row_ids.push(row)?;
+            self.starts.push(self.columns.len())?;
+        }
+        self.columns.push(col)?;
+        self.values.push(value)
+    }
+
+    pub fn finish(self) -> Result<Csr> {
+        let CsrBuilder { rows, cols, row_ids, mut starts, columns, values } = self;
+        starts.push(columns.len())?;
+        let mut pattern = Pattern { rows, cols, row_ids: None, starts, columns };
+        if row_ids.len() < rows && is_affordable(rows, values.len()) {
+            let mut slot = 0;
+            let start_of = |row: usize| {
+                slot += usize::from(slot < row_ids.len() && row_ids[slot] < row);
+                pattern.starts[slot]
+            };
+            pattern.starts = Array::collect(rows + 1, (0..=rows).map(start_of))?;
+        } else if row_ids.len() < rows {
+            pattern.row_ids = Some(row_ids);
+        }
+        Ok(Csr { pattern: pattern.into(), values })
+    }
+}

@@ -1,0 +1,253 @@
+//! Dense matrices: a strided window on a shared buffer, so that transposes and ranges cost nothing.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use marlin_compiler::facts::{Element, Precision};
+use ndarray::{ArrayView2, ArrayViewMut2, Axis, ShapeBuilder};
+use rayon::prelude::*;
+
+use super::{Real, with_real};
+use crate::memory::{self, Array};
+use crate::{Result, parallel};
+
+/// Every position `offset + row * strides[0] + col * strides[1]` lies inside the buffer.
+#[derive(Clone, Debug)]
+pub struct Dense {
+    buffer: Arc<Array<u8>>,
+    offset: usize,
+    size: [usize; 2],
+    strides: [usize; 2],
+    element: Element,
+}
+
+impl Dense {
+    fn allocate(rows: usize, cols: usize, element: Element, make: fn(usize) -> Result<Array<u8>>) -> Result<Dense> {
+        let width = element.precision().bytes();
+        memory::ensure_room(rows as f64 * cols as f64 * width as f64, || format!("a {rows}×{cols} matrix"))?;
+        Ok(Dense {
+            buffer: make(rows * cols * width)?.into(),
+            offset: 0,
+            size: [rows, cols],
+            strides: [cols, 1],
+            element,
+        })
+    }
+
+    /// A row-major matrix of unspecified numbers, for callers that will write all of it.
+    pub fn scratch(rows: usize, cols: usize, element: Element) -> Result<Dense> {
+        Self::allocate(rows, cols, element, Array::scratch)
+    }
+
+    pub fn zeros(rows: usize, cols: usize, element: Element) -> Result<Dense> {
+        Self::allocate(rows, cols, element, Array::zeroed)
+    }
+
+    /// Takes over elements that lie row by row.
+    pub fn from_array<T: Real>(rows: usize, cols: usize, elements: Array<T>) -> Dense {
+        assert_eq!(Some(elements.len()), rows.checked_mul(cols));
+        Dense {
+            buffer: elements.into_cast().into(),
+            offset: 0,
+            size: [rows, cols],
+            strides: [cols, 1],
+            element: T::ELEMENT,
+        }
+    }
+
+    pub fn column(elements: Array<f64>) -> Dense {
+        Self::from_array(elements.len(), 1, elements)
+    }
+
+    pub fn from_view<T: Real>(view: ArrayView2<T>) -> Result<Dense> {
+        let mut copy = Dense::scratch(view.nrows(), view.ncols(), T::ELEMENT)?;
+        copy_in_parallel(view, copy.view_mut::<T>());
+        Ok(copy)
+    }
+
+    pub fn rows(&self) -> usize {
+        self.size[0]
+    }
+
+    pub fn cols(&self) -> usize {
+        self.size[1]
+    }
+
+    pub fn cells(&self) -> usize {
+        self.rows() * self.cols()
+    }
+
+    pub fn strides(&self) -> [usize; 2] {
+        self.strides
+    }
+
+    pub fn element(&self) -> Element {
+        self.element
+    }
+
+    pub fn precision(&self) -> Precision {
+        self.element.precision()
+    }
+
+    /// The same numbers as another element of the same precision. A mask must hold only 0 and 1.
+    pub fn relabelled(self, element: Element) -> Dense {
+        assert_eq!(element.precision(), self.precision());
+        Dense { element, ..self }
+    }
+
+    pub fn is_row_major(&self) -> bool {
+        (self.cols() <= 1 || self.strides[1] == 1) && (self.rows() <= 1 || self.strides[0] == self.cols())
+            || self.cells() == 0
+    }
+
+    /// Whether nothing else shares its buffer.
+    pub fn is_sole_owner(&self) -> bool {
+        Arc::strong_count(&self.buffer) == 1
+    }
+
+    /// Whether it covers so little of its buffer that keeping it would mostly keep waste.
+    pub fn is_small_window(&self) -> bool {
+        self.cells() * self.precision().bytes() < self.buffer.len() / 8
+    }
+
+    fn elements<T: Real>(&self) -> &[T] {
+        assert_eq!(T::PRECISION, self.precision());
+        &bytemuck::cast_slice(&self.buffer)[self.offset..]
+    }
+
+    fn elements_mut<T: Real>(&mut self) -> &mut [T] {
+        assert_eq!(T::PRECISION, self.precision());
+        let buffer = Arc::get_mut(&mut self.buffer).expect("only a matrix's sole owner writes to it");
+        &mut bytemuck::cast_slice_mut(buffer)[self.offset..]
+    }
+
+    fn layout(&self) -> ndarray::StrideShape<ndarray::Ix2> {
+        let strides = if self.cells() == 0 { [0, 0] } else { self.strides };
+        (self.rows(), self.cols()).strides((strides[0], strides[1]))
+    }
+
+    pub fn view<T: Real>(&self) -> ArrayView2<'_, T> {
+        // SAFETY: by the struct's invariant all positions are inside the buffer, which `self` keeps borrowed.
+        unsafe { ArrayView2::from_shape_ptr(self.layout(), self.elements().as_ptr()) }
+    }
+
+    /// Must be the sole owner.
+    pub fn view_mut<T: Real>(&mut self) -> ArrayViewMut2<'_, T> {
+        let layout = self.layout();
+        // SAFETY: as in `view`; no constructor lets two positions coincide, and the borrow is exclusive.
+        unsafe { ArrayViewMut2::from_shape_ptr(layout, self.elements_mut().as_mut_ptr()) }
+    }
+
+    /// Must be row-major.
+    pub fn as_slice<T: Real>(&self) -> &[T] {
+        assert!(self.is_row_major());
+        &self.elements()[..self.cells()]
+    }
+
+    /// Must be row-major, and the sole owner.
+    pub fn as_mut_slice<T: Real>(&mut self) -> &mut [T] {
+        assert!(self.is_row_major());
+        let cells = self.cells();
+        &mut self.elements_mut()[..cells]
+    }
+
+    /// The address of its first element. Only a sole owner may write through it.
+    pub fn address(&self) -> *mut u8 {
+        self.buffer.as_ptr().wrapping_add(self.offset * self.precision().bytes()).cast_mut()
+    }
+
+    #[inline]
+    pub fn get(&self, row: usize, col: usize) -> f64 {
+        with_real!(self.precision(), T => self.elements::<T>()[row * self.strides[0] + col * self.strides[1]].wide())
+    }
+
+    /// Must be the sole owner.
+    #[inline]
+    pub fn set(&mut self, row: usize, col: usize, value: f64) {
+        let position = row * self.strides[0] + col * self.strides[1];
+        with_real!(self.precision(), T => self.elements_mut::<T>()[position] = T::of(value));
+    }
+
+    pub fn transposed(self) -> Dense {
+        Dense { size: [self.size[1], self.size[0]], strides: [self.strides[1], self.strides[0]], ..self }
+    }
+
+    pub fn window(self, rows: Range<usize>, cols: Range<usize>) -> Dense {
+        assert!(rows.end <= self.rows() && cols.end <= self.cols());
+        let is_empty = rows.is_empty() || cols.is_empty();
+        let offset =
+            if is_empty { 0 } else { self.offset + rows.start * self.strides[0] + cols.start * self.strides[1] };
+        Dense { offset, size: [rows.len(), cols.len()], ..self }
+    }
+
+    /// The same elements, row by row, in a shape with as many.
+    pub fn reshaped(self, rows: usize, cols: usize) -> Result<Dense> {
+        assert_eq!(rows.checked_mul(cols), Some(self.cells()));
+        Ok(Dense { size: [rows, cols], strides: [cols, 1], ..self.row_major()? })
+    }
+
+    /// A row-major copy.
+    pub fn copied(&self) -> Result<Dense> {
+        Ok(with_real!(self.precision(), T => Dense::from_view(self.view::<T>()))?.relabelled(self.element))
+    }
+
+    pub fn row_major(self) -> Result<Dense> {
+        if self.is_row_major() { Ok(self) } else { self.copied() }
+    }
+
+    /// Makes it the sole owner of its elements.
+    pub fn make_own(&mut self) -> Result<()> {
+        if !self.is_sole_owner() {
+            *self = self.copied()?;
+        }
+        Ok(())
+    }
+
+    pub fn converted(self, element: Element) -> Result<Dense> {
+        if element.precision() == self.precision() {
+            return Ok(self.relabelled(element));
+        }
+        let mut result = Dense::scratch(self.rows(), self.cols(), element)?;
+        with_real!(self.precision(), From => with_real!(element.precision(), To => {
+            copy_in_parallel(self.view::<From>(), result.view_mut::<To>());
+        }));
+        Ok(result)
+    }
+
+    /// Copies between matrices of one shape, converting the precision. `self` must be the sole owner.
+    pub fn copy_into_window(&mut self, corner: (usize, usize), source: &Dense) {
+        let window = ndarray::s![corner.0..corner.0 + source.rows(), corner.1..corner.1 + source.cols()];
+        with_real!(source.precision(), From => with_real!(self.precision(), To => {
+            copy_in_parallel(source.view::<From>(), self.view_mut::<To>().slice_mut(window));
+        }));
+    }
+}
+
+fn copy_in_parallel<From: Real, To: Real>(source: ArrayView2<From>, mut destination: ArrayViewMut2<To>) {
+    if !parallel::pays(source.len()) {
+        return copy(source, destination);
+    }
+    let rows = parallel::rows_per_task(source.ncols()).next_multiple_of(TILE);
+    let sources: Vec<_> = source.axis_chunks_iter(Axis(0), rows).collect();
+    let destinations: Vec<_> = destination.axis_chunks_iter_mut(Axis(0), rows).collect();
+    sources.into_par_iter().zip(destinations).for_each(|(source, destination)| copy(source, destination));
+}
+
+/// The side of the squares in which a transposed matrix is copied, so that each cache line is used in full.
+const TILE: usize = 16;
+
+pub fn copy<From: Real, To: Real>(source: ArrayView2<From>, mut destination: ArrayViewMut2<To>) {
+    let convert = |to: &mut To, from: &From| *to = To::of(from.wide());
+    if source.strides()[1] == 1 || source.nrows() <= 1 || source.ncols() <= 1 {
+        return destination.zip_mut_with(&source, convert);
+    }
+    for (source, mut destination) in
+        source.axis_chunks_iter(Axis(0), TILE).zip(destination.axis_chunks_iter_mut(Axis(0), TILE))
+    {
+        for (from, mut to) in
+            source.axis_chunks_iter(Axis(1), TILE).zip(destination.axis_chunks_iter_mut(Axis(1), TILE))
+        {
+            to.zip_mut_with(&from, convert);
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Matrices. Cloning one shares its elements; changing a shared one copies them first.
+
+mod csr;
+mod dense;
+mod display;
+mod real;
+mod sparse;
+
+use marlin_compiler::facts::{Element, Shape};
+
+pub(crate) use csr::is_affordable;
+pub use csr::{Csr, CsrBuilder, Pattern};
+pub use dense::Dense;
+pub(crate) use dense::copy;
+pub use real::Real;
+pub(crate) use real::with_real;
+pub use sparse::Sparse;
+pub(crate) use sparse::expand_rows;
+
+use crate::Result;
+
+#[derive(Clone, Debug)]
+pub enum Matrix {
+    Dense(Dense),
+    Sparse(Sparse),
+}
+
+impl Matrix {
+    pub fn rows(&self) -> usize {
+        self.size().0
+    }
+
+    pub fn cols(&self) -> usize {
+        self.size().1
+    }
+
+    pub fn size(&self) -> (usize, usize) {
+        match self {
+            Matrix::Dense(dense) => (dense.rows(), dense.cols()),
+            Matrix::Sparse(sparse) => sparse.size(),
+        }
+    }
+
+    pub fn element(&self) -> Element {
+        match self {
+            Matrix::Dense(dense) => dense.element(),
+            Matrix::Sparse(sparse) => sparse.element(),
+        }
+    }
+
+    pub fn is_sparse(&self) -> bool {
+        matches!(self, Matrix::Sparse(_))
+    }
+
+    /// The density is rounded to a power of two, so that one plan serves matrices that are alike.
+    pub fn shape(&self) -> Shape {
+        let (rows, cols) = self.size();
+        let density = match self {
+            Matrix::Sparse(sparse) if rows > 0 && cols > 0 => {
+                ((sparse.nnz() as f64 / rows as f64 / cols as f64).log2().round()).exp2()
+            }
+            _ => 1.0,
+        };
+        Shape { rows, cols, element: self.element(), sparse: self.is_sparse(), density }
+    }
+
+    /// The position must be inside the matrix.
+    pub fn get(&self, row: usize, col: usize) -> f64 {
+        match self {
+            Matrix::Dense(dense) => dense.get(row, col),
+            Matrix::Sparse(sparse) => sparse.get(row, col),
+        }
+    }
+
+    pub fn transposed(self) -> Matrix {
+        match self {
+            Matrix::Dense(dense) => dense.transposed().into(),
+            Matrix::Sparse(sparse) => sparse.transposed().into(),
+        }
+    }
+
+    pub fn to_dense(&self) -> Result<Dense> {
+        self.clone().into_dense()
+    }
+
+    pub fn into_dense(self) -> Result<Dense> {
+        match self {
+            Matrix::Dense(dense) => Ok(dense),
+            Matrix::Sparse(sparse) => sparse.to_dense(),
+        }
+    }
+
+    pub fn to_sparse(&self) -> Result<Sparse> {
+        match self {
+            Matrix::Dense(dense) => Sparse::from_dense(dense),
+            Matrix::Sparse(sparse) => Ok(sparse.clone()),
+        }
+    }
+
+    /// All elements, row by row, as a contiguous f64 matrix.
+    pub fn to_f64(&self) -> Result<Dense> {
+        self.to_dense()?.converted(Element::F64)?.row_major()
+    }
+
+    pub fn converted(self, element: Element) -> Result<Matrix> {
+        Ok(match self {
+            Matrix::Dense(dense) => dense.converted(element)?.into(),
+            Matrix::Sparse(sparse) => sparse.converted(element)?.into(),
+        })
+    }
+}
+
+impl From<Dense> for Matrix {
+    fn from(dense: Dense) -> Self {
+        Matrix::Dense(dense)
+    }
+}
+
+impl From<Sparse> for Matrix {
+    fn from(sparse: Sparse) -> Self {
+        Matrix::Sparse(sparse)
+    }
+}

@@ -1,0 +1,158 @@
+//! Sparse matrices. Values are held as f64 in either precision, rounded to f32 where the element is.
+
+use std::sync::{Arc, OnceLock};
+
+use marlin_compiler::facts::Element;
+
+use super::{Csr, Dense, Real, with_real};
+use crate::memory::Array;
+use crate::{Result, parallel};
+
+#[derive(Clone, Debug)]
+pub struct Sparse {
+    stored: Arc<Stored>,
+    /// Whether the stored rows are this matrix's columns.
+    transposed: bool,
+    element: Element,
+}
+
+#[derive(Debug)]
+struct Stored {
+    csr: Csr,
+    /// Its transpose, made when first needed and kept, since a loop will need it again.
+    flipped: OnceLock<Csr>,
+}
+
+impl Sparse {
+    /// The values must be ones that the element can hold.
+    pub fn new(csr: Csr, element: Element) -> Sparse {
+        Sparse { stored: Stored { csr, flipped: OnceLock::new() }.into(), transposed: false, element }
+    }
+
+    /// Rounds the values to the element's precision.
+    pub fn rounded(mut csr: Csr, element: Element) -> Result<Sparse> {
+        if element == Element::F32 {
+            csr.values.iter_mut().for_each(|value| *value = f64::from(*value as f32));
+            csr = Csr::with_values(csr.pattern, csr.values)?;
+        }
+        Ok(Sparse::new(csr, element))
+    }
+
+    pub fn from_dense(dense: &Dense) -> Result<Sparse> {
+        let csr = with_real!(dense.precision(), T => crate::sparse::compress::<T>(&dense.clone().row_major()?))?;
+        Ok(Sparse::new(csr, dense.element()))
+    }
+
+    pub fn size(&self) -> (usize, usize) {
+        let pattern = &self.stored.csr.pattern;
+        if self.transposed { (pattern.cols, pattern.rows) } else { (pattern.rows, pattern.cols) }
+    }
+
+    pub fn element(&self) -> Element {
+        self.element
+    }
+
+    pub fn nnz(&self) -> usize {
+        self.stored.csr.nnz()
+    }
+
+    /// The entries as they are stored, and whether that is as this matrix's transpose.
+    pub fn as_stored(&self) -> (&Csr, bool) {
+        (&self.stored.csr, self.transposed)
+    }
+
+    /// Its rows, if they are at hand without transposing.
+    pub fn by_rows_if_ready(&self) -> Option<&Csr> {
+        if self.transposed { self.stored.flipped.get() } else { Some(&self.stored.csr) }
+    }
+
+    pub fn by_rows(&self) -> Result<&Csr> {
+        match self.by_rows_if_ready() {
+            Some(ready) => Ok(ready),
+            None => self.stored.csr.transposed().map(|flipped| self.stored.flipped.get_or_init(|| flipped)),
+        }
+    }
+
+    pub fn transposed(self) -> Sparse {
+        Sparse { transposed: !self.transposed, ..self }
+    }
+
+    pub fn transposed_if(self, transpose: bool) -> Sparse {
+        if transpose { self.transposed() } else { self }
+    }
+
+    fn find(&self, row: usize, col: usize) -> Option<usize> {
+        let pattern = &self.stored.csr.pattern;
+        if self.transposed { pattern.find(col, row) } else { pattern.find(row, col) }
+    }
+
+    pub fn get(&self, row: usize, col: usize) -> f64 {
+        self.find(row, col).map_or(0.0, |entry| self.stored.csr.values[entry])
+    }
+
+    /// Sets one element, in place where nothing shares the entries. The value must suit the element.
+    pub fn set(&mut self, row: usize, col: usize, value: f64) -> Result<()> {
+        let found = self.find(row, col);
+        if found.is_none() && value == 0.0 {
+            return Ok(());
+        }
+        let (row, col) = if self.transposed { (col, row) } else { (row, col) };
+        if let Some(stored) = Arc::get_mut(&mut self.stored) {
+            stored.flipped.take();
+            if let Some(entry) = found.filter(|_| value != 0.0) {
+                stored.csr.values[entry] = value;
+                return Ok(());
+            }
+            if let Some(pattern) =
+                Arc::get_mut(&mut stored.csr.pattern).filter(|own| own.row_ids.is_none() && found.is_none())
+            {
+                let entries = pattern.entries_in(row);
+                let position = entries.start + pattern.columns[entries].partition_point(|&other| other < col);
+                stored.csr.values.push(value)?;
+                pattern.columns.push(col)?;
+                stored.csr.values[position..].rotate_right(1);
+                pattern.columns[position..].rotate_right(1);
+                pattern.starts[row + 1..].iter_mut().for_each(|start| *start += 1);
+                return Ok(());
+            }
+        }
+        let old = &self.stored.csr;
+        let before = old.entries().take_while(|entry| (entry.0, entry.1) < (row, col));
+        let after = old.entries().skip_while(|entry| (entry.0, entry.1) <= (row, col));
+        let entries = before.chain([(row, col, value)]).chain(after);
+        let csr = Csr::from_sorted(old.pattern.rows, old.pattern.cols, old.nnz() + 1, entries)?;
+        *self = Sparse::new(csr, self.element).transposed_if(self.transposed);
+        Ok(())
+    }
+
+    pub fn converted(self, element: Element) -> Result<Sparse> {
+        if element != Element::F32 || self.element != Element::F64 {
+            return Ok(Sparse { element, ..self });
+        }
+        let csr = Csr { pattern: self.stored.csr.pattern.clone(), values: Array::copy_of(&self.stored.csr.values)? };
+        Ok(Sparse::rounded(csr, element)?.transposed_if(self.transposed))
+    }
+
+    pub fn to_dense(&self) -> Result<Dense> {
+        let ((rows, cols), csr) = (self.size(), self.by_rows()?);
+        let mut dense = Dense::scratch(rows, cols, self.element).map_err(|fault| {
+            fault.help("this step fills in the zeros of a sparse matrix; `sparse(A)` keeps an operand sparse")
+        })?;
+        with_real!(dense.precision(), T => {
+            parallel::for_each_piece(dense.as_mut_slice::<T>(), parallel::rows_per_task(cols) * cols, |start, piece| {
+                expand_rows(csr, start / cols, piece);
+            });
+        });
+        Ok(dense)
+    }
+}
+
+/// Writes whole rows, from `first_row` on, with their zeros.
+pub fn expand_rows<T: Real>(csr: &Csr, first_row: usize, destination: &mut [T]) {
+    let width = csr.pattern.cols;
+    destination.fill(T::ZERO);
+    for (row, cols, values) in csr.rows_within(first_row..first_row + destination.len() / width.max(1)) {
+        let destination = &mut destination[(row - first_row) * width..][..width];
+        cols.iter().zip(values).for_each(|(&col, &value)| destination[col] = T::of(value));
+    }
+}

@@ -1,0 +1,163 @@
+//! A vector of plain numbers whose allocation can be refused.
+
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
+
+use bytemuck::Pod;
+use marlin_compiler::{fault, units};
+use memmap2::MmapMut;
+
+use super::{Reservation, ensure_room, pool};
+use crate::Result;
+
+/// From this many bytes on, memory comes from the pool and is counted.
+const LARGE: usize = 128 << 10;
+const CACHE_LINE: usize = 64;
+
+#[derive(Debug)]
+pub struct Array<T: Pod> {
+    /// Points into `owner`, at `capacity` initialized elements.
+    start: NonNull<T>,
+    len: usize,
+    capacity: usize,
+    owner: Owner,
+}
+
+#[derive(Debug)]
+enum Owner {
+    Small(#[expect(dead_code, reason = "held to be dropped")] Vec<u64>),
+    Pooled(Option<MmapMut>, #[expect(dead_code, reason = "held to be dropped")] Reservation),
+}
+
+// SAFETY: an Array owns its elements like a Vec, and they are plain numbers.
+unsafe impl<T: Pod> Send for Array<T> {}
+// SAFETY: as above; a shared Array only gives shared access.
+unsafe impl<T: Pod> Sync for Array<T> {}
+
+impl<T: Pod> Array<T> {
+    /// Also says whether the elements are zero.
+    fn allocate(len: usize) -> Result<(Self, bool)> {
+        const { assert!(align_of::<T>() <= align_of::<u64>()) };
+        let bytes = len.saturating_mul(size_of::<T>());
+        if bytes < LARGE {
+            let padding = if bytes > 8 * CACHE_LINE { CACHE_LINE } else { 0 };
+            let mut words = vec![0u64; (bytes + padding).div_ceil(8)];
+            let skip = if padding > 0 { words.as_ptr().addr().wrapping_neg() % CACHE_LINE / 8 } else { 0 };
+            let start = NonNull::from(&mut words[skip..]).cast();
+            return Ok((Array { start, len, capacity: len, owner: Owner::Small(words) }, true));
+        }
+        ensure_room(len as f64 * size_of::<T>() as f64, || format!("room for {len} numbers"))?;
+        let (mut buffer, is_zero) = pool::take(bytes)
+            .map_err(|error| fault!("the system refused {} of memory: {error}", units::bytes(bytes as f64)))?;
+        let start = NonNull::from(&mut buffer[..]).cast();
+        Ok((Array { start, len, capacity: len, owner: Owner::Pooled(Some(buffer), Reservation::new(bytes)) }, is_zero))
+    }
+
+    /// An array of unspecified numbers, for callers that will write all of it.
+    pub fn scratch(len: usize) -> Result<Self> {
+        Ok(Self::allocate(len)?.0)
+    }
+
+    pub fn zeroed(len: usize) -> Result<Self> {
+        let (mut array, is_zero) = Self::allocate(len)?;
+        if !is_zero {
+            array.fill(T::zeroed());
+        }
+        Ok(array)
+    }
+
+    pub fn with_capacity(capacity: usize) -> Result<Self> {
+        let mut array = Self::scratch(capacity)?;
+        array.len = 0;
+        Ok(array)
+    }
+
+    pub fn copy_of(items: &[T]) -> Result<Self> {
+        let mut array = Self::scratch(items.len())?;
+        array.copy_from_slice(items);
+        Ok(array)
+    }
+
+    /// Takes up to `len` items.
+    pub fn collect(len: usize, items: impl IntoIterator<Item = T>) -> Result<Self> {
+        let mut array = Self::scratch(len)?;
+        array.len = array.iter_mut().zip(items).map(|(slot, item)| *slot = item).count();
+        Ok(array)
+    }
+
+    #[inline]
+    pub fn push(&mut self, item: T) -> Result<()> {
+        let position = self.len;
+        self.resize(position + 1)?;
+        self[position] = item;
+        Ok(())
+    }
+
+    pub fn extend(&mut self, items: &[T]) -> Result<()> {
+        let position = self.len;
+        self.resize(position + items.len())?;
+        self[position..].copy_from_slice(items);
+        Ok(())
+    }
+
+    /// New elements are unspecified numbers.
+    #[inline]
+    pub fn resize(&mut self, len: usize) -> Result<()> {
+        if len > self.capacity {
+            self.grow(len)?;
+        }
+        self.len = len;
+        Ok(())
+    }
+
+    #[cold]
+    fn grow(&mut self, needed: usize) -> Result<()> {
+        let mut larger = Self::scratch(needed.max(2 * self.capacity).max(8))?;
+        larger[..self.len].copy_from_slice(self);
+        *self = larger;
+        Ok(())
+    }
+
+    pub fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
+    }
+
+    /// The same bytes as other numbers. `U` must divide `T` in size.
+    pub fn into_cast<U: Pod>(self) -> Array<U> {
+        const { assert!(size_of::<T>().is_multiple_of(size_of::<U>()) && align_of::<U>() <= align_of::<u64>()) };
+        let ratio = size_of::<T>() / size_of::<U>();
+        Array { start: self.start.cast(), len: self.len * ratio, capacity: self.capacity * ratio, owner: self.owner }
+    }
+}
+
+impl<T: Pod> Default for Array<T> {
+    fn default() -> Self {
+        Array { start: NonNull::<u64>::dangling().cast(), len: 0, capacity: 0, owner: Owner::Small(Vec::new()) }
+    }
+}
+
+impl<T: Pod> Deref for Array<T> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        // SAFETY: `start` is aligned and points at `len` or more initialized elements, which `owner` keeps alive.
+        unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl<T: Pod> DerefMut for Array<T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [T] {
+        // SAFETY: as in `deref`, and nothing else refers to the elements while `self` is borrowed exclusively.
+        unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        if let Owner::Pooled(buffer, _) = self {
+            buffer.take().into_iter().for_each(pool::give_back);
+        }
+    }
+}

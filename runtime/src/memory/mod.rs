@@ -1,0 +1,76 @@
+//! Memory for matrices: counted against a budget before it is allocated, and reused once it is free.
+
+mod array;
+mod pool;
+
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use marlin_compiler::{fault, units};
+use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+
+pub use array::Array;
+pub use pool::clear as release_idle;
+
+use crate::Result;
+
+/// Below this, nothing is refused, which spares small scripts asking the system for its size.
+const ALWAYS_AVAILABLE: usize = 64 << 20;
+
+static IN_USE: AtomicUsize = AtomicUsize::new(0);
+static PEAK: AtomicUsize = AtomicUsize::new(0);
+
+/// Most of what the machine, or the container, allows.
+static BUDGET: LazyLock<usize> = LazyLock::new(|| {
+    let system =
+        System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()));
+    let limits =
+        system.map(|system| [Some(system.total_memory()), system.cgroup_limits().map(|limits| limits.total_memory)]);
+    limits
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter(|&limit| limit > 0)
+        .min()
+        .map_or(isize::MAX as usize, |limit| limit as usize / 10 * 9)
+});
+
+/// The bytes that the matrices of this process hold now.
+pub fn in_use() -> usize {
+    IN_USE.load(Ordering::Relaxed)
+}
+
+/// The most that they have held since the last call, which starts the watch afresh.
+pub fn take_peak() -> usize {
+    PEAK.swap(in_use(), Ordering::Relaxed)
+}
+
+/// Refuses `bytes` more if they do not fit. `what` names what they are for.
+pub fn ensure_room(bytes: f64, what: impl FnOnce() -> String) -> Result<()> {
+    let total = in_use() as f64 + bytes;
+    if total <= ALWAYS_AVAILABLE as f64 || total <= *BUDGET as f64 {
+        return Ok(());
+    }
+    let (needed, free) = (units::bytes(bytes), units::bytes(BUDGET.saturating_sub(in_use()) as f64));
+    Err(fault!("{} needs {needed} of memory, but only {free} is available", what())
+        .help("work on parts of the data, keep it sparse, or halve its size with `f32`"))
+}
+
+/// A share of the budget, given back when dropped.
+#[derive(Debug, Default)]
+struct Reservation(usize);
+
+impl Reservation {
+    fn new(bytes: usize) -> Self {
+        PEAK.fetch_max(IN_USE.fetch_add(bytes, Ordering::Relaxed) + bytes, Ordering::Relaxed);
+        Reservation(bytes)
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        if self.0 > 0 {
+            IN_USE.fetch_sub(self.0, Ordering::Relaxed);
+        }
+    }
+}

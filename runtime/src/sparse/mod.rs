@@ -1,0 +1,15 @@
+//! Kernels on sparse matrices. Their cost follows the non-zeros.
+
+mod entries;
+mod product;
+mod reduce;
+mod sampled;
+mod select;
+mod times_dense;
+mod times_sparse;
+
+pub use entries::{Entries, compress, entries, union, with_nonzeros};
+pub use product::product;
+pub use reduce::reduce;
+pub use sampled::evaluate;
+pub use select::{assign, select};

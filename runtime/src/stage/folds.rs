@@ -1,0 +1,144 @@
+//! The results that strips add into: each chunk has its own, and they are merged in order.
+
+use marlin_algebra::ProductCall;
+use marlin_compiler::facts::Shape;
+use marlin_compiler::ops::{Axis, Reduction};
+use marlin_compiler::plan::stage::Fold;
+use ndarray::ArrayView2;
+use smallvec::{SmallVec, smallvec};
+
+use crate::Result;
+use crate::kernels::create::class_of;
+use crate::kernels::product;
+use crate::kernels::summary::Summary;
+use crate::matrix::{Dense, Matrix, Real, with_real};
+use crate::memory::{self, Array};
+use crate::simd::vectorized;
+use crate::value::Value;
+
+pub type Accumulators = SmallVec<[Accumulator; 2]>;
+
+pub enum Accumulator {
+    /// One summary for all elements, or one for each column.
+    Summaries {
+        reduction: Reduction,
+        summaries: SmallVec<[Summary; 1]>,
+        scratch: Vec<f64>,
+    },
+    Matrix {
+        total: Dense,
+        is_symmetric: bool,
+    },
+}
+
+pub fn merge_all(mut totals: Accumulators, next: Accumulators) -> Accumulators {
+    for pair in totals.iter_mut().zip(&next) {
+        match pair {
+            (Accumulator::Summaries { reduction, summaries, .. }, Accumulator::Summaries { summaries: next, .. }) => {
+                summaries.iter_mut().zip(next).for_each(|(summary, next)| summary.merge(*reduction, *next));
+            }
+            (Accumulator::Matrix { total, .. }, Accumulator::Matrix { total: next, .. }) => {
+                with_real!(total.precision(), T => add_to(total.as_mut_slice::<T>(), next.as_slice()));
+            }
+            _ => unreachable!("all chunks have the same accumulators"),
+        }
+    }
+    totals
+}
+
+fn add_to<T: Real>(totals: &mut [T], more: &[T]) {
+    vectorized!(totals.iter_mut().zip(more).for_each(|(total, more)| *total += *more));
+}
+
+impl Accumulator {
+    pub fn new(fold: &Fold, shape: Option<Shape>) -> Result<Accumulator> {
+        match (fold, shape) {
+            (&Fold::Reduce { reduction, .. }, _) => {
+                let count = shape.map_or(1, |shape| shape.cols);
+                memory::ensure_room(32.0 * count as f64, || format!("reducing {count} columns"))?;
+                Ok(Accumulator::Summaries {
+                    reduction,
+                    summaries: smallvec![Summary::default(); count],
+                    scratch: Vec::new(),
+                })
+            }
+            (_, shape) => {
+                let Shape { rows, cols, element, .. } = shape.expect("products and scatters give matrices");
+                let is_symmetric = matches!(fold, Fold::Cross { left, right, .. } if left == right);
+                Ok(Accumulator::Matrix { total: Dense::zeros(rows, cols, element)?, is_symmetric })
+            }
+        }
+    }
+
+    /// Each row's elements must be contiguous.
+    pub fn reduce<T: Real>(&mut self, axis: Axis, skip_nan: bool, strip: ArrayView2<T>) {
+        let Accumulator::Summaries { reduction, summaries, scratch } = self else { return };
+        let reduction = *reduction;
+        let rows = || strip.rows().into_iter().map(|row| row.to_slice().expect("rows are packed for reductions"));
+        match (axis, strip.as_slice()) {
+            (_, Some(all)) if summaries.len() == 1 => {
+                summaries[0].merge(reduction, Summary::of(reduction, skip_nan, all))
+            }
+            (Axis::All, _) => {
+                rows().for_each(|row| summaries[0].merge(reduction, Summary::of(reduction, skip_nan, row)))
+            }
+            _ if matches!(reduction, Reduction::Sum | Reduction::Mean) && !skip_nan => {
+                scratch.clear();
+                scratch.resize(strip.ncols(), 0.0);
+                vectorized!(for row in rows() {
+                    scratch.iter_mut().zip(row).for_each(|(sum, item)| *sum += item.wide());
+                });
+                for (summary, &sum) in summaries.iter_mut().zip(&*scratch) {
+                    summary.merge(Reduction::Sum, Summary::of_sum(sum, strip.nrows()));
+                }
+            }
+            _ => {
+                for (summary, column) in summaries.iter_mut().zip(strip.columns()) {
+                    scratch.clear();
+                    scratch.extend((0..column.len()).map(|row| column[row].wide()));
+                    summary.merge(reduction, Summary::of(reduction, skip_nan, scratch));
+                }
+            }
+        }
+    }
+
+    pub fn add_product<T: Real>(&mut self, call: ProductCall, a: ArrayView2<T>, b: ArrayView2<T>) {
+        let Accumulator::Matrix { total, is_symmetric } = self else { return };
+        let region = product::region(*is_symmetric, total.rows());
+        product::multiply(ProductCall { region, ..call }, a, b, total.view_mut());
+    }
+
+    pub fn scatter(&mut self, labels: ArrayView2<f64>, values: ArrayView2<f64>) -> Result<()> {
+        let Accumulator::Matrix { total, .. } = self else { return Ok(()) };
+        let (classes, cols) = (total.rows(), total.cols());
+        let totals = total.as_mut_slice::<f64>();
+        vectorized!({
+            for (&label, row) in labels.column(0).iter().zip(values.rows()) {
+                let row = row.to_slice().expect("rows are packed for scatters");
+                let totals = &mut totals[class_of(label, classes)? * cols..][..cols];
+                totals.iter_mut().zip(row).for_each(|(total, value)| *total += value);
+            }
+            Ok(())
+        })
+    }
+
+    pub fn finish(self, shape: Option<Shape>) -> Result<Value> {
+        let dense = match (self, shape) {
+            (Accumulator::Summaries { reduction, summaries, .. }, None) => {
+                return Ok(Value::Float(summaries[0].finish(reduction)));
+            }
+            (Accumulator::Summaries { reduction, summaries, .. }, Some(shape)) => {
+                let results =
+                    Array::collect(summaries.len(), summaries.iter().map(|summary| summary.finish(reduction)))?;
+                Dense::from_array(1, shape.cols, results).converted(shape.element)?
+            }
+            (Accumulator::Matrix { mut total, is_symmetric }, _) => {
+                if is_symmetric {
+                    with_real!(total.precision(), T => product::mirror_lower(total.view_mut::<T>()));
+                }
+                total
+            }
+        };
+        Ok(Matrix::from(dense).into())
+    }
+}

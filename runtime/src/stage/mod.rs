@@ -1,0 +1,154 @@
+//! Runs a row pipeline: cuts its rows into chunks for the threads, and each chunk into strips for the cache.
+
+mod folds;
+mod reduce_rows;
+mod strip;
+mod tiles;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use marlin_compiler::facts::Shape;
+use marlin_compiler::fault;
+use marlin_compiler::plan::stage::{Fold, Home, Lane, Stage, StageResult, StageStep};
+use smallvec::SmallVec;
+
+use crate::cells::Kernel;
+use crate::matrix::{Dense, Matrix};
+use crate::value::Value;
+use crate::{Context, Result, parallel};
+use folds::Accumulator;
+use strip::{Place, Worker};
+
+/// The strip of a stage that runs as one long column.
+const FLAT_STRIP: usize = 2048;
+/// A chunk should take at least this long, in FLOPs of a dense product: some tens of microseconds.
+const CHUNK_TIME: f64 = 2e6;
+const MOST_CHUNKS: usize = 256;
+
+/// The kernel of each step that evaluates a formula.
+pub type Kernels = Vec<Option<Arc<Kernel>>>;
+
+pub fn kernels(stage: &Stage) -> Kernels {
+    let kernel =
+        |step: &StageStep| if let StageStep::Cells { formula, .. } = step { Some(Kernel::of(formula)) } else { None };
+    stage.steps.iter().map(kernel).collect()
+}
+
+/// A stage with its operands and the places of its lanes.
+struct Job<'a> {
+    context: &'a Context<'a>,
+    stage: &'a Stage,
+    kernels: &'a Kernels,
+    args: &'a [Value],
+    strip_rows: usize,
+    /// Where each lane's first row is. Those in scratch space have no address yet.
+    places: SmallVec<[Place; 8]>,
+}
+
+// SAFETY: the places point into operands and results that outlive the job. Operands are only read, and
+// each row of a result is touched only by the one chunk that it belongs to.
+unsafe impl Sync for Job<'_> {}
+
+/// An operand that nothing else holds may be overwritten by a result.
+pub fn run(context: &Context, stage: &Stage, kernels: &Kernels, args: &mut [Value]) -> Result<SmallVec<[Value; 2]>> {
+    let mut flat = stage.flat;
+    for lane in &stage.lanes {
+        match lane.home {
+            Home::Rows { arg } => flat &= args[arg].dense().is_row_major(),
+            Home::Repeated { arg } => args[arg] = Matrix::from(args[arg].dense().clone().row_major()?).into(),
+            _ => {}
+        }
+    }
+    let written = destinations(stage, args)?;
+    let place = |lane: &Lane| {
+        let place = match lane.home {
+            Home::Rows { arg } => Place::of(args[arg].dense()),
+            Home::Repeated { arg } => Place { row_stride: 0, ..Place::of(args[arg].dense()) },
+            Home::Result { result } => written[result].as_ref().map_or(Place::unset(lane), Place::of),
+            Home::Strip { .. } => Place::unset(lane),
+        };
+        if flat { Place { cols: 1, row_stride: 1, col_stride: 1, ..place } } else { place }
+    };
+    let (rows, strip_rows) = if flat { (elements(stage)?, FLAT_STRIP) } else { (stage.rows, stage.strip_rows) };
+    let places = stage.lanes.iter().map(place).collect();
+    let job = Job { context, stage, kernels, args, strip_rows: strip_rows.min(rows).max(1), places };
+    for (step, kernel) in stage.steps.iter().zip(kernels) {
+        if let (StageStep::Cells { outputs, .. }, Some(kernel)) = (step, kernel) {
+            kernel.expect(rows.saturating_mul(job.places[outputs[0]].cols));
+        }
+    }
+
+    let mut totals = match job.chunk_count(rows) {
+        1 => job.run_chunk(0..rows)?,
+        chunks => {
+            let parts = parallel::map(parallel::even_ranges(rows, chunks), |rows| job.run_chunk(rows))?;
+            parts.into_iter().reduce(folds::merge_all).unwrap_or_default()
+        }
+    }
+    .into_iter();
+    let result = |(written, planned): (Option<Dense>, &StageResult)| match written {
+        Some(dense) => Ok(Matrix::from(dense).into()),
+        None => totals.next().expect("a result is written by rows, or folded").finish(planned.shape),
+    };
+    written.into_iter().zip(&stage.results).map(result).collect()
+}
+
+fn elements(stage: &Stage) -> Result<usize> {
+    let cols = stage.lanes[0].cols;
+    let too_large = || fault!("a {}×{cols} matrix has too many elements to go through", stage.rows);
+    stage.rows.checked_mul(cols).ok_or_else(too_large)
+}
+
+/// The matrix of each result that is written by rows.
+fn destinations(stage: &Stage, args: &[Value]) -> Result<SmallVec<[Option<Dense>; 2]>> {
+    let mut written: SmallVec<[Option<Dense>; 2]> = stage.results.iter().map(|_| None).collect();
+    for lane in &stage.lanes {
+        let Home::Result { result } = lane.home else { continue };
+        let Some(Shape { rows, cols, element, .. }) = stage.results[result].shape else { continue };
+        // Once a result shares an operand's buffer, that operand is no longer its sole owner.
+        let mut candidates = stage.results[result].may_overwrite.iter().map(|&arg| args[arg].dense());
+        written[result] = Some(match candidates.find(|operand| operand.is_sole_owner() && operand.is_row_major()) {
+            Some(operand) => operand.clone().relabelled(element),
+            None => Dense::scratch(rows, cols, element)?,
+        });
+    }
+    Ok(written)
+}
+
+impl Job<'_> {
+    /// Depends on the shapes alone, so that sums repeat exactly, unless accumulators are too large to have many.
+    fn chunk_count(&self, rows: usize) -> usize {
+        let wanted =
+            ((self.stage.time / CHUNK_TIME) as usize).clamp(1, MOST_CHUNKS).min(rows.div_ceil(self.strip_rows).max(1));
+        let accumulated: f64 = self.folds().map(|(_, shape)| shape.map_or(1.0, |shape| shape.cells())).sum();
+        let affordable = (self.stage.time / (accumulated * 5000.0).max(1.0)) as usize;
+        if affordable >= wanted {
+            return wanted;
+        }
+        let threads = self.context.threads;
+        (affordable / threads * threads).max(threads).min(wanted)
+    }
+
+    fn folds(&self) -> impl Iterator<Item = (&Fold, Option<Shape>)> {
+        self.stage.steps.iter().filter_map(|step| match step {
+            StageStep::Fold { fold, result } => Some((fold, self.stage.results[*result].shape)),
+            _ => None,
+        })
+    }
+
+    fn run_chunk(&self, rows: Range<usize>) -> Result<folds::Accumulators> {
+        let mut accumulators =
+            self.folds().map(|(fold, shape)| Accumulator::new(fold, shape)).collect::<Result<folds::Accumulators>>()?;
+        if self.places.iter().all(|place| place.cols == 0) {
+            return Ok(accumulators);
+        }
+        Worker::with(self, |worker| {
+            for start in rows.clone().step_by(self.strip_rows) {
+                self.context.check_cancelled()?;
+                worker.run_strip(start..rows.end.min(start + self.strip_rows), &mut accumulators)?;
+            }
+            Ok(accumulators)
+        })
+    }
+}

@@ -1,0 +1,252 @@
+//! Takes one strip of rows through all the steps of a stage.
+
+use std::cell::Cell;
+use std::ops::Range;
+
+use marlin_algebra::{ProductCall, Region, Store};
+use marlin_compiler::facts::Precision;
+use marlin_compiler::plan::stage::{Fold, Home, Lane, LaneId, StageStep};
+use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder};
+use smallvec::SmallVec;
+
+use super::folds::Accumulator;
+use super::{Job, reduce_rows, tiles};
+use crate::Result;
+use crate::cells::TILE;
+use crate::kernels::product;
+use crate::matrix::{self, Dense, Real, expand_rows, with_real};
+use crate::memory::Array;
+
+/// Rows narrower than this are packed together if they lie apart, since loops over them would be too short.
+const NARROW: usize = 64;
+/// A thread keeps scratch space of up to this many f64s for the next stage.
+const KEPT_SCRATCH: usize = 1 << 14;
+
+/// Where the rows of a lane are. Strides count elements.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub address: *mut u8,
+    pub cols: usize,
+    pub row_stride: usize,
+    pub col_stride: usize,
+    pub precision: Precision,
+}
+
+impl Place {
+    pub fn of(dense: &Dense) -> Place {
+        let [row_stride, col_stride] = if dense.is_row_major() { [dense.cols(), 1] } else { dense.strides() };
+        let col_stride = if dense.cols() == 1 { 1 } else { col_stride };
+        Place { address: dense.address(), cols: dense.cols(), row_stride, col_stride, precision: dense.precision() }
+    }
+
+    pub fn unset(lane: &Lane) -> Place {
+        Place {
+            address: std::ptr::null_mut(),
+            cols: lane.cols,
+            row_stride: lane.cols,
+            col_stride: 1,
+            precision: lane.precision,
+        }
+    }
+
+    pub fn at(&self, row: usize, col: usize) -> *mut u8 {
+        self.address.wrapping_add((row * self.row_stride + col * self.col_stride) * self.precision.bytes())
+    }
+
+    pub fn is_contiguous(&self) -> bool {
+        self.row_stride == self.cols && self.col_stride == 1
+    }
+
+    /// # Safety
+    /// The place must have this many rows, which nothing writes while the view lives.
+    pub unsafe fn view<'a, T: Real>(&self, rows: usize) -> ArrayView2<'a, T> {
+        assert_eq!(self.precision, T::PRECISION);
+        let strides = if self.cols == 0 { (0, 0) } else { (self.row_stride, self.col_stride) };
+        // SAFETY: promised by the caller.
+        unsafe { ArrayView2::from_shape_ptr((rows, self.cols).strides(strides), self.address.cast()) }
+    }
+
+    /// # Safety
+    /// The place must have this many rows, which nothing else touches while the slice lives.
+    unsafe fn slice_mut<'a, T: Real>(&self, rows: usize) -> &'a mut [T] {
+        assert!(self.precision == T::PRECISION && self.is_contiguous());
+        // SAFETY: promised by the caller.
+        unsafe { std::slice::from_raw_parts_mut(self.address.cast(), rows * self.cols) }
+    }
+
+    /// # Safety
+    /// As for [`Place::slice_mut`].
+    unsafe fn view_mut<'a, T: Real>(&self, rows: usize) -> ArrayViewMut2<'a, T> {
+        // SAFETY: promised by the caller; the slice has the shape's length.
+        unsafe { ArrayViewMut2::from_shape_ptr((rows, self.cols), self.slice_mut::<T>(rows).as_mut_ptr()) }
+    }
+}
+
+/// One thread's state while it works through a chunk.
+pub struct Worker<'a> {
+    job: &'a Job<'a>,
+    /// The present strip of each lane.
+    places: SmallVec<[Place; 8]>,
+    /// For each lane that is packed before use, the place of the packed strip.
+    packed: SmallVec<[Option<Place>; 8]>,
+    tiles: *mut f64,
+}
+
+thread_local! {
+    static SCRATCH: Cell<Array<f64>> = Cell::default();
+}
+
+impl Worker<'_> {
+    pub fn with<R>(job: &Job, work: impl FnOnce(&mut Worker) -> Result<R>) -> Result<R> {
+        let stage = job.stage;
+        // A multiple of a cache line, so that every lane starts on one.
+        let column = if job.strip_rows < 8 { job.strip_rows } else { job.strip_rows.next_multiple_of(8) };
+        // In a flat stage, each lane is one column wide whatever its matrix's width.
+        let narrowing = (stage.lanes[0].cols / job.places[0].cols.max(1)).max(1);
+        let needs_packing = |lane: LaneId| {
+            let place = &job.places[lane];
+            let is_awkward = place.col_stride != 1 || place.cols < NARROW && !place.is_contiguous();
+            matches!(stage.lanes[lane].home, Home::Rows { .. })
+                && is_awkward
+                && stage.steps.iter().any(|step| reads_elements(step, lane))
+        };
+        let packed_cols: usize =
+            (0..stage.lanes.len()).filter(|&lane| needs_packing(lane)).map(|lane| job.places[lane].cols).sum();
+        let tiles_of =
+            |(step, kernel): (&StageStep, &Option<std::sync::Arc<crate::cells::Kernel>>)| match (step, kernel) {
+                (StageStep::Cells { streams, .. }, Some(kernel)) => streams.len() + kernel.temporaries(),
+                _ => 0,
+            };
+        let tile_space = TILE * stage.steps.iter().zip(job.kernels).map(tiles_of).max().unwrap_or(0);
+        let mut next_col = stage.scratch_cols / narrowing;
+        let needed = (next_col + packed_cols).saturating_mul(column).saturating_add(tile_space);
+
+        let mut scratch = SCRATCH.take();
+        if scratch.len() < needed {
+            scratch = Array::scratch(needed.max(KEPT_SCRATCH))?;
+        }
+        let tiles = scratch.as_mut_ptr();
+        let in_scratch = |place: Place, col: usize| Place {
+            address: tiles.wrapping_add(tile_space + col * column).cast(),
+            row_stride: place.cols,
+            col_stride: 1,
+            ..place
+        };
+        let mut worker = Worker { job, places: job.places.clone(), packed: SmallVec::new(), tiles };
+        for (lane, place) in worker.places.iter_mut().enumerate() {
+            if let Home::Strip { offset } = stage.lanes[lane].home {
+                *place = in_scratch(*place, offset / narrowing);
+            }
+            worker.packed.push(needs_packing(lane).then(|| {
+                next_col += place.cols;
+                in_scratch(*place, next_col - place.cols)
+            }));
+        }
+        let result = work(&mut worker);
+        if scratch.len() == KEPT_SCRATCH {
+            SCRATCH.set(scratch);
+        }
+        result
+    }
+
+    pub fn run_strip(&mut self, rows: Range<usize>, accumulators: &mut [Accumulator]) -> Result<()> {
+        let (job, height) = (self.job, rows.len());
+        for (lane, place) in self.places.iter_mut().enumerate() {
+            if let Home::Rows { .. } | Home::Result { .. } = job.stage.lanes[lane].home {
+                *place = Place { address: job.places[lane].at(rows.start, 0), ..job.places[lane] };
+            }
+            if let Some(packed) = self.packed[lane] {
+                // SAFETY: the operand has the strip's rows, and the packed place is this worker's own.
+                unsafe {
+                    with_real!(place.precision, T => matrix::copy(place.view::<T>(height), packed.view_mut::<T>(height)))
+                };
+                *place = packed;
+            }
+        }
+        let mut accumulators = accumulators.iter_mut();
+        for (step, kernel) in job.stage.steps.iter().zip(job.kernels) {
+            // SAFETY: each place now has the strip's rows, which belong to this worker alone. The planner gives
+            // a step's output a place apart from its inputs, except as `Kernel::run` allows.
+            unsafe {
+                match (step, kernel) {
+                    (StageStep::Cells { streams, scalar_args, outputs, .. }, Some(kernel)) => {
+                        let scalars: SmallVec<[f64; 8]> =
+                            scalar_args.iter().map(|&arg| job.args[arg].float()).collect();
+                        tiles::run(kernel, &self.places, streams, outputs, &scalars, height, self.tiles);
+                    }
+                    (StageStep::Fold { fold, .. }, _) => {
+                        accumulators.next().map_or(Ok(()), |total| self.fold(fold, total, height))?;
+                    }
+                    _ => self.make_rows(step, rows.clone())?,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn call(&self, store: Store, factor_arg: Option<usize>) -> ProductCall {
+        let factor = factor_arg.map_or(1.0, |arg| self.job.args[arg].float());
+        ProductCall { backend: self.job.context.backend, threads: 1, store, region: Region::All, factor }
+    }
+
+    /// # Safety
+    /// The places must be set for these rows.
+    unsafe fn make_rows(&self, step: &StageStep, rows: Range<usize>) -> Result<()> {
+        let (places, args, height) = (&self.places, self.job.args, rows.len());
+        // SAFETY: promised by the caller.
+        unsafe {
+            match *step {
+                StageStep::Densify { arg, output } => with_real!(places[output].precision, T => {
+                    expand_rows(args[arg].sparse().by_rows()?, rows.start, places[output].slice_mut::<T>(height));
+                }),
+                StageStep::ReduceRows { reduction, skip_nan, input, output } => {
+                    with_real!(places[input].precision, T => with_real!(places[output].precision, Out => {
+                        reduce_rows::run(reduction, skip_nan, places[input].view::<T>(height), places[output].slice_mut::<Out>(height));
+                    }));
+                }
+                StageStep::Multiply { left, right_arg, factor_arg, output } => {
+                    with_real!(places[output].precision, T => {
+                        let (call, right) = (self.call(Store::Replace, factor_arg), args[right_arg].dense().view::<T>());
+                        product::multiply(call, places[left].view(height), right, places[output].view_mut(height));
+                    })
+                }
+                StageStep::Cells { .. } | StageStep::Fold { .. } => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// The places must be set for a strip of this height.
+    unsafe fn fold(&self, fold: &Fold, total: &mut Accumulator, height: usize) -> Result<()> {
+        let places = &self.places;
+        // SAFETY: promised by the caller.
+        unsafe {
+            match *fold {
+                Fold::Reduce { skip_nan, axis, input, .. } => {
+                    with_real!(places[input].precision, T => total.reduce(axis, skip_nan, places[input].view::<T>(height)));
+                }
+                Fold::Cross { left, right, factor_arg } => with_real!(places[left].precision, T => {
+                    let call = self.call(Store::Add, factor_arg);
+                    total.add_product::<T>(call, places[left].view(height).t(), places[right].view(height));
+                }),
+                Fold::Scatter { labels, values } => {
+                    total.scatter(places[labels].view(height), places[values].view(height))?
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether a step goes through a lane element by element. Products take any strides.
+fn reads_elements(step: &StageStep, lane: LaneId) -> bool {
+    match step {
+        StageStep::Cells { streams, .. } => streams.contains(&lane),
+        StageStep::ReduceRows { input, .. } | StageStep::Fold { fold: Fold::Reduce { input, .. }, .. } => {
+            *input == lane
+        }
+        StageStep::Fold { fold: Fold::Scatter { values, .. }, .. } => *values == lane,
+        _ => false,
+    }
+}

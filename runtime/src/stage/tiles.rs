@@ -1,0 +1,68 @@
+//! Cuts a strip into the tiles that a formula's kernel takes, spelling out broadcast operands.
+
+use marlin_compiler::plan::stage::LaneId;
+use smallvec::SmallVec;
+
+use super::strip::Place;
+use crate::cells::{Kernel, TILE};
+use crate::matrix::{Real, with_real};
+use crate::simd::vectorized;
+
+/// # Safety
+/// The places must have `height` rows with contiguous elements, and be as apart as [`Kernel::run`] needs.
+/// `scratch` must have a tile for each stream and each of the kernel's temporaries.
+pub unsafe fn run(
+    kernel: &Kernel,
+    places: &[Place],
+    streams: &[LaneId],
+    outputs: &[LaneId],
+    scalars: &[f64],
+    height: usize,
+    scratch: *mut f64,
+) {
+    let width = places[outputs[0]].cols;
+    let own_tile = |tile: usize| scratch.wrapping_add(tile * TILE).cast::<u8>();
+    let temporaries = (streams.len()..streams.len() + kernel.temporaries()).map(own_tile);
+    let lanes = || streams.iter().chain(outputs).map(|&lane| &places[lane]);
+    let mut tiles: SmallVec<[*mut u8; 16]> = lanes().map(|place| place.address).chain(temporaries).collect();
+
+    let is_one_run = lanes().all(|place| place.cols == width && place.is_contiguous());
+    let (height, run) = if is_one_run { (1, height * width) } else { (height, width) };
+    let has_gaps = lanes().any(|place| place.row_stride > place.cols);
+    let rows_per_tile = if has_gaps { 1 } else { (TILE / run.max(1)).max(1) };
+    for row in (0..height).step_by(rows_per_tile) {
+        let rows = rows_per_tile.min(height - row);
+        for col in (0..run).step_by(TILE) {
+            let cols = TILE.min(run - col);
+            for (position, place) in lanes().enumerate() {
+                if place.cols == width && (rows == 1 || place.is_contiguous()) {
+                    tiles[position] = place.at(row, col);
+                    continue;
+                }
+                tiles[position] = own_tile(position);
+                // The first tile of a repeated operand serves for the whole strip, and that of a column for the row.
+                if col == 0 && (row == 0 || place.row_stride != 0) {
+                    // SAFETY: `rows * cols` is at most a tile, and the place has these rows.
+                    unsafe {
+                        with_real!(place.precision, T => spread::<T>(place, row, rows, cols, own_tile(position).cast()))
+                    };
+                }
+            }
+            // SAFETY: each pointer is to `rows * cols` contiguous elements of its lane, or to a tile of scratch.
+            unsafe { kernel.run(&tiles, scalars, rows * cols) };
+        }
+    }
+}
+
+/// Writes `rows` rows of `cols` elements, from a place that is as wide or has a single column.
+unsafe fn spread<T: Real>(place: &Place, first_row: usize, rows: usize, cols: usize, tile: *mut T) {
+    // SAFETY: the caller gives a tile of `rows * cols` elements.
+    let tile = unsafe { std::slice::from_raw_parts_mut(tile, rows * cols) };
+    vectorized!(for (row, destination) in (first_row..).zip(tile.chunks_exact_mut(cols)) {
+        // SAFETY: the place has this row, of `place.cols` contiguous elements.
+        match unsafe { std::slice::from_raw_parts(place.at(row, 0).cast::<T>(), place.cols) } {
+            &[only] => destination.fill(only),
+            source => destination.copy_from_slice(source),
+        }
+    });
+}

@@ -1,0 +1,188 @@
+//! The values of a running program.
+//!
+//! The checker has established every operand's type, so an accessor that meets another is a bug in Marlin.
+
+use std::sync::Arc;
+
+use marlin_compiler::facts::{Constant, Facts};
+use marlin_compiler::ops::text::{Decimals, constant_text};
+use marlin_compiler::types::Type;
+
+use crate::linalg::Factors;
+use crate::matrix::{Dense, Matrix, Sparse};
+
+#[derive(Clone, Debug, Default)]
+pub enum Value {
+    #[default]
+    Nothing,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    String(Arc<str>),
+    Matrix(Matrix),
+    Factors(Arc<Factors>),
+    List(Arc<Vec<Value>>),
+    Tuple(Arc<[Value]>),
+}
+
+impl Value {
+    #[cold]
+    fn mistyped(&self, wanted: &str) -> ! {
+        panic!("an operand should be {wanted}, but is {self:?}")
+    }
+
+    pub(crate) fn int(&self) -> i64 {
+        match *self {
+            Value::Int(value) => value,
+            Value::Bool(value) => value.into(),
+            _ => self.mistyped("an Int"),
+        }
+    }
+
+    /// An Int that a shape rule has found not to be negative.
+    pub(crate) fn size(&self) -> usize {
+        self.int() as usize
+    }
+
+    pub(crate) fn holds(&self) -> bool {
+        self.int() != 0
+    }
+
+    pub(crate) fn float(&self) -> f64 {
+        if let Value::Float(value) = *self { value } else { self.int() as f64 }
+    }
+
+    pub(crate) fn text(&self) -> &str {
+        if let Value::String(text) = self { text } else { self.mistyped("a String") }
+    }
+
+    pub(crate) fn matrix(&self) -> &Matrix {
+        if let Value::Matrix(matrix) = self { matrix } else { self.mistyped("a Matrix") }
+    }
+
+    pub(crate) fn matrix_mut(&mut self) -> &mut Matrix {
+        if let Value::Matrix(matrix) = self { matrix } else { self.mistyped("a Matrix") }
+    }
+
+    pub(crate) fn take_matrix(&mut self) -> Matrix {
+        match std::mem::take(self) {
+            Value::Matrix(matrix) => matrix,
+            other => other.mistyped("a Matrix"),
+        }
+    }
+
+    pub(crate) fn dense(&self) -> &Dense {
+        if let Matrix::Dense(dense) = self.matrix() { dense } else { self.mistyped("dense") }
+    }
+
+    pub(crate) fn sparse(&self) -> &Sparse {
+        if let Matrix::Sparse(sparse) = self.matrix() { sparse } else { self.mistyped("sparse") }
+    }
+
+    pub(crate) fn factors(&self) -> &Factors {
+        if let Value::Factors(factors) = self { factors } else { self.mistyped("factors") }
+    }
+
+    /// Of a List or a tuple.
+    pub(crate) fn items(&self) -> &[Value] {
+        match self {
+            Value::List(items) => items,
+            Value::Tuple(items) => items,
+            _ => self.mistyped("a List or a tuple"),
+        }
+    }
+
+    pub(crate) fn items_mut(&mut self) -> &mut Vec<Value> {
+        if let Value::List(items) = self { Arc::make_mut(items) } else { self.mistyped("a List") }
+    }
+
+    /// `None` for an argument that was left out.
+    pub(crate) fn given(&self) -> Option<&Value> {
+        (!matches!(self, Value::Nothing)).then_some(self)
+    }
+
+    pub(crate) fn tuple(matrices: impl IntoIterator<Item = impl Into<Matrix>>) -> Value {
+        Value::Tuple(matrices.into_iter().map(|matrix| Value::Matrix(matrix.into())).collect())
+    }
+
+    fn constant(&self) -> Option<Constant> {
+        Some(match self {
+            Value::Nothing => Constant::Nothing,
+            Value::Bool(value) => Constant::Bool(*value),
+            Value::Int(value) => Constant::Int(*value),
+            Value::Float(value) => Constant::Float(*value),
+            Value::String(text) => Constant::String(text.clone()),
+            _ => return None,
+        })
+    }
+
+    /// What a plan may rely on. The scalars inside a tuple are left out, as its shape rule leaves them out.
+    pub fn facts(&self) -> Facts {
+        match self {
+            Value::Matrix(matrix) => Facts::Matrix(matrix.shape().into()),
+            Value::Factors(factors) => Facts::Matrix(factors.shape().into()),
+            Value::Tuple(items) => Facts::Tuple(
+                items
+                    .iter()
+                    .map(|item| if item.constant().is_some() { Facts::Unknown } else { item.facts() })
+                    .collect(),
+            ),
+            _ => self.constant().map_or(Facts::Unknown, Facts::Constant),
+        }
+    }
+
+    /// The memory that a matrix's elements take.
+    pub(crate) fn bytes(&self) -> f64 {
+        match self {
+            Value::Matrix(Matrix::Sparse(sparse)) => 16.0 * sparse.nnz() as f64,
+            Value::Matrix(dense) => dense.shape().bytes(),
+            _ => 0.0,
+        }
+    }
+
+    pub(crate) fn widened(self, ty: &Type) -> Value {
+        match (self, ty) {
+            (whole @ (Value::Bool(_) | Value::Int(_)), Type::Float) => Value::Float(whole.float()),
+            (Value::Bool(value), Type::Int) => Value::Int(value.into()),
+            (Value::List(items), Type::List(ty)) => {
+                Value::List(Arc::new(items.iter().map(|item| item.clone().widened(ty)).collect()))
+            }
+            (Value::Tuple(items), Type::Tuple(types)) => {
+                Value::Tuple(items.iter().zip(types.iter()).map(|(item, ty)| item.clone().widened(ty)).collect())
+            }
+            (other, _) => other,
+        }
+    }
+
+    /// As `print` shows it.
+    pub fn to_text(&self, decimals: Option<Decimals>) -> String {
+        let listed = |items: &[Value]| {
+            let texts: Vec<_> = items.iter().map(|item| item.to_text(decimals)).collect();
+            texts.join(if texts.iter().any(|text| text.contains('\n')) { ",\n" } else { ", " })
+        };
+        match self {
+            Value::Matrix(matrix) => matrix.to_text(decimals),
+            Value::List(items) => format!("[{}]", listed(items)),
+            Value::Tuple(items) => format!("({})", listed(items)),
+            _ => self.constant().map(|constant| constant_text(&constant, decimals)).unwrap_or_default(),
+        }
+    }
+}
+
+impl From<&Constant> for Value {
+    fn from(constant: &Constant) -> Self {
+        match constant {
+            Constant::Nothing => Value::Nothing,
+            Constant::Bool(value) => Value::Bool(*value),
+            Constant::Int(value) => Value::Int(*value),
+            Constant::Float(value) => Value::Float(*value),
+            Constant::String(text) => Value::String(text.clone()),
+        }
+    }
+}
+
+impl From<Matrix> for Value {
+    fn from(matrix: Matrix) -> Self {
+        Value::Matrix(matrix)
+    }
+}

@@ -1,0 +1,28 @@
+//! Marlin is a linear-algebra language. This crate compiles and runs its scripts over [`ndarray`] arrays.
+//!
+//! ```
+//! use marlin::{Script, ndarray::array};
+//!
+//! let outputs = Script::new("param X: Matrix\nparam k = 1\nval G = k * X.t * X\nval total = sum(G)")
+//!     .param("X", array![[1.0, 2.0], [3.0, 4.0]])
+//!     .param("k", 10)
+//!     .output("G")
+//!     .output("total")
+//!     .run()?;
+//! assert_eq!(outputs["G"].matrix(), Some(&array![[100.0, 140.0], [140.0, 200.0]]));
+//! assert_eq!(outputs["total"].float(), Some(580.0));
+//! # Ok::<(), marlin::Error>(())
+//! ```
+
+mod error;
+mod imports;
+mod script;
+mod value;
+
+pub use error::{Error, ErrorKind};
+pub use marlin_compiler::explain::Format as ExplainFormat;
+pub use marlin_compiler::params::Param;
+pub use marlin_runtime::Backend;
+pub use ndarray;
+pub use script::{Outputs, Script};
+pub use value::{SparseMatrix, Value};

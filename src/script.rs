@@ -1,0 +1,223 @@
+//! A script with its params and settings.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::num::NonZeroUsize;
+use std::ops::Index;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use marlin_compiler::explain::{Format, explain};
+use marlin_compiler::params::{self, Param, ParamValue};
+use marlin_compiler::plan::Options;
+use marlin_compiler::program::Program;
+use marlin_compiler::sources::Sources;
+use marlin_compiler::{Request, fault};
+use marlin_runtime::value::Value as Running;
+use marlin_runtime::{Backend, Settings, Stop};
+
+use crate::imports::{self, Files};
+use crate::{Error, ErrorKind, Value};
+
+/// The compiler recurses over the syntax tree. Only the pages that are touched take memory.
+const STACK_BYTES: usize = 256 << 20;
+
+#[derive(Clone, Debug)]
+enum Given {
+    Text(String),
+    Value(Value),
+}
+
+#[derive(Clone, Debug)]
+pub struct Script {
+    name: String,
+    source: String,
+    params: Vec<(String, Given)>,
+    outputs: Vec<String>,
+    settings: Settings,
+}
+
+/// The bindings named with [`Script::output`]. Indexing by any other name panics.
+#[derive(Debug)]
+pub struct Outputs {
+    pub values: BTreeMap<String, Value>,
+    /// The table of time and memory by line, if [`Script::stats`] asked for it.
+    pub stats: Option<String>,
+}
+
+impl Index<&str> for Outputs {
+    type Output = Value;
+
+    fn index(&self, name: &str) -> &Value {
+        &self.values[name]
+    }
+}
+
+impl Script {
+    /// Its imports are relative to the working directory.
+    pub fn new(source: impl Into<String>) -> Script {
+        let threads = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        let settings = Settings {
+            threads,
+            seed: 0,
+            optimize: true,
+            backend: Backend::default(),
+            gather_stats: false,
+            cancel: Arc::default(),
+        };
+        Script { name: "<script>".into(), source: source.into(), params: Vec::new(), outputs: Vec::new(), settings }
+    }
+
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Script, Error> {
+        let source = imports::read_script(path.as_ref()).map_err(|fault| Error::plain(ErrorKind::Script, fault))?;
+        Ok(Script::new(source).named(path.as_ref().display().to_string()))
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Result<Script, Error> {
+        imports::decode(bytes).map(Script::new).map_err(|fault| Error::plain(ErrorKind::Script, fault))
+    }
+
+    /// Sets what diagnostics call the script, and the path that its imports are relative to.
+    pub fn named(self, name: impl Into<String>) -> Script {
+        Script { name: name.into(), ..self }
+    }
+
+    pub fn param(mut self, name: impl Into<String>, value: impl Into<Value>) -> Script {
+        self.params.push((name.into(), Given::Value(value.into())));
+        self
+    }
+
+    /// Sets a param as a command line does: the text is read as the param's type, and for a Matrix is a path.
+    pub fn param_text(mut self, name: impl Into<String>, text: impl Into<String>) -> Script {
+        self.params.push((name.into(), Given::Text(text.into())));
+        self
+    }
+
+    /// Asks for a top-level binding as it is at the end of the run.
+    pub fn output(mut self, name: impl Into<String>) -> Script {
+        self.outputs.push(name.into());
+        self
+    }
+
+    /// The default is the number of cores that this process may use.
+    pub fn threads(mut self, threads: NonZeroUsize) -> Script {
+        self.settings.threads = threads.get();
+        self
+    }
+
+    pub fn seed(mut self, seed: u64) -> Script {
+        self.settings.seed = seed;
+        self
+    }
+
+    /// With `false`, nothing is rewritten or fused.
+    pub fn optimize(mut self, optimize: bool) -> Script {
+        self.settings.optimize = optimize;
+        self
+    }
+
+    pub fn backend(mut self, backend: Backend) -> Script {
+        self.settings.backend = backend;
+        self
+    }
+
+    pub fn stats(mut self, gather: bool) -> Script {
+        self.settings.gather_stats = gather;
+        self
+    }
+
+    /// Setting the flag, from any thread, stops a run at its next loop round or strip of rows.
+    pub fn cancel_on(mut self, flag: Arc<AtomicBool>) -> Script {
+        self.settings.cancel = flag;
+        self
+    }
+
+    pub fn declared_params(&self) -> Result<Vec<Param>, Error> {
+        let sources = Sources::of_script(&self.name, &self.source);
+        on_large_stack(|| params::declared(&sources).map_err(|errors| Error::located(errors, sources.clone())))
+    }
+
+    /// Finds every error that it can without running. Required params may be left out.
+    pub fn check(&self) -> Result<(), Error> {
+        on_large_stack(|| self.compile(true).map(drop))
+    }
+
+    /// The optimized plan. It looks into the files that the script reads, for their sizes.
+    pub fn explain(&self, format: Format) -> Result<String, Error> {
+        on_large_stack(|| {
+            let (program, sources, _) = self.compile(true)?;
+            let options = Options { optimize: self.settings.optimize, threads: self.settings.threads };
+            Ok(explain(&program, &sources, options, &marlin_runtime::probe, format))
+        })
+    }
+
+    /// Runs it, printing to standard output.
+    pub fn run(&self) -> Result<Outputs, Error> {
+        self.run_printing_to(&mut std::io::stdout())
+    }
+
+    pub fn run_printing_to(&self, printed: &mut (dyn Write + Send)) -> Result<Outputs, Error> {
+        on_large_stack(|| {
+            let (program, sources, inputs) = self.compile(false)?;
+            let outcome =
+                marlin_runtime::run(&program, &self.settings, inputs, printed).map_err(|stop| match stop {
+                    Stop::Failed(diagnostic) => Error::located(vec![*diagnostic], sources.clone()),
+                    Stop::Cancelled => Error::plain(ErrorKind::Cancelled, fault!("the run was cancelled")),
+                    Stop::OutputClosed => Error::plain(ErrorKind::OutputClosed, fault!("the output was closed")),
+                })?;
+            let values =
+                outcome.outputs.iter().map(|(name, value)| Ok((name.to_string(), Value::from_running(value)?)));
+            let values = values.collect::<Result<_, _>>().map_err(|fault| Error::plain(ErrorKind::Script, fault))?;
+            Ok(Outputs { values, stats: outcome.stats.map(|stats| stats.report(&program, &sources)) })
+        })
+    }
+
+    fn compile(&self, allow_unset_params: bool) -> Result<(Program, Sources, Vec<Running>), Error> {
+        let mut request = Request { params: Vec::new(), outputs: self.outputs.clone(), allow_unset_params };
+        let mut inputs = Vec::new();
+        for (name, given) in &self.params {
+            let value = match given {
+                Given::Text(text) => ParamValue::Text(text.clone()),
+                Given::Value(value) if let Some(constant) = value.constant() => ParamValue::Constant(constant),
+                Given::Value(value) => {
+                    let matrix = value
+                        .to_matrix()
+                        .map_err(|fault| Error::plain(ErrorKind::Usage, fault.within(format!("the param `{name}`"))))?;
+                    inputs.push(Running::from(matrix));
+                    ParamValue::Input(inputs.len() - 1, inputs[inputs.len() - 1].facts())
+                }
+            };
+            request.params.push((name.clone(), value));
+        }
+        let mut sources = Sources::of_script(&self.name, &self.source);
+        match marlin_compiler::compile(&mut sources, &Files, &request) {
+            Ok(program) => Ok((program, sources, inputs)),
+            Err(errors) => Err(Error::located(errors, sources)),
+        }
+    }
+}
+
+/// Also turns a panic into an error.
+fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
+    let internal = |cause: &str| {
+        let fault = fault!("internal error: {cause}")
+            .help("this is a fault in Marlin, not in the script; `--no-optimize` may avoid it");
+        Error::plain(ErrorKind::Internal, fault)
+    };
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
+        thread
+            .map_err(|error| Error::plain(ErrorKind::Script, fault!("cannot start a thread: {error}")))?
+            .join()
+            .unwrap_or_else(|panic| {
+                Err(internal(
+                    panic
+                        .downcast_ref::<String>()
+                        .map(String::as_str)
+                        .or(panic.downcast_ref::<&str>().copied())
+                        .unwrap_or("a panic"),
+                ))
+            })
+    })
+}

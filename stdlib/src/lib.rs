@@ -1,0 +1,12 @@
+//! The functions that are written in Marlin itself, embedded as source.
+
+/// The functions that are always in scope.
+pub const PRELUDE: &str = include_str!("../prelude.marlin");
+
+/// A module that scripts bring in with `import`.
+pub struct Module {
+    pub name: &'static str,
+    pub source: &'static str,
+}
+
+pub const MODULES: &[Module] = &[Module { name: "nn", source: include_str!("../nn.marlin") }];
