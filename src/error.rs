@@ -57,7 +57,7 @@ impl Error {
     pub fn render(&self, colour: bool) -> String {
         let theme = if colour { GraphicalTheme::unicode() } else { GraphicalTheme::unicode_nocolor() };
         let handler =
-            GraphicalReportHandler::new_themed(theme).with_wrap_lines(false).with_context_lines(0).with_links(false);
+            GraphicalReportHandler::new_themed(theme).with_wrap_lines(false).with_context_lines(1).with_links(false);
         let mut text = String::new();
         for diagnostic in &self.diagnostics {
             if handler.render_report(&mut text, self.report(diagnostic).as_ref()).is_err() {
@@ -87,11 +87,19 @@ impl Error {
         let range = |span: Span| {
             span.start..span.start + sources.text(span).find(['\r', '\n']).unwrap_or(span.end - span.start)
         };
-        let mut marks: Vec<_> = near.iter().map(|(label, text)| LabeledSpan::at(range(*label), text)).collect();
-        if !near.iter().any(|(label, _)| span.contains(*label)) && is_quotable(span) {
-            marks.push(LabeledSpan::underline(range(*span)));
+        // The primary mark is the one whose position heads the quotation.
+        let primary = near.iter().position(|(label, _)| label.start == span.start);
+        let mut marks = Vec::new();
+        for (position, (label, text)) in near.iter().enumerate() {
+            let mark = if primary == Some(position) { LabeledSpan::new_primary_with_span } else { LabeledSpan::new_with_span };
+            marks.push(mark(Some(text.clone()), range(*label)));
         }
-        let message = format!("{}: {message}", sources.position(*span));
+        let mut message = message.clone();
+        match near.iter().map(|(label, _)| label.start).filter(|&start| start > span.start && start < span.end).min() {
+            _ if primary.is_some() => {}
+            _ if !is_quotable(span) => message = format!("{}: {message}", sources.position(*span)),
+            first_operand => marks.push(LabeledSpan::new_primary_with_span(None, span.start..first_operand.unwrap_or(usize::MAX).min(range(*span).end))),
+        }
         let report =
             MietteDiagnostic { help: (!help.is_empty()).then(|| help.join("\n")), ..MietteDiagnostic::new(message) };
         Report::from(report.with_labels(marks))

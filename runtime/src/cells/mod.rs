@@ -79,7 +79,7 @@ impl Kernel {
                 match pass {
                     Pass::Precompiled(position) => loops::run(&instructions[*position], tiles, scalars, len),
                     Pass::Native(function) => {
-                        drop(function.call(tiles.as_ptr() as usize, scalars.as_ptr() as usize, len))
+                        _ = function.call(tiles.as_ptr() as usize, scalars.as_ptr() as usize, len);
                     }
                 }
             }
