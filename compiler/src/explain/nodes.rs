@@ -13,7 +13,7 @@ impl Report<'_> {
         match (&node.op, node.value.and_then(|value| self.program.values[value].name.as_ref())) {
             (Op::Constant(constant), _) => constant_text(constant, None),
             (_, Some(name)) => name.to_string(),
-            (Op::Transpose, None) => format!("{}.t", self.name(section, dag[id].args[0])),
+            (Op::Transpose, None) => format!("{}.t", self.name(section, dag[id].args[0])).replace(".t.t", ""),
             _ => format!("#{}", id.index()),
         }
     }

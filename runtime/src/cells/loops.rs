@@ -1,14 +1,18 @@
 //! A precompiled loop for each instruction.
 
+use std::mem::MaybeUninit;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use marlin_compiler::facts::Precision;
 use marlin_compiler::ops::Cell;
 
+use super::TILE;
 use super::program::{Action, Instruction};
 use crate::matrix::{Real, with_real};
 use crate::simd::math::{self, Elementary};
-use crate::simd::{Level, vectorized};
+use crate::simd::{Level, lookahead, vectorized};
+
+const ELEMENTS_PER_TICK: usize = 64;
 
 /// # Safety
 /// As for [`super::Kernel::run`].
@@ -45,16 +49,16 @@ pub unsafe fn apply<T: Elementary>(level: Level, cell: Cell, operands: [*const T
     macro_rules! by_cell {
         (routines: $($name:ident $routine:ident),*; arithmetic: $($simple:ident)*) => {
             match cell {
-                $(Cell::$name => level.run(#[inline(always)] |fused| {
+                $(Cell::$name => level.run(#[inline(always)] |level| {
                     // SAFETY: passed on from the caller.
-                    unsafe { each(operands[0], to, len, #[inline(always)] |x| math::$routine(x, fused)) }
+                    unsafe { each(operands[0], to, len, #[inline(always)] |x| math::$routine(x, level.is_fused())) }
                 }),)*
                 $(Cell::$simple => level.run(#[inline(always)] |_| {
                     // SAFETY: passed on from the caller.
-                    unsafe { in_blocks(Cell::$simple, operands, to, len) }
+                    unsafe { side_by_side(Cell::$simple, operands, to, len) }
                 }),)*
                 // SAFETY: passed on from the caller.
-                _ => unsafe { one_by_one(cell, operands, to, 0..len) },
+                _ => unsafe { side_by_side(cell, operands, to, len) },
             }
         };
     }
@@ -67,47 +71,39 @@ pub unsafe fn apply<T: Elementary>(level: Level, cell: Cell, operands: [*const T
 
 #[inline(always)]
 unsafe fn each<T: Real>(from: *const T, to: *mut T, len: usize, function: impl Fn(T) -> T) {
-    // SAFETY: both are `len` long, and `from` is borrowed only if it is apart from `to`.
-    let (to, from) = unsafe { (from_raw_parts_mut(to, len), (from != to).then(|| from_raw_parts(from, len))) };
-    match from {
-        Some(from) => {
-            for (to, &from) in to.iter_mut().zip(from) {
-                *to = function(from);
+    for start in (0..len).step_by(ELEMENTS_PER_TICK) {
+        lookahead::tick();
+        let len = ELEMENTS_PER_TICK.min(len - start);
+        // SAFETY: both have these elements, and `from` is borrowed only if it is apart from `to`.
+        let (to, from) = unsafe { (from_raw_parts_mut(to.add(start), len), (from != to).then(|| from_raw_parts(from.add(start), len))) };
+        match from {
+            Some(from) => {
+                for (to, &from) in to.iter_mut().zip(from) {
+                    *to = function(from);
+                }
             }
-        }
-        None => {
-            for value in to {
-                *value = function(*value);
+            None => {
+                for value in to {
+                    *value = function(*value);
+                }
             }
         }
     }
 }
 
-/// Reads a whole block before writing it, which vectorizes even though the destination may be an operand.
 #[inline(always)]
-unsafe fn in_blocks<T: Real>(cell: Cell, operands: [*const T; 3], to: *mut T, len: usize) {
-    const BLOCK: usize = 16;
-    for start in (0..len / BLOCK).map(|block| block * BLOCK) {
-        // SAFETY: the block lies within the `len` elements of each tile.
-        let read = |operand: *const T| unsafe { operand.add(start).cast::<[T; BLOCK]>().read() };
-        let (mut a, b, c) = (read(operands[0]), read(operands[1]), read(operands[2]));
-        for lane in 0..BLOCK {
-            a[lane] = T::of(cell.apply(a[lane].wide(), b[lane].wide(), c[lane].wide()));
-        }
-        // SAFETY: as above.
-        unsafe { to.add(start).cast::<[T; BLOCK]>().write(a) };
-    }
-    // SAFETY: the rest of the `len` elements.
-    unsafe { one_by_one(cell, operands, to, len / BLOCK * BLOCK..len) };
-}
-
-#[inline(always)]
-unsafe fn one_by_one<T: Real>(cell: Cell, [a, b, c]: [*const T; 3], to: *mut T, positions: std::ops::Range<usize>) {
-    for position in positions {
-        // SAFETY: the caller's positions lie within each tile.
-        unsafe {
+unsafe fn side_by_side<T: Real>(cell: Cell, [a, b, c]: [*const T; 3], to: *mut T, len: usize) {
+    // The vectorized loop runs only if the destination is apart from the operands.
+    let mut detour = MaybeUninit::<[T; TILE]>::uninit();
+    let first_stop = if len <= TILE && [a, b, c].contains(&to.cast_const()) { detour.as_mut_ptr().cast() } else { to };
+    // SAFETY: all pointers are to `len` elements, and those of the detour are written before they are read.
+    unsafe {
+        for position in 0..len {
             let (a, b, c) = (*a.add(position), *b.add(position), *c.add(position));
-            *to.add(position) = T::of(cell.apply(a.wide(), b.wide(), c.wide()));
+            first_stop.add(position).write(T::of(cell.apply(a.wide(), b.wide(), c.wide())));
+        }
+        if first_stop != to {
+            to.copy_from_nonoverlapping(first_stop, len);
         }
     }
 }

@@ -14,6 +14,7 @@ use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
 use marlin_compiler::ops::Formula;
 use rustc_hash::FxHashMap;
 
+use crate::simd::lookahead;
 use compile::Pass;
 use program::Program;
 
@@ -76,6 +77,7 @@ impl Kernel {
                 return instructions.iter().for_each(|instruction| loops::run(instruction, tiles, scalars, len));
             };
             for pass in passes {
+ lookahead::tick();
                 match pass {
                     Pass::Precompiled(position) => loops::run(&instructions[*position], tiles, scalars, len),
                     Pass::Native(function) => {

@@ -34,6 +34,9 @@ pub fn product(context: &Context, a: &Dense, b: &Dense, factor: f64) -> Result<D
         factor,
     };
     with_real!(result.precision(), T => {
+        if threads > 1 {
+            touch_pages(result.as_mut_slice::<T>());
+        }
         let (a, b, destination) = (a.view::<T>(), b.view::<T>(), result.view_mut::<T>());
         match threads {
             2.. if destination.len() < SMALL_RESULT => split_inner(call, a, b, destination)?,
@@ -45,6 +48,15 @@ pub fn product(context: &Context, a: &Dense, b: &Dense, factor: f64) -> Result<D
         }
     });
     Ok(result)
+}
+
+/// faer's threads share rows of the result, so each would meet every fresh page and clear it for itself.
+fn touch_pages<T: Real>(elements: &mut [T]) {
+    const PAGE: usize = 4 << 10;
+    const PIECE: usize = 8 << 20;
+    parallel::for_each_piece(elements, PIECE / size_of::<T>(), |_, piece| {
+        piece.iter_mut().step_by(PAGE / size_of::<T>()).for_each(|element| *element = T::ZERO);
+    });
 }
 
 fn split_inner<T: Real>(

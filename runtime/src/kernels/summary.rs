@@ -3,12 +3,11 @@
 use marlin_compiler::ops::Reduction;
 
 use crate::matrix::Real;
-use crate::simd::thin::fold_lanes;
-use crate::simd::vectorized;
+use crate::simd::folds::{beats, extreme, sum, sum_of_squares};
+use crate::simd::{Level, vectorized};
 
-const LANES: usize = 16;
 /// Within a block, sums are plain; between blocks, their rounding errors are kept.
-const BLOCK: usize = 2048;
+pub const BLOCK: usize = 2048;
 /// 2^600: squares that would overflow or vanish are summed at this scale instead.
 const RESCALE: f64 = f64::from_bits((1023 + 600) << 52);
 
@@ -25,47 +24,6 @@ pub struct Summary {
     extra: f64,
 }
 
-#[inline(always)]
-fn fold<T: Real>(items: &[T], start: f64, term: impl Fn(f64) -> f64, combine: impl Fn(f64, f64) -> f64) -> f64 {
-    let (blocks, rest) = items.as_chunks::<LANES>();
-    let mut total = start;
-    if !blocks.is_empty() {
-        let mut lanes = [start; LANES];
-        for block in blocks {
-            for lane in 0..LANES {
-                lanes[lane] = combine(lanes[lane], term(block[lane].wide()));
-            }
-        }
-        total = fold_lanes(lanes, &combine);
-    }
-    for item in rest {
-        total = combine(total, term(item.wide()));
-    }
-    total
-}
-
-#[inline(always)]
-fn sum<T: Real>(items: &[T], term: impl Fn(f64) -> f64) -> f64 {
-    fold(items, 0.0, term, |a, b| a + b)
-}
-
-/// Whether `new` replaces `best`. The first nan beats everything.
-#[inline(always)]
-pub fn beats(least: bool, new: f64, best: f64) -> bool {
-    (if least { new < best } else { new > best }) | (new.is_nan() & !best.is_nan())
-}
-
-#[inline(always)]
-fn extreme<T: Real>(items: &[T], least: bool) -> f64 {
-    let start = if least { f64::INFINITY } else { f64::NEG_INFINITY };
-    fold(
-        items,
-        start,
-        |x| x,
-        |best, new| if (if least { new < best } else { new > best }) | new.is_nan() { new } else { best },
-    )
-}
-
 pub fn seeks_least(reduction: Reduction) -> bool {
     matches!(reduction, Reduction::Min | Reduction::Argmin)
 }
@@ -74,10 +32,10 @@ impl Summary {
     pub fn of<T: Real>(reduction: Reduction, skip_nan: bool, items: &[T]) -> Summary {
         let mut whole = Summary::default();
         for block in items.chunks(BLOCK) {
-            let mut part = vectorized!(Summary::of_block(reduction, block));
+            let summarize = |block: &[T]| vectorized!(|level| Summary::of_block(reduction, block, level));
+            let mut part = summarize(block);
             if skip_nan && part.value.is_nan() {
-                let numbers: Vec<T> = block.iter().copied().filter(|item| !item.wide().is_nan()).collect();
-                part = Summary::of_block(reduction, &numbers);
+                part = summarize(&block.iter().copied().filter(|item| !item.wide().is_nan()).collect::<Vec<T>>());
             }
             whole.merge(reduction, part);
         }
@@ -85,26 +43,26 @@ impl Summary {
     }
 
     #[inline(always)]
-    fn of_block<T: Real>(reduction: Reduction, items: &[T]) -> Summary {
+    fn of_block<T: Real>(reduction: Reduction, items: &[T], level: Level) -> Summary {
         let count = items.len() as f64;
         let (value, extra) = match reduction {
-            Reduction::Sum | Reduction::Mean => (sum(items, |x| x), 0.0),
-            Reduction::Count => (sum(items, |x| if x != 0.0 { 1.0 } else { 0.0 }), 0.0),
-            Reduction::Min => (extreme(items, true), 0.0),
-            Reduction::Max => (extreme(items, false), 0.0),
+            Reduction::Sum | Reduction::Mean => (sum(items, 0.0, level), 0.0),
+            Reduction::Count => (items.iter().filter(|&&item| item != T::ZERO).count() as f64, 0.0),
+            Reduction::Min => (extreme(items, true, false, level).0, 0.0),
+            Reduction::Max => (extreme(items, false, false, level).0, 0.0),
             Reduction::Argmin | Reduction::Argmax => {
-                let best = if reduction == Reduction::Argmin { extreme(items, true) } else { extreme(items, false) };
-                (best, items.iter().position(|item| item.wide() == best || item.wide().is_nan()).unwrap_or(0) as f64)
+                let (best, position) = extreme(items, seeks_least(reduction), true, level);
+                (best, position as f64)
             }
             Reduction::Variance => {
                 // The second step makes the mean of equal numbers exact, and so their variance zero.
-                let rough = sum(items, |x| x) / count;
-                let mean = if rough.is_finite() { rough + sum(items, |x| x - rough) / count } else { rough };
-                (mean, sum(items, |x| (x - mean) * (x - mean)))
+                let rough = sum(items, 0.0, level) / count;
+                let mean = if rough.is_finite() { rough + sum(items, rough, level) / count } else { rough };
+                (mean, sum_of_squares(items, mean, 1.0, level))
             }
-            Reduction::Norm => match sum(items, |x| x * x) {
-                large if large > 1e280 => (sum(items, |x| (x / RESCALE) * (x / RESCALE)), 1.0),
-                small if small < 1e-280 => (sum(items, |x| (x * RESCALE) * (x * RESCALE)), -1.0),
+            Reduction::Norm => match sum_of_squares(items, 0.0, 1.0, level) {
+                large if large > 1e280 => (sum_of_squares(items, 0.0, 1.0 / RESCALE, level), 1.0),
+                small if small < 1e-280 => (sum_of_squares(items, 0.0, RESCALE, level), -1.0),
                 ordinary => (ordinary, 0.0),
             },
         };

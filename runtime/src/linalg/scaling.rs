@@ -2,7 +2,6 @@
 
 use crate::Result;
 use crate::matrix::Matrix;
-use crate::simd::thin::fold_lanes;
 use crate::simd::vectorized;
 
 /// Rounds of [`Scaling::balanced`].
@@ -22,15 +21,8 @@ pub fn reciprocal_power(magnitude: f64) -> f64 {
 /// The greatest magnitude; infinite if any number is not finite.
 pub fn largest(numbers: &[f64]) -> f64 {
     // Magnitudes order like their bits, with nan above infinity.
-    let (blocks, rest) = numbers.as_chunks::<16>();
-    let bits = vectorized!({
-        let mut lanes = [0; 16];
-        for block in blocks {
-            (0..16).for_each(|lane| lanes[lane] = block[lane].abs().to_bits().max(lanes[lane]));
-        }
-        rest.iter().fold(fold_lanes(lanes, u64::max), |most, number| most.max(number.abs().to_bits()))
-    });
-    f64::from_bits(bits.min(f64::INFINITY.to_bits()))
+    let bits = vectorized!(numbers.iter().fold(0, |most, number| number.abs().to_bits().max(most)));
+f64::from_bits(bits.min(f64::INFINITY.to_bits()))
 }
 
 /// Calls `visit` with each row's number, its columns unless it is dense, and its values. A dense matrix must be row-major f64.

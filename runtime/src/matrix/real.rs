@@ -4,6 +4,8 @@ use std::ops::{AddAssign, Neg};
 
 use marlin_compiler::facts::{Element, Precision};
 
+use crate::simd::Block;
+
 pub trait Real:
     ndarray::LinalgScalar
     + marlin_algebra::Multiply
@@ -14,6 +16,7 @@ pub trait Real:
     + Send
     + Sync
 {
+    type Block: Block<Lane = Self>;
     const ELEMENT: Element;
     const PRECISION: Precision;
     const ZERO: Self;
@@ -27,6 +30,7 @@ pub trait Real:
 macro_rules! implement_real {
     ($float:ty, $name:ident) => {
         impl Real for $float {
+            type Block = [$float; 64 / size_of::<$float>()];
             const ELEMENT: Element = Element::$name;
             const PRECISION: Precision = Precision::$name;
             const ZERO: Self = 0.0;

@@ -2,10 +2,15 @@
 //!
 //! The loops are plain branch-free Rust. [`vectorized`] has the compiler build each once for every level.
 
+mod blocks;
+pub mod folds;
+pub mod lookahead;
 pub mod math;
 pub mod thin;
 
 use std::sync::LazyLock;
+
+pub use blocks::Block;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Width {
@@ -41,11 +46,18 @@ impl Level {
         [Width::Portable].into_iter().chain(wider.into_iter().flatten()).map(Level).collect()
     }
 
-    /// Runs a closure, which must be `#[inline(always)]`, and tells it whether multiply-add is one instruction.
+    /// Whether multiply-add is one instruction.
     #[inline(always)]
-    pub fn run<R>(self, work: impl FnOnce(bool) -> R) -> R {
+    pub fn is_fused(self) -> bool {
+        self.0 != Width::Portable || cfg!(any(target_arch = "aarch64", target_feature = "fma"))
+    }
+
+    /// Runs a closure that is compiled for this level, which it gets as a constant. The closure, and all that
+    /// it calls on vectors, must be `#[inline(always)]`.
+    #[inline(always)]
+    pub fn run<R>(self, work: impl FnOnce(Level) -> R) -> R {
         match self.0 {
-            Width::Portable => work(cfg!(any(target_arch = "aarch64", target_feature = "fma"))),
+            Width::Portable => work(Level(Width::Portable)),
             // SAFETY: a Level is made only for an instruction set that was detected.
             #[cfg(target_arch = "x86_64")]
             Width::Avx2 => unsafe { with_avx2(work) },
@@ -58,26 +70,24 @@ impl Level {
 
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2,fma,popcnt,bmi1")]
-fn with_avx2<R>(work: impl FnOnce(bool) -> R) -> R {
-    work(true)
+fn with_avx2<R>(work: impl FnOnce(Level) -> R) -> R { work(Level(Width::Avx2))
 }
 
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2,fma,popcnt,bmi1,avx512f,avx512dq,avx512vl,avx512bw")]
-fn with_avx512<R>(work: impl FnOnce(bool) -> R) -> R {
-    work(true)
+fn with_avx512<R>(work: impl FnOnce(Level) -> R) -> R { work(Level(Width::Avx512))
 }
 
-/// Runs a body at the best level. It may name a Bool that says whether multiply-add is one instruction.
+/// Runs a body at the best level. It may give that level a name.
 macro_rules! vectorized {
-    (|$fused:ident| $body:expr) => {
+    (|$level:ident| $body:expr) => {
         $crate::simd::Level::best().run(
             #[inline(always)]
-            |$fused| $body,
+            |$level| $body,
         )
     };
     ($body:expr) => {
-        $crate::simd::vectorized!(|_fused| $body)
+        $crate::simd::vectorized!(|_level| $body)
     };
 }
 pub(crate) use vectorized;

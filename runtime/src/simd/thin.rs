@@ -1,19 +1,18 @@
-//! Products of a matrix with one vector. They run at the speed of memory, so they also ask for it early.
+//! Products of a matrix with one vector. They run at the speed of memory.
 
 use ndarray::ArrayView2;
 
-use super::{prefetch, vectorized};
+use super::{Block, Level, lookahead, vectorized};
 use crate::matrix::Real;
 
-const LANES: usize = 16;
 /// Rows are taken this many at a time, to reuse each load of the vector.
 const ROWS: usize = 4;
-/// How far beyond the rows in hand the next ones are requested, in rows.
-const LOOKAHEAD: usize = 8;
+/// How many blocks of each row go by between ticks of the lookahead.
+const BLOCKS_PER_TICK: usize = 8;
 
 /// Whether the matrix's rows are contiguous, and long enough for these loops.
-pub fn suits<T>(matrix: &ArrayView2<T>) -> bool {
-    matrix.strides()[1] == 1 && matrix.ncols() >= 2 * LANES
+pub fn suits<T: Real>(matrix: &ArrayView2<T>) -> bool {
+    matrix.strides()[1] == 1 && matrix.ncols() >= 2 * T::Block::LANES
 }
 
 #[inline(always)]
@@ -22,100 +21,84 @@ fn rows_from<'a, T, const N: usize>(matrix: &ArrayView2<'a, T>, first: usize) ->
 }
 
 #[inline(always)]
-pub fn dot<T: Real>(a: &[T], b: &[T], fused: bool) -> T {
-    dots([a], b, 0, fused)[0]
+pub fn dot<T: Real>(a: &[T], b: &[T], level: Level) -> T {
+    dots([a], b, level)[0]
 }
 
 #[inline(always)]
-fn dots<T: Real, const N: usize>(rows: [&[T]; N], x: &[T], ahead: isize, fused: bool) -> [T; N] {
-    let (blocks, rest) = x.as_chunks::<LANES>();
-    let row_blocks = rows.map(|row| &row.as_chunks::<LANES>().0[..blocks.len()]);
-    let mut sums = [[T::ZERO; LANES]; N];
-    for (position, block) in blocks.iter().enumerate() {
+fn dots<T: Real, const N: usize>(rows: [&[T]; N], x: &[T], level: Level) -> [T; N] {
+    let (blocks, rest) = T::Block::split(x);
+    let mut row_blocks = [blocks; N];
+    for row in 0..N {
+        row_blocks[row] = &T::Block::split(rows[row]).0[..blocks.len()];
+    }
+    let mut sums = [T::Block::splat(T::ZERO); N];
+    for (position, &block) in blocks.iter().enumerate() {
+        if N > 1 && position % BLOCKS_PER_TICK == 0 {
+            lookahead::tick();
+        }
         for row in 0..N {
-            let own = &row_blocks[row][position];
-            if ahead != 0 {
-                prefetch(own.as_ptr().wrapping_offset(ahead));
-            }
-            for lane in 0..LANES {
-                sums[row][lane] = own[lane].times_plus(block[lane], sums[row][lane], fused);
-            }
+            sums[row] = row_blocks[row][position].times_plus(block, sums[row], level);
         }
     }
     let mut totals = [T::ZERO; N];
     for row in 0..N {
-        totals[row] = fold_lanes(sums[row], |a, b| a + b);
-        for (&a, &b) in rows[row][blocks.len() * LANES..].iter().zip(rest) {
-            totals[row] = a.times_plus(b, totals[row], fused);
+        totals[row] = sums[row].total(level);
+        for (&a, &b) in rows[row][x.len() - rest.len()..].iter().zip(rest) {
+            totals[row] = a.times_plus(b, totals[row], level.is_fused());
         }
     }
     totals
 }
 
-/// Combines lanes pairwise. Their number must be a power of two.
-#[inline(always)]
-pub fn fold_lanes<T: Copy, const N: usize>(mut lanes: [T; N], combine: impl Fn(T, T) -> T) -> T {
-    let mut half = N / 2;
-    while half > 0 {
-        for lane in 0..half {
-            lanes[lane] = combine(lanes[lane], lanes[lane + half]);
-        }
-        half /= 2;
-    }
-    lanes[0]
-}
-
 /// Gives `store` each row's position and its dot product with `x`.
 pub fn row_dots<T: Real>(matrix: ArrayView2<T>, x: &[T], mut store: impl FnMut(usize, T)) {
-    let (grouped, ahead) = (matrix.nrows() / ROWS * ROWS, LOOKAHEAD as isize * matrix.strides()[0]);
-    vectorized!(|fused| {
+    let grouped = matrix.nrows() / ROWS * ROWS;
+    vectorized!(|level| {
         for first in (0..grouped).step_by(ROWS) {
-            let totals = dots::<T, ROWS>(rows_from(&matrix, first), x, ahead, fused);
+            let totals = dots::<T, ROWS>(rows_from(&matrix, first), x, level);
             (0..ROWS).for_each(|row| store(first + row, totals[row]));
         }
         for row in grouped..matrix.nrows() {
-            store(row, dots::<T, 1>(rows_from(&matrix, row), x, 0, fused)[0]);
+            store(row, dots::<T, 1>(rows_from(&matrix, row), x, level)[0]);
         }
     });
 }
 
+/// Adds each row, times its weight, to `sum`.
 #[inline(always)]
-fn add_weighted<T: Real, const N: usize>(rows: [&[T]; N], weights: [T; N], sum: &mut [T], ahead: isize, fused: bool) {
-    let (blocks, rest) = sum.as_chunks_mut::<LANES>();
-    let row_blocks = rows.map(|row| &row.as_chunks::<LANES>().0[..blocks.len()]);
-    for (position, block) in blocks.iter_mut().enumerate() {
-        let mut lanes = *block;
-        for row in 0..N {
-            let own = &row_blocks[row][position];
-            prefetch(own.as_ptr().wrapping_offset(ahead).wrapping_add(LANES / 2));
-            for lane in 0..LANES {
-                lanes[lane] = own[lane].times_plus(weights[row], lanes[lane], fused);
-            }
-        }
-        *block = lanes;
-    }
+pub fn add_weighted<T: Real, const N: usize>(rows: [&[T]; N], weights: [T; N], sum: &mut [T], level: Level) {
+    let (length, (blocks, rest)) = (sum.len(), T::Block::split_mut(sum));
+    let mut row_blocks: [&[T::Block]; N] = [&[]; N];
     for row in 0..N {
-        for (total, &value) in rest.iter_mut().zip(&rows[row][blocks.len() * LANES..]) {
-            *total = value.times_plus(weights[row], *total, fused);
+        row_blocks[row] = &T::Block::split(rows[row]).0[..blocks.len()];
+    }
+    for (position, block) in blocks.iter_mut().enumerate() {
+        if N > 1 && position % BLOCKS_PER_TICK == 0 {
+            lookahead::tick();
+        }
+        let mut total = *block;
+        for row in 0..N {
+            total = row_blocks[row][position].times_plus(T::Block::splat(weights[row]), total, level);
+        }
+        *block = total;
+    }
+    for (position, total) in (length - rest.len()..).zip(rest) {
+        for row in 0..N {
+            *total = rows[row][position].times_plus(weights[row], *total, level.is_fused());
         }
     }
 }
 
-/// Adds each row, times its weight, to `sum`.
+/// Adds each row of a matrix, times its weight, to `sum`.
 pub fn add_weighted_rows<T: Real>(matrix: ArrayView2<T>, weight: impl Fn(usize) -> T, sum: &mut [T]) {
-    let (grouped, ahead) = (matrix.nrows() / ROWS * ROWS, LOOKAHEAD as isize * matrix.strides()[0]);
-    vectorized!(|fused| {
+    let grouped = matrix.nrows() / ROWS * ROWS;
+    vectorized!(|level| {
         for first in (0..grouped).step_by(ROWS) {
-            add_weighted::<T, ROWS>(
-                rows_from(&matrix, first),
-                std::array::from_fn(|row| weight(first + row)),
-                sum,
-                ahead,
-                fused,
-            );
+            add_weighted::<T, ROWS>(rows_from(&matrix, first), std::array::from_fn(|row| weight(first + row)), sum, level);
         }
         for row in grouped..matrix.nrows() {
-            add_weighted(rows_from(&matrix, row), [weight(row)], sum, ahead, fused);
+            add_weighted(rows_from(&matrix, row), [weight(row)], sum, level);
         }
     });
 }

@@ -120,8 +120,8 @@ impl Stream<'_> {
             }),
             Stream::Product(left, right) => with_real!(left.precision(), T => {
                 let (rank, left, right) = (left.cols(), left.as_slice::<T>(), right.as_slice::<T>());
-                vectorized!(|fused| for ((row, col), slot) in positions {
-                    *slot = thin::dot(&left[row * rank..][..rank], &right[col * rank..][..rank], fused).wide();
+                vectorized!(|level| for ((row, col), slot) in positions {
+                    *slot = thin::dot(&left[row * rank..][..rank], &right[col * rank..][..rank], level).wide();
                 });
             }),
         }

@@ -4,13 +4,12 @@ use std::ops::Range;
 
 use crate::matrix::{Csr, Dense, Real, Sparse, with_real};
 use crate::memory::Array;
-use crate::simd::{prefetch, vectorized};
+use crate::simd::thin::add_weighted;
+use crate::simd::{Block, Level, prefetch, vectorized};
 use crate::{Context, Result, parallel};
 
 /// A panel of the dense operand should fit this much of the last-level cache.
 const PANEL_BYTES: usize = 8 << 20;
-/// The widest run of sums that is held in registers.
-const WIDEST: usize = 64;
 /// How many entries ahead the dense rows are asked for.
 const LOOKAHEAD: usize = 8;
 
@@ -60,8 +59,8 @@ fn by_rows<T: Real>(context: &Context, a: &Csr, b: &[T], width: usize, result: &
         let panel = if panel_width < width { &packed[..inner * cols.len()] } else { b };
         let pieces = parallel::split(result, tasks.iter().map(|rows| rows.len() * width));
         parallel::map(tasks.iter().cloned().zip(pieces).collect(), |(rows, piece)| {
-            vectorized!(|fused| for (row, sums) in rows.zip(piece.chunks_exact_mut(width)) {
-                weighted_sum(a.row(row), panel, &mut sums[cols.clone()], fused);
+            vectorized!(|level| for (row, sums) in rows.zip(piece.chunks_exact_mut(width)) {
+                weighted_sum(a.row(row), panel, &mut sums[cols.clone()], level);
             });
             context.check_cancelled()
         })?;
@@ -69,40 +68,41 @@ fn by_rows<T: Real>(context: &Context, a: &Csr, b: &[T], width: usize, result: &
     Ok(())
 }
 
-/// `panel` has rows as long as `sums`.
+/// `panel` has rows as long as `sums`. Runs of sums are held in registers.
 #[inline(always)]
-fn weighted_sum<T: Real>(row: (&[usize], &[f64]), panel: &[T], sums: &mut [T], fused: bool) {
+fn weighted_sum<T: Real>((cols, values): (&[usize], &[f64]), panel: &[T], sums: &mut [T], level: Level) {
+    let (width, (blocks, rest)) = (sums.len(), T::Block::split_mut(sums));
     let mut done = 0;
     macro_rules! in_runs_of {
-        ($($run:expr),*) => {$(
-            while sums.len() - done >= $run {
-                let run = sum_run::<T, { $run }>(row, panel, sums.len(), done, fused);
-                sums[done..][..$run].copy_from_slice(&run);
+        ($($run:literal),*) => {$(
+            while blocks.len() - done >= $run {
+                let run = sum_run::<T, $run>(cols, values, &panel[done * T::Block::LANES..], width, level);
+                blocks[done..][..$run].copy_from_slice(&run);
                 done += $run;
             }
         )*};
     }
-    in_runs_of!(WIDEST, 32, 16, 8, 4, 2, 1);
+    in_runs_of!(8, 4, 2, 1);
+    let first = width - rest.len();
+    if let [only] = rest {
+        *only = T::of(cols.iter().zip(values).map(|(&col, value)| value * panel[col * width + first].wide()).sum());
+    } else if !rest.is_empty() {
+        rest.fill(T::ZERO);
+        for (&col, &value) in cols.iter().zip(values) {
+            add_weighted([&panel[col * width + first..][..rest.len()]], [T::of(value)], rest, level);
+        }
+    }
 }
 
 #[inline(always)]
-fn sum_run<T: Real, const N: usize>(
-    (cols, values): (&[usize], &[f64]),
-    panel: &[T],
-    stride: usize,
-    offset: usize,
-    fused: bool,
-) -> [T; N] {
-    let mut sums = [T::ZERO; N];
+fn sum_run<T: Real, const N: usize>(cols: &[usize], values: &[f64], panel: &[T], stride: usize, level: Level) -> [T::Block; N] {
+    let mut sums = [T::Block::splat(T::ZERO); N];
     for (entry, (&col, &value)) in cols.iter().zip(values).enumerate() {
-        if let Some(&later) = cols.get(entry + LOOKAHEAD).filter(|_| N >= 8) {
-            (0..N)
-                .step_by(64 / size_of::<T>())
-                .for_each(|lane| prefetch(panel.as_ptr().wrapping_add(later * stride + offset + lane)));
-        }
-        let source = &panel[col * stride + offset..][..N];
-        for lane in 0..N {
-            sums[lane] = source[lane].times_plus(T::of(value), sums[lane], fused);
+        let source = T::Block::split(&panel[col * stride..][..N * T::Block::LANES]).0;
+        let later = panel.as_ptr().wrapping_add(cols.get(entry + LOOKAHEAD).unwrap_or(&col) * stride);
+        for block in 0..N {
+            prefetch(later.wrapping_add(block * T::Block::LANES));
+            sums[block] = source[block].times_plus(T::Block::splat(T::of(value)), sums[block], level);
         }
     }
     sums
@@ -117,11 +117,11 @@ fn by_columns<T: Real>(context: &Context, stored: &Csr, b: &[T], width: usize, r
     let pieces = parallel::split(result, tasks.iter().map(|rows| rows.len() * width));
     parallel::map(tasks.into_iter().zip(pieces).collect(), |(own, piece)| {
         piece.fill(T::ZERO);
-        vectorized!(|fused| for (inner, cols, values) in stored.stored_rows() {
+        vectorized!(|level| for (inner, cols, values) in stored.stored_rows() {
             let source = &b[inner * width..][..width];
             let first = if own.start == 0 { 0 } else { cols.partition_point(|&col| col < own.start) };
             for (&col, &value) in cols[first..].iter().zip(&values[first..]).take_while(|(col, _)| **col < own.end) {
-                add_scaled(&mut piece[(col - own.start) * width..][..width], source, T::of(value), fused);
+                add_weighted([source], [T::of(value)], &mut piece[(col - own.start) * width..][..width], level);
             }
         });
         context.check_cancelled()
@@ -129,11 +129,3 @@ fn by_columns<T: Real>(context: &Context, stored: &Csr, b: &[T], width: usize, r
     .map(drop)
 }
 
-#[inline(always)]
-fn add_scaled<T: Real>(sums: &mut [T], source: &[T], factor: T, fused: bool) {
-    let ((blocks, rest), (source_blocks, source_rest)) = (sums.as_chunks_mut::<8>(), source.as_chunks::<8>());
-    for (block, source) in blocks.iter_mut().zip(source_blocks) {
-        *block = std::array::from_fn(|lane| source[lane].times_plus(factor, block[lane], fused));
-    }
-    rest.iter_mut().zip(source_rest).for_each(|(sum, source)| *sum = source.times_plus(factor, *sum, fused));
-}

@@ -13,7 +13,8 @@ use crate::kernels::product;
 use crate::kernels::summary::Summary;
 use crate::matrix::{Dense, Matrix, Real, with_real};
 use crate::memory::{self, Array};
-use crate::simd::vectorized;
+use crate::simd::thin::add_weighted;
+use crate::simd::{lookahead, vectorized};
 use crate::value::Value;
 
 pub type Accumulators = SmallVec<[Accumulator; 2]>;
@@ -112,11 +113,14 @@ impl Accumulator {
         let Accumulator::Matrix { total, .. } = self else { return Ok(()) };
         let (classes, cols) = (total.rows(), total.cols());
         let totals = total.as_mut_slice::<f64>();
-        vectorized!({
-            for (&label, row) in labels.column(0).iter().zip(values.rows()) {
+        vectorized!(|level| {
+            for (position, (&label, row)) in labels.column(0).iter().zip(values.rows()).enumerate() {
+                if position % 4 == 0 && cols > 1 {
+                    lookahead::tick();
+                }
                 let row = row.to_slice().expect("rows are packed for scatters");
                 let totals = &mut totals[class_of(label, classes)? * cols..][..cols];
-                totals.iter_mut().zip(row).for_each(|(total, value)| *total += value);
+                add_weighted([row], [1.0], totals, level);
             }
             Ok(())
         })

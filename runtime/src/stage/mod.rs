@@ -15,6 +15,7 @@ use smallvec::SmallVec;
 
 use crate::cells::Kernel;
 use crate::matrix::{Dense, Matrix};
+use crate::simd::lookahead;
 use crate::value::Value;
 use crate::{Context, Result, parallel};
 use folds::Accumulator;
@@ -25,6 +26,8 @@ const FLAT_STRIP: usize = 2048;
 /// A chunk should take at least this long, in FLOPs of a dense product: some tens of microseconds.
 const CHUNK_TIME: f64 = 2e6;
 const MOST_CHUNKS: usize = 256;
+/// A larger strip would push the present one out of the second-level cache.
+const LOOKAHEAD_BYTES: usize = 1 << 18;
 
 /// The kernel of each step that evaluates a formula.
 pub type Kernels = Vec<Option<Arc<Kernel>>>;
@@ -137,6 +140,14 @@ impl Job<'_> {
         })
     }
 
+    /// The memory of the given rows, in the operands that are worth fetching ahead.
+    fn operand_ranges(&self, rows: Range<usize>) -> impl Iterator<Item = (*const u8, usize)> {
+        let operands = self.places.iter().zip(&self.stage.lanes).filter(|(_, lane)| matches!(lane.home, Home::Rows { .. }));
+        let dense_enough = operands.map(|(place, _)| place).filter(|place| place.col_stride == 1 && place.row_stride <= 2 * place.cols);
+        let ranges = dense_enough.map(move |place| (place.at(rows.start, 0).cast_const(), rows.len() * place.row_stride * place.precision.bytes()));
+        ranges.filter(|range| self.stage.time >= CHUNK_TIME && (1024..=LOOKAHEAD_BYTES).contains(&range.1))
+    }
+
     fn run_chunk(&self, rows: Range<usize>) -> Result<folds::Accumulators> {
         let mut accumulators =
             self.folds().map(|(fold, shape)| Accumulator::new(fold, shape)).collect::<Result<folds::Accumulators>>()?;
@@ -146,7 +157,9 @@ impl Job<'_> {
         Worker::with(self, |worker| {
             for start in rows.clone().step_by(self.strip_rows) {
                 self.context.check_cancelled()?;
-                worker.run_strip(start..rows.end.min(start + self.strip_rows), &mut accumulators)?;
+                let end = rows.end.min(start + self.strip_rows);
+                lookahead::aim(self.operand_ranges(end..rows.end.min(end + self.strip_rows)));
+                worker.run_strip(start..end, &mut accumulators)?;
             }
             Ok(accumulators)
         })

@@ -3,66 +3,39 @@
 use marlin_compiler::ops::Reduction;
 use ndarray::ArrayView2;
 
-use crate::kernels::summary::{Summary, beats, seeks_least};
+use crate::kernels::summary::{BLOCK, Summary};
 use crate::matrix::Real;
-use crate::simd::vectorized;
+use crate::simd::{folds, lookahead, vectorized};
 
-/// Rows up to this long are reduced side by side, a row in each lane of a vector.
-const SHORT_ROW: usize = 32;
-const LANES: usize = 8;
+/// How many elements go by between ticks of the lookahead.
+const ELEMENTS_PER_TICK: usize = 128;
 
 /// Each row's elements must be contiguous.
 pub fn run<T: Real, Out: Real>(reduction: Reduction, skip_nan: bool, strip: ArrayView2<T>, results: &mut [Out]) {
-    let short = strip.as_slice().filter(|_| !skip_nan && strip.ncols() <= SHORT_ROW);
-    let done = short.map_or(0, |elements| side_by_side(reduction, elements, strip.ncols(), results));
-    for (row, result) in strip.rows().into_iter().zip(results).skip(done) {
-        let row = row.to_slice().expect("rows are packed for reductions");
-        *result = Out::of(Summary::of(reduction, skip_nan, row).finish(reduction));
+    // Rows are often short, so the common reductions get loops with nothing to decide for each row.
+    macro_rules! each_row {
+        (|$row:ident, $level:ident| $result:expr) => {
+            vectorized!(|$level| {
+                let mut since_tick = 0;
+                for (row, result) in strip.rows().into_iter().zip(results) {
+                    let $row = row.to_slice().expect("rows are packed for reductions");
+                    *result = Out::of($result);
+                    since_tick += $row.len();
+                    if since_tick >= ELEMENTS_PER_TICK {
+                        since_tick = 0;
+                        lookahead::tick();
+                    }
+                }
+            })
+        };
     }
-}
-
-/// Reduces as many rows as fill whole vectors, and returns their number.
-fn side_by_side<T: Real, Out: Real>(reduction: Reduction, elements: &[T], cols: usize, results: &mut [Out]) -> usize {
-    let blocks = elements.chunks_exact(LANES * cols).zip(results.as_chunks_mut::<LANES>().0);
-    let done = blocks.len() * LANES;
-    match reduction {
-        Reduction::Sum | Reduction::Mean => vectorized!(for (block, results) in blocks {
-            let mut sums = [0.0; LANES];
-            for col in 0..cols {
-                let column = column(block, cols, col);
-                (0..LANES).for_each(|lane| sums[lane] += column[lane]);
-            }
-            *results = sums.map(|sum| Out::of(if reduction == Reduction::Mean { sum / cols as f64 } else { sum }));
-        }),
-        Reduction::Min | Reduction::Max | Reduction::Argmin | Reduction::Argmax => vectorized!(for (block, results) in
-            blocks
-        {
-            let (best, positions) =
-                if seeks_least(reduction) { extremes(block, cols, true) } else { extremes(block, cols, false) };
-            *results = if matches!(reduction, Reduction::Min | Reduction::Max) { best } else { positions }.map(Out::of);
-        }),
-        _ => return 0,
+    match (reduction, !skip_nan && strip.ncols() <= BLOCK) {
+        (Reduction::Sum, true) => each_row!(|row, level| folds::sum(row, 0.0, level)),
+        (Reduction::Mean, true) => each_row!(|row, level| folds::sum(row, 0.0, level) / row.len() as f64),
+        (Reduction::Min, true) => each_row!(|row, level| folds::extreme(row, true, false, level).0),
+        (Reduction::Max, true) => each_row!(|row, level| folds::extreme(row, false, false, level).0),
+        (Reduction::Argmin, true) => each_row!(|row, level| folds::extreme(row, true, true, level).1 as f64),
+        (Reduction::Argmax, true) => each_row!(|row, level| folds::extreme(row, false, true, level).1 as f64),
+        _ => each_row!(|row, _level| Summary::of(reduction, skip_nan, row).finish(reduction)),
     }
-    done
-}
-
-#[inline(always)]
-fn column<T: Real>(block: &[T], cols: usize, col: usize) -> [f64; LANES] {
-    assert!(col < cols && block.len() == LANES * cols);
-    // SAFETY: by the assertion, every position is inside the block.
-    std::array::from_fn(|lane| unsafe { block.get_unchecked(lane * cols + col) }.wide())
-}
-
-#[inline(always)]
-fn extremes<T: Real>(block: &[T], cols: usize, least: bool) -> ([f64; LANES], [f64; LANES]) {
-    let (mut best, mut positions) = (column(block, cols, 0), [0.0; LANES]);
-    for col in 1..cols {
-        let column = column(block, cols, col);
-        for lane in 0..LANES {
-            let wins = beats(least, column[lane], best[lane]);
-            best[lane] = if wins { column[lane] } else { best[lane] };
-            positions[lane] = if wins { col as f64 } else { positions[lane] };
-        }
-    }
-    (best, positions)
 }

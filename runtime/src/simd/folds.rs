@@ -1,0 +1,123 @@
+//! Sums and extremes of slices.
+
+use super::{Block, Level};
+use crate::matrix::Real;
+
+type Wide = [f64; 8];
+
+/// Adds up in f64 whatever `add` makes of each element's distance from `centre`.
+#[inline(always)]
+fn accumulate<T: Real>(items: &[T], centre: f64, add: impl Fn(Wide, Wide) -> Wide, add_one: impl Fn(f64, f64) -> f64, level: Level) -> f64 {
+    let (blocks, rest) = items.as_chunks::<8>();
+    let mut total = 0.0;
+    if !blocks.is_empty() {
+        // Several sums hide the latency of an addition.
+        let ((rounds, last), mut sums) = (blocks.as_chunks::<4>(), [Wide::splat(0.0); 4]);
+        let centred = Wide::splat(centre);
+        for round in rounds {
+            for part in 0..4 {
+                sums[part] = add(sums[part], round[part].map(T::wide).minus(centred, level));
+            }
+        }
+        for block in last {
+            sums[0] = add(sums[0], block.map(T::wide).minus(centred, level));
+        }
+        total = sums[0].plus(sums[1], level).plus(sums[2].plus(sums[3], level), level).total(level);
+    }
+    for item in rest {
+        total = add_one(total, item.wide() - centre);
+    }
+    total
+}
+
+/// The sum of `item - centre`.
+#[inline(always)]
+pub fn sum<T: Real>(items: &[T], centre: f64, level: Level) -> f64 {
+    accumulate(items, centre, #[inline(always)] |sum, block| sum.plus(block, level), |sum, item| sum + item, level)
+}
+
+/// The sum of the squares of `scale * (item - centre)`.
+#[inline(always)]
+pub fn sum_of_squares<T: Real>(items: &[T], centre: f64, scale: f64, level: Level) -> f64 {
+    accumulate(
+        items,
+        centre,
+        #[inline(always)]
+        |sum, block| {
+            let scaled = block.times(Wide::splat(scale), level);
+            scaled.times_plus(scaled, sum, level)
+        },
+        |sum, item| sum + (scale * item) * (scale * item),
+        level,
+    )
+}
+
+/// Whether `new` replaces `best`. The first nan beats everything.
+#[inline(always)]
+pub fn beats(least: bool, new: f64, best: f64) -> bool {
+    (if least { new < best } else { new > best }) | (new.is_nan() & !best.is_nan())
+}
+
+/// The least or greatest item, and if asked for, its first position; or the first nan.
+#[inline(always)]
+pub fn extreme<T: Real>(items: &[T], least: bool, with_position: bool, level: Level) -> (f64, usize) {
+    let lanes = T::Block::LANES;
+    if let Some(last_start) = items.len().checked_sub(lanes) {
+        // The last block may overlap the one before it, which changes no extreme.
+        let (blocks, last) = (T::Block::split(items).0, T::Block::split(&items[last_start..]).0[0]);
+        let (mut best, mut numbers) = (last, last.equal_lanes(last, level));
+        for &block in blocks {
+            best = if least { best.least(block, level) } else { best.greatest(block, level) };
+            numbers &= block.equal_lanes(block, level);
+        }
+        if numbers.count_ones() as usize == lanes {
+            let best = if least { best.least_lane(level) } else { best.greatest_lane(level) };
+            let mut position = 0;
+            if with_position {
+                // Going backwards needs no early exit, whose branch could not be predicted.
+                position = last_start + last.equal_lanes(T::Block::splat(best), level).trailing_zeros() as usize;
+                for (number, block) in blocks.iter().enumerate().rev() {
+                    let hits = block.equal_lanes(T::Block::splat(best), level);
+                    position = std::hint::select_unpredictable(hits != 0, number * lanes + hits.trailing_zeros() as usize, position);
+                }
+            }
+            return (best.wide(), position);
+        }
+    }
+    let mut found = (items.first().map_or(0.0, |first| first.wide()), 0);
+    for (position, item) in items.iter().enumerate().skip(1) {
+        found = std::hint::select_unpredictable(beats(least, item.wide(), found.0), (item.wide(), position), found);
+    }
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::simd::thin::dot;
+
+    fn check<T: Real>(level: Level) {
+        for len in (1..70).chain([1000]) {
+            let numbers: Vec<f64> = (0..len).map(|position| ((position * 37 + len) % 23) as f64 - 11.0).collect();
+            let mut items: Vec<T> = numbers.iter().map(|&number| T::of(number)).collect();
+            let squares: f64 = numbers.iter().map(|number| number * number).sum();
+            assert_eq!(sum(&items, 1.0, level), numbers.iter().sum::<f64>() - len as f64);
+            assert_eq!(sum_of_squares(&items, 0.0, 2.0, level), 4.0 * squares);
+            assert_eq!(dot(&items, &items, level).wide(), squares);
+            for (least, pick) in [(true, f64::min as fn(f64, f64) -> f64), (false, f64::max)] {
+                let best = numbers.iter().copied().reduce(pick).unwrap();
+                assert_eq!(extreme(&items, least, true, level), (best, numbers.iter().position(|&x| x == best).unwrap()));
+            }
+            items[len / 2] = T::of(f64::NAN);
+            assert!(matches!(extreme(&items, true, true, level), (nan, position) if nan.is_nan() && position == len / 2));
+        }
+    }
+
+    #[test]
+    fn every_level_agrees_with_plain_loops_at_odd_lengths() {
+        for level in Level::available() {
+            check::<f32>(level);
+            check::<f64>(level);
+        }
+    }
+}
