@@ -91,14 +91,18 @@ impl Error {
         let primary = near.iter().position(|(label, _)| label.start == span.start);
         let mut marks = Vec::new();
         for (position, (label, text)) in near.iter().enumerate() {
-            let mark = if primary == Some(position) { LabeledSpan::new_primary_with_span } else { LabeledSpan::new_with_span };
+            let mark =
+                if primary == Some(position) { LabeledSpan::new_primary_with_span } else { LabeledSpan::new_with_span };
             marks.push(mark(Some(text.clone()), range(*label)));
         }
         let mut message = message.clone();
         match near.iter().map(|(label, _)| label.start).filter(|&start| start > span.start && start < span.end).min() {
             _ if primary.is_some() => {}
             _ if !is_quotable(span) => message = format!("{}: {message}", sources.position(*span)),
-            first_operand => marks.push(LabeledSpan::new_primary_with_span(None, span.start..first_operand.unwrap_or(usize::MAX).min(range(*span).end))),
+            first_operand => marks.push(LabeledSpan::new_primary_with_span(
+                None,
+                span.start..first_operand.unwrap_or(usize::MAX).min(range(*span).end),
+            )),
         }
         let report =
             MietteDiagnostic { help: (!help.is_empty()).then(|| help.join("\n")), ..MietteDiagnostic::new(message) };

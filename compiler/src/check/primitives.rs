@@ -114,6 +114,7 @@ impl<'a> Checker<'a> {
             ("list", [count, function]) => self.collection(Collection::List, count, function),
             ("stack", [count, function]) => self.collection(Collection::Rows, count, function),
             ("append", [list, item]) => self.append(list, item),
+            ("script_folder", []) => Some(self.script_folder()),
             ("int", [number]) => self.truncate(number),
             ("where", [condition, a, b]) => self.pick(condition, a, b),
             _ => match (plain(name), Cell::NAMES.iter().find(|entry| entry.1 == name)) {
@@ -143,6 +144,13 @@ impl<'a> Checker<'a> {
         let condition = self.truth(condition.span, &condition.value, "the condition")?;
         let [a, b] = [a, b].map(|choice| self.number(choice.span, &choice.value, "each choice"));
         self.choose([condition, a?, b?])
+    }
+
+    /// The folder of the file that holds the call.
+    fn script_folder(&mut self) -> ValueId {
+        let name = &self.sources.get(self.program.sites[self.site].span.file).name;
+        let folder = name.rsplit_once(std::path::is_separator).map_or(".", |(folder, _)| folder);
+        self.constant(Constant::String(folder.into()))
     }
 
     fn truncate(&mut self, number: &Arg) -> Option<ValueId> {

@@ -204,9 +204,9 @@ impl Builder<'_> {
         let wanted_rows = |&id: &NodeId| {
             let is_thin = |&arg: &NodeId| dag[arg].shape.is_some_and(|shape| shape.cols == 1);
             match dag[id].op {
-                Op::Product | Op::Cross if dag[id].args.iter().any(is_thin) => SHORT_STRIP / 2,
+                Op::Product | Op::Cross if dag[id].args.iter().any(is_thin) => SHORT_STRIP / 4,
                 Op::Product | Op::Cross if side_elements(dag, id) > FEW_SIDE_ELEMENTS => TALL_STRIP,
-                Op::Product | Op::Cross => TALL_STRIP / 4,
+                Op::Product | Op::Cross => TALL_STRIP / 2,
                 Op::Reduce(_, Axis::EachColumn) => SHORT_STRIP,
                 _ => 1,
             }

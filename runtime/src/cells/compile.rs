@@ -8,6 +8,7 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Type, Value, types};
 use cranelift_frontend::FunctionBuilder;
 use marlin_compiler::facts::Precision;
+use marlin_compiler::ops::Cell;
 use rustc_hash::FxHashMap;
 
 use super::program::{Action, Instruction, Program, Register};
@@ -27,6 +28,8 @@ pub fn passes(program: &Program) -> Vec<Pass> {
     let is_inline = |instruction: &Instruction| match instruction.action {
         Action::Splat(_) => true,
         Action::Convert => false,
+        // The divider is the bottleneck of any loop that uses it, and it works on whole wide vectors.
+        Action::Apply(Cell::Divide | Cell::Sqrt) => false,
         Action::Apply(cell) => cell.is_arithmetic(),
     };
     let (mut passes, mut start) = (Vec::new(), 0);

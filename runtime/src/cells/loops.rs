@@ -75,7 +75,9 @@ unsafe fn each<T: Real>(from: *const T, to: *mut T, len: usize, function: impl F
         lookahead::tick();
         let len = ELEMENTS_PER_TICK.min(len - start);
         // SAFETY: both have these elements, and `from` is borrowed only if it is apart from `to`.
-        let (to, from) = unsafe { (from_raw_parts_mut(to.add(start), len), (from != to).then(|| from_raw_parts(from.add(start), len))) };
+        let (to, from) = unsafe {
+            (from_raw_parts_mut(to.add(start), len), (from != to).then(|| from_raw_parts(from.add(start), len)))
+        };
         match from {
             Some(from) => {
                 for (to, &from) in to.iter_mut().zip(from) {

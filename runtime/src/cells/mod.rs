@@ -77,7 +77,7 @@ impl Kernel {
                 return instructions.iter().for_each(|instruction| loops::run(instruction, tiles, scalars, len));
             };
             for pass in passes {
- lookahead::tick();
+                lookahead::tick();
                 match pass {
                     Pass::Precompiled(position) => loops::run(&instructions[*position], tiles, scalars, len),
                     Pass::Native(function) => {

@@ -22,7 +22,7 @@ pub fn reciprocal_power(magnitude: f64) -> f64 {
 pub fn largest(numbers: &[f64]) -> f64 {
     // Magnitudes order like their bits, with nan above infinity.
     let bits = vectorized!(numbers.iter().fold(0, |most, number| number.abs().to_bits().max(most)));
-f64::from_bits(bits.min(f64::INFINITY.to_bits()))
+    f64::from_bits(bits.min(f64::INFINITY.to_bits()))
 }
 
 /// Calls `visit` with each row's number, its columns unless it is dense, and its values. A dense matrix must be row-major f64.

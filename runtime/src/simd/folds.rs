@@ -7,7 +7,13 @@ type Wide = [f64; 8];
 
 /// Adds up in f64 whatever `add` makes of each element's distance from `centre`.
 #[inline(always)]
-fn accumulate<T: Real>(items: &[T], centre: f64, add: impl Fn(Wide, Wide) -> Wide, add_one: impl Fn(f64, f64) -> f64, level: Level) -> f64 {
+fn accumulate<T: Real>(
+    items: &[T],
+    centre: f64,
+    add: impl Fn(Wide, Wide) -> Wide,
+    add_one: impl Fn(f64, f64) -> f64,
+    level: Level,
+) -> f64 {
     let (blocks, rest) = items.as_chunks::<8>();
     let mut total = 0.0;
     if !blocks.is_empty() {
@@ -33,7 +39,14 @@ fn accumulate<T: Real>(items: &[T], centre: f64, add: impl Fn(Wide, Wide) -> Wid
 /// The sum of `item - centre`.
 #[inline(always)]
 pub fn sum<T: Real>(items: &[T], centre: f64, level: Level) -> f64 {
-    accumulate(items, centre, #[inline(always)] |sum, block| sum.plus(block, level), |sum, item| sum + item, level)
+    accumulate(
+        items,
+        centre,
+        #[inline(always)]
+        |sum, block| sum.plus(block, level),
+        |sum, item| sum + item,
+        level,
+    )
 }
 
 /// The sum of the squares of `scale * (item - centre)`.
@@ -78,7 +91,11 @@ pub fn extreme<T: Real>(items: &[T], least: bool, with_position: bool, level: Le
                 position = last_start + last.equal_lanes(T::Block::splat(best), level).trailing_zeros() as usize;
                 for (number, block) in blocks.iter().enumerate().rev() {
                     let hits = block.equal_lanes(T::Block::splat(best), level);
-                    position = std::hint::select_unpredictable(hits != 0, number * lanes + hits.trailing_zeros() as usize, position);
+                    position = std::hint::select_unpredictable(
+                        hits != 0,
+                        number * lanes + hits.trailing_zeros() as usize,
+                        position,
+                    );
                 }
             }
             return (best.wide(), position);
@@ -106,10 +123,15 @@ mod tests {
             assert_eq!(dot(&items, &items, level).wide(), squares);
             for (least, pick) in [(true, f64::min as fn(f64, f64) -> f64), (false, f64::max)] {
                 let best = numbers.iter().copied().reduce(pick).unwrap();
-                assert_eq!(extreme(&items, least, true, level), (best, numbers.iter().position(|&x| x == best).unwrap()));
+                assert_eq!(
+                    extreme(&items, least, true, level),
+                    (best, numbers.iter().position(|&x| x == best).unwrap())
+                );
             }
             items[len / 2] = T::of(f64::NAN);
-            assert!(matches!(extreme(&items, true, true, level), (nan, position) if nan.is_nan() && position == len / 2));
+            assert!(
+                matches!(extreme(&items, true, true, level), (nan, position) if nan.is_nan() && position == len / 2)
+            );
         }
     }
 

@@ -70,12 +70,14 @@ impl Level {
 
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2,fma,popcnt,bmi1")]
-fn with_avx2<R>(work: impl FnOnce(Level) -> R) -> R { work(Level(Width::Avx2))
+fn with_avx2<R>(work: impl FnOnce(Level) -> R) -> R {
+    work(Level(Width::Avx2))
 }
 
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2,fma,popcnt,bmi1,avx512f,avx512dq,avx512vl,avx512bw")]
-fn with_avx512<R>(work: impl FnOnce(Level) -> R) -> R { work(Level(Width::Avx512))
+fn with_avx512<R>(work: impl FnOnce(Level) -> R) -> R {
+    work(Level(Width::Avx512))
 }
 
 /// Runs a body at the best level. It may give that level a name.

@@ -95,7 +95,12 @@ pub fn add_weighted_rows<T: Real>(matrix: ArrayView2<T>, weight: impl Fn(usize) 
     let grouped = matrix.nrows() / ROWS * ROWS;
     vectorized!(|level| {
         for first in (0..grouped).step_by(ROWS) {
-            add_weighted::<T, ROWS>(rows_from(&matrix, first), std::array::from_fn(|row| weight(first + row)), sum, level);
+            add_weighted::<T, ROWS>(
+                rows_from(&matrix, first),
+                std::array::from_fn(|row| weight(first + row)),
+                sum,
+                level,
+            );
         }
         for row in grouped..matrix.nrows() {
             add_weighted(rows_from(&matrix, row), [weight(row)], sum, level);

@@ -1,5 +1,6 @@
 //! Kernels on sparse matrices. Their cost follows the non-zeros.
 
+mod banded;
 mod entries;
 mod product;
 mod reduce;

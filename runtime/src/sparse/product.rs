@@ -9,8 +9,8 @@ use crate::{Context, Result, memory};
 
 /// Measured nanoseconds on one core, for one multiply-add by each kernel.
 const DENSE_NS: f64 = 0.021;
-const SPARSE_DENSE_NS: f64 = 0.09;
-const SPARSE_SPARSE_NS: f64 = 1.3;
+const SPARSE_DENSE_NS: f64 = 0.07;
+const SPARSE_SPARSE_NS: f64 = 1.8;
 /// To write an element of a dense copy, or to go through one for the non-zeros.
 const CONVERSION_NS: f64 = 1.0;
 

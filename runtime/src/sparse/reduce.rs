@@ -5,9 +5,9 @@ use marlin_compiler::fault;
 use marlin_compiler::ops::{Axis, Reduction};
 
 use crate::kernels::summary::{Summary, add_exactly, seeks_least};
-use crate::simd::folds::beats;
 use crate::matrix::{Csr, Dense, Matrix, Sparse};
 use crate::memory::Array;
+use crate::simd::folds::beats;
 use crate::value::Value;
 use crate::{Result, parallel};
 

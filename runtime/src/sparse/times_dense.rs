@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::banded;
 use crate::matrix::{Csr, Dense, Real, Sparse, with_real};
 use crate::memory::Array;
 use crate::simd::thin::add_weighted;
@@ -14,10 +15,16 @@ const PANEL_BYTES: usize = 8 << 20;
 const LOOKAHEAD: usize = 8;
 
 pub fn product(context: &Context, a: &Sparse, b: Dense) -> Result<Dense> {
+    if a.nnz() == 0 {
+        return Dense::zeros(a.size().0, b.cols(), b.element());
+    }
     let (b, width) = (b.clone().row_major()?, b.cols());
     let mut result = Dense::scratch(a.size().0, width, b.element())?;
     if result.cells() > 0 {
         with_real!(b.precision(), T => match a.by_rows_if_ready() {
+            Some(rows) if banded::suits::<T>(context, rows, width) => {
+                banded::product::<T>(context, rows, b.as_slice(), width, result.as_mut_slice())?;
+            }
             Some(rows) => by_rows::<T>(context, rows, b.as_slice(), width, result.as_mut_slice())?,
             None => by_columns::<T>(context, a.as_stored().0, b.as_slice(), width, result.as_mut_slice())?,
         });
@@ -95,7 +102,13 @@ fn weighted_sum<T: Real>((cols, values): (&[usize], &[f64]), panel: &[T], sums: 
 }
 
 #[inline(always)]
-fn sum_run<T: Real, const N: usize>(cols: &[usize], values: &[f64], panel: &[T], stride: usize, level: Level) -> [T::Block; N] {
+fn sum_run<T: Real, const N: usize>(
+    cols: &[usize],
+    values: &[f64],
+    panel: &[T],
+    stride: usize,
+    level: Level,
+) -> [T::Block; N] {
     let mut sums = [T::Block::splat(T::ZERO); N];
     for (entry, (&col, &value)) in cols.iter().zip(values).enumerate() {
         let source = T::Block::split(&panel[col * stride..][..N * T::Block::LANES]).0;
@@ -128,4 +141,3 @@ fn by_columns<T: Real>(context: &Context, stored: &Csr, b: &[T], width: usize, r
     })
     .map(drop)
 }
-

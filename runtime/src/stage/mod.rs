@@ -142,9 +142,14 @@ impl Job<'_> {
 
     /// The memory of the given rows, in the operands that are worth fetching ahead.
     fn operand_ranges(&self, rows: Range<usize>) -> impl Iterator<Item = (*const u8, usize)> {
-        let operands = self.places.iter().zip(&self.stage.lanes).filter(|(_, lane)| matches!(lane.home, Home::Rows { .. }));
-        let dense_enough = operands.map(|(place, _)| place).filter(|place| place.col_stride == 1 && place.row_stride <= 2 * place.cols);
-        let ranges = dense_enough.map(move |place| (place.at(rows.start, 0).cast_const(), rows.len() * place.row_stride * place.precision.bytes()));
+        let operands =
+            self.places.iter().zip(&self.stage.lanes).filter(|(_, lane)| matches!(lane.home, Home::Rows { .. }));
+        let dense_enough = operands
+            .map(|(place, _)| place)
+            .filter(|place| place.col_stride == 1 && place.row_stride <= 2 * place.cols);
+        let ranges = dense_enough.map(move |place| {
+            (place.at(rows.start, 0).cast_const(), rows.len() * place.row_stride * place.precision.bytes())
+        });
         ranges.filter(|range| self.stage.time >= CHUNK_TIME && (1024..=LOOKAHEAD_BYTES).contains(&range.1))
     }
 

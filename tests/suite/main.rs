@@ -1,0 +1,41 @@
+//! Tests of the whole product, in one binary so that it is linked once.
+
+mod api;
+mod command_line;
+mod diagnostics;
+mod files;
+mod limits;
+mod plans;
+mod program_generator;
+mod random_programs;
+mod rewrites;
+mod scripts;
+
+use marlin::Script;
+
+/// What a script prints, or its error.
+fn printed(script: &Script) -> Result<String, marlin::Error> {
+    let mut bytes = Vec::new();
+    script.run_printing_to(&mut bytes)?;
+    Ok(String::from_utf8(bytes).unwrap())
+}
+
+/// What a source prints, with runs of white space as single spaces.
+fn output(source: &str) -> String {
+    words(&printed(&Script::new(source)).unwrap())
+}
+
+/// The report of a source that must fail.
+fn failure(source: &str) -> String {
+    let error = printed(&Script::new(source)).expect_err(source);
+    assert_eq!(error.kind(), marlin::ErrorKind::Script, "{error}");
+    error.to_string()
+}
+
+fn words(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+fn plan(source: &str) -> serde_json::Value {
+    serde_json::from_str(&Script::new(source).explain(marlin::ExplainFormat::Json).unwrap()).unwrap()
+}

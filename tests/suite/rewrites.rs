@@ -1,0 +1,104 @@
+//! Each rule fires where it should, and holds back where it would be wrong or slow.
+
+use marlin::Script;
+
+use crate::{plan, printed};
+
+const OPERANDS: &str = "
+    val (A, B, C) = (randn(200, 200), randn(200, 200), randn(200, 200))
+    val (U, V, x) = (randn(200, 3), randn(200, 3), randn(200, 1))
+    val (S, labels) = (rand(200, 200, density = 0.01), sample(5, 200, replace = true))
+    val (tiny, moderate) = (1e-200 * (2 + A[0, 0] * 0), 2 + A[0, 0] * 0)
+    assert(now() >= 0)
+    def show(M) = print(\"{norm(M + 0):.8e}\")
+";
+
+/// A rule, a statement on which it fires, and one on which it must not.
+const CASES: &[(&str, &str, &str)] = &[
+    ("common subexpression", "show(A * B + exp(A * B / 99))", "show(randn(9, 9) .* randn(9, 9))"),
+    ("double transpose removed", "show(A.t.t)", "show(A.t)"),
+    ("transpose moved out of a reduction", "show(row_max(A.t))", "print(argmax(x.t))"),
+    ("transpose moved out of a selection", "show((U * V.t).t[3, ..])", "show(A.t[3, ..])"),
+    ("transpose moved out of element-wise work", "show(A.t .* B.t + x)", "show(A.t .* B)"),
+    ("small power as a product", "show(A .^ 3)", "show(abs(A) .^ 2.5)"),
+    ("constant matrix as a scalar", "show(A + ones(200, 200))", "print(sum(f32([0.1]) == fill(1, 1, 0.1)))"),
+    ("factor moved out of a product", "show((0.5 * A) * B)", "show((1e-200 * A) * B)"),
+    ("factor folded into the product", "show(3 * (A * B))", "show(0 * (A * B))"),
+    ("transpose folded into the product", "show(A.t * B)", "show(S.t * B)"),
+    ("symmetric product", "show(A.t * A)", "show(A.t * (A + 1))"),
+    ("common operand factored out", "show(A * B - A * C)", "show(A * B + C * A)"),
+    ("common operand factored out", "show(B * A + C * A)", "show(A * B + A * x)"),
+    (
+        "common operand factored out",
+        "show(U.t * B + U.t * B.t .^ 2 + A[..3, ..] * B + A[3..6, ..] * B); show(A * U + A * V)",
+        "show(A * S + A * B)",
+    ),
+    ("product moved into a solve", "show(solve(A, B) * x)", "show(solve(A, U) * V.t)"),
+    ("product chain reordered", "show(A * B * x)", "show(x.t * A * B)"),
+    ("product chain reordered", "val P = U * V.t; show(P * x); show(P.t * x)", "show(f32(A) * f32(B) * x)"),
+    ("sum pushed into a product", "print(\"{sum(A * B):.6}\")", "print(\"{sum(A * B, skip_nan = true):.6}\")"),
+    ("sum pushed into a product", "show(col_mean(U * V.t / 3))", "show(row_max(U * V.t))"),
+    (
+        "diagonal pushed into a product",
+        "print(\"{trace(A * B / 2):.6}\")",
+        "val P = A * B; show(diagonal(P)); assert(now() >= 0); show(P)",
+    ),
+    ("selection pushed into a product", "show((A * B)[labels, 2..5])", "show((A * B)[1.., ..])"),
+    ("selection pushed into element-wise work", "show(exp(A - x)[3, ..])", "show((A - x)[1.., ..])"),
+    ("inverse as a solve", "show(inverse(A) * x); show(x.t * inverse(A).t)", "show(inverse(A) .* B)"),
+    ("diagonal matrix as scaling", "show(diag(x) * A * diag(x.t))", "show(diag(x[1..], 1) * A)"),
+    ("one-hot product as a scatter", "show(one_hot(labels, 5).t * A)", "show(one_hot(labels, 5) * A[..5, ..])"),
+    ("one-hot sum as a count", "show(col_sum(one_hot(labels, 5)))", "show(col_max(one_hot(labels, 5)))"),
+    ("product sampled at the non-zeros", "show(S ./ exp(U * V.t))", "show(S + U * V.t)"),
+    (
+        "kept from the loop's first round",
+        "for i in 0..3 { show(tanh(A * B) + i) }",
+        "for i in 0..3 { show(tanh((A + i) * B)) }",
+    ),
+    (
+        "kept from the loop's first round",
+        "for i in 0..3 { show(solve(A, x + i)) }",
+        "for i in 0..3 { assert(now() >= 0); show(solve(A, x + i)) }",
+    ),
+];
+
+fn fires(rule: &str, statement: &str) -> bool {
+    let source = format!("{OPERANDS}{statement}");
+    let [optimized, as_written] =
+        [true, false].map(|optimize| printed(&Script::new(&source).optimize(optimize)).unwrap());
+    assert_eq!(optimized, as_written, "{statement}");
+    plan(&source)["rewrites"].as_array().unwrap().iter().any(|rewrite| rewrite["rule"] == rule)
+}
+
+#[test]
+fn each_rule_fires_and_holds_back() {
+    let wrong = CASES.iter().flat_map(|&(rule, yes, no)| [(rule, yes, true), (rule, no, false)]);
+    let wrong: Vec<_> = wrong.filter(|&(rule, statement, should)| fires(rule, statement) != should).collect();
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+fn a_factor_known_only_at_run_time_moves_unless_it_is_extreme() {
+    let rule = "factor folded into the product";
+    assert!(fires(rule, "show((moderate * A) * B)"));
+    assert_eq!(crate::output(&format!("{OPERANDS}print(is_finite(sum((tiny * (A * 1e200)) * (B * 1e200))))")), "true");
+}
+
+#[test]
+fn zeros_of_diagonal_and_one_hot_matrices_still_win_against_inf() {
+    assert_eq!(crate::output("print(diag([0; 2]) * [inf, 1; 3, nan])"), "0 0 6 nan");
+    assert_eq!(crate::output("print(one_hot([0; 0], 2).t * [inf; 1])"), "inf 0");
+    assert_eq!(crate::output("print(sum(one_hot(zeros(500, 1), 2) * [ones(1, 500); fill(1, 500, inf)]))"), "250000.0");
+}
+
+#[test]
+fn rewritten_work_still_reports_its_errors_in_order() {
+    assert!(
+        crate::failure("print((ones(9, 2) * ones(2, 9))[9, 0])").contains("the index 9 is outside the matrix's 9 rows")
+    );
+    assert!(crate::failure("val P = one_hot([0; 5], 5)\nprint(P.t * [1; 2])").contains(":1:9"));
+    let mut printed = Vec::new();
+    let source = "val x = [1; 2]\nprint(sum(x))\nval y = x[[7]]\nprint(max(x))\nprint(y)";
+    assert!(Script::new(source).run_printing_to(&mut printed).is_err());
+    assert_eq!(printed, b"3.0\n");
+}
