@@ -95,10 +95,11 @@ impl Error {
                 if primary == Some(position) { LabeledSpan::new_primary_with_span } else { LabeledSpan::new_with_span };
             marks.push(mark(Some(text.clone()), range(*label)));
         }
-        let mut message = message.clone();
+        // The position leads the message unless it heads the first quotation anyway.
+        let heads_first = is_quotable(span) && near.iter().all(|(label, _)| label.start >= span.start);
+        let message = if heads_first { message.clone() } else { format!("{}: {message}", sources.position(*span)) };
         match near.iter().map(|(label, _)| label.start).filter(|&start| start > span.start && start < span.end).min() {
-            _ if primary.is_some() => {}
-            _ if !is_quotable(span) => message = format!("{}: {message}", sources.position(*span)),
+            _ if primary.is_some() || !is_quotable(span) => {}
             first_operand => marks.push(LabeledSpan::new_primary_with_span(
                 None,
                 span.start..first_operand.unwrap_or(usize::MAX).min(range(*span).end),

@@ -26,3 +26,7 @@ pub use marlin_runtime::Backend;
 pub use ndarray;
 pub use script::{Outputs, Script};
 pub use value::{SparseMatrix, Value};
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/command-line.md")]
+struct ManualExamples;

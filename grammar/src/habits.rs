@@ -114,8 +114,8 @@ pub fn recognize(text: &str, at: usize, line: &Range<usize>, bracket: Option<cha
         ),
         "=" if statement.starts_with("for ") => plain(1, "a loop does not use `=`", "write `for i in 0..n { ... }`"),
         "=" if heads_block => plain(1, "`=` assigns", "compare with `==`"),
-        "." if rest.starts_with("..") => {
-            plain(2, "a range can stand only in an index or a `for`", "a vector of numbers is `arange(a, b)`")
+        "." if rest.starts_with("..") || before.ends_with('.') => {
+            plain(1, "a range can stand only in an index or a `for`", "a vector of numbers is `arange(a, b)`")
         }
         "." if rest.starts_with(".+") || rest.starts_with(".-") => {
             foreign(at..at + 2, "`+` and `-` already act on every element", Some("+"))

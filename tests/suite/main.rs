@@ -5,6 +5,7 @@ mod command_line;
 mod diagnostics;
 mod files;
 mod limits;
+mod manual;
 mod plans;
 mod program_generator;
 mod random_programs;

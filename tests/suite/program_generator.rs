@@ -213,7 +213,7 @@ impl Generator {
                 format!("where(rand({rows}, {cols}) < 0.1, {}, {dense})", self.pick(&["nan", "inf"]))
             }
             7 if self.flavour == Flavour::Exact => format!("f32({dense})"),
-            8..=9 if self.flavour == Flavour::Smooth && rows == cols && rows < 70 => {
+            9..=10 if self.flavour == Flavour::Smooth && rows == cols && rows < 70 => {
                 format!("inverse({dense} + {} * eye({rows}))", 4 * rows)
             }
             _ => dense,

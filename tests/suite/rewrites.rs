@@ -20,6 +20,12 @@ const CASES: &[(&str, &str, &str)] = &[
     ("transpose moved out of a reduction", "show(row_max(A.t))", "print(argmax(x.t))"),
     ("transpose moved out of a selection", "show((U * V.t).t[3, ..])", "show(A.t[3, ..])"),
     ("transpose moved out of element-wise work", "show(A.t .* B.t + x)", "show(A.t .* B)"),
+    ("transpose moved out of a product", "show(U.t[.., ..9] * randn(3000, 9).t)", "show(A * B.t)"),
+    (
+        "product sampled at the non-zeros",
+        "show(S .* exp((U * V.t).t - x))",
+        "show(rand(200, 200, density = 0.5) .* (U * V.t).t)",
+    ),
     ("small power as a product", "show(A .^ 3)", "show(abs(A) .^ 2.5)"),
     ("constant matrix as a scalar", "show(A + ones(200, 200))", "print(sum(f32([0.1]) == fill(1, 1, 0.1)))"),
     ("factor moved out of a product", "show((0.5 * A) * B)", "show((1e-200 * A) * B)"),

@@ -118,11 +118,9 @@ impl<'a> Checker<'a> {
     }
 
     fn common_type(&mut self, arrivals: &[Arrival<'a>], what: &str) -> Option<Type> {
-        if arrivals.iter().any(|arrival| arrival.value.is_void()) {
-            return None;
-        }
         let mut common: Option<Type> = None;
-        for Arrival { value, span, .. } in arrivals {
+        // A way with an error must not hide the others: their shapes may show that the error rests on a wrong guess.
+        for Arrival { value, span, .. } in arrivals.iter().filter(|arrival| !arrival.value.is_void()) {
             let fault = match (self.type_of(value), &common) {
                 (None, _) => fault!("which function is used must be known before the run")
                     .help("move the choice inside one function: `x => if c { f(x) } else { g(x) }`"),

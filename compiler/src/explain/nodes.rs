@@ -40,6 +40,8 @@ impl Report<'_> {
                 format!("{}[{}, {}]", args[0], index_text(*rows, row_args), index_text(*cols, col_args))
             }
             Op::Assign(..) | Op::SetElement => format!("{} with {} assigned to a part", args[0], args[1]),
+            // The last operand is the call's key, which the script does not write.
+            Op::Uniform | Op::Normal | Op::Sample => call(&function_name(&node.op), &args[..args.len() - 1]),
             Op::Convert(element) => call(element_name(*element), &args),
             Op::Sampled(sampled) => {
                 let name = |arg: usize| self.name(section, node.args[arg]);

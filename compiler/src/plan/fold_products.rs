@@ -22,6 +22,7 @@ fn transpose(dag: &mut Dag, old: Old) -> Option<NodeId> {
     let inner = match dag.operands_of(left, &Op::Transpose) {
         Some([inner]) => inner,
         None if dag.operands_of(right, &Op::Transpose) == Some([left]) => right,
+        None if dag.shape(left).rows == 1 && dag.shape(right).rows > dag.shape(right).cols => dag.transposed(left),
         None => return None,
     };
     dag.note(if inner == right { "symmetric product" } else { "transpose folded into the product" });

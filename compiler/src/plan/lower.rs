@@ -59,7 +59,8 @@ fn sampled(source: &Dag, dag: &mut Dag, old: Old, cell: Cell, result: Shape, opt
 
     let sampled = Sampled { formula: Formula::default(), sources: Vec::new(), scalars: Vec::new() };
     let (args, terms) = (vec![pattern], FxHashMap::default());
-    let mut builder = SampledBuilder { source, dag, old, result, absorbs: options.optimize, sampled, args, terms };
+    let mut builder =
+        SampledBuilder { source, dag, old, result, absorbs: options.optimize, sampled, args, terms, is_flipped: false };
     let mut term = builder.apply(old.id);
     for &other in keepers.iter().skip(1).filter(|&&other| other != keepers[0]) {
         // A zero of the second sparse factor must also win against inf.
@@ -82,7 +83,9 @@ struct SampledBuilder<'a> {
     absorbs: bool,
     sampled: Sampled,
     args: Vec<NodeId>,
-    terms: FxHashMap<NodeId, usize>,
+    terms: FxHashMap<(NodeId, bool), usize>,
+    /// Whether the nodes being looked at stand under a transpose.
+    is_flipped: bool,
 }
 
 impl SampledBuilder<'_> {
@@ -111,27 +114,28 @@ impl SampledBuilder<'_> {
     }
 
     fn term(&mut self, id: NodeId) -> usize {
-        if let Some(&known) = self.terms.get(&id) {
+        if let Some(&known) = self.terms.get(&(id, self.is_flipped)) {
             return known;
         }
         // Reserved first, so that the limit on terms also bounds the depth of this recursion.
-        self.terms.insert(id, 0);
+        self.terms.insert((id, self.is_flipped), 0);
         let translated = self.old.translated[id.index()];
         let term = match self.source[id].shape {
             None => self.scalar(translated),
             Some(shape) => self.absorbed(id, shape).unwrap_or_else(|| {
-                let operand = self.operand(translated);
+                let oriented = if self.is_flipped { self.dag.transposed(translated) } else { translated };
+                let operand = self.operand(oriented);
                 self.stream(Source::Matrix(operand))
             }),
         };
-        self.terms.insert(id, term);
+        self.terms.insert((id, self.is_flipped), term);
         term
     }
 
     fn absorbed(&mut self, id: NodeId, shape: Shape) -> Option<usize> {
         let (uses, density) = (self.old.uses[id.index()], self.result.density);
         let worthwhile = uses == 1 || uses < Dag::KEPT && density < DENSEST_RESAMPLED;
-        let is_whole = (shape.rows, shape.cols) == (self.result.rows, self.result.cols);
+        let is_whole = shape.cells() == self.result.cells();
         if !self.absorbs || !worthwhile || !is_whole || shape.sparse || self.terms.len() > MOST_SAMPLED_TERMS {
             return None;
         }
@@ -141,12 +145,20 @@ impl SampledBuilder<'_> {
         if as_cell(self.source, id).is_some() {
             return Some(self.apply(id));
         }
-        let [left, right] = self.dag.operands_of(self.old.translated[id.index()], &Op::Product)?;
+        let translated = self.old.translated[id.index()];
+        if let Some([inner]) = self.source.operands_of(id, &Op::Transpose) {
+            self.is_flipped = !self.is_flipped;
+            let term = self.absorbed(inner, shape.transposed());
+            self.is_flipped = !self.is_flipped;
+            return term;
+        }
+        let [left, right] = self.dag.operands_of(translated, &Op::Product)?;
         if density > DENSEST_SAMPLED || self.dag.shape(left).sparse || self.dag.shape(right).sparse {
             return None;
         }
         self.dag.note("product sampled at the non-zeros");
         let right = self.dag.transposed(right);
+        let [left, right] = if self.is_flipped { [right, left] } else { [left, right] };
         let source = Source::Product(self.operand(left), self.operand(right));
         Some(self.stream(source))
     }

@@ -12,19 +12,33 @@ pub fn product(context: &Context, a: &Csr, b: &Csr, multiplications: usize) -> R
     let tasks = a.pattern.balanced_slots(1 + multiplications / a.nnz().max(1));
     let has_dense_row = is_affordable(cols, multiplications / tasks.len());
 
+    // Counting can take hours, so a result that is sure to be too large is refused first.
+    let longest_term =
+        |inner: &[usize]| inner.iter().map(|&inner| b.pattern.entries_of(inner).len()).max().unwrap_or(0);
+    let ensure_room = |count: f64| {
+        memory::ensure_room(16.0 * count, || format!("a sparse {rows}×{cols} matrix with {count} or more entries"))
+    };
+    ensure_room(a.stored_rows().map(|(_, inner, _)| longest_term(inner) as f64).sum())?;
+
     let mut starts = Array::<usize>::zeroed(slots + 1)?;
     let counts = parallel::split(&mut starts[1..], tasks.iter().map(Range::len));
     parallel::map(tasks.iter().cloned().zip(counts).collect(), |(slots, counts)| {
         let mut row = Row::new(b, has_dense_row, false)?;
-        vectorized!(for ((_, inner, _), count) in a.rows_in(slots).zip(counts) {
-            *count = row.count(inner);
-        });
-        context.check_cancelled()
+        let mut so_far = 0.0;
+        vectorized!({
+            for ((_, inner, _), count) in a.rows_in(slots).zip(counts) {
+                *count = row.count(inner);
+                so_far += *count as f64;
+                ensure_room(so_far)?;
+                context.check_cancelled()?;
+            }
+            Ok(())
+        })
     })?;
     (0..slots).for_each(|slot| starts[slot + 1] += starts[slot]);
 
     let count = starts[slots];
-    memory::ensure_room(16.0 * count as f64, || format!("a sparse {rows}×{cols} matrix with {count} entries"))?;
+    ensure_room(count as f64)?;
     let (mut columns, mut values) = (Array::scratch(count)?, Array::scratch(count)?);
     let lengths = || tasks.iter().map(|slots| starts[slots.end] - starts[slots.start]);
     let pieces = parallel::split(&mut columns, lengths()).into_iter().zip(parallel::split(&mut values, lengths()));

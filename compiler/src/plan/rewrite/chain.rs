@@ -94,7 +94,7 @@ impl Chain {
         }
         let cut = best[first * self.parts.len() + last].1;
         let operands = [self.build(rewriter, best, first, cut), self.build(rewriter, best, cut + 1, last)];
-        rewriter.dag.add(Op::Product, &operands)
+        rewriter.product(operands[0], operands[1])
     }
 }
 

@@ -30,6 +30,7 @@ const ALGEBRA: &[(&str, Rule)] = &[
     ("common operand factored out", products::common_operand),
     ("product moved into a solve", products::into_solve),
     ("product chain reordered", chain::reorder),
+    ("transpose moved out of a product", transposes::out_of_product),
     ("sum pushed into a product", pushdown::sum),
     ("diagonal pushed into a product", pushdown::diagonal),
     ("selection pushed into a product", pushdown::selection),

@@ -40,11 +40,28 @@ pub fn out_of_selection(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> 
 pub fn out_of_cells(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
     let (Op::Cell(_) | Op::Convert(_), Some(result)) = (&node.op, node.shape) else { return None };
     let is_whole = |arg: &&NodeId| rewriter.dag[**arg].shape.is_some_and(|shape| shape.cells() == result.cells());
-    if result.cols == 1 || !node.args.iter().filter(is_whole).all(|&arg| rewriter.dag[arg].op == Op::Transpose) {
+    let transposes = node.args.iter().filter(is_whole).filter(|&&arg| rewriter.dag[arg].op == Op::Transpose).count();
+    // A row lies in memory just as its transpose does, so there one transposed operand is reason enough.
+    let needed = if result.rows == 1 { 1 } else { node.args.iter().filter(is_whole).count() };
+    if result.cols == 1 || transposes < needed {
         return None;
     }
     let flip = |&arg: &NodeId| if rewriter.dag[arg].shape.is_some() { rewriter.dag.transposed(arg) } else { arg };
     let args: Args = node.args.iter().map(flip).collect();
     let flipped = rewriter.make(node.op.clone(), &args);
+    Some(rewriter.dag.transposed(flipped))
+}
+
+/// `W * X.t` is `(X * W.t).t`. With few rows in W and many in X, only the second can be part of a row pipeline.
+pub fn out_of_product(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
+    const FEW_ROWS: usize = 512;
+    let result =
+        node.shape.filter(|result| node.op == Op::Product && result.rows <= FEW_ROWS && result.cols >= 4 * FEW_ROWS)?;
+    let [tall] = rewriter.dag.operands_of(node.args[1], &Op::Transpose)?;
+    if rewriter.shape(tall).cols > result.cols || node.args.iter().any(|&arg| rewriter.shape(arg).sparse) {
+        return None;
+    }
+    let small = rewriter.dag.transposed(node.args[0]);
+    let flipped = rewriter.dag.add(Op::Product, &[tall, small]);
     Some(rewriter.dag.transposed(flipped))
 }

@@ -233,6 +233,10 @@ fn marks<'t>(
         }
     }
     match (settled, doubt) {
+        // Beside numbers like 1.5, the comma in 4,000 groups thousands, unless the file is of the kind with semicolons.
+        (Some(Marks { decimal: '.', .. }), Some(_)) if separator != Separator::Text(";") => {
+            Ok(Marks { decimal: '.', grouped: true })
+        }
         (Some(marks), _) => Ok(marks),
         (None, None) => Ok(Marks::PLAIN),
         // Semicolons separate cells where commas are taken for decimals.
