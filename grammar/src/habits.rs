@@ -22,7 +22,7 @@ const OPERATORS: [(&str, &str, Option<&str>); 16] = [
     (".'", "the transpose is `A.t`", Some("")),
     ("/*", "a comment starts with `//` and ends with its line", None),
     ("++", "write `x += 1`", Some("")),
-    ("->", "a function value is `x => e`", None),
+    ("->", "a function value is `x => e`, and a function's result type is inferred", None),
     ("@", "the matrix product is `A * B`; `.*` multiplies element by element", Some("*")),
     ("\\", "write `solve(A, b)`, or `lstsq(A, b)` for least squares", Some("*")),
     ("&", "write `&&`, which also works on masks", Some("*")),
@@ -114,6 +114,8 @@ pub fn recognize(text: &str, at: usize, line: &Range<usize>, bracket: Option<cha
         ),
         "=" if statement.starts_with("for ") => plain(1, "a loop does not use `=`", "write `for i in 0..n { ... }`"),
         "=" if heads_block => plain(1, "`=` assigns", "compare with `==`"),
+        "var" if rest.starts_with("var(") => plain(3, "`var` is a keyword", "write `variance(x)`"),
+        "by" if bracket == Some('[') => plain(2, "an index takes no step", "index with `arange(start, end, step)`"),
         "." if rest.starts_with("..") || before.ends_with('.') => {
             plain(1, "a range can stand only in an index or a `for`", "a vector of numbers is `arange(a, b)`")
         }

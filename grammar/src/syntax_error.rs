@@ -64,10 +64,11 @@ pub fn describe(failure: &Error<Rule>, text: &str, file: FileId) -> (SyntaxError
     let previous_end = end_of_code(before);
     let on_new_line = before[previous_end..].contains('\n');
     let error = match open.last() {
-        Some(&(start, '"')) if start >= line.start => {
-            SyntaxError::new(span(at..at), "braces in a string hold an expression, and this one is incomplete")
-                .help(r"write `{x}`, `{x:.4}` or `{x:.3e}`, or `\{` for a plain brace")
-        }
+        Some(&(start, '"')) if start >= line.start => SyntaxError::new(
+            span(at..at),
+            "braces in a string hold an expression and an optional format, and this is neither",
+        )
+        .help(r"write `{x}`, `{x:.4}` or `{x:.3e}`, or `\{` for a plain brace"),
         Some(&(start, bracket)) if rest.trim().is_empty() || on_new_line && bracket == '(' && !closes(rest) => {
             return (SyntaxError::new(span(start..start + 1), format!("this `{bracket}` is never closed")), None);
         }

@@ -25,7 +25,7 @@ pub type Entry = unsafe extern "C" fn(usize, usize, usize) -> usize;
 
 /// A compiled function, whose memory is freed with it.
 pub struct NativeFunction {
-    module: Mutex<Option<JITModule>>,
+    module: Mutex<Option<Box<JITModule>>>,
     entry: Entry,
 }
 
@@ -53,7 +53,7 @@ impl NativeFunction {
         module.finalize_definitions().ok()?;
         // SAFETY: the function was just compiled with this signature, in the platform's default convention.
         let entry = unsafe { std::mem::transmute::<*const u8, Entry>(module.get_finalized_function(id)) };
-        Some(NativeFunction { module: Mutex::new(Some(module)), entry })
+        Some(NativeFunction { module: Mutex::new(Some(module.into())), entry })
     }
 
     /// # Safety

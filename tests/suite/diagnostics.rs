@@ -57,6 +57,8 @@ fn each_mistake_gets_words_that_say_what_to_do() {
         ("val x = if sum(A) > 0 { 1 } else { \"one\" }", "gives a String, but an earlier one gives an Int"),
         ("val x = print(1)", "this has no value"),
         ("val (a, b) = svd(A)", "2 names need a tuple of 2 values"),
+        ("def f(x) {\n  val y = x\n    - 1\n}\nprint(f(1))", "the rest of the one above"),
+        ("print(var(A))", "`variance(x)`"),
         ("break", "only inside a loop"),
         ("import numpy", "no standard module `numpy`"),
         ("print(A[1..0, ..])", "ends before it starts"),

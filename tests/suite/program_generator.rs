@@ -54,7 +54,7 @@ impl Generator {
 
     /// The source, and the names of its outputs.
     pub fn program(&mut self) -> (String, Vec<String>) {
-        let lines: Vec<String> = (0..self.random.random_range(2..8)).map(|_| self.statement(2)).collect();
+        let lines: Vec<String> = (0..self.random.random_range(2..10)).map(|_| self.statement(2)).collect();
         let names =
             self.variables.iter().rev().enumerate().filter(|(age, _)| *age == 0 || self.random.random_bool(0.4));
         (lines.join("\n"), names.map(|(_, variable)| variable.name.clone()).collect())
@@ -88,11 +88,22 @@ impl Generator {
                 let (name, (rows, cols)) = self.pick(&vars);
                 format!("{name} = {}", self.within((rows, cols), 3, VAR_BOUND).0)
             }
+            3..=4 if vars.len() > 1 && self.random.random_bool(0.5) => {
+                // Plain copies and swaps make vars share their memory.
+                let (name, size) = self.pick(&vars);
+                let (other, _) = self.pick(&vars.iter().filter(|var| var.1 == size).collect::<Vec<_>>());
+                self.pick(&[format!("{name} = {other}"), format!("({name}, {other}) = ({other}, {name})")])
+            }
             3..=4 if !vars.is_empty() => {
                 let (name, size) = self.pick(&vars);
                 self.update(&name, size)
             }
             5..=7 if !vars.is_empty() && nesting > 0 => self.control(nesting),
+            9 if !vars.is_empty() => {
+                let ((original, size), name) = (self.pick(&vars), self.fresh_name("m"));
+                self.variables.push(Variable { name: name.clone(), size, bound: VAR_BOUND, is_var: true });
+                format!("var {name} = {original}")
+            }
             8 if !self.variables.is_empty() => format!("assert({} != 0.12345 && now() >= 0)", self.scalar(2).0),
             choice => {
                 let (is_var, size, name) = (choice % 2 == 0 || vars.is_empty(), self.any_size(), self.fresh_name("m"));

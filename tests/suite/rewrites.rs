@@ -98,6 +98,19 @@ fn zeros_of_diagonal_and_one_hot_matrices_still_win_against_inf() {
 }
 
 #[test]
+fn sparse_entries_that_cancel_hide_no_nan() {
+    let source = "var A = rand(200, 200); A[0, 0] = nan; val S = sparse(rand(200, 200)); val T = 2 * S / 2; print(sum(A * S - A * T))";
+    assert_eq!(crate::output(source), "nan");
+}
+
+#[test]
+fn a_pushed_sum_does_not_lose_what_the_product_keeps() {
+    assert_eq!(crate::output("val t = 1.7e15 + arange(0, 100_000); print(sum([t + 1, t] * [1; -1]))"), "100000.0");
+    let single = "val t = f32(1e6 + arange(0, 3001)); print(sum([t + 1, t] * f32([ones(1, 999); -ones(1, 999)])))";
+    assert_eq!(crate::output(single), "2997999.0");
+}
+
+#[test]
 fn rewritten_work_still_reports_its_errors_in_order() {
     assert!(
         crate::failure("print((ones(9, 2) * ones(2, 9))[9, 0])").contains("the index 9 is outside the matrix's 9 rows")

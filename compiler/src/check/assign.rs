@@ -208,7 +208,12 @@ impl<'a> Checker<'a> {
     pub(super) fn list_and_item(&mut self, list: ValueId, span: Span, item: &Val) -> Option<[ValueId; 2]> {
         let Type::List(held) = self.ty(list).clone() else { return None };
         let Some(common) = self.type_of(item).and_then(|ty| ty.common(&held)) else {
-            self.mismatch(span, item, &format!("each item of this List must be {}", held.described()), None);
+            self.mismatch(
+                span,
+                item,
+                &format!("each item of this List must be {}", held.described()),
+                Some("an empty List of matrices is `list(0, i => zeros(0, 0))`"),
+            );
             return None;
         };
         let item = self.pack(span, item)?;

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use marlin_grammar::ast::{Expr, ExprKind, Name, Operator};
+use marlin_grammar::Span;
+use marlin_grammar::ast::{Expr, ExprKind, Name, Operator, Statement};
 
 use crate::diagnostic::{Fault, closest};
 use crate::fault;
 use crate::sources::Sources;
 
-const FOREIGN_NAMES: [(&[&str], &str); 24] = [
+const FOREIGN_NAMES: [(&[&str], &str); 29] = [
     (&["T", "transpose"], "the transpose is `X.t`"),
     (&["np", "numpy", "jnp", "math", "scipy", "linalg"], "functions need no prefix: write `exp(X)` or `zeros(2, 3)`"),
     (&["nn"], "after `import nn`, its functions need no prefix: write `softmax(X)`"),
@@ -31,6 +32,11 @@ const FOREIGN_NAMES: [(&[&str], &str); 24] = [
     (&["end"], "a block ends with `}`; the last row is `X[X.rows - 1, ..]`, and `a..` runs to the end"),
     (&["NA", "None", "NULL"], "a missing number is `nan`"),
     (&["load", "loadtxt", "csvread", "read_csv", "readmatrix"], "`read(path)` reads every format"),
+    (&["tan"], "write `sin(x) ./ cos(x)`"),
+    (&["log2", "log10"], "divide by the logarithm of the base: `log(x) / log(10)`"),
+    (&["prod"], "for positive numbers, write `exp(sum(log(x)))`"),
+    (&["repmat", "tile"], "rows and columns broadcast by themselves; `kron(ones(r, c), A)` repeats a matrix"),
+    (&["sd"], "write `std(x)`"),
     (&["clip"], "write `clamp(x, low, high)`"),
     (&["median"], "write `quantile(x, 0.5)`"),
 ];
@@ -48,7 +54,7 @@ pub fn unknown_name(name: &str, defined_later: bool, visible: &[Arc<str>]) -> Fa
     } else if let Some(guess) = closest(name, visible.iter().map(|name| &**name)) {
         fault.help(format!("did you mean `{guess}`?"))
     } else {
-        fault.help("a name lasts from its `val` or `var` to the end of that block")
+        fault.help("no standard function has that name, and a `val` or `var` lasts only to the end of its block")
     }
 }
 
@@ -57,6 +63,21 @@ pub fn arrow_assignment<'a>(expr: &'a Expr, sources: &Sources) -> Option<&'a Nam
     let ExprKind::Binary(Operator::Less, left, _) = &expr.kind else { return None };
     let ExprKind::Name(name) = &left.kind else { return None };
     sources.get(expr.span.file).text[left.span.end..].trim_start().starts_with("<-").then_some(name)
+}
+
+/// An indented line that starts with `-`: it was meant to go on with the line above, but is a value of its own.
+pub fn stray_continuation(above: &Statement, statement: &Statement, sources: &Sources) -> Option<Fault> {
+    let Statement::Expr(expr) = statement else { return None };
+    let line_before = |span: Span| sources.get(span.file).text[..span.start].rsplit('\n').next().unwrap_or("");
+    (sources.text(expr.span).starts_with('-') && matches!(above, Statement::Bind { .. } | Statement::Assign { .. }))
+        .then_some(())?;
+    let (own, upper) = (line_before(expr.span), line_before(above.span()));
+    let is_indented =
+        own.trim().is_empty() && own.len() > upper.len() - upper.trim_start().len() && !upper.contains('{');
+    is_indented.then(|| {
+        fault!("this line looks like the rest of the one above, but would be a value of its own")
+            .help("to go on with the line above, end that line with the `-`; otherwise indent the two alike")
+    })
 }
 
 pub fn arrow_fault(name: &Name) -> Fault {
@@ -74,5 +95,8 @@ pub fn foreign_argument(function: &str, argument: &str) -> Option<String> {
 }
 
 pub fn per_axis(reduction: &str) -> String {
+    if reduction == "norm" {
+        return "there are `col_norm` and `row_norm`; other norms are `sum(abs(x))` and `max(abs(x))`".into();
+    }
     format!("`col_{reduction}(X)` gives one result for each column, and `row_{reduction}(X)` one for each row")
 }

@@ -252,6 +252,10 @@ impl<'a> Checker<'a> {
         });
         let receiver = item.map(|item| self.new_value(self.ty(item).clone(), Facts::Unknown));
         self.loop_depth -= 1;
+        if item.is_none() && kind == Collection::Rows {
+            // The error may rest on a wrong guess at an enclosing loop's shapes, which only going on can show.
+            return Some(self.new_value(Type::Matrix, Facts::Unknown));
+        }
         let (item, label) = (item?, self.new_label(vec![receiver?]));
         body.exit = (self.known_int(count) != Some(0)).then(|| Jump { label, values: vec![item.into()] });
         let result = match kind {

@@ -244,6 +244,11 @@ impl<'a> Names<'a> {
             ExprKind::Name(name) => self.used(name),
             ExprKind::Lambda(function) => self.function(function),
             ExprKind::Block(statements) => {
+                if let [.., above, last] = &statements[..] {
+                    self.errors.extend(
+                        hints::stray_continuation(above, last, self.sources).map(|fault| fault.at(last.span())),
+                    );
+                }
                 self.nested(|names| statements.iter().for_each(|statement| names.statement(statement)));
             }
             ExprKind::For { pattern, over, body } => {

@@ -37,7 +37,8 @@ impl<'a> Checker<'a> {
         match self.type_of(value) {
             Some(Type::Bool | Type::Int | Type::Float | Type::Matrix) => value.data(),
             found => {
-                let help = (found == Some(Type::String)).then_some("to put a number into text, write \"loss {x}\"");
+                let help = (found == Some(Type::String))
+                    .then_some("put a number into text like \"loss {x}\"; several Strings go in a tuple or a List");
                 self.mismatch(span, value, &format!("{role} must be a number or a matrix"), help)
             }
         }

@@ -105,7 +105,7 @@ impl<'a> Checker<'a> {
         }
         let help = match (found, ty) {
             (Some(Type::Float), Type::Int) => {
-                Some("`/` always gives a Float: use `div(a, b)`, or truncate with `int(x)`")
+                Some("convert it with `int(x)`; `/`, `floor`, reductions, elements, and vars ever given one are Floats")
             }
             (Some(Type::Matrix), Type::Bool) => {
                 Some("reduce a mask with `any` or `all`, or pick elements with `where`")

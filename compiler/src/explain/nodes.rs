@@ -1,7 +1,8 @@
 //! A plan's nodes in the script's own notation.
 
+use super::walk::GUESSED_SIZE;
 use super::{Report, Section};
-use crate::facts::{Element, MatrixFacts};
+use crate::facts::{Constant, Element, MatrixFacts};
 use crate::ops::text::constant_text;
 use crate::ops::{Cell, Index, Op, Selection, Source};
 use crate::plan::NodeId;
@@ -11,6 +12,11 @@ impl Report<'_> {
     pub(super) fn name(&self, section: &Section, id: NodeId) -> String {
         let (dag, node) = (&section.plan.dag, &section.plan.dag[id]);
         match (&node.op, node.value.and_then(|value| self.program.values[value].name.as_ref())) {
+            (Op::Constant(Constant::Int(size)), _)
+                if *size as usize == GUESSED_SIZE && section.size(GUESSED_SIZE).is_none() =>
+            {
+                "?".into()
+            }
             (Op::Constant(constant), _) => constant_text(constant, None),
             (_, Some(name)) => name.to_string(),
             (Op::Transpose, None) => format!("{}.t", self.name(section, dag[id].args[0])).replace(".t.t", ""),

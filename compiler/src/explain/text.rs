@@ -10,8 +10,12 @@ pub fn render(report: &Report) -> String {
     if page.is_empty() {
         return "This script does no work on matrices, so there is nothing to plan.\n".into();
     }
-    page.push("In all, with each loop's body counted once".into());
-    page.extend(comparison(report.total(|section| section.as_written), report.total(Section::as_planned)));
+    if report.sections.iter().all(|section| section.known_sizes.is_none()) {
+        page.push("In all, with each loop's body counted once".into());
+        page.extend(comparison(report.total(|section| section.as_written), report.total(Section::as_planned)));
+    } else {
+        page.push("Some sizes are known only when it runs; `marlinc run --stats` then gives the costs.".into());
+    }
     page.join("\n") + "\n"
 }
 
@@ -33,7 +37,9 @@ fn section_lines(report: &Report, section: &Section) -> Vec<String> {
         page.push(format!("{place}{looping}{guess}"));
         page.extend(report.rewrites(section).iter().map(|(line, rule)| format!("  line {line}: {rule}")));
         page.extend(section.plan.steps.iter().flat_map(|step| step_lines(report, section, step)));
-        page.extend(comparison(section.as_written, section.as_planned()));
+        if section.known_sizes.is_none() {
+            page.extend(comparison(section.as_written, section.as_planned()));
+        }
         page.push(String::new());
     }
     if let End::Fail(diagnostic) = &section.plan.end {

@@ -10,7 +10,7 @@ use crate::program::{Apply, Block, Jump, Program, Segment, Statement, ValueId};
 use crate::types::Type;
 
 /// Stands in for a size that only the run can tell. It is large, and unlikely to equal a real one.
-const GUESSED_SIZE: usize = 10_007;
+pub const GUESSED_SIZE: usize = 10_007;
 
 pub fn sections(program: &Program, options: Options, probe: Probe) -> Vec<Section> {
     let (facts, guessed, sections) = Default::default();

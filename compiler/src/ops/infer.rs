@@ -131,10 +131,14 @@ pub(super) fn agree(a: Option<usize>, b: Option<usize>) -> Option<Option<usize>>
 
 /// Whether all of several things hold, of which some may be unknown.
 pub(super) fn all_hold(flags: impl Iterator<Item = Option<bool>>) -> Option<bool> {
-    flags.fold(
-        Some(true),
-        |all, flag| if all == Some(false) || flag == Some(false) { Some(false) } else { all.and(flag) },
-    )
+    let mut all = Some(true);
+    for flag in flags {
+        if flag == Some(false) {
+            return flag;
+        }
+        all = all.and(flag);
+    }
+    all
 }
 
 pub(super) fn fitting(size: Option<usize>) -> Result<usize, Fault> {

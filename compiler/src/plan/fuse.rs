@@ -18,8 +18,9 @@ pub struct Group {
 }
 
 pub fn groups(dag: &Dag, once: &[bool], options: Options) -> Vec<Group> {
-    let roles = dag.ids().map(|id| role(dag, id, options.threads)).collect();
-    let mut fusion = Fusion { dag, once, roles, waits_for: Vec::new(), level: vec![0; dag.node_count()] };
+    let roles: Vec<_> = dag.ids().map(|id| role(dag, id, options.threads)).collect();
+    let most_rows = roles.iter().flatten().map(|role| role.rows).max().unwrap_or(0);
+    let mut fusion = Fusion { dag, once, roles, most_rows, waits_for: Vec::new(), level: vec![0; dag.node_count()] };
     fusion.waits_for = fusion.ordering();
     let mut sets = UnionFind::new(dag.node_count());
     if options.optimize {
@@ -34,6 +35,7 @@ struct Fusion<'a> {
     dag: &'a Dag,
     once: &'a [bool],
     roles: Vec<Option<Role>>,
+    most_rows: usize,
     /// For each node, those that must run before it although they are not its operands.
     waits_for: Vec<Vec<NodeId>>,
     level: Vec<usize>,
@@ -85,10 +87,17 @@ impl Fusion<'_> {
         operands.chain(self.waits_for[id.index()].iter().map(|&earlier| (earlier, 1)))
     }
 
+    /// Work on the longest matrices stands only on widely spaced levels. Small work, such as preparing a
+    /// product's other operand, then fits between those, and never splits a pass over the data.
+    fn level_step(&self, id: NodeId) -> usize {
+        let is_long = self.roles[id.index()].as_ref().is_some_and(|role| role.rows >= self.most_rows / 2);
+        if is_long { self.dag.node_count() } else { 1 }
+    }
+
     fn place_early(&mut self) {
         for id in self.dag.ids() {
             let earliest = self.predecessors(id).map(|(earlier, gap)| self.level[earlier.index()] + gap).max();
-            self.level[id.index()] = earliest.unwrap_or(0);
+            self.level[id.index()] = earliest.unwrap_or(0).next_multiple_of(self.level_step(id));
         }
     }
 
@@ -118,8 +127,9 @@ impl Fusion<'_> {
                     + self.streamed(id).map(reading).sum::<f64>()
             };
             if self.roles[id.index()].is_some() {
-                let levels = self.streamed(id).flat_map(readers).chain([limit]);
-                let later = levels.filter(|&level| own < level && level <= limit && level != usize::MAX);
+                let last = (limit != usize::MAX).then(|| limit - limit % self.level_step(id));
+                let later =
+                    self.streamed(id).flat_map(readers).chain(last).filter(|&level| own < level && level <= limit);
                 let costs = [own].into_iter().chain(later).map(|level| (traffic_at(level), level));
                 self.level[id.index()] = costs.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(own, |best| best.1);
             }

@@ -57,7 +57,7 @@ pub fn least_squares(context: &Context, matrix: &Matrix, sides: &Matrix) -> Resu
 
     let ordered_scales: Vec<f64> = order.iter().map(|&col| scales[col]).collect();
     let ordered = if rank == cols {
-        basic * &ndarray::aview1(&ordered_scales).insert_axis(Axis(1))
+        basic * ndarray::aview1(&ordered_scales).insert_axis(Axis(1))
     } else {
         least_norm(context, r.slice(s![..rank, ..]), &ordered_scales, basic, noise * condition)
     };

@@ -148,12 +148,17 @@ impl<'a> Lowering<'a> {
             copies.push(if widens { Instruction::ToFloat { from, to } } else { Instruction::Copy { from, to } });
         }
         self.code.instructions.extend(copies);
+        let mut staying = Vec::new();
         others.retain(|&(from, to)| {
             if from.last && self.code.cell_of[to] == NO_CELL {
                 self.code.cell_of[to] = self.cell(from.value);
             }
-            self.cell(from.value) != self.cell(to) || program.ty(from.value) != program.ty(to)
+            let stays = self.cell(from.value) == self.cell(to) && program.ty(from.value) == program.ty(to);
+            staying.extend(stays.then_some(from.value));
+            !stays
         });
+        // A value that stays in its cell for one receiver must not be taken out of it for another.
+        others.iter_mut().for_each(|(from, _)| from.last &= !staying.contains(&from.value));
         if !others.is_empty() {
             self.emit(Instruction::Transfer(others));
         }

@@ -20,6 +20,7 @@ const MOST_PLANS: usize = 32;
 
 /// The plans of each segment, most recently used last.
 #[derive(Default)]
+#[expect(clippy::vec_box, reason = "a plan leaves the list for each run, and is large to move")]
 pub struct Plans(FxHashMap<usize, Vec<Box<Ready>>>);
 
 struct Ready {
@@ -32,12 +33,16 @@ struct Ready {
     is_warm: bool,
 }
 
+impl Ready {
+    fn forget(&mut self) {
+        self.plan.retained.iter().for_each(|&slot| self.slots[slot] = Value::Nothing);
+        self.is_warm = false;
+    }
+}
+
 impl Plans {
     pub fn forget(&mut self, segment: usize) {
-        for ready in self.0.get_mut(&segment).into_iter().flatten() {
-            ready.plan.retained.iter().for_each(|&slot| ready.slots[slot] = Value::Nothing);
-            ready.is_warm = false;
-        }
+        self.0.get_mut(&segment).into_iter().flatten().for_each(|ready| ready.forget());
     }
 }
 
@@ -56,6 +61,12 @@ impl Machine<'_> {
         let mut start = 0;
         while start < segment.applies.len() {
             let mut ready = self.take_plan(segment, start);
+            if !ready.is_warm && !ready.plan.retained.is_empty() {
+                // Only the last other plan keeps its values, so that memory stays flat while shapes keep changing.
+                let others =
+                    self.plans.0.get_mut(&segment.id).into_iter().flatten().filter(|other| other.start == start);
+                others.rev().skip(1).for_each(|other| other.forget());
+            }
             self.run_plan(&mut ready)?;
             start = match &ready.plan.end {
                 End::Resume(next) => *next,

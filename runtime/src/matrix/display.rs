@@ -46,5 +46,6 @@ fn short_text(value: f64) -> String {
         return format!("{:.0}", value + 0.0);
     }
     let rounded = format!("{value:.5e}").parse().unwrap_or(value);
-    float_text(rounded).trim_end_matches(".0").into()
+    // Padded with zeros, it would pass for an exact whole number.
+    if f64::abs(rounded) >= 1e6 { format!("{rounded:e}") } else { float_text(rounded).trim_end_matches(".0").into() }
 }

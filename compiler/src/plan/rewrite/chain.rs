@@ -7,7 +7,7 @@ use crate::plan::dag::{Node, NodeId};
 use crate::plan::hoist::may_keep;
 
 /// The search is cubic in this. A longer chain is ordered piece by piece.
-const LONGEST_CHAIN: usize = 24;
+const LONGEST_CHAIN: usize = 12;
 /// How many rounds a loop is taken to have, when work that does not change is weighed against work that does.
 const ASSUMED_ROUNDS: f64 = 10.0;
 /// The estimates are rough, so the order as written stays unless another is clearly better.
@@ -104,10 +104,13 @@ pub fn reorder(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
     let element = node.shape?.element;
     operands.iter().all(|&operand| rewriter.shape(operand).element.numeric() == element).then_some(())?;
     // A product with other users is tried both as a given, and opened up at the price of computing it twice.
+    let mut longest_tried = 2;
     let candidates = [false, true].into_iter().filter_map(|opens_shared| {
         let mut chain = Chain { links: Vec::new(), parts: Vec::new(), opens_shared, in_loop: !node.invariant };
         let as_written = chain.append_both(rewriter, operands, false, LONGEST_CHAIN, 1.0).time;
-        let best = (chain.parts.len() > 2).then(|| chain.search())?;
+        let is_new = chain.parts.len() > longest_tried;
+        longest_tried = chain.parts.len().max(longest_tried);
+        let best = is_new.then(|| chain.search())?;
         let time = best[chain.parts.len() - 1].0.time;
         (time < REQUIRED_GAIN * as_written).then_some((as_written - time, chain, best))
     });

@@ -39,6 +39,7 @@ const ALGEBRA: &[(&str, Rule)] = &[
 
 /// Rules that give a product with a special operand a kernel of its own.
 const SPECIAL_OPERANDS: &[(&str, Rule)] = &[
+    ("double transpose removed", transposes::double),
     ("inverse as a solve", products::inverse_as_solve),
     ("diagonal matrix as scaling", products::diag_as_scaling),
     ("one-hot product as a scatter", products::one_hot_as_scatter),

@@ -44,7 +44,8 @@ pub fn common_operand(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
     let spent = cost::product_time(&rewriter.shape(first[0]), &rewriter.shape(first[1])) + 3.0 * cost::pass_time(&b);
     // A product that does not change is better kept from the first round than merged into one that does.
     let change_alike = rewriter.dag[node.args[0]].invariant == rewriter.dag[node.args[1]].invariant;
-    if node.args[0] == node.args[1] || !b.same_kind(&c) || spent >= saved || !change_alike {
+    // Sparse entries that cancel would become zeros, which win against a nan in the common operand.
+    if b.sparse || node.args[0] == node.args[1] || !b.same_kind(&c) || spent >= saved || !change_alike {
         return None;
     }
     let mut operands = first;

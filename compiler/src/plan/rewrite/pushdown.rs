@@ -1,14 +1,16 @@
 //! Computes only the part of a matrix that is asked for.
 
 use super::{Rewriter, Scaled};
-use crate::facts::Shape;
+use crate::facts::{Element, Shape};
 use crate::ops::{Axis, Cell, Index, Op, Reduction, Selection, cost};
 use crate::plan::dag::{Args, Dag, Node, NodeId};
+use crate::plan::normalize::converted;
 
-/// Whether passes over both operands are cheaper than forming the product and going over it.
+/// Whether passes over both operands are much cheaper than forming the product and going over it. A small gain
+/// is not worth the change in rounding: `sum(A * [1; -1])` would subtract two large sums.
 fn beats_forming(rewriter: &Rewriter, product: NodeId, operands: [NodeId; 2]) -> bool {
     let passes: f64 = operands.iter().map(|&operand| cost::pass_time(&rewriter.shape(operand))).sum();
-    1.5 * passes < rewriter.share_of(product) + cost::pass_time(&rewriter.shape(product))
+    4.0 * passes < rewriter.share_of(product) + cost::pass_time(&rewriter.shape(product))
 }
 
 /// `row_sum(A * B)` is `A * row_sum(B)`, and likewise for columns, for all, and for means.
@@ -36,13 +38,22 @@ pub fn sum(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
     if axis == Axis::All && rewriter.shape(summed).sparse && !rewriter.shape(other).sparse {
         return None;
     }
+    // The sums are far larger than the terms that they come from, so they are kept in f64.
+    let [left, right] = [left, right].map(|operand| match rewriter.shape(operand).element {
+        Element::F32 => rewriter.make(Op::Convert(Element::F64), &[operand]),
+        _ => operand,
+    });
     let operands = match sums_right {
         true if result.cols > 1 => [left, rewriter.reduce(reduction, Axis::EachRow, right)],
         false if result.rows > 1 => [rewriter.reduce(reduction, Axis::EachColumn, left), right],
         _ => return None,
     };
     let thin = rewriter.product(operands[0], operands[1]);
-    Some(if axis == Axis::All { rewriter.reduce(reduction, axis, thin) } else { thin })
+    Some(if axis == Axis::All {
+        rewriter.reduce(reduction, axis, thin)
+    } else {
+        converted(rewriter.dag, thin, result.element)
+    })
 }
 
 /// `diagonal(A * B)` is `row_sum(A .* B.t)`. A trace is the sum of a diagonal.
