@@ -119,7 +119,11 @@ def test_what_is_not_a_real_number_is_refused_by_name():
     np.save("complex.npy", np.array([1j]))
     sp.save_npz("complex.npz", sp.csr_array(np.array([[1j]])))
     pq.write_table(pa.table({"day": [datetime.date(2026, 1, 1)]}), "dates.parquet")
-    for name, words in [("complex.npy", "complex numbers"), ("complex.npz", "complex numbers"), ("dates.parquet", "`day`")]:
+    for name, words in [
+        ("complex.npy", "complex numbers"),
+        ("complex.npz", "complex numbers"),
+        ("dates.parquet", "`day`"),
+    ]:
         done = marlin(f'print(read("{name}"))')
         assert done.returncode == 1
         assert words in done.stderr

@@ -200,6 +200,8 @@ impl Dag {
     pub(super) fn rebuild(&self, mut translate: impl FnMut(&mut Dag, Old) -> NodeId) -> Dag {
         let mut new = Dag { rewrites: self.rewrites.clone(), ..Dag::new(self.existing.is_some()) };
         new.graph.reserve_nodes(self.node_count());
+        new.graph.reserve_edges(self.graph.edge_count());
+        new.existing.iter_mut().for_each(|existing| existing.reserve(self.node_count()));
         let uses = self.use_counts();
         let mut translated = vec![NodeId::end(); self.node_count()];
         for id in self.ids().filter(|id| uses[id.index()] > 0) {

@@ -1,13 +1,14 @@
 //! Folds transposes and scalar factors into the calls of dense products.
 
-use super::Options;
 use super::dag::{Args, Dag, NodeId, Old};
 use crate::ops::{Cell, Op};
 
-pub fn run(dag: &Dag, options: Options) -> Dag {
+pub fn run(dag: Dag) -> Dag {
+    if !dag.ids().any(|id| dag[id].op == Op::Product) {
+        return dag;
+    }
     dag.rebuild(|new, old| {
-        let folded = if options.optimize { transpose(new, old).or_else(|| factor(dag, new, old)) } else { None };
-        folded.unwrap_or_else(|| new.copy(old.node, old.args))
+        transpose(new, old).or_else(|| factor(&dag, new, old)).unwrap_or_else(|| new.copy(old.node, old.args))
     })
 }
 

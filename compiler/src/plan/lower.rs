@@ -17,10 +17,13 @@ const DENSEST_SAMPLED: f64 = 0.15;
 const DENSEST_RESAMPLED: f64 = 0.02;
 const MOST_SAMPLED_TERMS: usize = 64;
 
-pub fn run(dag: &Dag, options: Options) -> Dag {
+pub fn run(dag: Dag, options: Options) -> Dag {
+    if !dag.ids().filter_map(|id| dag[id].shape).any(|shape| shape.sparse || shape.element == Element::F32) {
+        return dag;
+    }
     dag.rebuild(|new, old| {
         let args: Args = match (&old.node.op, old.node.shape) {
-            (Op::Cell(cell), Some(result)) if result.sparse => return sampled(dag, new, old, *cell, result, options),
+            (Op::Cell(cell), Some(result)) if result.sparse => return sampled(&dag, new, old, *cell, result, options),
             (Op::Cell(_), Some(_)) => old.args.iter().map(|&arg| densified(new, arg)).collect(),
             (Op::Product, Some(result)) => old.args.iter().map(|&arg| in_precision(new, arg, result.element)).collect(),
             _ => old.args.into(),

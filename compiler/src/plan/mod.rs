@@ -103,8 +103,10 @@ pub fn plan(program: &Program, segment: &Segment, start: usize, inputs: &dyn Inp
     if options.optimize {
         dag = rewrite::run(dag);
     }
-    dag = lower::run(&dag, options);
-    dag = fold_products::run(&dag, options);
+    dag = lower::run(dag, options);
+    if options.optimize {
+        dag = fold_products::run(dag);
+    }
     dag = dag.without_dead_nodes();
     let once = hoist::choose(&mut dag, options.optimize && segment.may_hoist);
     let groups = fuse::groups(&dag, &once, options);

@@ -122,6 +122,9 @@ fn read_coordinates(text: &str, header: &Header, promised: usize) -> Result<Matr
             return Err(fault!("the entry at {row}, {col} is outside the {rows}×{cols} matrix")
                 .help("this format counts from 1"));
         }
+        if header.mirror == Some(-1.0) && row == col && value != 0.0 {
+            return Err(fault!("a skew-symmetric matrix cannot have an entry on its diagonal"));
+        }
         part.listed += 1;
         if let Some(sign) = header.mirror.filter(|_| row != col) {
             part.sides[usize::from(row < col)] = true;

@@ -110,7 +110,7 @@ pub fn column_title(names: Option<&[String]>, source: usize) -> String {
 pub fn text_column_help(fault: Fault, names: Option<&[String]>, source: usize) -> Fault {
     let argument = names.map_or(source.to_string(), |names| format!("{:?}", names[source]));
     fault.help(format!(
-        "if the column is text, code it with `categories = {argument}`, or leave it out with `columns =`"
+        "mend the cell; or if the whole column is text, code it with `categories = {argument}`, or leave it out with `columns =`"
     ))
 }
 

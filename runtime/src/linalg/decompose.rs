@@ -6,6 +6,7 @@ use marlin_compiler::fault;
 use marlin_compiler::ops::Side;
 use ndarray::{Array1, Array2, ArrayViewMut2, Axis, s};
 
+use super::occupied::{Occupied, spread_rows};
 use super::scaling::{largest, reciprocal_power};
 use super::{epsilon, largest_singular, result, threads_for, working_copy};
 use crate::kernels::form::triangle;
@@ -83,6 +84,12 @@ pub fn qr(matrix: &Matrix) -> Result<[Dense; 2]> {
 pub fn svd(context: &Context, matrix: &Matrix, count: Option<usize>) -> Result<[Dense; 3]> {
     let (rows, cols) = matrix.size();
     let count = count.unwrap_or(rows.min(cols));
+    if let Some(part) =
+        Occupied::of(matrix)?.filter(|part| 0 < count && count <= part.matrix.rows().min(part.matrix.cols()))
+    {
+        let [u, values, v] = svd(context, &part.matrix, Some(count))?;
+        return Ok([spread_rows(u, &part.rows, rows)?, values, spread_rows(v, &part.cols, cols)?]);
+    }
     let (u, values, v) = if count == 0 {
         (Array2::zeros((rows, 0)), Array1::zeros(0), Array2::zeros((cols, 0)))
     } else if largest_singular::pays(matrix, count) {

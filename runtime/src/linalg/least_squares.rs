@@ -3,6 +3,7 @@
 use marlin_algebra::dense::{self as algebra, Triangle, solve_triangular};
 use ndarray::{Array2, ArrayView2, Axis, ShapeBuilder, s};
 
+use super::occupied::{Occupied, spread_rows, take_rows};
 use super::scaling::{largest, reciprocal_power};
 use super::{epsilon, norm, result, sparse_least_squares, times, working_copy};
 use crate::kernels::summary::add_exactly;
@@ -17,6 +18,15 @@ const MOST_REFINED_SIDES: usize = 8;
 
 pub fn least_squares(context: &Context, matrix: &Matrix, sides: &Matrix) -> Result<Dense> {
     let (element, shape) = (matrix.element().max(sides.element()), matrix.shape());
+    if shape.cells() > SMALL_SPARSE
+        && let Some(part) = Occupied::of(matrix)?
+    {
+        return spread_rows(
+            least_squares(context, &part.matrix, &take_rows(sides, &part.rows)?)?,
+            &part.cols,
+            shape.cols,
+        );
+    }
     let sides = sides.to_f64()?;
     if shape.cells() == 0.0 || sides.cells() == 0 {
         return Dense::zeros(shape.cols, sides.cols(), element.numeric());

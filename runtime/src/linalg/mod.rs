@@ -5,6 +5,7 @@ mod determinant;
 mod factors;
 mod largest_singular;
 mod least_squares;
+mod occupied;
 mod scaling;
 mod sparse_least_squares;
 
@@ -34,7 +35,13 @@ fn not_finite() -> marlin_compiler::diagnostic::Fault {
 /// The matrix as dense f64, with room for `copies` more of it, which faer allocates by itself.
 fn working_copy(matrix: &Matrix, copies: f64) -> Result<Dense> {
     let (rows, cols) = matrix.size();
-    memory::ensure_room(8.0 * copies * rows as f64 * cols as f64, || format!("factoring a {rows}×{cols} matrix"))?;
+    memory::ensure_room(8.0 * copies * rows as f64 * cols as f64, || format!("factoring a {rows}×{cols} matrix"))
+        .map_err(|fault| {
+            fault.help_if(
+                matrix.is_sparse(),
+                "these factors are dense; `solve`, `lstsq`, `logdet` and `svd(A, k)` stay sparse",
+            )
+        })?;
     let dense = matrix.to_f64()?;
     if dense.as_slice::<f64>().iter().fold(true, |all, number| all & number.is_finite()) {
         Ok(dense)

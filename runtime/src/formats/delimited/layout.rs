@@ -1,6 +1,7 @@
 //! Finds out what a delimited file leaves unsaid: its separator, title, header, width and decimal mark.
 //! Where a wrong guess could drop a row or misread a number, it asks instead.
 
+use marlin_compiler::diagnostic::Fault;
 use marlin_compiler::fault;
 
 use super::numbers::{Marks, Reading, is_missing, reading};
@@ -50,6 +51,10 @@ fn is_text(cell: &str) -> bool {
     !is_missing(cell) && !is_number(cell)
 }
 
+fn is_plain_name(cell: &str) -> bool {
+    cell.contains(char::is_alphabetic) && !cell.starts_with(|c: char| c.is_ascii_digit() || "+-.#$€£<>(".contains(c))
+}
+
 /// The records that are not blank, up to the first that is malformed.
 fn records<'t>(dialect: Dialect<'t>, mut text: &'t str) -> impl Iterator<Item = Record<'t>> {
     let next = move || {
@@ -79,7 +84,8 @@ pub fn detect<'t>(whole: &'t str, options: &ReadOptions<'t>, limit: usize) -> Re
         text = after_line(text.trim_start());
     }
     if text.contains('\0') {
-        return Err(fault!("it is not UTF-8 text").help("save it as UTF-8, or name its real format with `format =`"));
+        return Err(fault!("it is not UTF-8 text")
+            .help("save it as UTF-8; a packed file needs the ending `.gz`, and another format its own ending"));
     }
     let separator = match separator {
         Some(" ") => Separator::Spaces,
@@ -112,12 +118,23 @@ pub fn detect<'t>(whole: &'t str, options: &ReadOptions<'t>, limit: usize) -> Re
     let width = used.min(header.unwrap_or(first).cells.len()).max(header.map_or(1, Record::used));
     let names: Option<Vec<String>> =
         header.map(|header| (0..width).map(|col| unguarded(&header.cells[col]).into()).collect());
+    let lacks_names = header.is_none_or(|header| header.used() < width);
+    if let Some(top) =
+        sample().next().filter(|top| top.used() == 0 && width > 1 && lacks_names && options.keeps_empty_rows.is_none())
+    {
+        return Err(at_line(ask_about_empty_rows("the line above the data holds only separators"), whole, top.from));
+    }
     let picks = picks(names.as_deref(), width, options)?;
     let marks = match options.decimal_comma {
         Some(comma) => Marks { decimal: if comma { ',' } else { '.' }, grouped: true },
         None => marks(whole, sample(), &picks, separator)?,
     };
     Ok(Layout { dialect, names, width, picks, marks, body })
+}
+
+pub fn ask_about_empty_rows(what: &str) -> Fault {
+    fault!("{what}, which may be a row of missing values or no row at all")
+        .help("say which: `empty_rows = \"keep\"` or `\"skip\"`")
 }
 
 /// A spreadsheet's `#N/A` or `#DIV/0!` in the first cell is data, and so is a row such as `#12,5`.
@@ -192,9 +209,7 @@ fn is_header(opening: &[Record]) -> Result<bool> {
     let counts_up = || first.cells[1..].iter().zip(0..).all(|(cell, number)| cell.parse() == Ok(number));
     match texts().find(|(col, _)| is_numeric_below(*col)) {
         Some((_, cell)) if first.has_number() => ask(format!("it holds both numbers and the text {}", quoted(cell))),
-        Some((_, cell))
-            if texts().all(|(_, cell)| cell.starts_with(|c: char| c.is_ascii_digit() || "+-.#$€£".contains(c))) =>
-        {
+        Some((_, cell)) if texts().all(|(_, cell)| !is_plain_name(cell)) => {
             ask(format!("{} is neither a number nor a plain name", quoted(cell)))
         }
         Some(_) => Ok(true),
@@ -216,7 +231,8 @@ fn marks<'t>(
     picks: &[Pick],
     separator: Separator,
 ) -> Result<Marks> {
-    let (mut settled, mut doubt) = (None::<Marks>, None);
+    let (mut settled, mut doubt, mut has_decimal_comma) = (None::<Marks>, None, false);
+    let has_semicolons = separator == Separator::Text(";");
     for record in records {
         let cells =
             picks.iter().filter(|pick| pick.category.is_none()).filter_map(|pick| record.cells.get(pick.source));
@@ -227,21 +243,24 @@ fn marks<'t>(
                     let marks = settled.get_or_insert(Marks { decimal, grouped });
                     marks.grouped |= grouped && marks.decimal == decimal;
                 }
-                Reading::Ambiguous(',') => _ = doubt.get_or_insert_with(|| (quoted(cell), line_of(whole, record.from))),
+                // Where semicolons separate cells, commas usually mark decimals, so there it is a point that is in doubt.
+                Reading::Ambiguous(',') if has_semicolons => has_decimal_comma = true,
+                Reading::Ambiguous(mark) if mark == ',' || has_semicolons => {
+                    doubt.get_or_insert_with(|| (quoted(cell), line_of(whole, record.from)));
+                }
                 _ => {}
             }
         }
     }
     match (settled, doubt) {
         // Beside numbers like 1.5, the comma in 4,000 groups thousands, unless the file is of the kind with semicolons.
-        (Some(Marks { decimal: '.', .. }), Some(_)) if separator != Separator::Text(";") => {
-            Ok(Marks { decimal: '.', grouped: true })
-        }
+        (Some(Marks { decimal: '.', .. }), Some(_)) if !has_semicolons => Ok(Marks { decimal: '.', grouped: true }),
         (Some(marks), _) => Ok(marks),
+        (None, _) if has_decimal_comma => Ok(Marks { decimal: ',', grouped: false }),
         (None, None) => Ok(Marks::PLAIN),
-        // Semicolons separate cells where commas are taken for decimals.
-        (None, Some(_)) if separator == Separator::Text(";") => Ok(Marks { decimal: ',', grouped: false }),
-        (None, Some((cell, line))) => Err(fault!("line {line}: the comma in {cell} may mark decimals or thousands")
-            .help("say which mark is for decimals: `decimal = \",\"` or `decimal = \".\"`")),
+        (None, Some((cell, line))) => {
+            Err(fault!("line {line}: the mark in {cell} may stand for decimals or for thousands")
+                .help("say which mark is for decimals: `decimal = \",\"` or `decimal = \".\"`"))
+        }
     }
 }

@@ -14,7 +14,7 @@ pub struct Marks {
 const GROUPING_SPACES: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
 
 pub fn is_missing(cell: &str) -> bool {
-    matches!(cell, "" | "NA" | "N/A" | "n/a" | "#N/A" | "null" | "NULL")
+    matches!(cell, "" | "NA" | "N/A" | "n/a" | "n.a." | "#N/A" | "null" | "NULL")
 }
 
 impl Marks {

@@ -5,7 +5,7 @@ use marlin_compiler::facts::Element;
 use marlin_compiler::fault;
 use marlin_compiler::units::counted;
 
-use super::layout::Layout;
+use super::layout::{Layout, ask_about_empty_rows};
 use super::numbers::{Reading, is_missing, reading};
 use super::records::{Cells, Separator, unguarded};
 use crate::formats::arguments::ReadOptions;
@@ -56,11 +56,6 @@ fn trim_blank_lines(text: &str, line_end: u8) -> &str {
     let text = text.trim_end_matches([' ', '\r', '\n', '\x1a']);
     let blank = text.len() - text.trim_start_matches([' ', '\r', '\n']).len();
     &text[memchr::memrchr(line_end, &text.as_bytes()[..blank]).map_or(0, |end| end + 1)..]
-}
-
-fn ask_about_empty_rows(what: &str) -> Fault {
-    fault!("{what}, which may be a row of missing values or no row at all")
-        .help("say which: `empty_rows = \"keep\"` or `\"skip\"`")
 }
 
 /// Spreadsheets often save lines of bare separators below the data, but pandas writes a row of nans the same way.
@@ -116,8 +111,13 @@ impl Parser<'_> {
         }
         if !cells.is_empty() && cells.len() < *width || cells.iter().skip(*width).any(|cell| !cell.is_empty()) {
             let model = if names.is_some() { "the header".into() } else { format!("line {}", line_of(whole, body)) };
-            return Err(fault!("it has {}, but {model} has {width}", counted(cells.len(), "cell"))
-                .help("every row needs as many cells; `separator =`, `header =` and `skip =` settle a file's layout"));
+            return Err(fault!("it has {}, but {model} has {width}", counted(cells.len(), "cell")).help(
+                if *width == 1 && cells.len() == 2 {
+                    "pass over a title with `skip = 1`; for one column with decimal commas, give `separator = \";\"`"
+                } else {
+                    "every row needs as many cells; `separator =`, `header =` and `skip =` settle a file's layout"
+                },
+            ));
         }
         for (col, slot) in row.iter_mut().enumerate() {
             let cell = cells.get(picks[col].source).map_or("", |cell| cell);
