@@ -106,10 +106,13 @@ fn making_a_matrix(context: &Context, op: &Op, args: &mut [Value]) -> Result<Mat
         }
         Op::Diagonal => form::diagonal(matrix(0))?.into(),
         Op::Triangle(side) => form::triangle(args[0].take_matrix(), *side, args[1].int())?,
-        Op::Product => match (matrix(0), matrix(1)) {
-            (Matrix::Dense(a), Matrix::Dense(b)) => product::product(context, a, b, factor())?.into(),
-            (a, b) => sparse::product(context, a, b)?,
-        },
+        Op::Product if matrix(0).is_sparse() || matrix(1).is_sparse() => {
+            sparse::product(context, matrix(0), matrix(1))?
+        }
+        Op::Product => {
+            let (factor, left) = (factor(), args[0].take_matrix().into_dense()?);
+            product::product_over_left(context, left, args[1].dense(), factor)?.into()
+        }
         Op::Cross => {
             product::product(context, &args[0].dense().clone().transposed(), args[1].dense(), factor())?.into()
         }

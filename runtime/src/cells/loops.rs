@@ -47,11 +47,16 @@ unsafe fn convert<From: Real, To: Real>(from: *const From, to: *mut To, len: usi
 /// Each pointer must be to `len` elements, and `to` must be apart from each operand or exactly it.
 pub unsafe fn apply<T: Elementary>(level: Level, cell: Cell, operands: [*const T; 3], to: *mut T, len: usize) {
     macro_rules! by_cell {
-        (routines: $($name:ident $routine:ident),*; arithmetic: $($simple:ident)*) => {
+        (routines: $($name:ident $routine:ident $(or $ordinary:ident if $suits:ident)?),*; arithmetic: $($simple:ident)*) => {
             match cell {
                 $(Cell::$name => level.run(#[inline(always)] |level| {
                     // SAFETY: passed on from the caller.
-                    unsafe { each(operands[0], to, len, #[inline(always)] |x| math::$routine(x, level.is_fused())) }
+                    unsafe {
+                        $(if from_raw_parts(operands[0], len).iter().fold(true, |all, &x| all & math::$suits(x)) {
+                            return each(operands[0], to, len, #[inline(always)] |x| math::$ordinary(x, level.is_fused()));
+                        })?
+                        each(operands[0], to, len, #[inline(always)] |x| math::$routine(x, level.is_fused()))
+                    }
                 }),)*
                 $(Cell::$simple => level.run(#[inline(always)] |_| {
                     // SAFETY: passed on from the caller.
@@ -63,7 +68,8 @@ pub unsafe fn apply<T: Elementary>(level: Level, cell: Cell, operands: [*const T
         };
     }
     by_cell! {
-        routines: Exp exp, Log log, Log1p log1p, Tanh tanh, Sigmoid sigmoid;
+        routines: Exp exp or ordinary_exp if suits_ordinary_exp, Log log or ordinary_log if suits_ordinary_log,
+            Sigmoid sigmoid or ordinary_sigmoid if suits_ordinary_exp, Log1p log1p, Tanh tanh;
         arithmetic: Copy Negate Abs Sign Sqrt Floor Ceil Round IsNan IsFinite Not Add Subtract Multiply Divide Min Max
             Equal NotEqual Less LessOrEqual Greater GreaterOrEqual And Or Where
     }

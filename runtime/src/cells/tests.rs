@@ -36,7 +36,11 @@ fn assert_within_two_ulp<T: Elementary + std::fmt::Debug>(cell: Cell, reference:
         // SAFETY: both vectors have the given length, and are apart.
         unsafe { loops::apply(level, cell, [inputs.as_ptr(); 3], outputs.as_mut_ptr(), inputs.len()) };
         for (&input, &got) in inputs.iter().zip(&outputs) {
-            let wanted = reference(input);
+            let (wanted, mut alone) = (reference(input), input);
+            // By itself an ordinary argument takes the short way, which must give the same bits.
+            // SAFETY: one element each.
+            unsafe { loops::apply(level, cell, [&raw const input; 3], &raw mut alone, 1) };
+            assert!(place(alone) == place(got) || got.wide().is_nan(), "{cell:?}({input:?}) depends on its neighbours");
             let agrees = match wanted.wide() {
                 nan if nan.is_nan() => got.wide().is_nan(),
                 infinite if infinite.is_infinite() => got == wanted,

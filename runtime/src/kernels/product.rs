@@ -11,6 +11,8 @@ use crate::{Context, Result, parallel};
 const WORK_PER_THREAD: usize = 1 << 20;
 /// Below this many elements of the result, there is too little of it to share out, so the inner size is cut.
 const SMALL_RESULT: usize = 64 * 64;
+/// A product that overwrites its operand goes this many rows at a time, and packs the other operand for each block.
+const OVERWRITTEN_ROWS: usize = 1000;
 /// Below this size, computing half of a symmetric result saves nothing.
 const SMALLEST_SYMMETRIC: usize = 48;
 
@@ -48,6 +50,39 @@ pub fn product(context: &Context, a: &Dense, b: &Dense, factor: f64) -> Result<D
         }
     });
     Ok(result)
+}
+
+/// `factor * a * b`, written over `a` if nothing else holds it, and it is tall and of the result's shape.
+/// That halves the memory, and spares the system finding and clearing as many fresh pages.
+pub fn product_over_left(context: &Context, mut a: Dense, b: &Dense, factor: f64) -> Result<Dense> {
+    let (rows, cols, element) = (a.rows(), a.cols(), a.element().max(b.element()).numeric());
+    if !a.is_sole_owner()
+        || !a.is_row_major()
+        || b.cols() != cols
+        || rows < 4 * OVERWRITTEN_ROWS.max(cols)
+        || a.cells() < 1 << 22
+    {
+        return product(context, &a, b, factor);
+    }
+    let call = ProductCall {
+        backend: context.backend,
+        threads: context.threads,
+        store: Store::Replace,
+        region: Region::All,
+        factor,
+    };
+    let block_rows = OVERWRITTEN_ROWS.max((1 << 20) / cols);
+    let mut block = Dense::scratch(block_rows, cols, element)?;
+    with_real!(a.precision(), T => {
+        touch_pages(block.as_mut_slice::<T>());
+        for first in (0..rows).step_by(block_rows) {
+            context.check_cancelled()?;
+            let height = block_rows.min(rows - first);
+            multiply(call, a.view::<T>().slice(s![first..first + height, ..]), b.view(), block.view_mut().slice_mut(s![..height, ..]));
+            a.copy_into_window((first, 0), &block.clone().window(0..height, 0..cols));
+        }
+    });
+    Ok(a.relabelled(element))
 }
 
 /// faer's threads share rows of the result, so each would meet every fresh page and clear it for itself.

@@ -51,16 +51,19 @@ pub fn aim(ranges: impl Iterator<Item = (*const u8, usize)>) {
 
 #[inline(always)]
 pub fn tick() {
-    LOOKAHEAD.with(|lookahead| {
-        lookahead.ticks.update(|ticks| ticks.wrapping_add(1));
-        for stream in lookahead.streams.iter().take(lookahead.count.get()) {
-            let mut next = stream.next.get();
-            let stop = next.wrapping_add(stream.step.get()).min(stream.end.get());
-            while next < stop {
-                prefetch(next);
-                next = next.wrapping_add(LINE);
+    LOOKAHEAD.with(
+        #[inline(always)]
+        |lookahead| {
+            lookahead.ticks.update(|ticks| ticks.wrapping_add(1));
+            for stream in lookahead.streams.iter().take(lookahead.count.get()) {
+                let mut next = stream.next.get();
+                let stop = next.wrapping_add(stream.step.get()).min(stream.end.get());
+                while next < stop {
+                    prefetch(next);
+                    next = next.wrapping_add(LINE);
+                }
+                stream.next.set(next);
             }
-            stream.next.set(next);
-        }
-    });
+        },
+    );
 }

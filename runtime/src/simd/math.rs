@@ -11,11 +11,17 @@ pub trait Elementary: Real {
     /// Beyond this, `exp` is zero or infinite.
     const EXP_LIMIT: f64;
     const SMALLEST_NORMAL: f64;
-    /// How many terms of the series for `exp` and for `log` reach the last place.
-    const TERMS: [usize; 2];
+    /// Within this, `exp` is a normal number.
+    const EXP_ORDINARY: f64;
+    /// `(exp(r) - 1 - r) / r²` for `|r| <= ln 2 / 2`: its Taylor series, shortened by Chebyshev economization.
+    const EXP_SERIES: &[f64];
+    /// Likewise `(2 atanh(s) - 2s) / s³`, in powers of `s²` up to 0.0295.
+    const LOG_SERIES: &[f64];
 
     /// 2 to a whole power within the normal range.
     fn two_to(power: Self) -> Self;
+    /// `self * 2^k`, where `rounded` is k plus the rounder. The result must be a normal number.
+    fn scaled_by(self, rounded: Self) -> Self;
     /// A positive normal number as `(m, e)` with the value `m * 2^e`, and m between √½ and √2.
     fn split_exponent(self) -> (Self, Self);
     fn magnitude(self) -> Self;
@@ -23,18 +29,25 @@ pub trait Elementary: Real {
 }
 
 macro_rules! implement_elementary {
-    ($float:ty, $bits:ty, ln2: $ln2:expr, limit: $limit:expr, terms: $terms:expr) => {
+    ($float:ty, $bits:ty, ln2: $ln2:expr, limit: $limit:expr, ordinary: $ordinary:expr, exp: $exp:expr, log: $log:expr) => {
         impl Elementary for $float {
             const MANTISSA_BITS: u32 = <$float>::MANTISSA_DIGITS - 1;
             const LN2: [f64; 2] = $ln2;
             const EXP_LIMIT: f64 = $limit;
             const SMALLEST_NORMAL: f64 = <$float>::MIN_POSITIVE as f64;
-            const TERMS: [usize; 2] = $terms;
+            const EXP_ORDINARY: f64 = $ordinary;
+            const EXP_SERIES: &[f64] = $exp;
+            const LOG_SERIES: &[f64] = $log;
 
             #[inline(always)]
             fn two_to(power: Self) -> Self {
                 let biased = power + (rounder::<Self>() + (<$float>::MAX_EXP - 1) as Self);
                 Self::from_bits(biased.to_bits() << Self::MANTISSA_BITS)
+            }
+
+            #[inline(always)]
+            fn scaled_by(self, rounded: Self) -> Self {
+                Self::from_bits(self.to_bits().wrapping_add(rounded.to_bits() << Self::MANTISSA_BITS))
             }
 
             #[inline(always)]
@@ -59,8 +72,21 @@ macro_rules! implement_elementary {
     };
 }
 
-implement_elementary!(f32, u32, ln2: [0.693_145_751_953_125, 1.428_606_820_309_417_3e-6], limit: 110.0, terms: [6, 4]);
-implement_elementary!(f64, u64, ln2: [0.693_147_180_369_123_8, 1.908_214_929_270_587_7e-10], limit: 750.0, terms: [12, 10]);
+implement_elementary! {
+    f32, u32, ln2: [0.693_145_751_953_125, 1.428_606_820_309_417_3e-6], limit: 110.0, ordinary: 86.0,
+    exp: &[0.5000000013491729, 0.16666666719122444, 0.04166646468140099, 0.008333298429431419,
+        0.0013933676227072776, 0.00019899318604235723],
+    log: &[0.6666668517683142, 0.3998873981011369, 0.29581447933215377]
+}
+
+implement_elementary! {
+    f64, u64, ln2: [0.693_147_180_369_123_8, 1.908_214_929_270_587_7e-10], limit: 750.0, ordinary: 706.0,
+    exp: &[0.5, 0.1666666666666667, 0.04166666666666668, 0.008333333333326119, 0.0013888888888879054,
+        0.0001984126987487566, 2.4801587336499025e-05, 2.7557255330683724e-06, 2.755726321849137e-07,
+        2.5105245845597674e-08, 2.0918160101597142e-09],
+    log: &[0.666666666666667, 0.3999999999989874, 0.2857142862629399, 0.22222211086412544,
+        0.1818289243984102, 0.1533161715208421, 0.14617681693024695]
+}
 
 /// Adding this rounds a number to a whole one, which then stands in the low bits.
 #[inline(always)]
@@ -68,38 +94,13 @@ fn rounder<T: Elementary>() -> T {
     T::of(1.5 * (1u64 << T::MANTISSA_BITS) as f64)
 }
 
-/// 1/2!, 1/3!, ...
-const EXP_SERIES: [f64; 12] = {
-    let (mut series, mut factorial, mut term) = ([0.0; 12], 1.0, 0);
-    while term < series.len() {
-        factorial *= (term + 2) as f64;
-        series[term] = 1.0 / factorial;
-        term += 1;
-    }
-    series
-};
-
-/// 2/3, 2/5, ...: the series of `2 * atanh(s)` after its first term.
-const LOG_SERIES: [f64; 10] = {
-    let (mut series, mut term) = ([0.0; 10], 0);
-    while term < series.len() {
-        series[term] = 2.0 / (2 * term + 3) as f64;
-        term += 1;
-    }
-    series
-};
-
-/// Evaluates an even number of terms as two chains, which the processor can overlap.
 #[inline(always)]
 fn polynomial<T: Real>(x: T, coefficients: &[f64], fused: bool) -> T {
-    let (square, mut position) = (x * x, coefficients.len() - 2);
-    let (mut even, mut odd) = (T::of(coefficients[position]), T::of(coefficients[position + 1]));
-    while position > 0 {
-        position -= 2;
-        even = even.times_plus(square, T::of(coefficients[position]), fused);
-        odd = odd.times_plus(square, T::of(coefficients[position + 1]), fused);
+    let mut sum = T::of(coefficients[coefficients.len() - 1]);
+    for &coefficient in coefficients.iter().rev().skip(1) {
+        sum = sum.times_plus(x, T::of(coefficient), fused);
     }
-    odd.times_plus(x, even, fused)
+    sum
 }
 
 #[inline(always)]
@@ -113,16 +114,38 @@ fn reduce<T: Elementary>(x: T, fused: bool) -> (T, T, T) {
     let k = x.times_plus(T::of(std::f64::consts::LOG2_E), rounder(), fused) - rounder();
     let (high, low) = (k.times_plus(T::of(-T::LN2[0]), x, fused), k * T::of(T::LN2[1]));
     let r = high - low;
-    (k, r, (r * r).times_plus(polynomial(r, &EXP_SERIES[..T::TERMS[0]], fused), (high - r) - low, fused))
+    (k, r, (r * r).times_plus(polynomial(r, T::EXP_SERIES, fused), (high - r) - low, fused))
+}
+
+/// `(m, k + rounder)` with `exp(x) = m * 2^k`.
+#[inline(always)]
+fn exp_parts<T: Elementary>(x: T, fused: bool) -> (T, T) {
+    let rounded = x.times_plus(T::of(std::f64::consts::LOG2_E), rounder(), fused);
+    let k = rounded - rounder();
+    let r = k.times_plus(T::of(-T::LN2[1]), k.times_plus(T::of(-T::LN2[0]), x, fused), fused);
+    (polynomial(r, T::EXP_SERIES, fused).times_plus(r, T::of(1.0), fused).times_plus(r, T::of(1.0), fused), rounded)
 }
 
 #[inline(always)]
 pub fn exp<T: Elementary>(x: T, fused: bool) -> T {
     let limit = T::of(T::EXP_LIMIT);
-    let (k, r, tail) = reduce(pick(x > limit, limit, pick(x < -limit, -limit, x)), fused);
+    let (mantissa, rounded) = exp_parts(pick(x > limit, limit, pick(x < -limit, -limit, x)), fused);
     // Scaling in two halves reaches the subnormals and infinity.
+    let k = rounded - rounder();
     let half = k.times_plus(T::of(0.5), rounder(), fused) - rounder();
-    (T::of(1.0) + (r + tail)) * T::two_to(half) * T::two_to(k - half)
+    mantissa * T::two_to(half) * T::two_to(k - half)
+}
+
+#[inline(always)]
+pub fn suits_ordinary_exp<T: Elementary>(x: T) -> bool {
+    x.magnitude() < T::of(T::EXP_ORDINARY)
+}
+
+/// The same bits as [`exp`] with a third fewer instructions, for the arguments that suit it.
+#[inline(always)]
+pub fn ordinary_exp<T: Elementary>(x: T, fused: bool) -> T {
+    let (mantissa, rounded) = exp_parts(x, fused);
+    mantissa.scaled_by(rounded)
 }
 
 #[inline(always)]
@@ -130,18 +153,39 @@ pub fn sigmoid<T: Elementary>(x: T, fused: bool) -> T {
     T::of(1.0) / (T::of(1.0) + exp(-x, fused))
 }
 
-/// `log(x) + correction`, for a correction below the last place of the result.
 #[inline(always)]
-fn corrected_log<T: Elementary>(x: T, correction: T, fused: bool) -> T {
-    let (is_subnormal, boost) = (x < T::of(T::SMALLEST_NORMAL), f64::from(T::MANTISSA_BITS + 2));
-    let (mantissa, exponent) = pick(is_subnormal, x * T::two_to(T::of(boost)), x).split_exponent();
-    let k = pick(is_subnormal, exponent - T::of(boost), exponent);
+pub fn ordinary_sigmoid<T: Elementary>(x: T, fused: bool) -> T {
+    T::of(1.0) / (T::of(1.0) + ordinary_exp(-x, fused))
+}
+
+/// `log(mantissa * 2^k) + correction`, for a correction below the last place of the result.
+#[inline(always)]
+fn log_of_parts<T: Elementary>(mantissa: T, k: T, correction: T, fused: bool) -> T {
     let f = mantissa - T::of(1.0);
     let s = f / (T::of(2.0) + f);
-    let half_square = T::of(0.5) * f * f;
-    let series = (s * s).times_plus(polynomial(s * s, &LOG_SERIES[..T::TERMS[1]], fused), half_square, fused);
+    // log(1 + f) is 2 atanh(s), and 2s is f - s f, whose first term is exact.
+    let series = (s * s).times_plus(polynomial(s * s, T::LOG_SERIES, fused), -f, fused);
     let small = s.times_plus(series, k.times_plus(T::of(T::LN2[1]), correction, fused), fused);
-    let result = k.times_plus(T::of(T::LN2[0]), f - (half_square - small), fused);
+    k.times_plus(T::of(T::LN2[0]), f + small, fused)
+}
+
+#[inline(always)]
+pub fn suits_ordinary_log<T: Elementary>(x: T) -> bool {
+    (x >= T::of(T::SMALLEST_NORMAL)) & (x < T::of(f64::INFINITY))
+}
+
+/// The same bits as [`log`], for the arguments that suit it.
+#[inline(always)]
+pub fn ordinary_log<T: Elementary>(x: T, fused: bool) -> T {
+    let (mantissa, k) = x.split_exponent();
+    log_of_parts(mantissa, k, T::ZERO, fused)
+}
+
+#[inline(always)]
+fn corrected_log<T: Elementary>(x: T, correction: T, fused: bool) -> T {
+    let (is_subnormal, boost) = (x < T::of(T::SMALLEST_NORMAL), T::of(f64::from(T::MANTISSA_BITS + 2)));
+    let (mantissa, exponent) = pick(is_subnormal, x * T::two_to(boost), x).split_exponent();
+    let result = log_of_parts(mantissa, pick(is_subnormal, exponent - boost, exponent), correction, fused);
     let special = pick(x == T::ZERO, T::of(f64::NEG_INFINITY), pick(x < T::ZERO, T::of(f64::NAN), x));
     pick((x > T::ZERO) & (x < T::of(f64::INFINITY)), result, special)
 }
