@@ -98,12 +98,12 @@ impl Error {
         // The position leads the message unless it heads the first quotation anyway.
         let heads_first = is_quotable(span) && near.iter().all(|(label, _)| label.start >= span.start);
         let message = if heads_first { message.clone() } else { format!("{}: {message}", sources.position(*span)) };
-        match near.iter().map(|(label, _)| label.start).filter(|&start| start > span.start && start < span.end).min() {
-            _ if primary.is_some() || !is_quotable(span) => {}
-            first_operand => marks.push(LabeledSpan::new_primary_with_span(
-                None,
-                span.start..first_operand.unwrap_or(usize::MAX).min(range(*span).end),
-            )),
+        if primary.is_none() && is_quotable(span) {
+            // It stops at the first labelled operand, so that the marks do not overlap.
+            let operand_starts =
+                near.iter().map(|(label, _)| label.start).filter(|&start| start > span.start && start < span.end);
+            let end = operand_starts.fold(range(*span).end, usize::min);
+            marks.push(LabeledSpan::new_primary_with_span(None, span.start..end));
         }
         let report =
             MietteDiagnostic { help: (!help.is_empty()).then(|| help.join("\n")), ..MietteDiagnostic::new(message) };

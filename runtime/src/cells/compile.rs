@@ -24,13 +24,17 @@ pub enum Pass {
     Native(NativeFunction),
 }
 
+/// Whether an operator goes into native loops.
+pub fn is_compiled(cell: Cell) -> bool {
+    // The divider is the bottleneck of any loop that uses it, and it works on whole wide vectors.
+    cell.is_arithmetic() && !matches!(cell, Cell::Divide | Cell::Sqrt)
+}
+
 pub fn passes(program: &Program) -> Vec<Pass> {
     let is_inline = |instruction: &Instruction| match instruction.action {
         Action::Splat(_) => true,
         Action::Convert => false,
-        // The divider is the bottleneck of any loop that uses it, and it works on whole wide vectors.
-        Action::Apply(Cell::Divide | Cell::Sqrt) => false,
-        Action::Apply(cell) => cell.is_arithmetic(),
+        Action::Apply(cell) => is_compiled(cell),
     };
     let (mut passes, mut start) = (Vec::new(), 0);
     for run in program.instructions.chunk_by(|a, b| is_inline(a) && is_inline(b) && a.precision == b.precision) {

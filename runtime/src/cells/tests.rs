@@ -96,7 +96,7 @@ fn assert_compiled_code_matches<T: Real>(cell: Cell) {
 
 #[test]
 fn compiled_arithmetic_gives_the_bits_of_the_definition() {
-    for (cell, _) in Cell::NAMES.into_iter().filter(|entry| entry.0.is_arithmetic() && entry.0.cost() == 1.0) {
+    for (cell, _) in Cell::NAMES.into_iter().filter(|entry| super::compile::is_compiled(entry.0)) {
         assert_compiled_code_matches::<f64>(cell);
         assert_compiled_code_matches::<f32>(cell);
     }

@@ -9,7 +9,7 @@ use std::cell::Cell;
 use super::prefetch;
 
 const LINE: usize = 64;
-pub const MOST_STREAMS: usize = 4;
+const MOST_STREAMS: usize = 4;
 /// More lines than this at once would stall the thread until they came.
 const MOST_LINES_PER_TICK: usize = 64;
 
