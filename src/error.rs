@@ -1,10 +1,11 @@
 //! Errors, and their rendering with the source lines that they are about.
 
+use std::any::Any;
 use std::fmt;
 
-use marlin_compiler::Span;
 use marlin_compiler::diagnostic::{Diagnostic, Fault};
 use marlin_compiler::sources::Sources;
+use marlin_compiler::{Span, fault};
 use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, NamedSource, Report};
 
 /// A longer line is not quoted: it would bury the message.
@@ -41,7 +42,8 @@ impl Error {
         Error { kind, diagnostics, sources: Some(sources) }
     }
 
-    pub(crate) fn plain(kind: ErrorKind, fault: Fault) -> Error {
+    #[doc(hidden)]
+    pub fn plain(kind: ErrorKind, fault: Fault) -> Error {
         Error { kind, diagnostics: vec![fault.at(Span::default())], sources: None }
     }
 
@@ -126,3 +128,10 @@ impl fmt::Debug for Error {
 }
 
 impl std::error::Error for Error {}
+
+/// A panic as a message.
+pub fn internal_fault(panic: &(dyn Any + Send)) -> Fault {
+    let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+    fault!("internal error: {}", cause.unwrap_or("a panic"))
+        .help("this is a fault in Marlin, not in the script; `--no-optimize` may avoid it")
+}

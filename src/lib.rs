@@ -14,17 +14,24 @@
 //! # Ok::<(), marlin::Error>(())
 //! ```
 
+#[doc(hidden)]
+pub mod cli;
 mod error;
 mod imports;
 mod script;
+#[doc(hidden)]
+pub mod units;
 mod value;
 
+#[doc(hidden)]
+pub use error::internal_fault;
 pub use error::{Error, ErrorKind};
+pub use marlin_compiler::blocks::Strategy;
 pub use marlin_compiler::explain::Format as ExplainFormat;
 pub use marlin_compiler::params::Param;
 pub use marlin_runtime::Backend;
 pub use ndarray;
-pub use script::{Outputs, Script};
+pub use script::{Machines, Outputs, Script};
 pub use value::{SparseMatrix, Value};
 
 #[cfg(doctest)]

@@ -8,25 +8,42 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use marlin_compiler::blocks::{Cluster, Forced, Strategy};
+use marlin_compiler::diagnostic::Fault;
 use marlin_compiler::explain::{Format, explain};
 use marlin_compiler::params::{self, Param, ParamValue};
-use marlin_compiler::plan::Options;
 use marlin_compiler::program::Program;
 use marlin_compiler::sources::Sources;
 use marlin_compiler::{Request, fault};
+use marlin_runtime::blocks::{Engine, Progress};
+use marlin_runtime::matrix::Matrix;
 use marlin_runtime::value::Value as Running;
-use marlin_runtime::{Backend, Settings, Stop};
+use marlin_runtime::{Backend, Bindings, Settings, Stop};
 
 use crate::imports::{self, Files};
-use crate::{Error, ErrorKind, Value};
+use crate::{Error, ErrorKind, Value, internal_fault};
 
 /// The compiler recurses over the syntax tree. Only the pages that are touched take memory.
 const STACK_BYTES: usize = 256 << 20;
+
+/// A product has the cube of this many calls.
+const MOST_SPLIT: usize = 50;
 
 #[derive(Clone, Debug)]
 enum Given {
     Text(String),
     Value(Value),
+    Matrix(Matrix),
+}
+
+/// A cluster that [`Script::explain`] plans for, although it is not there.
+#[derive(Clone, Copy, Debug)]
+pub struct Machines {
+    pub nodes: NonZeroUsize,
+    /// Of each node. The default is the script's number of threads.
+    pub cores: Option<NonZeroUsize>,
+    /// In bytes a second. The default is 10 Gbit/s.
+    pub network: Option<f64>,
 }
 
 #[derive(Clone, Debug)]
@@ -36,6 +53,7 @@ pub struct Script {
     params: Vec<(String, Given)>,
     outputs: Vec<String>,
     settings: Settings,
+    machines: Option<Machines>,
 }
 
 /// The bindings named with [`Script::output`]. Indexing by any other name panics.
@@ -65,8 +83,19 @@ impl Script {
             backend: Backend::default(),
             gather_stats: false,
             cancel: Arc::default(),
+            memory: None,
+            forced: Forced::default(),
+            engine: None,
+            progress: Arc::default(),
         };
-        Script { name: "<script>".into(), source: source.into(), params: Vec::new(), outputs: Vec::new(), settings }
+        Script {
+            name: "<script>".into(),
+            source: source.into(),
+            params: Vec::new(),
+            outputs: Vec::new(),
+            settings,
+            machines: None,
+        }
     }
 
     pub fn from_file(path: impl AsRef<Path>) -> Result<Script, Error> {
@@ -127,6 +156,45 @@ impl Script {
         self
     }
 
+    /// The most bytes that matrices may hold on one machine. It holds for the whole process while the script runs.
+    pub fn memory(mut self, bytes: u64) -> Script {
+        self.settings.memory = Some(usize::try_from(bytes).unwrap_or(usize::MAX));
+        self
+    }
+
+    /// Cuts every matrix, however small, into up to this many blocks a side.
+    pub fn split(mut self, blocks: NonZeroUsize) -> Script {
+        self.settings.forced.split = Some(blocks.get().min(MOST_SPLIT));
+        self
+    }
+
+    /// Forces one strategy on every product.
+    pub fn multiply(mut self, strategy: Strategy) -> Script {
+        self.settings.forced.multiply = Some(strategy);
+        self
+    }
+
+    pub fn planned_for(self, machines: Machines) -> Script {
+        Script { machines: Some(machines), ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn engine(mut self, engine: Arc<dyn Engine>) -> Script {
+        self.settings.engine = Some(engine);
+        self
+    }
+
+    /// Sets a param to a matrix that is used where it lies.
+    #[doc(hidden)]
+    pub fn param_matrix(mut self, name: impl Into<String>, matrix: Matrix) -> Script {
+        self.params.push((name.into(), Given::Matrix(matrix)));
+        self
+    }
+
+    pub(crate) fn progress(&self) -> &Progress {
+        &self.settings.progress
+    }
+
     /// Setting the flag, from any thread, stops a run at its next loop round or strip of rows.
     pub fn cancel_on(mut self, flag: Arc<AtomicBool>) -> Script {
         self.settings.cancel = flag;
@@ -143,11 +211,27 @@ impl Script {
         on_large_stack(|| self.compile(true).map(drop))
     }
 
+    /// Fails as a run would before its first statement.
+    #[doc(hidden)]
+    pub fn check_with_params(&self) -> Result<(), Error> {
+        on_large_stack(|| self.compile(false).map(drop))
+    }
+
     /// The optimized plan. It looks into the files that the script reads, for their sizes.
     pub fn explain(&self, format: Format) -> Result<String, Error> {
         on_large_stack(|| {
             let (program, sources, _) = self.compile(true)?;
-            let options = Options { optimize: self.settings.optimize, threads: self.settings.threads };
+            let mut options = self.settings.options();
+            if let Some(Machines { nodes, cores, network }) = self.machines {
+                options.cluster = Cluster {
+                    nodes: nodes.get(),
+                    cores: cores.map_or(self.settings.threads, NonZeroUsize::get),
+                    network: network.unwrap_or(Cluster::USUAL_NETWORK),
+                    memory: self.settings.memory.map_or(Cluster::USUAL_MEMORY, |bytes| bytes as f64 / 2.0),
+                    is_remote: true,
+                    forced: self.settings.forced,
+                };
+            }
             Ok(explain(&program, &sources, options, &marlin_runtime::probe, format))
         })
     }
@@ -158,6 +242,17 @@ impl Script {
     }
 
     pub fn run_printing_to(&self, printed: &mut (dyn Write + Send)) -> Result<Outputs, Error> {
+        let (outputs, stats) = self.run_to_outcome(printed)?;
+        let values = outputs.iter().map(|(name, value)| Ok((name.to_string(), Value::from_running(value)?)));
+        Ok(Outputs {
+            values: values.collect::<Result<_, _>>().map_err(|fault| Error::plain(ErrorKind::Script, fault))?,
+            stats,
+        })
+    }
+
+    /// Gives the outputs as the runtime holds them, and the table of stats.
+    #[doc(hidden)]
+    pub fn run_to_outcome(&self, printed: &mut (dyn Write + Send)) -> Result<(Bindings, Option<String>), Error> {
         on_large_stack(|| {
             let (program, sources, inputs) = self.compile(false)?;
             let outcome =
@@ -166,27 +261,27 @@ impl Script {
                     Stop::Cancelled => Error::plain(ErrorKind::Cancelled, fault!("the run was cancelled")),
                     Stop::OutputClosed => Error::plain(ErrorKind::OutputClosed, fault!("the output was closed")),
                 })?;
-            let values =
-                outcome.outputs.iter().map(|(name, value)| Ok((name.to_string(), Value::from_running(value)?)));
-            let values = values.collect::<Result<_, _>>().map_err(|fault| Error::plain(ErrorKind::Script, fault))?;
-            Ok(Outputs { values, stats: outcome.stats.map(|stats| stats.report(&program, &sources)) })
+            Ok((outcome.outputs, outcome.stats.map(|stats| stats.report(&program, &sources))))
         })
     }
 
     fn compile(&self, allow_unset_params: bool) -> Result<(Program, Sources, Vec<Running>), Error> {
         let mut request = Request { params: Vec::new(), outputs: self.outputs.clone(), allow_unset_params };
         let mut inputs = Vec::new();
+        let mut input = |matrix: Matrix| {
+            inputs.push(Running::from(matrix));
+            ParamValue::Input(inputs.len() - 1, inputs[inputs.len() - 1].facts())
+        };
         for (name, given) in &self.params {
             let value = match given {
                 Given::Text(text) => ParamValue::Text(text.clone()),
                 Given::Value(value) if let Some(constant) = value.constant() => ParamValue::Constant(constant),
                 Given::Value(value) => {
-                    let matrix = value
-                        .to_matrix()
-                        .map_err(|fault| Error::plain(ErrorKind::Usage, fault.within(format!("the param `{name}`"))))?;
-                    inputs.push(Running::from(matrix));
-                    ParamValue::Input(inputs.len() - 1, inputs[inputs.len() - 1].facts())
+                    let blamed =
+                        |fault: Fault| Error::plain(ErrorKind::Usage, fault.within(format!("the param `{name}`")));
+                    input(value.to_matrix().map_err(blamed)?)
                 }
+                Given::Matrix(matrix) => input(matrix.clone()),
             };
             request.params.push((name.clone(), value));
         }
@@ -200,24 +295,11 @@ impl Script {
 
 /// Also turns a panic into an error.
 fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
-    let internal = |cause: &str| {
-        let fault = fault!("internal error: {cause}")
-            .help("this is a fault in Marlin, not in the script; `--no-optimize` may avoid it");
-        Error::plain(ErrorKind::Internal, fault)
-    };
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
         thread
             .map_err(|error| Error::plain(ErrorKind::Script, fault!("cannot start a thread: {error}")))?
             .join()
-            .unwrap_or_else(|panic| {
-                Err(internal(
-                    panic
-                        .downcast_ref::<String>()
-                        .map(String::as_str)
-                        .or(panic.downcast_ref::<&str>().copied())
-                        .unwrap_or("a panic"),
-                ))
-            })
+            .unwrap_or_else(|panic| Err(Error::plain(ErrorKind::Internal, internal_fault(&*panic))))
     })
 }

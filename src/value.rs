@@ -91,7 +91,7 @@ impl Value {
             }
             Running::List(items) => list(items)?,
             Running::Tuple(items) => list(items)?,
-            Running::Nothing | Running::Factors(_) => Value::List(Vec::new()),
+            Running::Nothing | Running::Factors(_) | Running::Blocks(_) => Value::List(Vec::new()),
         })
     }
 }

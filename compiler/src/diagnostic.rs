@@ -1,9 +1,11 @@
 //! What is wrong with a script, before and after it is tied to a place.
 
+use serde::{Deserialize, Serialize};
+
 use marlin_grammar::{Span, SyntaxError};
 
 /// What is wrong and what to try, from code that does not know where in the script it is.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fault(Box<(String, Option<String>)>);
 
 impl Fault {

@@ -4,9 +4,11 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::types::Type;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Constant {
     Nothing,
     Bool(bool),
@@ -68,7 +70,7 @@ impl Hash for Constant {
 }
 
 /// What a matrix holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Element {
     Mask,
     F32,
@@ -76,7 +78,7 @@ pub enum Element {
 }
 
 /// How numbers are stored and computed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Precision {
     F32,
     F64,
@@ -101,7 +103,7 @@ impl Precision {
 }
 
 /// Everything that the planner needs to know of a matrix.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Shape {
     pub rows: usize,
     pub cols: usize,
@@ -112,6 +114,10 @@ pub struct Shape {
 }
 
 impl Shape {
+    pub fn size(&self) -> [usize; 2] {
+        [self.rows, self.cols]
+    }
+
     pub fn cells(&self) -> f64 {
         self.rows as f64 * self.cols as f64
     }
@@ -127,6 +133,11 @@ impl Shape {
 
     pub fn transposed(&self) -> Shape {
         Shape { rows: self.cols, cols: self.rows, ..*self }
+    }
+
+    /// With the density rounded to a power of two, so that one plan serves matrices that are alike.
+    pub fn rounded(self) -> Shape {
+        if self.sparse { Shape { density: self.density.log2().round().exp2(), ..self } } else { self }
     }
 
     /// Whether a script could not tell the two apart without looking at elements.

@@ -3,6 +3,7 @@
 //! [`compile`] gives a [`program::Program`]: control flow around straight-line segments. When a run
 //! reaches a segment, [`plan::plan`] turns it into steps for the shapes that it meets there.
 
+pub mod blocks;
 mod check;
 pub mod diagnostic;
 pub mod explain;

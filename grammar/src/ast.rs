@@ -112,7 +112,7 @@ pub enum StringPart {
 }
 
 /// `:.4`, or with `exponent`, `:.4e`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Decimals {
     pub count: usize,
     pub exponent: bool,

@@ -1,5 +1,6 @@
 //! Each pure operator's kernel. Dense element-wise work and reductions run in stages instead.
 
+use marlin_compiler::blocks::Window;
 use marlin_compiler::facts::Element;
 use marlin_compiler::fault;
 use marlin_compiler::ops::{Op, text, to_index, to_int};
@@ -53,7 +54,7 @@ pub fn apply(context: &Context, op: &Op, args: &mut [Value]) -> Result<Value> {
         Op::ExpectSize(_) | Op::Assert => Value::Nothing,
         Op::Levels => formats::levels(args)?,
         Op::ReadLibsvm => formats::read_libsvm(args)?,
-        Op::Write => formats::write(context, args).map(|()| Value::Nothing)?,
+        Op::Write => formats::write(context, args, args[1].matrix()).map(|()| Value::Nothing)?,
 
         Op::Rows => Value::Int(args[0].matrix().rows() as i64),
         Op::Cols => Value::Int(args[0].matrix().cols() as i64),
@@ -75,15 +76,16 @@ pub fn apply(context: &Context, op: &Op, args: &mut [Value]) -> Result<Value> {
 
 fn making_a_matrix(context: &Context, op: &Op, args: &mut [Value]) -> Result<Matrix> {
     let matrix = |position: usize| args[position].matrix();
-    let factor = || args.get(2).map_or(1.0, Value::float);
+    let factor = || args.get(2).filter(|_| *op != Op::SteeredProduct).map_or(1.0, Value::float);
+    let whole = || Window::whole([args[0].size(), args[1].size()]);
     Ok(match op {
         Op::Read => formats::read(args)?,
         Op::Arange => create::arange(args[0].float(), args[1].float(), args[2].float())?.into(),
         Op::Uniform => {
             let range = args[2].float()..args[3].float();
-            random::uniform(args[0].size(), args[1].size(), range, args[4].float(), args[5].int())?
+            random::uniform(args[1].size(), &whole(), range, args[4].float(), args[5].int())?
         }
-        Op::Normal => random::normal(args[0].size(), args[1].size(), args[2].int())?.into(),
+        Op::Normal => random::normal(args[1].size(), &whole(), args[2].int())?.into(),
         Op::Sample => random::sample(args[0].int(), args[1].size(), args[2].holds(), args[3].int())?.into(),
         Op::Diag => create::diag(matrix(0), args[1].int())?.into(),
         Op::OneHot => create::one_hot(matrix(0), args[1].size())?.into(),
@@ -106,10 +108,11 @@ fn making_a_matrix(context: &Context, op: &Op, args: &mut [Value]) -> Result<Mat
         }
         Op::Diagonal => form::diagonal(matrix(0))?.into(),
         Op::Triangle(side) => form::triangle(args[0].take_matrix(), *side, args[1].int())?,
-        Op::Product if matrix(0).is_sparse() || matrix(1).is_sparse() => {
+        Op::Product | Op::SteeredProduct if matrix(0).is_sparse() || matrix(1).is_sparse() => {
             sparse::product(context, matrix(0), matrix(1))?
         }
-        Op::Product => {
+        Op::Partition | Op::Cache => args[0].take_matrix(),
+        Op::Product | Op::SteeredProduct => {
             let (factor, left) = (factor(), args[0].take_matrix().into_dense()?);
             product::product_over_left(context, left, args[1].dense(), factor)?.into()
         }

@@ -1,6 +1,7 @@
-//! Runs a compiled program on this machine's cores. Knows nothing of syntax or the command line.
+//! Runs a compiled program on this machine's cores, or through an engine on others. Knows nothing of syntax or the command line.
 
 mod apply;
+pub mod blocks;
 mod cells;
 mod formats;
 mod kernels;
@@ -21,16 +22,21 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-pub use formats::probe;
+pub use formats::{probe, probe_header};
 pub use marlin_algebra::Backend;
+use marlin_compiler::blocks::{Cluster, Forced};
 use marlin_compiler::diagnostic::{Diagnostic, Fault};
 use marlin_compiler::fault;
+use marlin_compiler::plan::Options;
 use marlin_compiler::program::Program;
 
+use blocks::{Engine, Progress};
 use stats::Stats;
 use value::Value;
 
 pub type Result<T> = std::result::Result<T, Fault>;
+
+pub type Bindings = Vec<(Arc<str>, Value)>;
 
 /// Planning recurses over expressions. Only the pages that are touched take memory.
 const STACK_BYTES: usize = 64 << 20;
@@ -44,12 +50,29 @@ pub struct Settings {
     pub gather_stats: bool,
     /// Setting this, from any thread, stops the run soon.
     pub cancel: Arc<AtomicBool>,
+    /// The most bytes for matrices. The default is most of what the machine or the container allows.
+    pub memory: Option<usize>,
+    pub forced: Forced,
+    /// `None` for the embedded engine.
+    pub engine: Option<Arc<dyn Engine>>,
+    pub progress: Arc<Progress>,
+}
+
+impl Settings {
+    pub fn cluster(&self) -> Cluster {
+        let own = self.engine.as_ref().map(|engine| Cluster { forced: self.forced, ..engine.cluster() });
+        own.unwrap_or_else(|| Cluster::embedded(self.threads, self.forced))
+    }
+
+    pub fn options(&self) -> Options {
+        Options { optimize: self.optimize, threads: self.threads, cluster: self.cluster() }
+    }
 }
 
 #[derive(Debug, Default)]
 pub struct Outcome {
     /// The outputs that the program was compiled to hand over.
-    pub outputs: Vec<(Arc<str>, Value)>,
+    pub outputs: Bindings,
     pub stats: Option<Stats>,
 }
 
@@ -84,10 +107,12 @@ pub fn run(
     inputs: Vec<Value>,
     printed: &mut (dyn Write + Send),
 ) -> std::result::Result<Outcome, Stop> {
+    blocks::driver::require_scratch(program, settings).map_err(Stop::Failed)?;
     let pool = rayon::ThreadPoolBuilder::new().num_threads(settings.threads).stack_size(STACK_BYTES).build();
     let pool = pool.map_err(|error| {
         Stop::Failed(program.diagnose(fault!("cannot start {} threads: {error}", settings.threads), 0, &[]).into())
     })?;
+    memory::set_budget(settings.memory);
     let outcome = pool.install(|| machine::run(program, settings, inputs, printed, Instant::now()));
     memory::release_idle();
     outcome

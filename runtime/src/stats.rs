@@ -21,6 +21,8 @@ pub struct Measure {
     pub result_bytes: [f64; 2],
     /// The most that all matrices held at once while it ran.
     pub peak_bytes: usize,
+    /// The bytes that crossed between nodes: estimated, and measured.
+    pub between_nodes: [f64; 2],
 }
 
 impl Measure {
@@ -29,6 +31,7 @@ impl Measure {
         self.flops += more.flops;
         self.bytes_moved += more.bytes_moved;
         self.result_bytes = [0, 1].map(|kind| self.result_bytes[kind].max(more.result_bytes[kind]));
+        self.between_nodes = [0, 1].map(|kind| self.between_nodes[kind] + more.between_nodes[kind]);
         self.peak_bytes = self.peak_bytes.max(more.peak_bytes);
     }
 }
@@ -62,11 +65,17 @@ impl Stats {
             total.runs = total.runs.max(measure.runs);
         }
         let mut report = String::new();
-        let mut row = |cells: [&str; 8], source: &str| {
-            let padded = cells.iter().zip([7, 8, 9, 8, 11, 11, 9, 9]).map(|(cell, width)| format!("{cell:>width$}"));
+        let between_nodes =
+            [0, 1].map(|kind| by_lines.values().map(|measure| measure.between_nodes[kind]).sum::<f64>());
+        let widths = &[7, 8, 9, 8, 11, 11, 9, 9, 11, 9][..if between_nodes == [0.0; 2] { 8 } else { 10 }];
+        let mut row = |cells: [&str; 10], source: &str| {
+            let padded = cells.iter().zip(widths).map(|(cell, width)| format!("{cell:>width$}"));
             let _ = writeln!(report, "{}  {source}", padded.collect::<Vec<_>>().join(" "));
         };
-        row(["line", "runs", "seconds", "GFLOP/s", "moved, est.", "made, est.", "made", "peak"], "source");
+        row(
+            ["line", "runs", "seconds", "GFLOP/s", "moved, est.", "made, est.", "made", "peak", "sent, est.", "sent"],
+            "source",
+        );
         for (&(first, last), measure) in &by_lines {
             let lines = if first == last { first.to_string() } else { format!("{first}-{last}") };
             let seconds = measure.time.as_secs_f64();
@@ -75,15 +84,36 @@ impl Stats {
             } else {
                 "-".into()
             };
-            let sizes =
-                [measure.bytes_moved, measure.result_bytes[0], measure.result_bytes[1], measure.peak_bytes as f64];
-            let [moved, estimated, made, peak] =
+            let sizes = [
+                measure.bytes_moved,
+                measure.result_bytes[0],
+                measure.result_bytes[1],
+                measure.peak_bytes as f64,
+                measure.between_nodes[0],
+                measure.between_nodes[1],
+            ];
+            let [moved, estimated, made, peak, to_send, sent] =
                 sizes.map(|size| if size > 0.0 { units::bytes(size) } else { "-".into() });
             let source: String = sources.script_line(first).chars().take(48).collect();
             row(
-                [&lines, &measure.runs.to_string(), &format!("{seconds:.4}"), &rate, &moved, &estimated, &made, &peak],
+                [
+                    &lines,
+                    &measure.runs.to_string(),
+                    &format!("{seconds:.4}"),
+                    &rate,
+                    &moved,
+                    &estimated,
+                    &made,
+                    &peak,
+                    &to_send,
+                    &sent,
+                ],
                 &source,
             );
+        }
+        if between_nodes != [0.0; 2] {
+            let [estimated, measured] = between_nodes.map(units::bytes);
+            let _ = writeln!(report, "{measured} crossed between nodes, against an estimate of {estimated}");
         }
         let (total, planning) = (self.total.as_secs_f64(), self.planning.as_secs_f64());
         report

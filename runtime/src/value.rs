@@ -4,10 +4,11 @@
 
 use std::sync::Arc;
 
-use marlin_compiler::facts::{Constant, Facts};
+use marlin_compiler::facts::{Constant, Facts, Shape};
 use marlin_compiler::ops::text::{Decimals, constant_text};
 use marlin_compiler::types::Type;
 
+use crate::blocks::Blocks;
 use crate::linalg::Factors;
 use crate::matrix::{Dense, Matrix, Sparse};
 
@@ -20,6 +21,8 @@ pub enum Value {
     Float(f64),
     String(Arc<str>),
     Matrix(Matrix),
+    /// A matrix in blocks. Only the driver of block plans looks inside.
+    Blocks(Arc<Blocks>),
     Factors(Arc<Factors>),
     List(Arc<Vec<Value>>),
     Tuple(Arc<[Value]>),
@@ -71,6 +74,16 @@ impl Value {
         }
     }
 
+    #[inline]
+    pub(crate) fn blocks(&self) -> Option<&Blocks> {
+        if let Value::Blocks(blocks) = self { Some(blocks) } else { None }
+    }
+
+    /// Of a matrix, wherever it is.
+    pub(crate) fn shape(&self) -> Option<Shape> {
+        if let Value::Matrix(matrix) = self { Some(matrix.exact_shape()) } else { self.blocks().map(Blocks::shape) }
+    }
+
     pub(crate) fn dense(&self) -> &Dense {
         if let Matrix::Dense(dense) = self.matrix() { dense } else { self.mistyped("dense") }
     }
@@ -105,7 +118,7 @@ impl Value {
         Value::Tuple(matrices.into_iter().map(|matrix| Value::Matrix(matrix.into())).collect())
     }
 
-    fn constant(&self) -> Option<Constant> {
+    pub(crate) fn constant(&self) -> Option<Constant> {
         Some(match self {
             Value::Nothing => Constant::Nothing,
             Value::Bool(value) => Constant::Bool(*value),
@@ -120,6 +133,7 @@ impl Value {
     pub fn facts(&self) -> Facts {
         match self {
             Value::Matrix(matrix) => Facts::Matrix(matrix.shape().into()),
+            Value::Blocks(blocks) => Facts::Matrix(blocks.shape().rounded().into()),
             Value::Factors(factors) => Facts::Matrix(factors.shape().into()),
             Value::Tuple(items) => Facts::Tuple(
                 items
@@ -133,11 +147,7 @@ impl Value {
 
     /// The memory that a matrix's elements take.
     pub(crate) fn bytes(&self) -> f64 {
-        match self {
-            Value::Matrix(Matrix::Sparse(sparse)) => 16.0 * sparse.nnz() as f64,
-            Value::Matrix(dense) => dense.shape().bytes(),
-            _ => 0.0,
-        }
+        self.shape().map_or(0.0, |shape| shape.bytes())
     }
 
     pub(crate) fn widened(self, ty: &Type) -> Value {

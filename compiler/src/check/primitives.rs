@@ -63,6 +63,9 @@ fn plain(name: &str) -> Option<(Op, Type)> {
         "diagonal" => Op::Diagonal,
         "tril" => Op::Triangle(Side::Lower),
         "triu" => Op::Triangle(Side::Upper),
+        "multiply" => Op::SteeredProduct,
+        "partition" => Op::Partition,
+        "cache" => Op::Cache,
         "kron" => Op::Kron,
         "cumsum" => Op::Cumsum,
         "sort" => Op::Sort,
@@ -114,6 +117,7 @@ impl<'a> Checker<'a> {
             ("list", [count, function]) => self.collection(Collection::List, count, function),
             ("stack", [count, function]) => self.collection(Collection::Rows, count, function),
             ("append", [list, item]) => self.append(list, item),
+            ("multiply", [a, b, strategy, split]) => return self.multiply([a, b, strategy], split),
             ("script_folder", []) => Some(self.script_folder()),
             ("int", [number]) => self.truncate(number),
             ("where", [condition, a, b]) => self.pick(condition, a, b),
@@ -132,6 +136,25 @@ impl<'a> Checker<'a> {
         let given = args.iter().filter(|arg| by_position || !matches!(arg.value, Val::Nothing));
         let operands: Option<Vec<_>> = given.map(|arg| self.pack(arg.span, &arg.value)).collect();
         operands.map_or(Val::Poison, |operands| self.emit_value(op, &operands, ty))
+    }
+
+    /// With nothing to steer, it is the plain product, which the optimizer may rewrite.
+    fn multiply(&mut self, given: [&Arg<'a>; 3], split: &Arg<'a>) -> Val<'a> {
+        let is_int = |checker: &Self, item: &Val| checker.type_of(item) == Some(Type::Int);
+        let counts = match &split.value {
+            Val::Nothing => &[][..],
+            Val::Tuple(items) if items.len() == 3 && items.iter().all(|item| is_int(self, item)) => items,
+            other => {
+                let help = Some("it gives the parts of m, k and n, as in `split = (4, 2, 4)`");
+                return self.mismatch(split.span, other, "`split` must be three Ints", help).into();
+            }
+        };
+        let values = given.iter().map(|arg| &arg.value).chain(counts);
+        let Some(operands) = values.map(Val::data).collect::<Option<Vec<_>>>() else { return Val::Poison };
+        if counts.is_empty() && self.program.constant(operands[2]) == Some(&Constant::String("auto".into())) {
+            return self.emit_value(Op::Product, &operands[..2], Type::Matrix);
+        }
+        self.emit_value(Op::SteeredProduct, &operands, Type::Matrix)
     }
 
     fn on_numbers(&mut self, cell: Cell, args: &[Arg]) -> Option<ValueId> {

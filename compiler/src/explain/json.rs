@@ -6,14 +6,21 @@ use super::{Report, Section};
 use crate::plan::Work;
 
 pub fn render(report: &Report) -> String {
-    let (mut products, mut rewrites, mut stages) = (Vec::new(), Vec::new(), Vec::new());
+    let [mut products, mut gathers, mut rewrites, mut stages] = [const { Vec::new() }; 4];
     for section in &report.sections {
         let dag = &section.plan.dag;
         for (id, [m, k, n]) in dag.ids().filter_map(|id| Some((id, section.product_sizes(id)?))) {
+            let (choice, bytes) = section.product_placement(id);
+            let is_known = bytes == 0.0 || m.and(k).and(n).is_some();
             products.push(json!({
                 "line": report.line(dag[id].site), "m": m, "k": k, "n": n,
-                "strategy": "local", "split": [1, 1, 1], "bytes_moved": 0,
+                "strategy": choice.strategy.name(), "split": choice.split, "bytes_moved": is_known.then_some(bytes as u64),
             }));
+        }
+        for (site, id) in section.gathers() {
+            let shape = dag.shape(id);
+            let bytes = section.size(shape.rows).and(section.size(shape.cols)).map(|_| shape.bytes() as u64);
+            gathers.push(json!({ "line": report.line(site), "bytes": bytes }));
         }
         rewrites.extend(report.rewrites(section).iter().map(|(line, rule)| json!({ "line": line, "rule": rule })));
         for step in &section.plan.steps {
@@ -33,7 +40,8 @@ pub fn render(report: &Report) -> String {
     let cost =
         |[flops, peak]: [f64; 2]| if is_known { json!({ "flops": flops, "peak_bytes": peak }) } else { Value::Null };
     let page = json!({
-        "products": products, "gathers": [], "edge_loops": [], "rewrites": rewrites, "stages": stages,
+        "products": products, "gathers": gathers, "edge_loops": [], "rewrites": rewrites, "stages": stages,
+        "bytes_moved": is_known.then_some(report.bytes_moved() as u64),
         "as_written": cost(report.total(|section| section.as_written)), "as_planned": cost(report.total(Section::as_planned)),
     });
     format!("{page:#}\n")

@@ -2,10 +2,12 @@
 
 mod dot;
 mod json;
+mod layouts;
 mod nodes;
 mod text;
 mod walk;
 
+use crate::blocks::{Choice, Cluster};
 use crate::facts::{Constant, Facts};
 use crate::ops::Op;
 use crate::plan::{NodeId, Options, Plan};
@@ -27,6 +29,8 @@ struct Section {
     plan: Plan,
     /// The FLOPs and peak bytes of the same statements with every operator run as written.
     as_written: [f64; 2],
+    /// Where each step runs.
+    placed: Vec<layouts::Placed>,
     loop_depth: usize,
     /// `Some` if it rests on a guessed size: then only the sizes listed are known before the run.
     known_sizes: Option<Vec<usize>>,
@@ -42,10 +46,26 @@ impl Section {
         cost_of(&self.plan)
     }
 
+    /// How a product runs, and the bytes that cross between nodes for it.
+    fn product_placement(&self, id: NodeId) -> (Choice, f64) {
+        let mut products = self.placed.iter().flat_map(|placed| &placed.products);
+        products.find(|product| product.0 == id).map_or((Choice::LOCAL, 0.0), |product| (product.1, product.2))
+    }
+
+    /// Each matrix that comes to the driver, and where.
+    fn gathers(&self) -> impl Iterator<Item = (SiteId, NodeId)> {
+        self.plan
+            .steps
+            .iter()
+            .zip(&self.placed)
+            .flat_map(|(step, placed)| placed.gathers.iter().map(|&id| (step.site, id)))
+    }
+
     /// The sizes m, k and n of a product.
     fn product_sizes(&self, id: NodeId) -> Option<[Option<usize>; 3]> {
         let (dag, node) = (&self.plan.dag, &self.plan.dag[id]);
-        let inner = matches!(node.op, Op::Product | Op::Cross | Op::Scatter).then(|| dag.shape(node.args[1]).rows)?;
+        let inner = matches!(node.op, Op::Product | Op::SteeredProduct | Op::Cross | Op::Scatter)
+            .then(|| dag.shape(node.args[1]).rows)?;
         Some([node.shape?.rows, inner, node.shape?.cols].map(|size| self.size(size)))
     }
 }
@@ -57,6 +77,7 @@ fn cost_of(plan: &Plan) -> [f64; 2] {
 struct Report<'a> {
     program: &'a Program,
     sources: &'a Sources,
+    cluster: Cluster,
     sections: Vec<Section>,
 }
 
@@ -74,6 +95,11 @@ impl Report<'_> {
         rewrites
     }
 
+    /// With each loop's body counted once.
+    fn bytes_moved(&self) -> f64 {
+        self.sections.iter().flat_map(|section| &section.placed).map(|placed| placed.bytes_moved).sum()
+    }
+
     /// All FLOPs, with each loop's body counted once, and the highest peak.
     fn total(&self, cost: impl Fn(&Section) -> [f64; 2]) -> [f64; 2] {
         self.sections.iter().map(cost).fold([0.0; 2], |total, next| [total[0] + next[0], total[1].max(next[1])])
@@ -81,10 +107,16 @@ impl Report<'_> {
 }
 
 pub fn explain(program: &Program, sources: &Sources, options: Options, probe: Probe, format: Format) -> String {
-    let report = Report { program, sources, sections: walk::sections(program, options, probe) };
+    let report =
+        Report { program, sources, cluster: options.cluster, sections: walk::walk(program, options, probe).sections };
     match format {
         Format::Text => text::render(&report),
         Format::Dot => dot::render(&report),
         Format::Json => json::render(&report),
     }
+}
+
+/// The largest distributed matrix that a loop carries from round to round: its bytes, and where it is made.
+pub fn largest_loop_state(program: &Program, options: Options, probe: Probe) -> Option<(f64, SiteId)> {
+    walk::walk(program, options, probe).loop_states.into_iter().max_by(|a, b| a.0.total_cmp(&b.0))
 }

@@ -37,6 +37,7 @@ impl Report<'_> {
             Op::Cell(cell) => call(cell.name(), &args),
             Op::Reduce(reduction, axis) => call(&format!("{}{}", axis.prefix(), reduction.name()), &args[..1]),
             Op::Product => format!("{}{} * {}", factor(), args[0], args[1]),
+            Op::SteeredProduct => format!("{} * {}", args[0], args[1]),
             Op::Cross => format!("{}{}.t * {}", factor(), args[0], args[1]),
             Op::Transpose => format!("{}.t", args[0]),
             Op::Scatter => format!("rows of {} added up by {}", args[1], args[0]),

@@ -1,6 +1,8 @@
 //! The plan as a page to read.
 
+use super::layouts::Placed;
 use super::{Report, Section};
+use crate::blocks::Choice;
 use crate::ops::Op;
 use crate::plan::{End, NodeId, Step, Work};
 use crate::units::{bytes, counted, flops};
@@ -13,6 +15,7 @@ pub fn render(report: &Report) -> String {
     if report.sections.iter().all(|section| section.known_sizes.is_none()) {
         page.push("In all, with each loop's body counted once".into());
         page.extend(comparison(report.total(|section| section.as_written), report.total(Section::as_planned)));
+        page.extend((report.bytes_moved() > 0.0).then(|| format!("  between nodes: {}", bytes(report.bytes_moved()))));
     } else {
         page.push("Some sizes are known only when it runs; `marlinc run --stats` then gives the costs.".into());
     }
@@ -36,7 +39,10 @@ fn section_lines(report: &Report, section: &Section) -> Vec<String> {
             if section.known_sizes.is_some() { " (a guess: sizes marked ? are known only when it runs)" } else { "" };
         page.push(format!("{place}{looping}{guess}"));
         page.extend(report.rewrites(section).iter().map(|(line, rule)| format!("  line {line}: {rule}")));
-        page.extend(section.plan.steps.iter().flat_map(|step| step_lines(report, section, step)));
+        for (step, placed) in section.plan.steps.iter().zip(&section.placed) {
+            page.extend(placed.gathers.iter().map(|&id| gather_line(report, section, step, id)));
+            page.extend(step_lines(report, section, step, placed));
+        }
         if section.known_sizes.is_none() {
             page.extend(comparison(section.as_written, section.as_planned()));
         }
@@ -52,29 +58,41 @@ fn section_lines(report: &Report, section: &Section) -> Vec<String> {
     page
 }
 
-fn step_lines(report: &Report, section: &Section, step: &Step) -> Vec<String> {
+fn gather_line(report: &Report, section: &Section, step: &Step, id: NodeId) -> String {
+    let size = section.plan.dag.shape(id).bytes();
+    let warning = if size > report.cluster.memory { ", which is more than a node holds" } else { "" };
+    let gather = format!("gather {} to the driver", report.name(section, id));
+    format!("{:>6} | {gather:44} {}, {}{warning}", report.line(step.site), section.shape_text(id), bytes(size))
+}
+
+fn step_lines(report: &Report, section: &Section, step: &Step, placed: &Placed) -> Vec<String> {
     let dag = &section.plan.dag;
     let is_unnamed_transpose = |id: NodeId| dag[id].op == Op::Transpose && report.name(section, id).ends_with(".t");
     let node_line = |&id: &NodeId| {
         let formula = format!("{} = {}", report.name(section, id), report.expression(section, id));
         let mut notes = vec![section.shape_text(id)];
         if let Some(sizes) = section.product_sizes(id) {
-            notes.push("local, split 1×1×1".into());
+            let (Choice { strategy, split: [mb, kb, nb] }, moved) = section.product_placement(id);
+            notes.push(format!("{}, split {mb}×{kb}×{nb}", strategy.name()));
+            notes.extend((moved > 0.0).then(|| format!("moves {}", bytes(moved))));
             notes.extend(sizes.iter().all(Option::is_some).then(|| flops(dag.flops(id))));
         }
+        let blocks = step.results.iter().zip(&placed.blocks).find(|(slot, _)| **slot == id.index());
+        notes.extend(blocks.and_then(|(_, blocks)| *blocks).map(|[down, across]| format!("in {down}×{across} blocks")));
         notes.extend((step.once && step.results.contains(&id.index())).then(|| "first round only".into()));
         notes.retain(|note| !note.is_empty());
         format!("{:>6} | {formula:44} {}", report.line(dag[id].site), notes.join(", ")).trim_end().to_string()
     };
-    let nodes = step.nodes.iter().filter(|&&id| section.is_shown(id) && !is_unnamed_transpose(id)).map(node_line);
+    let lines = step.nodes.iter().filter(|&&id| section.is_shown(id) && !is_unnamed_transpose(id)).map(node_line);
     match &step.work {
         Work::Stage(stage) if step.nodes.len() > 1 => {
             let rows = section.size(stage.rows).map_or("? rows".into(), |rows| counted(rows, "row"));
+            let nodes = if placed.nodes > 0 { format!(" on {}", counted(placed.nodes, "node")) } else { String::new() };
             let stored: Vec<String> =
                 step.results.iter().map(|&slot| report.name(section, NodeId::new(slot))).collect();
-            let heading = format!("  fused into one pass over {rows}, which stores only {}:", stored.join(", "));
-            [heading].into_iter().chain(nodes.map(|line| line.replacen(" | ", " |   ", 1))).collect()
+            let heading = format!("  fused into one pass over {rows}{nodes}, which stores only {}:", stored.join(", "));
+            [heading].into_iter().chain(lines.map(|line| line.replacen(" | ", " |   ", 1))).collect()
         }
-        _ => nodes.collect(),
+        _ => lines.collect(),
     }
 }

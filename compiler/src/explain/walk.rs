@@ -2,25 +2,26 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::layouts::{self, Layouts};
 use super::{Probe, Section, cost_of};
 use crate::facts::{Constant, Element, Facts, MatrixFacts};
 use crate::ops::{Op, infer};
-use crate::plan::{End, Guard, Inputs, Options, plan};
-use crate::program::{Apply, Block, Jump, Program, Segment, Statement, ValueId};
+use crate::plan::{End, Guard, Inputs, NodeId, Options, plan};
+use crate::program::{Apply, Block, Jump, Program, Segment, SiteId, Statement, ValueId};
 use crate::types::Type;
 
 /// Stands in for a size that only the run can tell. It is large, and unlikely to equal a real one.
 pub const GUESSED_SIZE: usize = 10_007;
 
-pub fn sections(program: &Program, options: Options, probe: Probe) -> Vec<Section> {
-    let (facts, guessed, sections) = Default::default();
-    let mut walk =
-        Walk { program, options, probe, facts, guessed, known_sizes: [0, 1].into_iter().collect(), sections };
+pub fn walk<'a>(program: &'a Program, options: Options, probe: Probe<'a>) -> Walk<'a> {
+    let (facts, guessed, layouts, sections, loop_states) = Default::default();
+    let known_sizes = [0, 1].into_iter().collect();
+    let mut walk = Walk { program, options, probe, facts, guessed, known_sizes, layouts, sections, loop_states };
     walk.block(&program.body);
-    walk.sections
+    walk
 }
 
-struct Walk<'a> {
+pub struct Walk<'a> {
     program: &'a Program,
     options: Options,
     probe: Probe<'a>,
@@ -30,7 +31,10 @@ struct Walk<'a> {
     guessed: FxHashSet<ValueId>,
     /// Every size that has been met and that is not a guess.
     known_sizes: FxHashSet<usize>,
-    sections: Vec<Section>,
+    layouts: Layouts,
+    pub sections: Vec<Section>,
+    /// The bytes and the origin of each distributed matrix that a loop carries.
+    pub loop_states: Vec<(f64, SiteId)>,
 }
 
 impl Inputs for Walk<'_> {
@@ -90,7 +94,10 @@ impl Walk<'_> {
             match statement {
                 Statement::Apply(apply) => self.apply(apply),
                 Statement::Segment(segment) => self.segment(segment),
-                Statement::Loop { enter, .. } => self.jump(enter, true),
+                Statement::Loop { enter, body, .. } => {
+                    self.rounds(enter, body);
+                    continue;
+                }
                 Statement::Collect(collect) => self.set(collect.index, Facts::Constant(Constant::Int(0)), false),
                 _ => {}
             }
@@ -99,9 +106,30 @@ impl Walk<'_> {
         block.exit.iter().for_each(|exit| self.jump(exit, false));
     }
 
+    /// A matrix that enters a loop on the driver may come round on the nodes. Later rounds are then the ones shown.
+    fn rounds(&mut self, enter: &Jump, body: &Block) {
+        let carried = &self.program.receivers[enter.label];
+        let distributed = |walk: &Self| carried.iter().filter(|value| walk.layouts.contains_key(value)).count();
+        self.jump(enter, true);
+        let (shown, at_entry) = (self.sections.len(), distributed(self));
+        self.block(body);
+        if distributed(self) > at_entry {
+            self.sections.truncate(shown);
+            self.block(body);
+        }
+        for &value in carried.iter().filter(|value| self.layouts.contains_key(value)) {
+            let bytes =
+                Inputs::facts(self, value).matrix().and_then(MatrixFacts::shape).map_or(0.0, |shape| shape.bytes());
+            self.loop_states.push((bytes, self.program.values[value].origin));
+        }
+    }
+
     /// The first jump to a label decides. Where that is not the way that a run takes, sizes may differ.
     fn jump(&mut self, jump: &Jump, enters_loop: bool) {
         for (&receiver, given) in self.program.receivers[jump.label].iter().zip(&jump.values) {
+            if let Some(layout) = self.layouts.get(&given.value) {
+                self.layouts.insert(receiver, layout.clone());
+            }
             if !self.facts.contains_key(&receiver) && self.program.ty(receiver) == self.program.ty(given.value) {
                 // A scalar that comes out of a loop or a branch is whatever the run makes it.
                 let is_open = !enters_loop && self.program.ty(receiver).is_scalar();
@@ -121,6 +149,10 @@ impl Walk<'_> {
         let args: Vec<Facts> = apply.args.iter().map(|arg| self.known(arg.value)).collect();
         let inferred = || infer(&apply.op, &args.iter().collect::<Vec<_>>()).ok().map(|inferred| inferred.facts);
         let facts = self.probed(apply).or_else(inferred).unwrap_or(Facts::Unknown);
+        let operand = apply.args.first().and_then(|arg| self.layouts.get(&arg.value));
+        let shape = facts.matrix().and_then(MatrixFacts::shape);
+        let layout = layouts::of_unplanned(&self.options.cluster, &apply.op, shape, operand);
+        self.layouts.extend(layout.map(|layout| (apply.result, layout)));
         self.set(apply.result, facts, apply.args.iter().any(|arg| self.guessed.contains(&arg.value)));
     }
 
@@ -143,12 +175,16 @@ impl Walk<'_> {
             {
                 self.set(value, planned.dag[id].facts.clone(), is_guess);
             }
+            let read = |id: NodeId| Inputs::facts(self, planned.dag[id].value?).matrix()?.shape();
+            let (placed, layouts) = layouts::place_steps(&planned, &self.options.cluster, &self.layouts, &read);
+            self.layouts.extend(layouts);
             let shapes = planned.dag.ids().filter_map(|id| planned.dag[id].shape);
             let sizes =
                 shapes.flat_map(|shape| [shape.rows, shape.cols]).filter(|size| self.known_sizes.contains(size));
             let known_sizes = is_guess.then(|| sizes.collect());
             self.sections.push(Section {
                 plan: planned,
+                placed,
                 as_written: cost_of(&as_written),
                 loop_depth: segment.depth,
                 known_sizes,

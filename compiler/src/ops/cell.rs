@@ -1,7 +1,9 @@
 //! Functions of single Floats. They mean the same on scalars and on each element of a matrix.
 
+use serde::{Deserialize, Serialize};
+
 /// Truth values are 0 and 1 here, and any non-zero is true.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Cell {
     Copy,
     Negate,

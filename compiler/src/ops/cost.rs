@@ -4,7 +4,7 @@ use super::{Op, Source};
 use crate::facts::Shape;
 
 /// Moving one element to or from memory takes as long as this many FLOPs of a dense product.
-const FLOPS_PER_ELEMENT_MOVED: f64 = 30.0;
+pub const FLOPS_PER_ELEMENT_MOVED: f64 = 30.0;
 /// How much slower a FLOP is with one sparse operand, and with two, than in a dense product.
 const SPARSE_SLOWDOWN: [f64; 3] = [1.0, 6.0, 60.0];
 
@@ -48,7 +48,7 @@ pub fn flops(op: &Op, args: &[Option<Shape>], result: Option<Shape>) -> f64 {
         Op::Cell(_) | Op::Kron | Op::Cumsum => produced,
         Op::Map(formula) => produced * formula.terms.len() as f64,
         Op::Reduce(..) => a.stored(),
-        Op::Product => product_flops(&a, &second),
+        Op::Product | Op::SteeredProduct => product_flops(&a, &second),
         Op::Cross => product_flops(&a.transposed(), &second),
         Op::Scatter => second.stored(),
         Op::Sampled(sampled) => {

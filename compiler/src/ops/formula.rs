@@ -1,18 +1,19 @@
 //! Several element-wise operators as one piece of work.
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::Cell;
 use crate::facts::{Element, Precision};
 
 /// Each term may refer to earlier ones by position. Terms are evaluated, and outputs written, in order.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Formula {
     pub terms: Vec<Term>,
     pub outputs: Vec<FormulaOutput>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Term {
     /// The elements of the matrix input with this number.
     Stream(usize, Precision),
@@ -22,7 +23,7 @@ pub enum Term {
     Apply(Cell, SmallVec<[usize; 3]>, Precision),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FormulaOutput {
     pub term: usize,
     pub element: Element,
@@ -61,7 +62,7 @@ impl Formula {
 }
 
 /// A formula that is evaluated only at the entries of a sparse pattern.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Sampled {
     pub formula: Formula,
     /// Where each of the formula's streams comes from.
@@ -71,7 +72,7 @@ pub struct Sampled {
 }
 
 /// Numbers are positions among the operator's operands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Source {
     /// A matrix that broadcasts into the pattern's shape.
     Matrix(usize),

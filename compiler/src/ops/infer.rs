@@ -4,6 +4,7 @@
 use smallvec::SmallVec;
 
 use super::{Axis, Op, Reduction, infer_cells, infer_selection, text, to_index, to_int};
+use crate::blocks::{Steering, counts_of_blocks};
 use crate::diagnostic::Fault;
 use crate::facts::{Constant, Element, Facts, MatrixFacts};
 use crate::fault;
@@ -232,6 +233,16 @@ fn rule(op: &Op, operands: &mut Operands) -> Result<Facts, Fault> {
         Op::Diagonal => MatrixFacts::dense(least, Some(1), a.element).into(),
         Op::Triangle(_) => a.into(),
         Op::Product => product(a, operands.matrix(1), operands.element())?.into(),
+        Op::SteeredProduct => {
+            let steering: Vec<_> = (2..operands.args.len()).map(|position| operands.value(position).cloned()).collect();
+            Steering::of(&steering.iter().map(Option::as_ref).collect::<Vec<_>>())?;
+            product(a, operands.matrix(1), operands.element())?.into()
+        }
+        Op::Partition => {
+            counts_of_blocks([1, 2].map(|position| operands.int(position).unwrap_or(1)))?;
+            a.into()
+        }
+        Op::Cache => a.into(),
         Op::Cross => product(a.sized(a.cols, a.rows), operands.matrix(1), operands.element())?.into(),
         Op::Scatter => MatrixFacts::dense(operands.size(2)?, operands.matrix(1).cols, Some(Element::F64)).into(),
         Op::Kron => {

@@ -1,11 +1,13 @@
 //! Arithmetic on Ints. A Bool takes part as 0 or 1.
 
+use serde::{Deserialize, Serialize};
+
 use super::Cell;
 use super::text::float_text;
 use crate::diagnostic::Fault;
 use crate::fault;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum IntOp {
     Add,
     Subtract,

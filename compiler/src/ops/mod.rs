@@ -13,6 +13,8 @@ pub mod text;
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 pub use cell::Cell;
 pub use formula::{Formula, FormulaOutput, Sampled, Source, Term};
 pub use infer::{Inferred, arange_length, infer};
@@ -24,7 +26,7 @@ use crate::facts::{Constant, Element};
 use crate::program::ValueId;
 use crate::types::Type;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Op {
     // Leaves of a plan's DAG.
     Load(ValueId),
@@ -150,6 +152,13 @@ pub enum Op {
     Unique,
     Find,
 
+    // Steering the plan. No rewrite looks through these.
+    /// `(A, B, strategy)`, or `(A, B, strategy, mb, kb, nb)`
+    SteeredProduct,
+    /// `(A, row_blocks, col_blocks)`
+    Partition,
+    Cache,
+
     // Factoring and solving.
     Factor,
     /// `(factors, B)`
@@ -179,7 +188,7 @@ pub enum Op {
     Scatter,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Reduction {
     Sum,
     Mean,
@@ -194,14 +203,14 @@ pub enum Reduction {
 }
 
 /// What a reduction gives one number for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Axis {
     All,
     EachRow,
     EachColumn,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Side {
     Lower,
     Upper,
@@ -278,6 +287,13 @@ impl Op {
     /// Whether it changes its first operand in place when nothing else holds that.
     pub fn updates_in_place(&self) -> bool {
         matches!(self, Op::Assign(..) | Op::SetElement | Op::ListSet | Op::ListAppend)
+    }
+
+    /// Whether on blocks it moves or looks at parts of matrices, and computes nothing from them.
+    pub fn rearranges(&self) -> bool {
+        use Op::*;
+        let on_parts = matches!(self, Transpose | Select(_) | Assign(..) | Join { .. } | Partition | Cache);
+        on_parts || self.needs_no_plan()
     }
 
     /// Whether its cost does not depend on any matrix's size, or is the same with or without a plan.

@@ -1,11 +1,13 @@
 //! The forms that indexing takes.
 
+use serde::{Deserialize, Serialize};
+
 use crate::diagnostic::Fault;
 use crate::facts::MatrixFacts;
 use crate::fault;
 
 /// How one dimension is indexed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Index {
     All,
     /// One Int.
@@ -28,7 +30,7 @@ impl Index {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Selection {
     /// `x[i]`, along a row or a column.
     Along(Index),
@@ -48,7 +50,7 @@ impl Selection {
 }
 
 /// What an assignment does with the selected elements. Where an index repeats, each repeat acts in turn.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Update {
     Replace,
     Add,

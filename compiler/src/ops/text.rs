@@ -1,5 +1,7 @@
 //! Scalars as text.
 
+use serde::{Deserialize, Serialize};
+
 pub use marlin_grammar::ast::Decimals;
 
 use crate::diagnostic::Fault;
@@ -7,7 +9,7 @@ use crate::facts::Constant;
 use crate::fault;
 
 /// A part of a string that is put together while running. Each `Value` takes the next operand.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Piece {
     Text(String),
     Value(Option<Decimals>),

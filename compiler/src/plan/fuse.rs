@@ -18,7 +18,7 @@ pub struct Group {
 }
 
 pub fn groups(dag: &Dag, once: &[bool], options: Options) -> Vec<Group> {
-    let roles: Vec<_> = dag.ids().map(|id| role(dag, id, options.threads)).collect();
+    let roles: Vec<_> = dag.ids().map(|id| role(dag, id, options)).collect();
     let most_rows = roles.iter().flatten().map(|role| role.rows).max().unwrap_or(0);
     let mut fusion = Fusion { dag, once, roles, most_rows, waits_for: Vec::new(), level: vec![0; dag.node_count()] };
     fusion.waits_for = fusion.ordering();

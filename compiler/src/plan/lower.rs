@@ -25,7 +25,9 @@ pub fn run(dag: Dag, options: Options) -> Dag {
         let args: Args = match (&old.node.op, old.node.shape) {
             (Op::Cell(cell), Some(result)) if result.sparse => return sampled(&dag, new, old, *cell, result, options),
             (Op::Cell(_), Some(_)) => old.args.iter().map(|&arg| densified(new, arg)).collect(),
-            (Op::Product, Some(result)) => old.args.iter().map(|&arg| in_precision(new, arg, result.element)).collect(),
+            (Op::Product | Op::SteeredProduct, Some(result)) => {
+                old.args.iter().map(|&arg| in_precision(new, arg, result.element)).collect()
+            }
             _ => old.args.into(),
         };
         new.copy(old.node, &args)
@@ -33,8 +35,7 @@ pub fn run(dag: Dag, options: Options) -> Dag {
 }
 
 fn in_precision(dag: &mut Dag, matrix: NodeId, element: Element) -> NodeId {
-    let shape = dag.shape(matrix);
-    if shape.sparse || shape.element.precision() == element.precision() {
+    if dag[matrix].shape.is_none_or(|shape| shape.sparse || shape.element.precision() == element.precision()) {
         return matrix;
     }
     let Some([inner]) = dag.operands_of(matrix, &Op::Transpose) else { return converted(dag, matrix, element) };

@@ -19,6 +19,7 @@ mod steps;
 
 pub use dag::{Dag, Node, NodeId};
 
+use crate::blocks::Cluster;
 use crate::diagnostic::Diagnostic;
 use crate::facts::{Constant, Facts};
 use crate::ops::Op;
@@ -30,6 +31,7 @@ pub struct Options {
     /// Whether to rewrite and fuse, or to run every operator as written.
     pub optimize: bool,
     pub threads: usize,
+    pub cluster: Cluster,
 }
 
 /// The values that exist when a segment is reached.
@@ -94,6 +96,18 @@ pub struct Step {
 pub enum Work {
     Apply(Op),
     Stage(Box<Stage>),
+}
+
+impl Plan {
+    /// Whether a stage that needs whole rows goes through what a slot holds.
+    pub fn wants_rows_of(&self, slot: Slot) -> bool {
+        self.steps.iter().any(|step| match &step.work {
+            Work::Stage(stage) if !stage.is_elementwise() => {
+                stage.streamed_args().iter().any(|&arg| step.args[arg].0 == slot)
+            }
+            _ => false,
+        })
+    }
 }
 
 /// Plans the statements of a segment from `start` on.

@@ -2,6 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
+use super::Options;
 use super::dag::{Dag, NodeId};
 use crate::facts::{Precision, Shape};
 use crate::ops::{Axis, Cell, Op, working_element};
@@ -43,7 +44,7 @@ pub fn side_elements(dag: &Dag, id: NodeId) -> usize {
     }
 }
 
-pub fn role(dag: &Dag, id: NodeId, threads: usize) -> Option<Role> {
+pub fn role(dag: &Dag, id: NodeId, options: Options) -> Option<Role> {
     let node = &dag[id];
     let operand = |position: usize| dag[*node.args.get(position)?].shape;
     let streaming = |rows: usize, count: usize, yields_rows: bool| {
@@ -65,12 +66,13 @@ pub fn role(dag: &Dag, id: NodeId, threads: usize) -> Option<Role> {
         Op::Scatter => {
             Some(Role { rows: operand(0)?.rows, streamed: smallvec![true, true, false], yields_rows: false })
         }
-        Op::Product | Op::Cross => {
+        // Inside a stage, a product has no strategy of its own to force.
+        Op::Product | Op::Cross if options.cluster.forced.multiply.is_none() => {
             let (a, b) = (operand(0).filter(dense)?, operand(1).filter(dense)?);
             let side = side_elements(dag, id);
             let narrow = a.cols <= WIDEST_PRODUCT_STRIP && (node.op == Op::Product || b.cols <= WIDEST_PRODUCT_STRIP);
             // A product that strips would slow down, or leave with idle cores, runs by itself.
-            let suits_strips = side <= FEW_SIDE_ELEMENTS || narrow && a.rows >= 2 * threads.max(2) * TALL_STRIP;
+            let suits_strips = side <= FEW_SIDE_ELEMENTS || narrow && a.rows >= 2 * options.threads.max(2) * TALL_STRIP;
             if side == 0 || a.rows == 0 || side > MOST_SIDE_ELEMENTS || !suits_strips {
                 return None;
             }

@@ -4,13 +4,15 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::facts::{Precision, Shape};
 use crate::ops::{Axis, Formula, Reduction};
 
 /// A position in [`Stage::lanes`].
 pub type LaneId = usize;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Stage {
     pub rows: usize,
     pub strip_rows: usize,
@@ -26,14 +28,14 @@ pub struct Stage {
 }
 
 /// A dense matrix as the steps see it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Lane {
     pub cols: usize,
     pub precision: Precision,
     pub home: Home,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Home {
     /// The strip's rows of an operand.
     Rows { arg: usize },
@@ -45,7 +47,7 @@ pub enum Home {
     Result { result: usize },
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum StageStep {
     /// A stream of one column stands for every column.
     Cells {
@@ -77,7 +79,7 @@ pub enum StageStep {
     },
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Fold {
     Reduce {
         reduction: Reduction,
@@ -98,10 +100,47 @@ pub enum Fold {
     },
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StageResult {
     /// `None` for a scalar.
     pub shape: Option<Shape>,
     /// Operands that the stage has finished reading by the time that it writes each element of this result.
     pub may_overwrite: Vec<usize>,
+}
+
+impl Stage {
+    /// The columns of its widest matrix.
+    pub fn width(&self) -> usize {
+        self.lanes.iter().map(|lane| lane.cols).max().unwrap_or(0)
+    }
+
+    /// The operands that it takes a strip at a time.
+    pub fn streamed_args(&self) -> Vec<usize> {
+        let dense =
+            self.lanes.iter().filter_map(|lane| if let Home::Rows { arg } = lane.home { Some(arg) } else { None });
+        let sparse = self
+            .steps
+            .iter()
+            .filter_map(|step| if let StageStep::Densify { arg, .. } = step { Some(*arg) } else { None });
+        dense.chain(sparse).collect()
+    }
+
+    /// `None` for a result that is written by rows.
+    pub fn fold_into(&self, wanted: usize) -> Option<&Fold> {
+        self.steps.iter().find_map(|step| match step {
+            StageStep::Fold { fold, result } if *result == wanted => Some(fold),
+            _ => None,
+        })
+    }
+
+    /// Whether it can work on any block of its matrices, because no step needs a whole row.
+    pub fn is_elementwise(&self) -> bool {
+        let width = self.width();
+        self.steps.iter().all(|step| match step {
+            StageStep::Cells { outputs, .. } => self.lanes[outputs[0]].cols == width,
+            StageStep::Densify { output: lane, .. }
+            | StageStep::Fold { fold: Fold::Reduce { input: lane, .. }, .. } => self.lanes[*lane].cols == width,
+            _ => false,
+        })
+    }
 }

@@ -2,6 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::Options;
 use super::dag::{Dag, NodeId};
 use super::roles::{FEW_SIDE_ELEMENTS, TALL_STRIP, as_cell, role, side_elements};
 use super::stage::{Fold, Home, Lane, LaneId, Stage, StageResult, StageStep};
@@ -16,8 +17,8 @@ const MOST_STRIP_ELEMENTS: usize = 1 << 19;
 const MOST_TERMS: usize = 48;
 
 /// Returns the stage with its operands and its results.
-pub fn build(dag: &Dag, nodes: &[NodeId], outputs: &[bool], threads: usize) -> (Stage, Vec<NodeId>, Vec<NodeId>) {
-    let rows = role(dag, nodes[0], threads).map_or(0, |role| role.rows);
+pub fn build(dag: &Dag, nodes: &[NodeId], outputs: &[bool], options: Options) -> (Stage, Vec<NodeId>, Vec<NodeId>) {
+    let rows = role(dag, nodes[0], options).map_or(0, |role| role.rows);
     let mut builder = Builder {
         dag,
         outputs,

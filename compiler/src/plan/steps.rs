@@ -44,7 +44,7 @@ fn step(dag: &Dag, group: &Group, outputs: &[bool], once: &[bool], options: Opti
     // With nothing to fuse with, a sizeable product does better by its own blocking.
     let is_lone_product = group.nodes.len() == 1 && side_elements(dag, first) > FEW_SIDE_ELEMENTS;
     let (work, args, results) = if group.is_stage && !is_lone_product {
-        let (stage, args, results) = stage_builder::build(dag, &group.nodes, outputs, options.threads);
+        let (stage, args, results) = stage_builder::build(dag, &group.nodes, outputs, options);
         (Work::Stage(stage.into()), args, results)
     } else {
         (Work::Apply(dag[first].op.clone()), dag[first].args.to_vec(), vec![first])

@@ -1,5 +1,7 @@
 //! Dense products.
 
+use serde::{Deserialize, Serialize};
+
 use faer::Accum;
 use faer::linalg::matmul::matmul;
 use faer::linalg::matmul::triangular::{self, BlockStructure};
@@ -8,7 +10,7 @@ use ndarray::{ArrayView2, ArrayViewMut2};
 
 use crate::views::{as_faer, as_faer_mut, parallelism};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Backend {
     #[cfg_attr(not(feature = "openblas"), default)]
     Faer,

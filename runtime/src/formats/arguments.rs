@@ -1,5 +1,6 @@
 //! The arguments of `read`, `levels` and `write`, checked.
 
+use marlin_compiler::facts::Shape;
 use marlin_compiler::fault;
 
 use crate::Result;
@@ -109,7 +110,11 @@ pub struct Names<'a> {
 }
 
 impl<'a> Names<'a> {
-    pub fn of_write(args: &'a [Value]) -> Result<Self> {
+    pub fn is_empty(&self) -> bool {
+        self.columns.is_none() && self.labels.is_none()
+    }
+
+    pub fn of_write(args: &'a [Value], &Shape { rows, cols, .. }: &Shape) -> Result<Self> {
         let strings = |value: &'a Value, argument: &str, needed: usize| {
             let text = |item: &'a Value| if let Value::String(text) = item { Some(&**text) } else { None };
             match one_or_more(value).iter().map(text).collect::<Option<Vec<_>>>() {
@@ -118,7 +123,6 @@ impl<'a> Names<'a> {
                 None => Err(fault!("`{argument}` takes Strings")),
             }
         };
-        let (rows, cols) = args[1].matrix().size();
         let labels = args[4].given().map(|labels| strings(labels, "labels", rows)).transpose()?;
         let columns =
             args[3].given().map(|names| strings(names, "columns", cols + usize::from(labels.is_some()))).transpose()?;

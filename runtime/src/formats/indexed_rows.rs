@@ -3,10 +3,11 @@
 use marlin_compiler::facts::Element;
 use marlin_compiler::fault;
 
+use super::Strips;
 use super::lines::{number, parse_each, whole_number};
 use super::output::{Output, push_row, write_lines};
 use crate::Result;
-use crate::matrix::{Dense, Matrix};
+use crate::matrix::Dense;
 use crate::memory::Array;
 
 fn split(line: &str) -> Result<(&str, impl Iterator<Item = &str>)> {
@@ -44,9 +45,11 @@ pub fn read(text: &str) -> Result<Dense> {
     Ok(dense)
 }
 
-pub fn write(out: &mut Output, matrix: &Matrix) -> Result<()> {
-    write_lines(out, matrix.rows(), matrix.cols(), |line, row| {
-        *line += &format!("{row}:");
-        push_row(line, matrix, row, ',');
+pub fn write(out: &mut Output, strips: &dyn Strips) -> Result<()> {
+    strips.visit(0, &mut |first, matrix| {
+        write_lines(out, matrix.rows(), matrix.cols(), |line, row| {
+            *line += &format!("{}:", first + row);
+            push_row(line, matrix, row, ',');
+        })
     })
 }

@@ -5,6 +5,7 @@ use std::io::Read;
 use marlin_compiler::facts::{Element, Shape};
 use marlin_compiler::fault;
 
+use super::Strips;
 use super::input::{Input, io_fault};
 use super::lines::{at_line, line_end, number, parse_each, quoted, whole_number};
 use super::output::{Output, push_number, write_lines};
@@ -98,7 +99,26 @@ struct Part {
     sides: [bool; 2],
 }
 
-fn read_coordinates(text: &str, header: &Header, promised: usize) -> Result<Matrix> {
+/// The entries of a run of lines.
+pub struct Listing {
+    pub matrix: Matrix,
+    pub listed: usize,
+    pub sides: [bool; 2],
+}
+
+/// What follows the header, and the number of entries that it promises unless it is an array's.
+pub fn body_of(head: &str) -> Result<(&str, Option<usize>)> {
+    header(head).map(|header| (header.body, header.entries))
+}
+
+/// Reads some of the lines of the file that starts with `head`.
+pub fn read_lines(head: &str, lines: &str) -> Result<Listing> {
+    let header = Header { body: lines, ..header(head)? };
+    let Part { entries, listed, sides } = listed_entries(lines, &header)?;
+    Ok(Listing { matrix: entries.into_sparse(header.rows, header.cols, Element::F64)?.into(), listed, sides })
+}
+
+fn listed_entries(text: &str, header: &Header) -> Result<Part> {
     let Header { rows, cols, .. } = *header;
     let parts = parse_each(text, header.body, |part: &mut Part, line| {
         if line.starts_with('%') {
@@ -132,11 +152,20 @@ fn read_coordinates(text: &str, header: &Header, promised: usize) -> Result<Matr
         }
         part.entries.push(row - 1, col - 1, value)
     })?;
-    expect_count(parts.iter().map(|part| part.listed).sum(), promised as u128)?;
-    let has_both_sides = (0..2).all(|side| parts.iter().any(|part| part.sides[side]));
-    let mut entries = Entries::default();
-    parts.into_iter().try_for_each(|part| entries.append(&part.entries))?;
-    if has_both_sides && entries.has_repeats()? {
+    parts.into_iter().try_fold(Part::default(), |mut all, part| {
+        all.entries.append(&part.entries)?;
+        Ok(Part {
+            listed: all.listed + part.listed,
+            sides: [0, 1].map(|side| all.sides[side] || part.sides[side]),
+            ..all
+        })
+    })
+}
+
+fn read_coordinates(text: &str, header @ &Header { rows, cols, .. }: &Header, promised: usize) -> Result<Matrix> {
+    let Part { entries, listed, sides } = listed_entries(text, header)?;
+    expect_count(listed, promised as u128)?;
+    if sides == [true; 2] && entries.has_repeats()? {
         return Err(fault!(
             "it is marked symmetric, but lists entries on both sides of the diagonal, which would count twice"
         )
@@ -168,19 +197,25 @@ fn read_array(text: &str, &Header { rows, cols, mirror, body, .. }: &Header) -> 
     Ok(dense.into())
 }
 
-pub fn write(out: &mut Output, matrix: &Matrix) -> Result<()> {
-    let (rows, cols) = matrix.size();
-    let Matrix::Sparse(sparse) = matrix else {
+pub fn write(out: &mut Output, strips: &dyn Strips) -> Result<()> {
+    let Shape { rows, cols, sparse, .. } = strips.shape();
+    if !sparse {
         writeln!(out, "%%MatrixMarket matrix array real general\n{rows} {cols}").map_err(io_fault)?;
-        return write_lines(out, rows * cols, 1, |line, position| {
-            push_number(line, matrix.get(position % rows, position / rows))
+        return strips.visit(1, &mut |_, matrix| {
+            write_lines(out, rows * matrix.cols(), 1, |line, position| {
+                push_number(line, matrix.get(position % rows, position / rows))
+            })
         });
-    };
-    let csr = sparse.by_rows()?;
-    writeln!(out, "%%MatrixMarket matrix coordinate real general\n{rows} {cols} {}", csr.nnz()).map_err(io_fault)?;
-    write_lines(out, csr.nnz(), 3, |line, entry| {
-        let row = csr.pattern.row_in(csr.pattern.starts.partition_point(|&start| start <= entry) - 1);
-        *line += &format!("{} {} ", row + 1, csr.pattern.columns[entry] + 1);
-        push_number(line, csr.values[entry]);
+    }
+    writeln!(out, "%%MatrixMarket matrix coordinate real general\n{rows} {cols} {}", strips.nonzeros()?)
+        .map_err(io_fault)?;
+    strips.visit(0, &mut |first, matrix| {
+        let sparse = matrix.to_sparse()?;
+        let csr = sparse.by_rows()?;
+        write_lines(out, csr.nnz(), 3, |line, entry| {
+            let row = csr.pattern.row_in(csr.pattern.starts.partition_point(|&start| start <= entry) - 1);
+            *line += &format!("{} {} ", first + row + 1, csr.pattern.columns[entry] + 1);
+            push_number(line, csr.values[entry]);
+        })
     })
 }

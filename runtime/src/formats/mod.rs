@@ -12,12 +12,14 @@ mod npy;
 mod npz;
 mod output;
 mod parquet;
+pub mod parts;
 mod table;
 
 use std::path::{Path, PathBuf};
 
+use marlin_compiler::blocks::Window;
 use marlin_compiler::diagnostic::quoted_list;
-use marlin_compiler::facts::{Constant, Facts};
+use marlin_compiler::facts::{Constant, Facts, Shape};
 use marlin_compiler::fault;
 use marlin_compiler::ops::Op;
 
@@ -79,9 +81,16 @@ fn in_file<T>(path: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
 /// The operands are those of [`Op::Read`].
 pub fn read(args: &[Value]) -> Result<Matrix> {
     let options = ReadOptions::of_read(args)?;
-    let mut tables = read_tables(args[0].text(), &options)?;
+    let tables = read_tables(args[0].text(), &options)?;
+    coded_and_stacked(tables, options.levels_from.map(|path| levels_in(path, &options)).transpose()?, &options)
+}
+
+fn coded_and_stacked(
+    mut tables: Vec<(PathBuf, Table)>,
+    known: Option<table::Levels>,
+    options: &ReadOptions,
+) -> Result<Matrix> {
     if !options.categories.is_empty() {
-        let known = options.levels_from.map(|path| levels_in(path, &options)).transpose()?;
         table::code_categories(&mut tables, known)?;
     }
     stack(tables)
@@ -103,9 +112,13 @@ pub fn levels(args: &[Value]) -> Result<Value> {
 
 /// The operands are those of [`Op::ReadLibsvm`].
 pub fn read_libsvm(args: &[Value]) -> Result<Value> {
+    read_libsvm_files(input::files(args[0].text())?, args)
+}
+
+fn read_libsvm_files(files: Vec<PathBuf>, args: &[Value]) -> Result<Value> {
     let cols = args[1].given().map(|cols| arguments::count(cols, "cols")).transpose()?;
     let mut examples = libsvm::Examples::default();
-    for path in input::files(args[0].text())? {
+    for path in files {
         in_file(&path, || input::with_text(&path, |text| examples.add(text, cols)))?;
     }
     examples.finish(cols)
@@ -154,41 +167,88 @@ fn stack(mut tables: Vec<(PathBuf, Table)>) -> Result<Matrix> {
     join(&vec![1; parts.len()], true, &parts)
 }
 
-/// The operands are those of [`Op::Write`].
-pub fn write(context: &Context, args: &[Value]) -> Result<()> {
-    let (path, matrix) = (Path::new(args[0].text()), args[1].matrix());
-    let save = || {
-        let (format, names) = (Format::of(path, args[2].given().map(Value::text))?, Names::of_write(args)?);
-        if (names.columns.is_some() || names.labels.is_some())
-            && !matches!(format, Format::Delimited(_) | Format::Parquet)
-        {
-            return Err(fault!("only delimited text and Parquet can hold `columns` and `labels`"));
+/// A matrix to write, which may be too large to look at all at once.
+pub trait Strips {
+    fn shape(&self) -> Shape;
+    fn nonzeros(&self) -> Result<usize>;
+    /// Shows each strip of rows (axis 0) or of columns in order, with its first row or column.
+    fn visit(&self, axis: usize, visitor: &mut dyn FnMut(usize, &Matrix) -> Result<()>) -> Result<()>;
+    /// Has each strip of rows written by whoever holds it.
+    fn write_in_parts(&self, context: &Context, writing: parts::Writing) -> Result<()>;
+}
+
+impl Strips for Matrix {
+    fn shape(&self) -> Shape {
+        Matrix::shape(self)
+    }
+
+    fn nonzeros(&self) -> Result<usize> {
+        Ok(self.to_sparse()?.nnz())
+    }
+
+    fn visit(&self, _: usize, visitor: &mut dyn FnMut(usize, &Matrix) -> Result<()>) -> Result<()> {
+        visitor(0, self)
+    }
+
+    fn write_in_parts(&self, context: &Context, writing: parts::Writing) -> Result<()> {
+        writing.part(context, &Window::whole(self.shape().size()), self)
+    }
+}
+
+/// The operands are those of [`Op::Write`], with `strips` for its matrix.
+pub fn write(context: &Context, args: &[Value], strips: &dyn Strips) -> Result<()> {
+    let (text, path) = (args[0].text(), Path::new(args[0].text()));
+    let is_npy = || Format::of(path, args[2].given().map(Value::text)).is_ok_and(|format| format == Format::Npy);
+    let has_plain_draft = || !input::is_gzip(path) && (path.is_file() || !path.exists());
+    let written = Names::of_write(args, &strips.shape()).and_then(|names| match args[1] {
+        _ if text.ends_with(std::path::is_separator) => parts::write_folder(context, args, strips),
+        Value::Blocks(_) if is_npy() && has_plain_draft() && names.is_empty() => {
+            parts::write_npy(context, path, strips)
         }
-        output::replace(context, path, |out| match format {
-            Format::Delimited(separator) => delimited::write(out, matrix, separator, &names),
-            Format::MatrixMarket => matrix_market::write(out, matrix),
-            Format::Npy => npy::write(out, &matrix.to_dense()?),
-            Format::Npz => npz::write(out, &matrix.to_sparse()?),
-            Format::Parquet => parquet::write(out, &matrix.to_dense()?, &names),
-            Format::IndexedRows => indexed_rows::write(out, matrix),
-            Format::Idx => Err(fault!("IDX files can only be read").help("save it as `.npy`")),
-        })
-    };
-    save().map_err(|fault| fault.within(format!("cannot `write` {}", path.display())))
+        _ => write_file(context, args, strips),
+    });
+    written.map_err(|fault| fault.within(format!("cannot `write` {text}")))
+}
+
+fn write_file(context: &Context, args: &[Value], strips: &dyn Strips) -> Result<()> {
+    let path = Path::new(args[0].text());
+    let (format, names) =
+        (Format::of(path, args[2].given().map(Value::text))?, Names::of_write(args, &strips.shape())?);
+    if !names.is_empty() && !matches!(format, Format::Delimited(_) | Format::Parquet) {
+        return Err(fault!("only delimited text and Parquet can hold `columns` and `labels`"));
+    }
+    output::replace(context, path, |out| match format {
+        Format::Delimited(separator) => delimited::write(out, strips, separator, &names),
+        Format::MatrixMarket => matrix_market::write(out, strips),
+        Format::Npy => npy::write(out, strips),
+        Format::Npz => npz::write(out, strips),
+        Format::Parquet => parquet::write(out, strips, &names),
+        Format::IndexedRows => indexed_rows::write(out, strips),
+        Format::Idx => Err(fault!("IDX files can only be read").help("save it as `.npy`")),
+    })
 }
 
 /// What a file operator would give, for `explain`. Formats without sizes in a header are read in full.
 pub fn probe(op: &Op, args: &[Constant]) -> Option<Facts> {
+    probe_header(op, args).or_else(|| {
+        let args: Vec<Value> = args.iter().map(Value::from).collect();
+        let path = Path::new(args[0].text());
+        match op {
+            _ if path.exists() && !path.is_file() && !path.is_dir() => None,
+            Op::ReadLibsvm => read_libsvm(&args).ok().map(|pair| pair.facts()),
+            _ => read(&args).ok().map(|matrix| Facts::Matrix(matrix.exact_shape().into())),
+        }
+    })
+}
+
+/// The same, only for the files whose header tells.
+pub fn probe_header(op: &Op, args: &[Constant]) -> Option<Facts> {
     let args: Vec<Value> = args.iter().map(Value::from).collect();
-    if *op == Op::ReadLibsvm {
-        return read_libsvm(&args).ok().map(|pair| pair.facts());
-    }
-    let (path, options) = (Path::new(args[0].text()), ReadOptions::of_read(&args).ok()?);
-    let shape = match Format::of(path, options.format).ok().filter(|_| path.is_file() && options.columns.is_none()) {
-        Some(Format::Npy) => npy::shape(input::open(path).ok()?),
-        Some(Format::MatrixMarket) => matrix_market::shape(input::open(path).ok()?),
-        _ if path.exists() && !path.is_file() && !path.is_dir() => return None,
-        _ => read(&args).map(|matrix| matrix.shape()),
+    let (path, options) = (Path::new(args[0].text()), (*op == Op::Read).then(|| ReadOptions::of_read(&args).ok())??);
+    let shape = match Format::of(path, options.format).ok().filter(|_| path.is_file() && options.columns.is_none())? {
+        Format::Npy => npy::shape(input::open(path).ok()?),
+        Format::MatrixMarket => matrix_market::shape(input::open(path).ok()?),
+        _ => return None,
     };
     shape.ok().map(|shape| Facts::Matrix(shape.into()))
 }

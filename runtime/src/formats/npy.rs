@@ -1,11 +1,15 @@
 //! NumPy's `.npy` arrays.
 
-use std::io::Read;
+use std::fs::File;
+use std::io::{BufWriter, Read, Seek, SeekFrom, Write};
+use std::path::Path;
 
+use marlin_compiler::blocks::Window;
 use marlin_compiler::facts::{Element, Shape};
 use marlin_compiler::{fault, units};
 use npyz::{AutoSerialize, DType, Endianness, NpyHeader, Order, TypeChar, TypeStr, WriterBuilder};
 
+use super::Strips;
 use super::input::{Input, io_fault};
 use super::output::Output;
 use crate::Result;
@@ -153,33 +157,70 @@ pub fn shape(input: Input) -> Result<Shape> {
     Ok(Shape { rows, cols, element: stored.decoder()?.0, sparse: false, density: 1.0 })
 }
 
-pub fn write_array<T: AutoSerialize>(
-    out: &mut impl std::io::Write,
-    shape: &[usize],
-    elements: impl IntoIterator<Item = T>,
-) -> Result<()> {
-    let shape: Vec<u64> = shape.iter().map(|&size| size as u64).collect();
-    let mut writer =
-        npyz::WriteOptions::new().default_dtype().shape(&shape).writer(out).begin_nd().map_err(io_fault)?;
-    writer.extend(elements).and_then(|()| writer.finish()).map_err(io_fault)
+/// Reads one window of an uncompressed file's matrix.
+pub fn read_window(path: &Path, window: &Window) -> Result<Dense> {
+    let (mut file, length) =
+        File::open(path).and_then(|file| Ok((file.try_clone()?, file.metadata()?.len()))).map_err(io_fault)?;
+    // The clone shares its position with the reader, which takes the header's bytes and no more.
+    let mut stored =
+        Stored::open(Input { reader: Box::new(file.try_clone().map_err(io_fault)?), length: Some(length) })?;
+    let (start, (rows, cols), (element, decode)) =
+        (file.stream_position().map_err(io_fault)?, stored.size()?, stored.decoder()?);
+    let width = stored.ty.size_field();
+    if start + rows as u64 * cols as u64 * width != length {
+        return Err(fault!("the file's length is not the one that its header gives"));
+    }
+    let is_flipped = stored.header.order() == Order::Fortran;
+    let (Window([lines, along]), stride) =
+        if is_flipped { (window.transposed(), rows) } else { (window.clone(), cols) };
+    let mut dense = Dense::scratch(lines.len(), along.len(), element)?;
+    let run = if along.len() == stride { dense.cells() } else { along.len() };
+    with_real!(dense.precision(), T => {
+        for (line, elements) in lines.zip(dense.as_mut_slice::<T>().chunks_mut(run)) {
+            file.seek(SeekFrom::Start(start + (line * stride + along.start) as u64 * width)).map_err(io_fault)?;
+            stored.fill(elements, decode).map_err(io_fault)?;
+        }
+    });
+    Ok(if is_flipped { dense.transposed() } else { dense })
 }
 
-/// Writes numbers as the type that NumPy has for the element.
-pub fn write_as(
-    out: &mut impl std::io::Write,
-    element: Element,
-    shape: &[usize],
-    numbers: impl Iterator<Item = f64>,
-) -> Result<()> {
+/// The header of an array of the type that NumPy has for the element.
+pub fn header_of(element: Element, shape: &[usize]) -> Result<Vec<u8>> {
     match element {
-        Element::Mask => write_array(out, shape, numbers.map(|number| number != 0.0)),
-        Element::F32 => write_array(out, shape, numbers.map(|number| number as f32)),
-        Element::F64 => write_array(out, shape, numbers),
+        Element::Mask => header_for::<bool>(shape),
+        Element::F32 => header_for::<f32>(shape),
+        Element::F64 => header_for::<f64>(shape),
     }
 }
 
-pub fn write(out: &mut Output, dense: &Dense) -> Result<()> {
-    let (shape, mut out) = ([dense.rows(), dense.cols()], std::io::BufWriter::with_capacity(1 << 16, out));
-    with_real!(dense.precision(), T => write_as(&mut out, dense.element(), &shape, dense.view::<T>().iter().map(|number| number.wide())))?;
-    out.into_inner().map(drop).map_err(|failure| io_fault(failure.into_error()))
+pub fn header_for<T: AutoSerialize>(shape: &[usize]) -> Result<Vec<u8>> {
+    let (shape, mut bytes): (Vec<u64>, _) = (shape.iter().map(|&size| size as u64).collect(), Vec::new());
+    npyz::WriteOptions::<T>::new()
+        .default_dtype()
+        .shape(&shape)
+        .writer(&mut bytes)
+        .begin_nd()
+        .map(drop)
+        .map_err(io_fault)?;
+    Ok(bytes)
+}
+
+/// Writes numbers as the elements that follow [`header_of`].
+pub fn write_numbers(out: &mut dyn Write, element: Element, mut numbers: impl Iterator<Item = f64>) -> Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 20, out);
+    let written = match element {
+        Element::Mask => numbers.try_for_each(|number| out.write_all(&[u8::from(number != 0.0)])),
+        Element::F32 => numbers.try_for_each(|number| out.write_all(&(number as f32).to_ne_bytes())),
+        Element::F64 => numbers.try_for_each(|number| out.write_all(&number.to_ne_bytes())),
+    };
+    written.and_then(|()| out.into_inner().map(drop).map_err(|failure| failure.into_error())).map_err(io_fault)
+}
+
+pub fn write_elements(out: &mut dyn Write, dense: &Dense) -> Result<()> {
+    with_real!(dense.precision(), T => write_numbers(out, dense.element(), dense.view::<T>().iter().map(|number| number.wide())))
+}
+
+pub fn write(out: &mut Output, strips: &dyn Strips) -> Result<()> {
+    out.write_all(&header_of(strips.shape().element, &strips.shape().size())?).map_err(io_fault)?;
+    strips.visit(0, &mut |_, matrix| write_elements(out, &matrix.to_dense()?))
 }

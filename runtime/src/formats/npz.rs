@@ -3,17 +3,18 @@
 use std::io::{BufWriter, Cursor, Write};
 
 use marlin_compiler::diagnostic::{Fault, quoted_list};
-use marlin_compiler::facts::Element;
+use marlin_compiler::facts::{Element, Shape};
 use marlin_compiler::fault;
 use npyz::WriterBuilder;
 use zip::write::SimpleFileOptions;
 use zip::{ZipArchive, ZipWriter};
 
+use super::Strips;
 use super::input::{Input, io_fault};
-use super::npy::{Stored, write_array, write_as};
+use super::npy::{Stored, header_for, header_of, write_numbers};
 use super::output::Output;
 use crate::Result;
-use crate::matrix::{Csr, Matrix, Pattern, Sparse};
+use crate::matrix::{Csr, Matrix, Pattern, Sparse, is_affordable};
 use crate::memory::Array;
 use crate::sparse::Entries;
 
@@ -151,8 +152,12 @@ fn compressed(archive: &mut Archive, rows: usize, cols: usize, values: &[f64], e
     with_element(Sparse::rounded(csr, element.numeric())?, element)
 }
 
-pub fn write(out: &mut Output, sparse: &Sparse) -> Result<()> {
-    let (csr, (rows, cols)) = (sparse.by_rows()?, sparse.size());
+pub fn write(out: &mut Output, strips: &dyn Strips) -> Result<()> {
+    let Shape { rows, cols, element, .. } = strips.shape();
+    let each_strip = |visitor: &mut dyn FnMut(usize, &Csr) -> Result<()>| {
+        strips.visit(0, &mut |first, matrix| visitor(first, matrix.to_sparse()?.by_rows()?))
+    };
+    let count = strips.nonzeros()?;
     let mut archive = ZipWriter::new_stream(out);
     let mut member = |name: &str, fill: &dyn Fn(&mut BufWriter<&mut dyn Write>) -> Result<()>| {
         archive
@@ -162,20 +167,37 @@ pub fn write(out: &mut Output, sparse: &Sparse) -> Result<()> {
         fill(&mut buffered)
             .and_then(|()| buffered.into_inner().map(drop).map_err(|failure| io_fault(failure.into_error())))
     };
-    let mut indices = |name: &str, items: &[usize]| {
-        member(name, &|out| write_array(out, &[items.len()], items.iter().map(|&item| item as i64)))
-    };
-    indices("shape", &[rows, cols])?;
+    let put = |out: &mut dyn Write, index: usize| out.write_all(&(index as i64).to_ne_bytes()).map_err(io_fault);
+    let begin = |out: &mut dyn Write, length: usize| out.write_all(&header_for::<i64>(&[length])?).map_err(io_fault);
+    member("shape", &|out| begin(out, 2).and_then(|()| [rows, cols].into_iter().try_for_each(|size| put(out, size))))?;
     // A list of row starts could dwarf the entries of a matrix whose rows are mostly empty.
-    let format = if csr.pattern.row_ids.is_some() {
-        indices("row", &Array::collect(csr.nnz(), csr.entries().map(|entry| entry.0))?)?;
-        indices("col", &csr.pattern.columns).map(|()| b"coo")
+    let (format, columns) = if is_affordable(rows, count) { (b"csr", "indices") } else { (b"coo", "col") };
+    if format == b"csr" {
+        member("indptr", &|out| {
+            let mut start = 0;
+            begin(out, rows + 1).and_then(|()| put(out, 0))?;
+            each_strip(&mut |_, csr| {
+                (0..csr.pattern.rows).try_for_each(|row| {
+                    start += csr.pattern.entries_of(row).len();
+                    put(out, start)
+                })
+            })
+        })?;
     } else {
-        indices("indptr", &csr.pattern.starts)?;
-        indices("indices", &csr.pattern.columns).map(|()| b"csr")
-    }?;
-    member("data", &|out| write_as(out, sparse.element(), &[csr.nnz()], csr.values.iter().copied()))?;
-    member("_is_array", &|out| write_array(out, &[], [true]))?;
+        member("row", &|out| {
+            begin(out, count)?;
+            each_strip(&mut |first, csr| csr.entries().try_for_each(|entry| put(out, first + entry.0)))
+        })?;
+    }
+    member(columns, &|out| {
+        begin(out, count)?;
+        each_strip(&mut |_, csr| csr.pattern.columns.iter().try_for_each(|&col| put(out, col)))
+    })?;
+    member("data", &|out| {
+        out.write_all(&header_of(element, &[count])?).map_err(io_fault)?;
+        each_strip(&mut |_, csr| write_numbers(out, element, csr.values.iter().copied()))
+    })?;
+    member("_is_array", &|out| out.write_all(&[header_for::<bool>(&[])?, vec![1]].concat()).map_err(io_fault))?;
     member("format", &|out| {
         let dtype = npyz::DType::parse("'|S3'").map_err(io_fault)?;
         let mut writer =

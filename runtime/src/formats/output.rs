@@ -16,6 +16,11 @@ use crate::{Context, Result, parallel};
 pub type Output<'a> = dyn Write + Send + 'a;
 
 pub fn replace(context: &Context, path: &Path, fill: impl FnOnce(&mut Output) -> Result<()>) -> Result<()> {
+    replace_by_draft(path, |file, _| fill_file(context, file, is_gzip(path), fill))
+}
+
+/// `fill` gets the draft and its path; or the file itself, if that is a pipe or a device.
+pub fn replace_by_draft(path: &Path, fill: impl FnOnce(&File, &Path) -> Result<()>) -> Result<()> {
     // A link must keep pointing at the new contents.
     let target = path.canonicalize().unwrap_or_else(|_| path.into());
     let old = std::fs::metadata(&target).ok();
@@ -23,7 +28,7 @@ pub fn replace(context: &Context, path: &Path, fill: impl FnOnce(&mut Output) ->
         // Renaming would get round a file's lack of write permission.
         let existing = File::options().write(true).open(&target).map_err(io_fault)?;
         if old.as_ref().is_some_and(|old| !old.is_file()) {
-            return fill_file(context, &existing, is_gzip(path), fill);
+            return fill(&existing, &target);
         }
     }
     let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
@@ -34,7 +39,7 @@ pub fn replace(context: &Context, path: &Path, fill: impl FnOnce(&mut Output) ->
     let draft =
         tempfile::Builder::new().prefix(".marlin-").make_in(folder, |path| File::create_new(path)).map_err(io_fault)?;
     old.map_or(Ok(()), |old| draft.as_file().set_permissions(old.permissions())).map_err(io_fault)?;
-    fill_file(context, draft.as_file(), is_gzip(path), fill)?;
+    fill(draft.as_file(), draft.path())?;
     draft.as_file().sync_all().map_err(io_fault)?;
     draft.persist(&target).map(drop).map_err(|failure| io_fault(failure.error))
 }

@@ -1,10 +1,13 @@
 //! Parquet tables of plain columns.
 
+use std::fs::File;
+use std::io::Write;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
 use marlin_compiler::diagnostic::Fault;
-use marlin_compiler::facts::Element;
+use marlin_compiler::facts::{Element, Shape};
 use marlin_compiler::fault;
 use parquet::basic::{Compression, ConvertedType, LogicalType, Repetition, Type as Physical};
 use parquet::column::reader::{ColumnReader, ColumnReaderImpl};
@@ -15,6 +18,7 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{ColumnDescriptor, Type};
 
+use super::Strips;
 use super::arguments::{Names, ReadOptions};
 use super::input;
 use super::output::{Output, push_number};
@@ -32,7 +36,23 @@ fn corrupt(error: ParquetError) -> Fault {
 pub fn read(path: &Path, options: &ReadOptions) -> Result<Table> {
     // Threads that shared an open file would also share its position.
     let bytes = bytes::Bytes::from_owner(Contents(input::contents(path)?));
-    super::guarded(|| read_table(&SerializedFileReader::new(bytes).map_err(corrupt)?, options))
+    super::guarded(|| {
+        let file = SerializedFileReader::new(bytes).map_err(corrupt)?;
+        read_table(&file, 0..file.num_row_groups(), options)
+    })
+}
+
+pub fn row_groups(path: &Path) -> Result<usize> {
+    let file = File::open(path).map_err(input::io_fault)?;
+    super::guarded(|| Ok(SerializedFileReader::new(file).map_err(corrupt)?.num_row_groups()))
+}
+
+/// Touches only the bytes of these row groups.
+pub fn read_groups(path: &Path, groups: Range<usize>, options: &ReadOptions) -> Result<Table> {
+    // SAFETY: the bytes are only parsed, and the caller discards the result if the file has changed meanwhile.
+    let mapped = File::open(path).and_then(|file| unsafe { memmap2::Mmap::map(&file) }).map_err(input::io_fault)?;
+    let bytes = bytes::Bytes::from_owner(mapped);
+    super::guarded(|| read_table(&SerializedFileReader::new(bytes).map_err(corrupt)?, groups, options))
 }
 
 struct Contents(crate::memory::Array<u8>);
@@ -43,7 +63,7 @@ impl AsRef<[u8]> for Contents {
     }
 }
 
-fn read_table(file: &dyn FileReader, options: &ReadOptions) -> Result<Table> {
+fn read_table(file: &dyn FileReader, groups: Range<usize>, options: &ReadOptions) -> Result<Table> {
     let schema = file.metadata().file_metadata().schema_descr();
     let names: Vec<String> = schema.columns().iter().map(|column| column.path().string()).collect();
     let mut picks = picks(Some(&names), names.len(), options)?;
@@ -61,14 +81,15 @@ fn read_table(file: &dyn FileReader, options: &ReadOptions) -> Result<Table> {
         }
     });
     let kinds = kinds.collect::<Result<Vec<_>>>()?;
-    let heights: Vec<usize> = file.metadata().row_groups().iter().map(|group| group.num_rows() as usize).collect();
+    let heights: Vec<usize> =
+        file.metadata().row_groups()[groups.clone()].iter().map(|group| group.num_rows() as usize).collect();
     let rows = heights.iter().fold(0usize, |rows, &height| rows.saturating_add(height));
 
     let mut columns = Dense::scratch(picks.len(), rows, Element::F64)?;
     let spaces = parallel::split(columns.as_mut_slice::<f64>(), picks.iter().map(|_| rows));
     let dictionaries = parallel::map(picks.iter().zip(&kinds).zip(spaces).collect(), |((pick, &kind), space)| {
         let mut dictionary = Dictionary::default();
-        for (group, space) in parallel::split(space, heights.iter().copied()).into_iter().enumerate() {
+        for (group, space) in groups.clone().zip(parallel::split(space, heights.iter().copied())) {
             let reader =
                 file.get_row_group(group).and_then(|group| group.get_column_reader(pick.source)).map_err(corrupt)?;
             read_column(reader, kind, space, &mut dictionary)?;
@@ -189,16 +210,22 @@ fn code_numbers(numbers: &mut [f64], dictionary: &mut Dictionary) -> Result<()> 
     Ok(())
 }
 
-pub fn write(out: &mut Output, dense: &Dense, names: &Names) -> Result<()> {
-    write_table(out, dense, names).map_err(|error| fault!("{error}"))
+pub fn write(out: &mut Output, strips: &dyn Strips, names: &Names) -> Result<()> {
+    let failed = |error: ParquetError| fault!("{error}");
+    let mut writer = begin(out, &strips.shape(), names).map_err(failed)?;
+    strips.visit(0, &mut |first, matrix| {
+        write_rows(&mut writer, &matrix.to_dense()?, names.labels.as_ref().map(|labels| &labels[first..]))
+            .map_err(failed)
+    })?;
+    writer.close().map(drop).map_err(failed)
 }
 
-fn write_table(out: &mut Output, dense: &Dense, names: &Names) -> std::result::Result<(), ParquetError> {
+fn begin<W: Write + Send>(out: W, shape: &Shape, names: &Names) -> parquet::errors::Result<SerializedFileWriter<W>> {
     let labelled = usize::from(names.labels.is_some());
     let field = |position: usize| {
         let unnamed = position.checked_sub(labelled).map_or("label".into(), |col| col.to_string());
         let name = names.columns.as_ref().map_or(&*unnamed, |columns| columns[position]);
-        let (physical, logical) = match dense.element() {
+        let (physical, logical) = match shape.element {
             _ if position < labelled => (Physical::BYTE_ARRAY, Some(LogicalType::String)),
             Element::Mask => (Physical::BOOLEAN, None),
             Element::F32 => (Physical::FLOAT, None),
@@ -210,16 +237,24 @@ fn write_table(out: &mut Output, dense: &Dense, names: &Names) -> std::result::R
             .build()
             .map(Arc::new)
     };
-    let fields = (0..labelled + dense.cols()).map(field).collect::<std::result::Result<_, _>>()?;
+    let fields = (0..labelled + shape.cols).map(field).collect::<std::result::Result<_, _>>()?;
     let schema = Type::group_type_builder("matrix").with_fields(fields).build()?;
     let properties =
         WriterProperties::builder().set_compression(Compression::SNAPPY).set_dictionary_enabled(false).build();
-    let mut writer = SerializedFileWriter::new(out, schema.into(), properties.into())?;
+    SerializedFileWriter::new(out, schema.into(), properties.into())
+}
+
+fn write_rows<W: Write + Send>(
+    writer: &mut SerializedFileWriter<W>,
+    dense: &Dense,
+    labels: Option<&[&str]>,
+) -> parquet::errors::Result<()> {
+    let labelled = usize::from(labels.is_some());
     for first in (0..dense.rows()).step_by(ROW_GROUP) {
         let (rows, mut group, mut position) = (first..dense.rows().min(first + ROW_GROUP), writer.next_row_group()?, 0);
         while let Some(mut column) = group.next_column()? {
             let numbers = || rows.clone().map(|row| dense.get(row, position - labelled));
-            match (names.labels.as_ref().filter(|_| position == 0), dense.element()) {
+            match (labels.filter(|_| position == 0), dense.element()) {
                 (Some(labels), _) => {
                     let texts: Vec<ByteArray> = labels[rows.clone()].iter().map(|&label| label.into()).collect();
                     column.typed::<ByteArrayType>().write_batch(&texts, None, None)
@@ -241,5 +276,5 @@ fn write_table(out: &mut Output, dense: &Dense, names: &Names) -> std::result::R
         }
         group.close()?;
     }
-    writer.close().map(drop)
+    Ok(())
 }

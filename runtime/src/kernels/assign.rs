@@ -17,7 +17,7 @@ fn is_truth(number: f64) -> bool {
 /// A mask stays one as long as it holds only 0 and 1.
 #[inline]
 pub fn set_element(target: &mut Matrix, first: i64, second: Option<i64>, value: f64) -> Result<()> {
-    let (row, col) = positions::of_element(target, first, second)?;
+    let (row, col) = positions::of_element(target.size(), first, second)?;
     if target.element() == Element::Mask && !is_truth(value) {
         *target = target.clone().converted(Element::F64)?;
     }
@@ -29,6 +29,17 @@ pub fn set_element(target: &mut Matrix, first: i64, second: Option<i64>, value: 
     }
 }
 
+/// With a mask as an index, the selection's size was not known before.
+pub fn check_fit(value: [usize; 2], positions: &[Positions; 2]) -> Result<()> {
+    let sized = |[rows, cols]: [usize; 2]| MatrixFacts::UNKNOWN.sized(Some(rows), Some(cols));
+    let part = [positions[0].len(), positions[1].len()];
+    if (0..2).all(|axis| [part[axis], 1].contains(&value[axis])) {
+        Ok(())
+    } else {
+        Err(misfit(&sized(value), &sized(part)))
+    }
+}
+
 /// The target keeps its precision.
 pub fn assign(
     mut target: Matrix,
@@ -37,16 +48,13 @@ pub fn assign(
     value: Value,
     indices: &[Value],
 ) -> Result<Matrix> {
-    let [rows, cols] = Positions::of(&target, selection, indices)?;
+    let positions = Positions::of(target.size(), selection, indices)?;
     let value = match value {
         Value::Matrix(matrix) => matrix,
         scalar => Dense::column(Array::copy_of(&[scalar.float()])?).into(),
     };
-    // With a mask as an index, the selection's size was not known before.
-    if ![rows.len(), 1].contains(&value.rows()) || ![cols.len(), 1].contains(&value.cols()) {
-        let part = MatrixFacts::UNKNOWN.sized(Some(rows.len()), Some(cols.len()));
-        return Err(misfit(&value.shape().into(), &part));
-    }
+    check_fit(value.shape().size(), &positions)?;
+    let [rows, cols] = positions;
     if target.element() == Element::Mask {
         let only_truth =
             value.element() == Element::Mask || value.to_sparse()?.as_stored().0.values.iter().all(|&x| is_truth(x));

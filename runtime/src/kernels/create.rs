@@ -1,5 +1,7 @@
 //! Matrices made from a rule or from lists of entries.
 
+use std::ops::Range;
+
 use marlin_compiler::facts::Element;
 use marlin_compiler::fault;
 use marlin_compiler::ops::arange_length;
@@ -11,19 +13,27 @@ use crate::memory::Array;
 use crate::{Result, parallel};
 
 pub fn arange(start: f64, end: f64, step: f64) -> Result<Dense> {
-    let mut result = Dense::scratch(arange_length(start, end, step)?, 1, Element::F64)?;
+    arange_part(start, step, 0..arange_length(start, end, step)?)
+}
+
+pub fn arange_part(start: f64, step: f64, rows: Range<usize>) -> Result<Dense> {
+    let mut result = Dense::scratch(rows.len(), 1, Element::F64)?;
     parallel::for_each_piece(result.as_mut_slice::<f64>(), parallel::rows_per_task(1), |first, piece| {
-        (first..).zip(piece).for_each(|(position, slot)| *slot = start + position as f64 * step);
+        (rows.start + first..).zip(piece).for_each(|(position, slot)| *slot = start + position as f64 * step);
     });
     Ok(result)
 }
 
 pub fn diag(vector: &Matrix, offset: i64) -> Result<Sparse> {
     let (down, right) = (offset.min(0).unsigned_abs() as usize, offset.max(0) as usize);
-    let size = vector.rows() * vector.cols() + down + right;
+    diag_part(vector, [down, right], [vector.rows() * vector.cols() + down + right; 2])
+}
+
+/// A matrix of this size, with the vector on the diagonal that starts at a corner.
+pub fn diag_part(vector: &Matrix, [down, right]: [usize; 2], [rows, cols]: [usize; 2]) -> Result<Sparse> {
     let as_row = if vector.cols() == 1 { vector.clone().transposed() } else { vector.clone() }.to_sparse()?;
     let entries = as_row.as_stored().0.entries().map(|(row, col, value)| (row + col + down, row + col + right, value));
-    Ok(Sparse::new(Csr::from_sorted(size, size, as_row.nnz(), entries)?, vector.element().numeric()))
+    Ok(Sparse::new(Csr::from_sorted(rows, cols, as_row.nnz(), entries)?, vector.element().numeric()))
 }
 
 /// A label as the column that it names.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use marlin_compiler::diagnostic::Fault;
-use marlin_compiler::facts::Element;
+use marlin_compiler::facts::{Element, MatrixFacts};
 use marlin_compiler::fault;
 use marlin_compiler::ops::{Index, Selection, one_index_fault, to_index};
 use marlin_compiler::units::counted;
@@ -40,10 +40,10 @@ impl Positions {
     }
 
     /// The rows and columns that a selection picks.
-    pub fn of(matrix: &Matrix, selection: Selection, args: &[Value]) -> Result<[Positions; 2]> {
-        let (rows, cols) = selection.indices(matrix.cols());
+    pub fn of(size: (usize, usize), selection: Selection, args: &[Value]) -> Result<[Positions; 2]> {
+        let (rows, cols) = selection.indices(size.1);
         let (row_args, col_args) = args.split_at(rows.operand_count());
-        Ok([along(rows, row_args, matrix.rows(), "row")?, along(cols, col_args, matrix.cols(), "column")?])
+        Ok([along(rows, row_args, size.0, "row")?, along(cols, col_args, size.1, "column")?])
     }
 }
 
@@ -68,12 +68,12 @@ pub fn checked(index: i64, size: usize, noun: &str) -> Result<usize> {
 
 /// The row and column of one element, given two indices, or one along a vector.
 #[inline]
-pub fn of_element(matrix: &Matrix, first: i64, second: Option<i64>) -> Result<(usize, usize)> {
-    match (second, matrix.size()) {
+pub fn of_element(size: (usize, usize), first: i64, second: Option<i64>) -> Result<(usize, usize)> {
+    match (second, size) {
         (Some(second), (rows, cols)) => Ok((checked(first, rows, "row")?, checked(second, cols, "column")?)),
         (None, (rows, 1)) => Ok((checked(first, rows, "row")?, 0)),
         (None, (1, cols)) => Ok((0, checked(first, cols, "column")?)),
-        (None, _) => Err(one_index_fault(&matrix.shape().into())),
+        (None, _) => Err(one_index_fault(&MatrixFacts::UNKNOWN.sized(Some(size.0), Some(size.1)))),
     }
 }
 

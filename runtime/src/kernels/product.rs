@@ -4,7 +4,7 @@ use marlin_algebra::{ProductCall, Region, Store};
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
 
 use crate::matrix::{Dense, Real, with_real};
-use crate::simd::thin;
+use crate::simd::{thin, vectorized};
 use crate::{Context, Result, parallel};
 
 /// Each thread must get this many multiply-adds: faer would go parallel much earlier, and lose.
@@ -23,9 +23,7 @@ pub fn region(is_symmetric: bool, size: usize) -> Region {
 /// `factor * a * b`, for operands of one precision.
 pub fn product(context: &Context, a: &Dense, b: &Dense, factor: f64) -> Result<Dense> {
     let mut result = Dense::scratch(a.rows(), b.cols(), a.element().max(b.element()).numeric())?;
-    let is_symmetric =
-        a.address() == b.address() && a.rows() == b.cols() && a.strides() == b.clone().transposed().strides();
-    let is_thin = a.rows() == 1 || b.cols() == 1;
+    let (is_symmetric, is_thin) = (is_symmetric(a, b), a.rows() == 1 || b.cols() == 1);
     let work = result.cells().saturating_mul(a.cols()).saturating_mul(if is_thin { 16 } else { 1 });
     let threads = (work / WORK_PER_THREAD).clamp(1, context.threads);
     let call = ProductCall {
@@ -50,6 +48,35 @@ pub fn product(context: &Context, a: &Dense, b: &Dense, factor: f64) -> Result<D
         }
     });
     Ok(result)
+}
+
+fn is_symmetric(a: &Dense, b: &Dense) -> bool {
+    a.address() == b.address() && a.rows() == b.cols() && a.strides() == b.clone().transposed().strides()
+}
+
+/// Adds `factor * a * b` to a row-major total.
+pub fn add_product(context: &Context, a: &Dense, b: &Dense, factor: f64, total: &mut Dense) -> Result<()> {
+    if is_symmetric(a, b) || a.rows().min(b.cols()) <= SMALL_RESULT.isqrt() {
+        return add_to(total, product(context, a, b, factor)?);
+    }
+    let threads = (total.cells().saturating_mul(a.cols()) / WORK_PER_THREAD).clamp(1, context.threads);
+    let call = ProductCall { backend: context.backend, threads, store: Store::Add, region: Region::All, factor };
+    total.make_own()?;
+    with_real!(total.precision(), T => multiply::<T>(call, a.view(), b.view(), total.view_mut()));
+    Ok(())
+}
+
+/// For matrices of one shape and precision.
+pub fn add_to(total: &mut Dense, more: Dense) -> Result<()> {
+    total.make_own()?;
+    with_real!(total.precision(), T => {
+        let (mut totals, more) = (total.view_mut::<T>(), more.view::<T>());
+        match (totals.as_slice_mut(), more.as_slice()) {
+            (Some(totals), Some(more)) => vectorized!(totals.iter_mut().zip(more).for_each(|(total, more)| *total += *more)),
+            _ => totals += &more,
+        }
+    });
+    Ok(())
 }
 
 /// `factor * a * b`, written over `a` if nothing else holds it, and it is tall and of the result's shape.

@@ -1,8 +1,9 @@
 //! Random matrices. Each is a function of its call's key alone: block k of its elements, row by row, comes
-//! from stream k of a counter-based generator, whichever thread makes it.
+//! from stream k of a counter-based generator, whichever thread or node makes it.
 
 use std::ops::Range;
 
+use marlin_compiler::blocks::Window;
 use marlin_compiler::facts::Element;
 use marlin_compiler::fault;
 use rand::{Rng, RngCore, SeedableRng};
@@ -13,6 +14,8 @@ use crate::matrix::{CsrBuilder, Dense, Matrix, Sparse};
 use crate::{Result, parallel};
 
 const BLOCK: usize = 1 << 13;
+/// A block of a sparse matrix is as many elements as hold this many entries on average.
+const SPARSE_BLOCK: f64 = 256.0;
 
 /// Hands out the keys of a run's random calls, in order.
 #[derive(Clone, Copy)]
@@ -48,20 +51,51 @@ fn generator(key: i64, stream: u64) -> ChaCha8Rng {
     generator
 }
 
-fn drawn(rows: usize, cols: usize, key: i64, draw: impl Fn(&mut ChaCha8Rng) -> f64 + Sync) -> Result<Dense> {
-    let mut result = Dense::scratch(rows, cols, Element::F64)?;
-    parallel::for_each_piece(result.as_mut_slice::<f64>(), BLOCK, |start, block| {
-        let mut generator = generator(key, (start / BLOCK) as u64);
-        block.fill_with(|| draw(&mut generator));
-    });
+/// The runs of consecutive positions that make up a window on a matrix with this many columns.
+fn runs(cols: usize, Window([rows, along]): &Window) -> impl Iterator<Item = Range<u128>> {
+    let at = move |row: usize, col: usize| row as u128 * cols as u128 + col as u128;
+    let height = if along.len() == cols { rows.len().max(1) } else { 1 };
+    rows.clone().step_by(height).map(move |row| at(row, along.start)..at(row + height - 1, along.end))
+}
+
+fn drawn(cols: usize, window: &Window, key: i64, draw: impl Fn(&mut ChaCha8Rng) -> f64 + Sync) -> Result<Dense> {
+    let mut result = Dense::scratch(window.0[0].len(), window.0[1].len(), Element::F64)?;
+    let width = window.0[1].len();
+    parallel::for_each_piece(
+        result.as_mut_slice::<f64>(),
+        if width == cols { 4 * BLOCK } else { width * BLOCK.div_ceil(width) },
+        |start, piece| {
+            // The generator, and the position of the element that it gives next.
+            let (mut source, mut next) = (generator(key, 0), 0);
+            let mut position = (window.0[0].start + start / width) * cols + window.0[1].start + start % width;
+            for run in piece.chunks_mut(if width == cols { usize::MAX } else { width }) {
+                for slot in run {
+                    if position / BLOCK != next / BLOCK || position % BLOCK == 0 {
+                        (source, next) = (generator(key, (position / BLOCK) as u64), position / BLOCK * BLOCK);
+                    }
+                    (next..position).for_each(|_| _ = draw(&mut source));
+                    (*slot, position) = (draw(&mut source), position + 1);
+                    next = position;
+                }
+                position += cols - width;
+            }
+        },
+    );
     Ok(result)
 }
 
-pub fn normal(rows: usize, cols: usize, key: i64) -> Result<Dense> {
-    drawn(rows, cols, key, |generator| generator.sample(StandardNormal))
+/// A window on the matrix with this many columns, as are the others here.
+pub fn normal(cols: usize, window: &Window, key: i64) -> Result<Dense> {
+    drawn(cols, window, key, |generator| generator.sample(StandardNormal))
 }
 
-pub fn uniform(rows: usize, cols: usize, Range { start, end }: Range<f64>, density: f64, key: i64) -> Result<Matrix> {
+pub fn uniform(
+    cols: usize,
+    window: &Window,
+    Range { start, end }: Range<f64>,
+    density: f64,
+    key: i64,
+) -> Result<Matrix> {
     if !(start <= end && (end - start).is_finite()) {
         return Err(fault!("`rand` needs a finite range with `min` at most `max`, but it is from {start} to {end}"));
     }
@@ -70,17 +104,32 @@ pub fn uniform(rows: usize, cols: usize, Range { start, end }: Range<f64>, densi
     }
     let draw = |generator: &mut ChaCha8Rng| start + (end - start) * generator.random::<f64>();
     if density == 1.0 {
-        return Ok(drawn(rows, cols, key, draw)?.into());
+        return Ok(drawn(cols, window, key, draw)?.into());
     }
     // The gaps between entries are drawn, so that the cost follows the entries and not the cells.
-    let (cells, expected) = (rows as u128 * cols as u128, rows as f64 * cols as f64 * density);
-    let mut builder = CsrBuilder::new(rows, cols, (expected + 6.0 * expected.sqrt()) as usize)?;
-    let (mut generator, log_miss, mut next) = (generator(key, 0), (-density).ln_1p(), 0u128);
-    while density > 0.0 && next < cells {
-        next = next.saturating_add(((1.0 - generator.random::<f64>()).ln() / log_miss) as u128);
-        if next < cells {
-            builder.push((next / cols as u128) as usize, (next % cols as u128) as usize, draw(&mut generator))?;
-            next += 1;
+    let ([top, left], [height, width], expected) = (window.corner(), window.size(), window.cells() * density);
+    let mut builder = CsrBuilder::new(height, width, (expected + 6.0 * expected.sqrt()) as usize)?;
+    let (span, log_miss) = ((SPARSE_BLOCK / density).min(1e37) as u128, (-density).ln_1p());
+    let mut unvisited = 0;
+    // Where a block spans many rows, looking at each row would cost more than the entries do.
+    let whole_rows = window.with(1, 0..cols);
+    for run in runs(cols, if span >= cols as u128 { &whole_rows } else { window })
+        .filter(|run| density > 0.0 && !run.is_empty())
+    {
+        for block in (run.start / span).max(unvisited)..=(run.end - 1) / span {
+            let (mut generator, mut next) = (generator(key, block as u64), block * span);
+            loop {
+                next = next.saturating_add(((1.0 - generator.random::<f64>()).ln() / log_miss) as u128);
+                if next >= (block + 1) * span {
+                    break;
+                }
+                let (row, col, value) = (next / cols as u128, (next % cols as u128) as usize, draw(&mut generator));
+                if usize::try_from(row).is_ok_and(|row| window.0[0].contains(&row)) && window.0[1].contains(&col) {
+                    builder.push(row as usize - top, col - left, value)?;
+                }
+                next += 1;
+            }
+            unvisited = block + 1;
         }
     }
     Ok(Sparse::new(builder.finish()?, Element::F64).into())
@@ -94,7 +143,7 @@ pub fn sample(population: i64, count: usize, replace: bool, key: i64) -> Result<
         ));
     }
     if replace {
-        return drawn(count, 1, key, |generator| generator.random_range(0..population) as f64);
+        return drawn(1, &Window::whole([count, 1]), key, |generator| generator.random_range(0..population) as f64);
     }
     let mut result = Dense::scratch(count, 1, Element::F64)?;
     let indices = rand::seq::index::sample(&mut generator(key, 0), population as usize, count);

@@ -19,11 +19,11 @@ pub enum Sharing {
 
 #[inline]
 pub fn element(matrix: &Matrix, first: i64, second: Option<i64>) -> Result<f64> {
-    positions::of_element(matrix, first, second).map(|(row, col)| matrix.get(row, col))
+    positions::of_element(matrix.size(), first, second).map(|(row, col)| matrix.get(row, col))
 }
 
 pub fn select(matrix: &Matrix, selection: Selection, indices: &[Value], sharing: Sharing) -> Result<Matrix> {
-    let [rows, cols] = Positions::of(matrix, selection, indices)?;
+    let [rows, cols] = Positions::of(matrix.size(), selection, indices)?;
     let dense = match matrix {
         Matrix::Dense(dense) => dense,
         Matrix::Sparse(sparse) => return Ok(sparse::select(sparse, &rows, &cols)?.into()),

@@ -17,7 +17,8 @@ const RESCALE: f64 = f64::from_bits((1023 + 600) << 52);
 /// | min, max, argmin, argmax | the extreme | its position |
 /// | variance | the mean | the sum of squared deviations |
 /// | norm | the sum of squares, after scaling | the scale's power: -1, 0 or 1 |
-#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
 pub struct Summary {
     count: f64,
     value: f64,
@@ -26,6 +27,10 @@ pub struct Summary {
 
 pub fn seeks_least(reduction: Reduction) -> bool {
     matches!(reduction, Reduction::Min | Reduction::Argmin)
+}
+
+pub fn gives_position(reduction: Reduction) -> bool {
+    matches!(reduction, Reduction::Argmin | Reduction::Argmax)
 }
 
 impl Summary {
@@ -104,6 +109,25 @@ impl Summary {
             _ => (self.value, self.extra),
         };
         self.count = count;
+    }
+
+    /// Of `count` elements whose extreme is known.
+    pub fn of_extreme(value: f64, position: f64, count: usize) -> Summary {
+        Summary { count: count as f64, value, extra: position }
+    }
+
+    /// As a part of a whole in which its elements start at `first`. Such summaries merge in any order.
+    pub fn starting_at(self, reduction: Reduction, first: usize) -> Summary {
+        if gives_position(reduction) { Summary { extra: self.extra + first as f64, ..self } } else { self }
+    }
+
+    /// Takes in another summary from [`Summary::starting_at`].
+    pub fn merge_placed(&mut self, reduction: Reduction, other: Summary) {
+        if !gives_position(reduction) {
+            return self.merge(reduction, other);
+        }
+        let (earlier, later) = if self.extra <= other.extra { (*self, other) } else { (other, *self) };
+        *self = if beats(seeks_least(reduction), later.value, earlier.value) { later } else { earlier };
     }
 
     /// With every element skipped, what is not defined for nothing is nan.

@@ -3,6 +3,7 @@
 //! A block as wide as the number of values wanted finds them however often they repeat.
 
 use marlin_algebra::dense as algebra;
+use marlin_compiler::blocks::Window;
 use marlin_compiler::facts::Element;
 use marlin_compiler::fault;
 use ndarray::{Array1, Array2, ArrayView2, Axis, ShapeBuilder, s};
@@ -87,7 +88,8 @@ pub fn triples(context: &Context, matrix: &Matrix, count: usize) -> Result<(Arra
 fn orthonormal_beside(context: &Context, known: ArrayView2<f64>, new: &Array2<f64>, key: i64) -> Result<Array2<f64>> {
     // Noise at the level of rounding supplies the directions that a block of lower rank lacks.
     let size = norm(new) / (new.len() as f64).sqrt();
-    let noise = random::uniform(new.nrows(), new.ncols(), -1.0..1.0, 1.0, key)?.into_dense()?;
+    let noise =
+        random::uniform(new.ncols(), &Window::whole([new.nrows(), new.ncols()]), -1.0..1.0, 1.0, key)?.into_dense()?;
     let mut block = new.clone();
     block.scaled_add(if size > 1e-100 { 1e-14 * size } else { 1.0 }, &noise.view::<f64>());
     for _ in 0..2 {

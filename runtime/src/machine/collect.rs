@@ -44,7 +44,11 @@ impl Machine<'_> {
         self.context.check_cancelled().map_err(|fault| self.stop(fault, collect.site))?;
         self.words[collect.index] = round as u64;
         self.interpret(body)?;
-        Ok(self.load(Operand { value: self.program.receivers[collect.item][0], last: true }))
+        let mut item = self.load(Operand { value: self.program.receivers[collect.item][0], last: true });
+        if collect.kind == Collection::Rows && item.blocks().is_some() {
+            self.driver.bring(&self.context, &mut item).map_err(|fault| self.stop(fault, collect.site))?;
+        }
+        Ok(item)
     }
 
     /// Each round has random keys of its own and one thread, so it does not matter where it runs.

@@ -45,6 +45,11 @@ impl Machine<'_> {
                     let whole = if exact { to_index(self.float(from)) } else { to_int(self.float(from)) };
                     self.words[to] = whole.map_err(|fault| self.stop(fault, site))? as u64;
                 }
+                Instruction::Element { cell, .. } | Instruction::SetElement { cell, .. }
+                    if self.cells[cell].blocks().is_some() =>
+                {
+                    next -= usize::from(!self.element_of_blocks(&code.instructions[next - 1])?);
+                }
                 Instruction::Element { cell, first, second, to, site } => {
                     let element =
                         select::element(self.cells[cell].matrix(), self.int(first), second.map(|word| self.int(word)));
@@ -79,15 +84,42 @@ impl Machine<'_> {
         }
     }
 
+    /// Returns whether the instruction is done. If not, its matrix is now on the driver.
+    #[cold]
+    fn element_of_blocks(&mut self, instruction: &Instruction) -> Flow<bool> {
+        let (op, cell, value, first, second, site) = match *instruction {
+            Instruction::Element { cell, first, second, site, .. } => (Op::Element, cell, None, first, second, site),
+            Instruction::SetElement { cell, first, second, value, site } => {
+                (Op::SetElement, cell, Some(value), first, second, site)
+            }
+            _ => return Ok(false),
+        };
+        let indices = [first].into_iter().chain(second).map(|word| Value::Int(self.int(word)));
+        let others: Vec<Value> = value.map(|word| Value::Float(self.float(word))).into_iter().chain(indices).collect();
+        let result = self.driver.on_element(&self.context, op, &mut self.cells[cell], &others);
+        match (result.map_err(|fault| self.stop(fault, site))?, instruction) {
+            (Some(element), &Instruction::Element { to, .. }) => self.words[to] = element.float().to_bits(),
+            (Some(changed), _) => self.cells[cell] = changed,
+            (None, _) => return Ok(false),
+        }
+        Ok(true)
+    }
+
     fn run_apply(&mut self, apply: &Apply) -> Flow<()> {
         let mut args: SmallVec<[Value; 3]> = apply.args.iter().map(|&arg| self.load(arg)).collect();
-        let is_timed = self.stats.is_some() && matches!(apply.op, Op::Read | Op::ReadLibsvm | Op::Levels | Op::Write);
+        let is_timed = self.stats.is_some()
+            && (matches!(apply.op, Op::Read | Op::ReadLibsvm | Op::Levels | Op::Write)
+                || matches!(apply.op, Op::Input(_) | Op::Output(_)) && self.driver.cluster.is_remote);
         let started = is_timed.then(|| (Instant::now(), memory::take_peak()));
-        let result = self.apply(&apply.op, &mut args, apply.site)?;
+        let result = self.apply_anywhere(&apply.op, &mut args, apply.site)?;
         if let (Some((started, _)), Some(stats)) = (started, &mut self.stats) {
             let (time, peak_bytes) = (started.elapsed(), memory::take_peak());
             let result_bytes = [0.0, result.bytes()];
-            stats.record(vec![apply.site], Measure { runs: 1, time, peak_bytes, result_bytes, ..Measure::default() });
+            let between_nodes = self.driver.take_moved();
+            stats.record(
+                vec![apply.site],
+                Measure { runs: 1, time, peak_bytes, result_bytes, between_nodes, ..Measure::default() },
+            );
         }
         if !apply.result_unused {
             self.store(apply.result, result);

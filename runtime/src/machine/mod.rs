@@ -16,10 +16,11 @@ use std::time::Instant;
 use marlin_compiler::diagnostic::Fault;
 use marlin_compiler::fault;
 use marlin_compiler::ops::Op;
-use marlin_compiler::plan::Options;
+use marlin_compiler::plan::{Options, Work};
 use marlin_compiler::program::{Operand, Program, SiteId, ValueId};
 use marlin_compiler::types::Type;
 
+use crate::blocks::driver::{Driver, Step};
 use crate::kernels::random::Keys;
 use crate::stats::Stats;
 use crate::value::Value;
@@ -40,6 +41,7 @@ struct Machine<'a> {
     program: &'a Program,
     code: &'a Code<'a>,
     context: Context<'a>,
+    driver: &'a Driver,
     options: Options,
     /// Ints, Floats and Bools as bits, by value.
     words: Vec<u64>,
@@ -59,12 +61,13 @@ pub fn run(
     printed: &mut (dyn Write + Send),
     started: Instant,
 ) -> Flow<Outcome> {
-    let code = lower::lower(program);
+    let (code, driver) = (lower::lower(program), Driver::new(settings));
     let mut machine = Machine {
         program,
         code: &code,
         context: Context { threads: settings.threads, backend: settings.backend, cancel: &settings.cancel },
-        options: Options { optimize: settings.optimize, threads: settings.threads },
+        driver: &driver,
+        options: settings.options(),
         words: vec![0; code.word_count],
         cells: vec![Value::Nothing; code.cell_count],
         plans: segment::Plans::default(),
@@ -132,6 +135,19 @@ impl<'a> Machine<'a> {
         Stop::Failed(self.program.diagnose(fault, site, &[]).into())
     }
 
+    /// Applies an operator that needs no plan, wherever its operands are.
+    fn apply_anywhere(&mut self, op: &Op, args: &mut [Value], site: SiteId) -> Flow<Value> {
+        if self.driver.is_needed_for(Some(op)) {
+            let step = Step { work: &Work::Apply(op.clone()), results: &[None], wants_rows: false, reuse: None };
+            if let Some(mut results) =
+                self.driver.run(&self.context, step, args).map_err(|fault| self.stop(fault, site))?
+            {
+                return Ok(results.swap_remove(0));
+            }
+        }
+        self.apply(op, args, site)
+    }
+
     /// Applies any operator, effects included.
     fn apply(&mut self, op: &Op, args: &mut [Value], site: SiteId) -> Flow<Value> {
         match (op, &mut self.world) {
@@ -139,7 +155,10 @@ impl<'a> Machine<'a> {
                 Ok(Value::Int(args.first().map_or_else(|| self.keys.next_key(), |seed| Keys::pinned(seed.int()))))
             }
             (Op::Now, Some(world)) => Ok(Value::Float(world.started.elapsed().as_secs_f64())),
-            (Op::Input(number), Some(world)) => Ok(std::mem::take(&mut world.inputs[*number])),
+            (Op::Input(number), Some(world)) => {
+                let input = std::mem::take(&mut world.inputs[*number]);
+                self.driver.spread(&self.context, input).map_err(|fault| self.stop(fault, site))
+            }
             (Op::Output(name), Some(world)) => {
                 world.outputs.push((name.clone(), std::mem::take(&mut args[0])));
                 Ok(Value::Nothing)

@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::{Flow, Machine};
+use crate::blocks::driver::{self, Reuse, Sent};
 use crate::kernels::select::{self, Sharing};
 use crate::stats::Measure;
 use crate::value::Value;
@@ -31,12 +32,14 @@ struct Ready {
     slots: Vec<Value>,
     /// Whether the steps that run once have run in this loop.
     is_warm: bool,
+    /// The parts of operands that this loop has placed on the nodes for good.
+    sent: Sent,
 }
 
 impl Ready {
     fn forget(&mut self) {
         self.plan.retained.iter().for_each(|&slot| self.slots[slot] = Value::Nothing);
-        self.is_warm = false;
+        (self.is_warm, self.sent) = (false, Sent::default());
     }
 }
 
@@ -61,13 +64,13 @@ impl Machine<'_> {
         let mut start = 0;
         while start < segment.applies.len() {
             let mut ready = self.take_plan(segment, start);
-            if !ready.is_warm && !ready.plan.retained.is_empty() {
+            if !ready.is_warm && (!ready.plan.retained.is_empty() || self.driver.cluster.is_remote) {
                 // Only the last other plan keeps its values, so that memory stays flat while shapes keep changing.
                 let others =
                     self.plans.0.get_mut(&segment.id).into_iter().flatten().filter(|other| other.start == start);
                 others.rev().skip(1).for_each(|other| other.forget());
             }
-            self.run_plan(&mut ready)?;
+            self.run_plan(&mut ready, segment.may_hoist)?;
             start = match &ready.plan.end {
                 End::Resume(next) => *next,
                 End::Fail(diagnostic) => return Err(Stop::Failed(diagnostic.clone().into())),
@@ -104,11 +107,18 @@ impl Machine<'_> {
             stats.plans += 1;
             stats.planning += started.elapsed();
         }
-        Box::new(Ready { start, kernels: plan.steps.iter().map(kernels_of).collect(), plan, slots, is_warm: false })
+        Box::new(Ready {
+            start,
+            kernels: plan.steps.iter().map(kernels_of).collect(),
+            plan,
+            slots,
+            is_warm: false,
+            sent: Sent::default(),
+        })
     }
 
-    fn run_plan(&mut self, ready: &mut Ready) -> Flow<()> {
-        let Ready { plan, kernels, slots, is_warm, .. } = ready;
+    fn run_plan(&mut self, ready: &mut Ready, may_keep: bool) -> Flow<()> {
+        let Ready { plan, kernels, slots, is_warm, sent, .. } = ready;
         for &(input, slot) in &plan.loads {
             let value = self.load(input);
             slot.into_iter().zip([value]).for_each(|(slot, value)| slots[slot] = value);
@@ -123,11 +133,19 @@ impl Machine<'_> {
             };
             let mut args: SmallVec<[Value; 4]> = step.args.iter().map(take).collect();
             let started = self.stats.is_some().then(|| (Instant::now(), memory::take_peak()));
-            let results = self.run_step(plan, step, kernels, &mut args)?;
+            let op = if let Work::Apply(op) = &step.work { Some(op) } else { None };
+            let on_blocks = self
+                .driver
+                .is_needed_for(op)
+                .then(|| self.run_on_blocks(plan, step, &mut args, may_keep.then_some((&mut *sent, *is_warm))));
+            let results = match on_blocks.transpose()?.flatten() {
+                Some(results) => results.into(),
+                None => self.run_step(plan, step, kernels, &mut args)?,
+            };
             if let (Some((started, _)), Some(stats)) = (started, &mut self.stats) {
                 stats.record(
                     step.nodes.iter().map(|&id| plan.dag[id].site).collect(),
-                    measure(plan, step, &results, started),
+                    Measure { between_nodes: self.driver.take_moved(), ..measure(plan, step, &results, started) },
                 );
             }
             step.results.iter().zip(results).for_each(|(&slot, result)| slots[slot] = result);
@@ -137,6 +155,28 @@ impl Machine<'_> {
             self.store(value, if last { std::mem::take(&mut slots[slot]) } else { slots[slot].clone() });
         }
         Ok(())
+    }
+
+    /// `None` for a step that is to run here after all. `kept` is what earlier rounds have sent, and whether any has run.
+    fn run_on_blocks(
+        &self,
+        plan: &Plan,
+        step: &Step,
+        args: &mut [Value],
+        kept: Option<(&mut Sent, bool)>,
+    ) -> Flow<Option<Vec<Value>>> {
+        let node = |slot: usize| &plan.dag[NodeId::new(slot)];
+        let results: SmallVec<[_; 2]> = step.results.iter().map(|&slot| node(slot).shape).collect();
+        let keys = || step.args.iter().map(|&(slot, _)| node(slot).invariant.then_some(slot)).collect();
+        let reuse = kept.filter(|_| !step.once).map(|(sent, is_warm)| Reuse { sent, keys: keys(), is_warm });
+        let is_product = matches!(step.work, Work::Apply(Op::Product | Op::Cross | Op::SteeredProduct));
+        let request = driver::Step {
+            work: &step.work,
+            results: &results,
+            wants_rows: is_product && plan.wants_rows_of(step.results[0]),
+            reuse,
+        };
+        self.driver.run(&self.context, request, args).map_err(|fault| self.stop(fault, step.site))
     }
 
     fn run_step(
@@ -168,5 +208,6 @@ fn measure(plan: &Plan, step: &Step, results: &[Value], started: Instant) -> Mea
         bytes_moved: plan.bytes_moved(step),
         result_bytes: [made, results.iter().map(Value::bytes).sum()],
         peak_bytes: memory::take_peak(),
+        ..Measure::default()
     }
 }

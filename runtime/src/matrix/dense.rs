@@ -102,7 +102,11 @@ impl Dense {
 
     /// Whether nothing else shares its buffer.
     pub fn is_sole_owner(&self) -> bool {
-        Arc::strong_count(&self.buffer) == 1
+        Arc::strong_count(&self.buffer) == 1 && !self.is_lent()
+    }
+
+    pub fn is_lent(&self) -> bool {
+        self.buffer.is_lent()
     }
 
     /// Whether it covers so little of its buffer that keeping it would mostly keep waste.

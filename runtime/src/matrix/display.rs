@@ -11,33 +11,50 @@ const CORNER: usize = 3;
 
 impl Matrix {
     pub fn to_text(&self, decimals: Option<Decimals>) -> String {
-        let (rows, cols) = self.size();
-        let is_small = rows <= MOST_ROWS && cols <= MOST_COLS;
-        let shown = |size: usize| -> Vec<Option<usize>> {
-            if is_small || size <= 2 * CORNER + 1 {
-                return (0..size).map(Some).collect();
-            }
-            (0..CORNER).map(Some).chain([None]).chain((size - CORNER..size).map(Some)).collect()
-        };
-        let cell = |position: Option<(usize, usize)>| match (position.map(|(row, col)| self.get(row, col)), decimals) {
-            (None, _) => "...".into(),
-            (Some(value), Some(decimals)) => rounded_text(value, decimals),
-            (Some(value), None) => short_text(value),
-        };
-        let shown_rows = if cols == 0 { Vec::new() } else { shown(rows) };
-        let table: Vec<Vec<String>> =
-            shown_rows.iter().map(|row| shown(cols).iter().map(|col| cell(row.zip(*col))).collect()).collect();
-        let width = |col: usize| table.iter().map(|row| row[col].len()).max().unwrap_or(0);
-        let line = |row: &Vec<String>| {
-            row.iter().enumerate().map(|(col, text)| format!("{text:>0$}", width(col))).collect::<Vec<_>>().join(" ")
-        };
-        let heading = match self {
-            _ if is_small => None,
-            Matrix::Dense(_) => Some(format!("{rows}×{cols} matrix")),
-            Matrix::Sparse(sparse) => Some(format!("{rows}×{cols} sparse matrix, {} non-zeros", sparse.nnz())),
-        };
-        heading.into_iter().chain(table.iter().map(line)).collect::<Vec<_>>().join("\n")
+        let nonzeros = if let Matrix::Sparse(sparse) = self { Some(sparse.nnz()) } else { None };
+        table(self.size(), nonzeros, decimals, |row, col| self.get(row, col))
     }
+}
+
+fn is_small((rows, cols): (usize, usize)) -> bool {
+    rows <= MOST_ROWS && cols <= MOST_COLS
+}
+
+/// The rows and the columns that show, with `None` for a gap.
+pub fn shown(size: (usize, usize)) -> [Vec<Option<usize>>; 2] {
+    [size.0, size.1].map(|length| {
+        if is_small(size) || length <= 2 * CORNER + 1 {
+            return (0..length).map(Some).collect();
+        }
+        (0..CORNER).map(Some).chain([None]).chain((length - CORNER..length).map(Some)).collect()
+    })
+}
+
+/// `nonzeros` is `None` for a dense matrix.
+pub fn table(
+    size @ (rows, cols): (usize, usize),
+    nonzeros: Option<usize>,
+    decimals: Option<Decimals>,
+    get: impl Fn(usize, usize) -> f64,
+) -> String {
+    let cell = |position: Option<(usize, usize)>| match (position.map(|(row, col)| get(row, col)), decimals) {
+        (None, _) => "...".into(),
+        (Some(value), Some(decimals)) => rounded_text(value, decimals),
+        (Some(value), None) => short_text(value),
+    };
+    let [down, across] = shown(size);
+    let cells = |row: &Option<usize>| across.iter().map(|col| cell(row.zip(*col))).collect();
+    let table: Vec<Vec<String>> = down.iter().filter(|_| cols > 0).map(cells).collect();
+    let width = |col: usize| table.iter().map(|row| row[col].len()).max().unwrap_or(0);
+    let line = |row: &Vec<String>| {
+        row.iter().enumerate().map(|(col, text)| format!("{text:>0$}", width(col))).collect::<Vec<_>>().join(" ")
+    };
+    let heading = match nonzeros {
+        _ if is_small(size) => None,
+        None => Some(format!("{rows}×{cols} matrix")),
+        Some(nonzeros) => Some(format!("{rows}×{cols} sparse matrix, {nonzeros} non-zeros")),
+    };
+    heading.into_iter().chain(table.iter().map(line)).collect::<Vec<_>>().join("\n")
 }
 
 /// A whole number in full, and any other to 6 significant digits.

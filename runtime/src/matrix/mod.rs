@@ -2,7 +2,7 @@
 
 mod csr;
 mod dense;
-mod display;
+pub(crate) mod display;
 mod real;
 mod sparse;
 
@@ -52,16 +52,27 @@ impl Matrix {
         matches!(self, Matrix::Sparse(_))
     }
 
-    /// The density is rounded to a power of two, so that one plan serves matrices that are alike.
+    /// What a plan relies on.
     pub fn shape(&self) -> Shape {
+        self.exact_shape().rounded()
+    }
+
+    pub fn exact_shape(&self) -> Shape {
         let (rows, cols) = self.size();
         let density = match self {
-            Matrix::Sparse(sparse) if rows > 0 && cols > 0 => {
-                ((sparse.nnz() as f64 / rows as f64 / cols as f64).log2().round()).exp2()
-            }
+            Matrix::Sparse(sparse) if rows > 0 && cols > 0 => sparse.nnz() as f64 / rows as f64 / cols as f64,
             _ => 1.0,
         };
         Shape { rows, cols, element: self.element(), sparse: self.is_sparse(), density }
+    }
+
+    /// The same matrix, in memory that is not on loan.
+    pub fn detached(self) -> Result<Matrix> {
+        Ok(match self {
+            Matrix::Dense(dense) if dense.is_lent() => dense.copied()?.into(),
+            Matrix::Sparse(sparse) if sparse.is_lent() => sparse.copied()?.into(),
+            own => own,
+        })
     }
 
     /// The position must be inside the matrix.

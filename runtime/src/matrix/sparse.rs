@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use marlin_compiler::facts::Element;
 
-use super::{Csr, Dense, Real, with_real};
+use super::{Csr, Dense, Pattern, Real, with_real};
 use crate::memory::Array;
 use crate::{Result, parallel};
 
@@ -56,6 +56,19 @@ impl Sparse {
         self.stored.csr.nnz()
     }
 
+    pub fn is_lent(&self) -> bool {
+        let Csr { pattern, values } = &self.stored.csr;
+        values.is_lent() || [&pattern.starts, &pattern.columns].into_iter().chain(&pattern.row_ids).any(Array::is_lent)
+    }
+
+    pub fn copied(&self) -> Result<Sparse> {
+        let Csr { pattern, values } = &self.stored.csr;
+        let row_ids = pattern.row_ids.as_deref().map(Array::copy_of).transpose()?;
+        let (starts, columns) = (Array::copy_of(&pattern.starts)?, Array::copy_of(&pattern.columns)?);
+        let pattern = Pattern { rows: pattern.rows, cols: pattern.cols, row_ids, starts, columns }.into();
+        Ok(Sparse::new(Csr { pattern, values: Array::copy_of(values)? }, self.element).transposed_if(self.transposed))
+    }
+
     /// The entries as they are stored, and whether that is as this matrix's transpose.
     pub fn as_stored(&self) -> (&Csr, bool) {
         (&self.stored.csr, self.transposed)
@@ -97,7 +110,8 @@ impl Sparse {
             return Ok(());
         }
         let (row, col) = if self.transposed { (col, row) } else { (row, col) };
-        if let Some(stored) = Arc::get_mut(&mut self.stored) {
+        let is_lent = self.is_lent();
+        if let Some(stored) = Arc::get_mut(&mut self.stored).filter(|_| !is_lent) {
             stored.flipped.take();
             if let Some(entry) = found.filter(|_| value != 0.0) {
                 stored.csr.values[entry] = value;

@@ -1,7 +1,9 @@
 //! A vector of plain numbers whose allocation can be refused.
 
+use std::fmt::Debug;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
+use std::sync::Arc;
 
 use bytemuck::Pod;
 use marlin_compiler::{fault, units};
@@ -27,7 +29,16 @@ pub struct Array<T: Pod> {
 enum Owner {
     Small(#[expect(dead_code, reason = "held to be dropped")] Vec<u64>),
     Pooled(Option<MmapMut>, #[expect(dead_code, reason = "held to be dropped")] Reservation),
+    /// Such an array is never written: its holders ask [`Array::is_lent`] first.
+    Lent(#[expect(dead_code, reason = "held to be dropped")] Loan),
 }
+
+/// Bytes that belong to another library or process, and stay as they are while this is held.
+pub type Loan = Arc<dyn Lender>;
+
+pub trait Lender: AsRef<[u8]> + Debug + Send + Sync {}
+
+impl<T: AsRef<[u8]> + Debug + Send + Sync> Lender for T {}
 
 // SAFETY: an Array owns its elements like a Vec, and they are plain numbers.
 unsafe impl<T: Pod> Send for Array<T> {}
@@ -76,6 +87,28 @@ impl<T: Pod> Array<T> {
         let mut array = Self::scratch(items.len())?;
         array.copy_from_slice(items);
         Ok(array)
+    }
+
+    /// Uses the bytes where they are, unless they are few or not aligned.
+    pub fn lent(loan: &Loan) -> Result<Self> {
+        let bytes: &[u8] = (**loan).as_ref();
+        let len = bytes.len() / size_of::<T>();
+        if bytes.len() >= CACHE_LINE && bytes.as_ptr().cast::<T>().is_aligned() {
+            return Ok(Array {
+                start: NonNull::from(bytes).cast(),
+                len,
+                capacity: len,
+                owner: Owner::Lent(loan.clone()),
+            });
+        }
+        let mut copy = Self::scratch(len)?;
+        bytemuck::cast_slice_mut(&mut copy).copy_from_slice(&bytes[..len * size_of::<T>()]);
+        Ok(copy)
+    }
+
+    #[inline]
+    pub fn is_lent(&self) -> bool {
+        matches!(self.owner, Owner::Lent(_))
     }
 
     /// Takes up to `len` items.
@@ -149,6 +182,7 @@ impl<T: Pod> Deref for Array<T> {
 impl<T: Pod> DerefMut for Array<T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut [T] {
+        debug_assert!(!self.is_lent());
         // SAFETY: as in `deref`, and nothing else refers to the elements while `self` is borrowed exclusively.
         unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
     }

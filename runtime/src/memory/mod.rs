@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use marlin_compiler::{fault, units};
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
-pub use array::Array;
+pub use array::{Array, Loan};
 pub use pool::clear as release_idle;
 
 use crate::Result;
@@ -18,10 +18,12 @@ use crate::Result;
 const ALWAYS_AVAILABLE: usize = 64 << 20;
 
 static IN_USE: AtomicUsize = AtomicUsize::new(0);
+/// 0 for the default.
+static BUDGET: AtomicUsize = AtomicUsize::new(0);
 static PEAK: AtomicUsize = AtomicUsize::new(0);
 
 /// Most of what the machine, or the container, allows.
-static BUDGET: LazyLock<usize> = LazyLock::new(|| {
+static ALLOWED: LazyLock<usize> = LazyLock::new(|| {
     let system =
         System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()));
     let limits =
@@ -34,6 +36,16 @@ static BUDGET: LazyLock<usize> = LazyLock::new(|| {
         .min()
         .map_or(isize::MAX as usize, |limit| limit as usize / 10 * 9)
 });
+
+/// The most bytes that matrices may hold.
+pub fn budget() -> usize {
+    Some(BUDGET.load(Ordering::Relaxed)).filter(|&given| given > 0).unwrap_or_else(|| *ALLOWED)
+}
+
+/// Holds for the whole process. `None` is the default.
+pub fn set_budget(bytes: Option<usize>) {
+    BUDGET.store(bytes.unwrap_or(0), Ordering::Relaxed);
+}
 
 /// The bytes that the matrices of this process hold now.
 pub fn in_use() -> usize {
@@ -48,10 +60,10 @@ pub fn take_peak() -> usize {
 /// Refuses `bytes` more if they do not fit. `what` names what they are for.
 pub fn ensure_room(bytes: f64, what: impl FnOnce() -> String) -> Result<()> {
     let total = in_use() as f64 + bytes;
-    if total <= ALWAYS_AVAILABLE as f64 || total <= *BUDGET as f64 {
+    if total <= ALWAYS_AVAILABLE as f64 || total <= budget() as f64 {
         return Ok(());
     }
-    let (needed, free) = (units::bytes(bytes), units::bytes(BUDGET.saturating_sub(in_use()) as f64));
+    let (needed, free) = (units::bytes(bytes), units::bytes(budget().saturating_sub(in_use()) as f64));
     Err(fault!("{} needs {needed} of memory, but only {free} is available", what())
         .help("work on parts of the data, keep it sparse, or halve its size with `f32`"))
 }

@@ -83,6 +83,15 @@ pub fn compress<T: Real>(dense: &Dense) -> Result<Csr> {
     Ok(Csr { pattern: Pattern { rows, cols, row_ids: None, starts, columns }.into(), values })
 }
 
+/// Of one or more matrices of one shape. Each element is added up in their order.
+pub fn sum(terms: &[Matrix]) -> Result<Sparse> {
+    let mut entries = Entries::default();
+    for term in terms {
+        term.to_sparse()?.by_rows()?.entries().try_for_each(|(row, col, value)| entries.push(row, col, value))?;
+    }
+    entries.into_sparse(terms[0].rows(), terms[0].cols(), terms[0].element())
+}
+
 /// Ones wherever any of the sparse operands, broadcast to the shape, has an entry.
 pub fn union(rows: usize, cols: usize, operands: &[Value]) -> Result<Sparse> {
     let broadcast: Vec<Sparse> =

@@ -9,8 +9,8 @@ mod select;
 mod times_dense;
 mod times_sparse;
 
-pub use entries::{Entries, compress, entries, union, with_nonzeros};
+pub use entries::{Entries, compress, entries, sum, union, with_nonzeros};
 pub use product::product;
-pub use reduce::reduce;
+pub use reduce::{reduce, summaries};
 pub use sampled::evaluate;
 pub use select::{assign, select};

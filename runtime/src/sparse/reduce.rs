@@ -4,7 +4,7 @@ use marlin_compiler::facts::Element;
 use marlin_compiler::fault;
 use marlin_compiler::ops::{Axis, Reduction};
 
-use crate::kernels::summary::{Summary, add_exactly, seeks_least};
+use crate::kernels::summary::{Summary, add_exactly, gives_position, seeks_least};
 use crate::matrix::{Csr, Dense, Matrix, Sparse};
 use crate::memory::Array;
 use crate::simd::folds::beats;
@@ -23,9 +23,11 @@ pub fn reduce(reduction: Reduction, axis: Axis, skip_nan: bool, matrix: &Matrix)
             .help("test for an empty selection first, as in `if X.rows > 0 { ... }`"));
     }
     let sparse = matrix.to_sparse()?;
-    let gives_positions = matches!(reduction, Reduction::Argmin | Reduction::Argmax);
+    let gives_positions = gives_position(reduction);
     if axis == Axis::All && !gives_positions {
-        return Ok(Value::Float(of_values(reduction, skip_nan, &sparse.as_stored().0.values, length)));
+        return Ok(Value::Float(
+            of_values(reduction, skip_nan, &sparse.as_stored().0.values, length).finish(reduction),
+        ));
     }
     // A position in a whole matrix is asked only of a single column.
     let lines = sparse.transposed_if(axis != Axis::EachRow);
@@ -39,11 +41,34 @@ pub fn reduce(reduction: Reduction, axis: Axis, skip_nan: bool, matrix: &Matrix)
     })
 }
 
+/// The same reduction, unfinished, of a matrix that is not empty.
+pub fn summaries(reduction: Reduction, axis: Axis, skip_nan: bool, matrix: &Matrix) -> Result<Array<Summary>> {
+    let sparse = matrix.to_sparse()?;
+    if axis == Axis::All && !gives_position(reduction) {
+        return Array::copy_of(&[of_values(reduction, skip_nan, &sparse.as_stored().0.values, matrix.shape().cells())]);
+    }
+    let lines = sparse.transposed_if(axis != Axis::EachRow);
+    let (count, length) = lines.size();
+    if !gives_position(reduction) && (reduction != Reduction::Sum || skip_nan) {
+        let csr = lines.by_rows()?;
+        return Array::collect(
+            count,
+            (0..count).map(|line| of_values(reduction, skip_nan, csr.row(line).1, length as f64)),
+        );
+    }
+    let finished = of_rows(reduction, skip_nan, &lines)?;
+    let summary = |(line, &result): (usize, &f64)| match reduction {
+        Reduction::Sum => Summary::of_sum(result, length),
+        _ => Summary::of_extreme(lines.get(line, result as usize), result, length),
+    };
+    Array::collect(count, finished.as_slice().iter().enumerate().map(summary))
+}
+
 /// Of `length` elements, of which these are the non-zeros.
-fn of_values(reduction: Reduction, skip_nan: bool, values: &[f64], length: f64) -> f64 {
+fn of_values(reduction: Reduction, skip_nan: bool, values: &[f64], length: f64) -> Summary {
     let mut summary = Summary::of(reduction, skip_nan, values);
     summary.merge(reduction, Summary::of_zeros(reduction, length - values.len() as f64));
-    summary.finish(reduction)
+    summary
 }
 
 fn position_in_row(reduction: Reduction, cols: &[usize], values: &[f64], length: usize) -> f64 {
@@ -66,7 +91,7 @@ fn of_rows(reduction: Reduction, skip_nan: bool, sparse: &Sparse) -> Result<Dens
     let csr = sparse.by_rows()?;
     let of_row = |cols: &[usize], values: &[f64]| match reduction {
         Reduction::Argmin | Reduction::Argmax => position_in_row(reduction, cols, values, length),
-        _ => of_values(reduction, skip_nan, values, length as f64),
+        _ => of_values(reduction, skip_nan, values, length as f64).finish(reduction),
     };
     parallel::for_each_piece(
         result.as_mut_slice::<f64>(),

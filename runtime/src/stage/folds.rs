@@ -32,23 +32,19 @@ pub enum Accumulator {
     },
 }
 
-pub fn merge_all(mut totals: Accumulators, next: Accumulators) -> Accumulators {
-    for pair in totals.iter_mut().zip(&next) {
+pub fn merge_all(mut totals: Accumulators, next: Accumulators) -> Result<Accumulators> {
+    for pair in totals.iter_mut().zip(next) {
         match pair {
             (Accumulator::Summaries { reduction, summaries, .. }, Accumulator::Summaries { summaries: next, .. }) => {
-                summaries.iter_mut().zip(next).for_each(|(summary, next)| summary.merge(*reduction, *next));
+                summaries.iter_mut().zip(next).for_each(|(summary, next)| summary.merge(*reduction, next));
             }
             (Accumulator::Matrix { total, .. }, Accumulator::Matrix { total: next, .. }) => {
-                with_real!(total.precision(), T => add_to(total.as_mut_slice::<T>(), next.as_slice()));
+                product::add_to(total, next)?;
             }
             _ => unreachable!("all chunks have the same accumulators"),
         }
     }
-    totals
-}
-
-fn add_to<T: Real>(totals: &mut [T], more: &[T]) {
-    vectorized!(totals.iter_mut().zip(more).for_each(|(total, more)| *total += *more));
+    Ok(totals)
 }
 
 impl Accumulator {
@@ -124,6 +120,11 @@ impl Accumulator {
             }
             Ok(())
         })
+    }
+
+    /// Empty unless it is a reduction's.
+    pub fn summaries(&self) -> &[Summary] {
+        if let Accumulator::Summaries { summaries, .. } = self { summaries } else { &[] }
     }
 
     pub fn finish(self, shape: Option<Shape>) -> Result<Value> {

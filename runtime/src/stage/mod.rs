@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use marlin_compiler::facts::Shape;
 use marlin_compiler::fault;
-use marlin_compiler::plan::stage::{Fold, Home, Lane, Stage, StageResult, StageStep};
+use marlin_compiler::plan::stage::{Fold, Home, Lane, Stage, StageStep};
 use smallvec::SmallVec;
 
 use crate::cells::Kernel;
@@ -18,7 +18,7 @@ use crate::matrix::{Dense, Matrix};
 use crate::simd::lookahead;
 use crate::value::Value;
 use crate::{Context, Result, parallel};
-use folds::Accumulator;
+pub use folds::Accumulator;
 use strip::{Place, Worker};
 
 /// The strip of a stage that runs as one long column.
@@ -55,6 +55,17 @@ unsafe impl Sync for Job<'_> {}
 
 /// An operand that nothing else holds may be overwritten by a result.
 pub fn run(context: &Context, stage: &Stage, kernels: &Kernels, args: &mut [Value]) -> Result<SmallVec<[Value; 2]>> {
+    let results = run_unfinished(context, stage, kernels, args)?;
+    results.into_iter().zip(&stage.results).map(|(result, planned)| result.finish(planned.shape)).collect()
+}
+
+/// Leaves its reductions open, so that they can be merged with those of other rows.
+pub fn run_unfinished(
+    context: &Context,
+    stage: &Stage,
+    kernels: &Kernels,
+    args: &mut [Value],
+) -> Result<folds::Accumulators> {
     let mut flat = stage.flat;
     for lane in &stage.lanes {
         match lane.home {
@@ -86,15 +97,17 @@ pub fn run(context: &Context, stage: &Stage, kernels: &Kernels, args: &mut [Valu
         1 => job.run_chunk(0..rows)?,
         chunks => {
             let parts = parallel::map(parallel::even_ranges(rows, chunks), |rows| job.run_chunk(rows))?;
-            parts.into_iter().reduce(folds::merge_all).unwrap_or_default()
+            let mut parts = parts.into_iter();
+            let first = parts.next().unwrap_or_default();
+            parts.try_fold(first, folds::merge_all)?
         }
     }
     .into_iter();
-    let result = |(written, planned): (Option<Dense>, &StageResult)| match written {
-        Some(dense) => Ok(Matrix::from(dense).into()),
-        None => totals.next().expect("a result is written by rows, or folded").finish(planned.shape),
+    let result = |written: Option<Dense>| match written {
+        Some(total) => Accumulator::Matrix { total, is_symmetric: false },
+        None => totals.next().expect("a result is written by rows, or folded"),
     };
-    written.into_iter().zip(&stage.results).map(result).collect()
+    Ok(written.into_iter().map(result).collect())
 }
 
 fn elements(stage: &Stage) -> Result<usize> {

@@ -2,12 +2,12 @@
 
 use super::records::FORMULA_STARTS;
 use crate::Result;
+use crate::formats::Strips;
 use crate::formats::arguments::Names;
 use crate::formats::lines::parse_number;
 use crate::formats::output::{Output, push_row, write_lines};
-use crate::matrix::Matrix;
 
-pub fn write(out: &mut Output, matrix: &Matrix, separator: char, names: &Names) -> Result<()> {
+pub fn write(out: &mut Output, strips: &dyn Strips, separator: char, names: &Names) -> Result<()> {
     if let Some(columns) = &names.columns {
         write_lines(out, 1, 1, |line, _| {
             for (col, name) in columns.iter().enumerate() {
@@ -16,12 +16,14 @@ pub fn write(out: &mut Output, matrix: &Matrix, separator: char, names: &Names) 
             }
         })?;
     }
-    write_lines(out, matrix.rows(), matrix.cols(), |line, row| {
-        if let Some(labels) = &names.labels {
-            push_text(line, labels[row]);
-            line.extend((matrix.cols() > 0).then_some(separator));
-        }
-        push_row(line, matrix, row, separator);
+    strips.visit(0, &mut |first, matrix| {
+        write_lines(out, matrix.rows(), matrix.cols(), |line, row| {
+            if let Some(labels) = &names.labels {
+                push_text(line, labels[first + row]);
+                line.extend((matrix.cols() > 0).then_some(separator));
+            }
+            push_row(line, matrix, row, separator);
+        })
     })
 }
 

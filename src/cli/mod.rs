@@ -1,37 +1,56 @@
 //! `marlinc`: runs, checks and explains Marlin scripts.
 
 mod arguments;
+mod cluster;
+mod progress;
 
+use std::ffi::OsString;
 use std::io::{IsTerminal, Write};
-use std::process::ExitCode;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use clap::{CommandFactory, Parser};
-use marlin::{Error, ErrorKind, Param};
 
+use crate::{Error, ErrorKind, Machines, Param, Script};
 use arguments::{Command, CommandLine};
+pub use cluster::{ClusterRequest, Connect, parse_address, private_nodes};
 
 const INTERRUPTED: u8 = 130;
 /// How long a run has after Ctrl-C to stop by itself, and so to remove a file that it was writing.
 const GRACE: Duration = Duration::from_millis(700);
+/// The same where there are nodes to remove.
+const CLUSTER_GRACE: Duration = Duration::from_secs(30);
 
-fn main() -> ExitCode {
-    // A panic comes back as an error. Its trace is for those who work on Marlin.
+/// A panic comes back as an error. Its trace is for those who work on Marlin.
+pub fn silence_panics() {
     if std::env::var_os("MARLIN_TRACE").is_none() {
         std::panic::set_hook(Box::new(|_| {}));
     }
-    let Err(error) = execute(&CommandLine::parse()) else { return ExitCode::SUCCESS };
+}
+
+/// Gives the status. Without `connect`, a command that needs a cluster is handed over to the Python package.
+pub fn main(arguments: Vec<OsString>, connect: Option<Connect>) -> u8 {
+    silence_panics();
+    let line = CommandLine::parse_from(&arguments);
+    let outcome = match connect {
+        None if line.needs_cluster() => cluster::hand_over(&arguments),
+        _ => execute(&line, connect).map(|()| 0),
+    };
+    outcome.unwrap_or_else(|error| report(&error))
+}
+
+fn report(error: &Error) -> u8 {
     let status = match error.kind() {
-        ErrorKind::OutputClosed => return ExitCode::SUCCESS,
-        ErrorKind::Cancelled => return INTERRUPTED.into(),
+        ErrorKind::OutputClosed => return 0,
+        ErrorKind::Cancelled => return INTERRUPTED,
         ErrorKind::Usage => 2,
         ErrorKind::Script | ErrorKind::Internal => 1,
     };
     let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     show(std::io::stderr(), &error.render(colour));
-    status.into()
+    status
 }
 
 /// A closed pipe is no error, and there is nowhere to report any other.
@@ -39,7 +58,11 @@ fn show(mut stream: impl Write, text: &str) {
     let _ = stream.write_all(text.as_bytes());
 }
 
-fn execute(CommandLine { command, settings }: &CommandLine) -> Result<(), Error> {
+fn execute(line @ CommandLine { command, settings }: &CommandLine, connect: Option<Connect>) -> Result<(), Error> {
+    let on_cluster = |script: Script| match connect.zip(settings.cluster()).filter(|_| line.needs_cluster()) {
+        Some((connect, request)) => connect(&request).map(|engine| script.engine(engine)),
+        None => Ok(script),
+    };
     match command {
         Command::Run { source, help: true } if source.file.is_none() && source.code.is_none() => {
             let mut marlinc = CommandLine::command();
@@ -54,24 +77,37 @@ fn execute(CommandLine { command, settings }: &CommandLine) -> Result<(), Error>
             show(std::io::stdout(), &params_help(file, &source.script()?.declared_params()?));
         }
         Command::Run { source, .. } => {
-            let outputs = settings.apply(source.script()?).cancel_on(interrupt_flag()).run()?;
+            let script = settings.apply(source.script()?);
+            if line.needs_cluster() {
+                script.check_with_params()?;
+            }
+            let script =
+                on_cluster(script)?.cancel_on(interrupt_flag(if line.needs_cluster() { CLUSTER_GRACE } else { GRACE }));
+            let outputs = progress::showing(script.progress(), |printed| script.run_printing_to(printed))?;
             show(std::io::stderr(), &outputs.stats.unwrap_or_default());
         }
         Command::Check(source) => settings.apply(source.script()?).check()?,
-        Command::Explain { source, format } => {
-            show(std::io::stdout(), &settings.apply(source.script()?).explain((*format).into())?)
+        &Command::Explain { ref source, format, nodes, cores, network } => {
+            let imagined = nodes.and_then(|nodes| NonZeroUsize::new(nodes as usize)).map(|nodes| Machines {
+                nodes,
+                cores,
+                network,
+            });
+            let script = on_cluster(settings.apply(source.script()?))?;
+            let script = imagined.or(settings.private_machines()).into_iter().fold(script, Script::planned_for);
+            show(std::io::stdout(), &script.explain(format.into())?)
         }
     }
     Ok(())
 }
 
-fn interrupt_flag() -> Arc<AtomicBool> {
+fn interrupt_flag(grace: Duration) -> Arc<AtomicBool> {
     let flag = Arc::new(AtomicBool::new(false));
     let shared = flag.clone();
     // Without a handler, Ctrl-C still ends the process.
     let _ = ctrlc::set_handler(move || {
         shared.store(true, Ordering::Relaxed);
-        std::thread::sleep(GRACE);
+        std::thread::sleep(grace);
         std::process::exit(INTERRUPTED.into());
     });
     flag

@@ -2,13 +2,19 @@
 
 use std::io::Read;
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
-use marlin::{Backend, ExplainFormat, Script};
+
+use super::cluster::{ClusterRequest, parse_address, private_nodes};
+use crate::units::{parse_size, parse_speed};
+use crate::{Backend, ExplainFormat, Machines, Script, Strategy};
 
 /// More threads than this only exhaust the system.
 const MOST_THREADS: u64 = 4096;
+const MOST_NODES: u64 = 10_000;
 
 /// Compiles and runs scripts in Marlin, a linear-algebra language.
 #[derive(Parser)]
@@ -18,6 +24,16 @@ pub struct CommandLine {
     pub command: Command,
     #[command(flatten)]
     pub settings: Settings,
+}
+
+impl CommandLine {
+    pub fn needs_cluster(&self) -> bool {
+        match self.command {
+            Command::Run { help, .. } => !help && self.settings.cluster.is_some(),
+            Command::Explain { .. } => self.settings.cluster.is_some() && self.settings.private_machines().is_none(),
+            Command::Check(_) => false,
+        }
+    }
 }
 
 #[derive(Subcommand)]
@@ -39,6 +55,15 @@ pub enum Command {
         source: Source,
         #[arg(long, value_enum, default_value_t = Format::Text)]
         format: Format,
+        /// Plan for a cluster of this many nodes, which need not exist
+        #[arg(long, value_name = "N", conflicts_with = "cluster", value_parser = clap::value_parser!(u64).range(1..=MOST_NODES))]
+        nodes: Option<u64>,
+        /// The cores of each of those nodes [default: this machine's]
+        #[arg(long, value_name = "N", requires = "nodes")]
+        cores: Option<NonZeroUsize>,
+        /// The speed of their network, as 1Gbit [default: 10Gbit]
+        #[arg(long, value_name = "SPEED", requires = "nodes", value_parser = parse_speed)]
+        network: Option<f64>,
     },
 }
 
@@ -71,6 +96,22 @@ pub struct Settings {
     /// The library for dense products [default: openblas if it is built in, else faer]
     #[arg(long, global = true, value_enum)]
     blas: Option<Blas>,
+    /// The memory for each machine, as 4GB [default: most of what the machine or container allows]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size)]
+    memory: Option<u64>,
+    /// Run on a Ray cluster: auto, HOST:PORT, or local:N for N private nodes on this machine
+    #[arg(long, global = true, value_name = "ADDRESS", value_parser = parse_address)]
+    cluster: Option<String>,
+    /// Where to spill and to save loop state, in a subfolder for each run; all nodes must see it
+    #[arg(long, global = true, value_name = "DIR")]
+    scratch: Option<PathBuf>,
+    /// Cut every matrix, however small, into up to N blocks a side
+    #[arg(long, global = true, value_name = "N")]
+    split: Option<NonZeroUsize>,
+    /// Force one strategy on every product
+    #[arg(long, global = true, value_name = "STRATEGY")]
+    #[arg(value_parser = PossibleValuesParser::new(Strategy::NAMES.map(|entry| entry.1)).try_map(|name| Strategy::named(&name).ok_or("")))]
+    multiply: Option<Strategy>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -102,7 +143,7 @@ fn refuse(message: &str) -> ! {
 }
 
 impl Source {
-    pub fn script(&self) -> Result<Script, marlin::Error> {
+    pub fn script(&self) -> Result<Script, crate::Error> {
         let (script, first_param) = match (&self.code, self.file.as_deref()) {
             (Some(code), first_param) => (Script::new(code).named("<code>"), first_param),
             (None, Some("-")) => {
@@ -139,6 +180,24 @@ impl Settings {
             }
         };
         let script = script.seed(self.seed).stats(self.stats).optimize(!self.no_optimize).backend(backend);
+        let script = self.memory.into_iter().fold(script, Script::memory);
+        let script = self.split.into_iter().fold(script, Script::split);
+        let script = self.multiply.into_iter().fold(script, Script::multiply);
         self.threads.and_then(|threads| NonZeroUsize::new(threads as usize)).into_iter().fold(script, Script::threads)
+    }
+
+    pub fn cluster(&self) -> Option<ClusterRequest<'_>> {
+        let (scratch, threads) = (self.scratch.as_deref(), self.threads.map(|threads| threads as usize));
+        self.cluster.as_deref().map(|address| ClusterRequest { address, scratch, threads, memory: self.memory })
+    }
+
+    /// What `local:N` would start, which `explain` need not wait for.
+    pub fn private_machines(&self) -> Option<Machines> {
+        let nodes = NonZeroUsize::new(private_nodes(self.cluster.as_deref()?)?)?;
+        let threads = self
+            .threads
+            .map(|threads| threads as usize)
+            .or(std::thread::available_parallelism().ok().map(NonZeroUsize::get));
+        Some(Machines { nodes, cores: NonZeroUsize::new((threads.unwrap_or(1) / nodes).max(1)), network: None })
     }
 }

@@ -1,0 +1,103 @@
+"""Gets the driver onto a cluster, and off it again."""
+
+import importlib.util
+import logging
+import os
+import signal
+import socket
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from marlin import _native
+from marlin._errors import Failure
+
+_SECONDS_TO_CONNECT = 5
+
+
+@contextmanager
+def connected(address: str, scratch: Path | None, threads: int | None, memory: int | None) -> Iterator[object]:
+    """Gives the engine. `local:N` changes this process's environment, and must come before Ray is imported."""
+    if importlib.util.find_spec("ray") is None:
+        raise Failure("a cluster needs Ray: run `pip install 'ray>=2.61'`")
+    with ExitStack() as cleanup:
+        try:
+            folder = scratch and cleanup.enter_context(_run_folder(scratch))
+            if nodes := _native.check_address(address):
+                from marlin._private import private_cluster
+
+                cluster = cleanup.enter_context(private_cluster(nodes, folder, threads, memory))
+                address, folder = cluster.address, cluster.scratch
+            cleanup.enter_context(_joined(address))
+            from marlin._ray import RayEngine
+
+            yield RayEngine(folder)
+        finally:
+            with _uninterrupted():
+                cleanup.close()
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """A second Ctrl-C must not leave nodes behind."""
+    is_main = threading.current_thread() is threading.main_thread()
+    earlier = signal.signal(signal.SIGINT, signal.SIG_IGN) if is_main else None
+    try:
+        yield
+    finally:
+        if earlier is not None:
+            signal.signal(signal.SIGINT, earlier)
+
+
+@contextmanager
+def _run_folder(scratch: Path) -> Iterator[Path]:
+    try:
+        folder = tempfile.TemporaryDirectory(prefix="marlin-", dir=scratch.absolute(), ignore_cleanup_errors=True)
+    except OSError as error:
+        raise Failure(f"cannot use {scratch} as the scratch folder: {error.strerror}") from None
+    with folder as name:
+        yield Path(name)
+
+
+@contextmanager
+def _joined(address: str) -> Iterator[None]:
+    # A failed task's error is shown once, as a diagnostic.
+    os.environ.setdefault("RAY_IGNORE_UNHANDLED_ERRORS", "1")
+    import ray
+
+    if ray.is_initialized():
+        yield
+        return
+    if address != "auto":
+        _reach(address)
+    try:
+        ray.init(address, log_to_driver=False, logging_level=logging.CRITICAL)
+    except Exception as error:
+        ray.shutdown()
+        raise _refusal(address, error) from None
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+def _reach(address: str) -> None:
+    """Ray itself would go on trying for minutes."""
+    host, _, port = address.rpartition(":")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), _SECONDS_TO_CONNECT).close()
+    except OSError as error:
+        advice = "give the address that `ray start --head` printed"
+        raise Failure(f"cannot reach a Ray cluster at {address}: {error.strerror or error}", advice) from None
+
+
+def _refusal(address: str, error: Exception) -> Failure:
+    text = " ".join(str(error).split())
+    if "token" in text.lower() or "Authentication" in type(error).__name__:
+        advice = "put the cluster's token in RAY_AUTH_TOKEN, or in the file ~/.ray/auth_token"
+        return Failure(f"the cluster at {address} needs a token, and this one is missing or wrong", advice)
+    if address == "auto" and isinstance(error, ConnectionError):
+        return Failure("there is no running Ray cluster on this machine", "start one, or use `local:2`")
+    return Failure(f"cannot join the cluster at {address}: {text}")

@@ -1,0 +1,183 @@
+//! A script with its inputs and settings, for `marlin.run` and `marlin.explain`.
+
+use std::io::{self, Write};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::time::Duration;
+
+use marlin::{ExplainFormat, Machines, Strategy};
+use marlin_runtime::matrix::Matrix;
+use marlin_runtime::value::Value;
+use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyFloat, PyInt, PyString};
+
+use crate::parcel::{self, Access};
+use crate::{engine, to_exception};
+
+pyo3::import_exception!(marlin._errors, Error);
+
+/// How often a run looks for Ctrl-C.
+const POLL: Duration = Duration::from_millis(30);
+
+fn raised(error: marlin::Error) -> PyErr {
+    Error::new_err(error.to_string().trim_end().to_string())
+}
+
+fn invalid(argument: &str) -> impl Fn(String) -> PyErr {
+    move |advice| PyValueError::new_err(format!("`{argument}`: {advice}"))
+}
+
+/// Gives the N of `local:N`.
+#[pyfunction]
+pub fn check_address(address: &str) -> PyResult<Option<usize>> {
+    marlin::cli::parse_address(address).map(|address| marlin::cli::private_nodes(&address)).map_err(invalid("cluster"))
+}
+
+#[pyfunction]
+pub fn parse_size(text: &str) -> PyResult<u64> {
+    marlin::units::parse_size(text).map_err(invalid("memory"))
+}
+
+#[derive(FromPyObject)]
+struct Request<'py> {
+    source: Option<String>,
+    path: Option<PathBuf>,
+    /// Each a Bool, an Int, a Float, a String or a parcel.
+    inputs: Vec<(String, Bound<'py, PyAny>)>,
+    outputs: Vec<String>,
+    seed: u64,
+    threads: Option<NonZeroUsize>,
+    memory: Option<u64>,
+    optimize: bool,
+    split: Option<NonZeroUsize>,
+    multiply: Option<String>,
+}
+
+#[pyclass(frozen)]
+pub struct Script(marlin::Script);
+
+#[pymethods]
+impl Script {
+    #[new]
+    fn new(request: Request) -> PyResult<Script> {
+        let script = request.path.map(marlin::Script::from_file).transpose().map_err(raised)?;
+        let mut script = script.unwrap_or_else(|| marlin::Script::new(request.source.unwrap_or_default()));
+        for (name, value) in request.inputs {
+            script = match value {
+                _ if value.is_instance_of::<PyBool>() => script.param(name, value.extract::<bool>()?),
+                _ if value.is_instance_of::<PyInt>() => script.param(name, value.extract::<i64>()?),
+                _ if value.is_instance_of::<PyFloat>() => script.param(name, value.extract::<f64>()?),
+                _ if value.is_instance_of::<PyString>() => script.param_text(name, value.extract::<String>()?),
+                _ => script.param_matrix(name, parcel::to_matrix(&value)?),
+            };
+        }
+        let unknown = || invalid("multiply")("give \"local\", \"broadcast\", \"rmm\", \"cpmm\" or \"crmm\"".into());
+        let multiply = request.multiply.map(|name| Strategy::named(&name).ok_or_else(unknown)).transpose()?;
+        script = request
+            .outputs
+            .into_iter()
+            .fold(script.seed(request.seed).optimize(request.optimize), marlin::Script::output);
+        script = request.threads.into_iter().fold(script, marlin::Script::threads);
+        script = request.memory.into_iter().fold(script, marlin::Script::memory);
+        script = request.split.into_iter().fold(script, marlin::Script::split);
+        Ok(Script(multiply.into_iter().fold(script, marlin::Script::multiply)))
+    }
+
+    /// Fails as a run would before its first statement.
+    fn prepare(&self, py: Python) -> PyResult<()> {
+        py.detach(|| self.0.check_with_params()).map_err(raised)
+    }
+
+    fn explain(
+        &self,
+        py: Python,
+        format: &str,
+        nodes: Option<NonZeroUsize>,
+        cores: Option<NonZeroUsize>,
+        network: Option<&str>,
+    ) -> PyResult<String> {
+        let format = match format {
+            "text" => ExplainFormat::Text,
+            "dot" => ExplainFormat::Dot,
+            "json" => ExplainFormat::Json,
+            _ => return Err(invalid("format")("give \"text\", \"dot\" or \"json\"".into())),
+        };
+        let network = network.map(marlin::units::parse_speed).transpose().map_err(invalid("network"))?;
+        let script =
+            nodes.map_or(self.0.clone(), |nodes| self.0.clone().planned_for(Machines { nodes, cores, network }));
+        py.detach(|| script.explain(format)).map_err(raised)
+    }
+
+    /// `print` takes each piece of text that the script prints. Matrices come back as parcels.
+    fn run<'py>(
+        &self,
+        py: Python<'py>,
+        ray: Option<Bound<PyAny>>,
+        print: Py<PyAny>,
+    ) -> PyResult<Vec<(String, Bound<'py, PyAny>)>> {
+        let cancel = Arc::new(AtomicBool::new(false));
+        let script = ray
+            .map(|ray| engine::of(&ray))
+            .transpose()?
+            .into_iter()
+            .fold(self.0.clone().cancel_on(cancel.clone()), marlin::Script::engine);
+        let (sender, receiver) = mpsc::channel();
+        // Python delivers Ctrl-C only to its main thread, so that one must stay free.
+        std::thread::Builder::new().spawn(move || sender.send(script.run_to_outcome(&mut Printer(print))))?;
+        let (receiver, mut interruption) = (Mutex::new(receiver), Ok(()));
+        let outcome = loop {
+            if let Ok(outcome) =
+                py.detach(|| receiver.lock().unwrap_or_else(PoisonError::into_inner).recv_timeout(POLL))
+            {
+                break outcome;
+            }
+            interruption = interruption.and(py.check_signals());
+            cancel.store(interruption.is_err(), Ordering::Relaxed);
+        };
+        interruption?;
+        outcome
+            .map_err(raised)?
+            .0
+            .into_iter()
+            .map(|(name, value)| Ok((name.to_string(), to_python(py, value)?)))
+            .collect()
+    }
+}
+
+struct Printer(Py<PyAny>);
+
+impl Write for Printer {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        Python::attach(|py| self.0.call1(py, (String::from_utf8_lossy(bytes),)).map(|_| bytes.len()))
+            .map_err(io::Error::from)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// A List or a tuple becomes a list, so that only a parcel is a tuple.
+fn to_python(py: Python, value: Value) -> PyResult<Bound<PyAny>> {
+    let list = |items: &[Value]| {
+        items.iter().map(|item| to_python(py, item.clone())).collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)
+    };
+    match value {
+        Value::Bool(value) => value.into_bound_py_any(py),
+        Value::Int(value) => value.into_bound_py_any(py),
+        Value::Float(value) => value.into_bound_py_any(py),
+        Value::String(text) => (*text).into_bound_py_any(py),
+        Value::Matrix(Matrix::Dense(mut dense)) => {
+            dense.make_own().map_err(to_exception)?;
+            parcel::of_matrix(py, dense.into(), Access::Writable)
+        }
+        Value::Matrix(sparse) => parcel::of_matrix(py, sparse, Access::ReadOnly),
+        Value::List(items) => list(&items),
+        Value::Tuple(items) => list(&items),
+        _ => py.None().into_bound_py_any(py),
+    }
+}

@@ -1,0 +1,138 @@
+//! Keeps short the history that an engine holds in order to make lost blocks again.
+//!
+//! Ray recovers a block by recursing through the tasks that led to it, which overflows its stack near 1,750 of them,
+//! and it holds on to every matrix that the driver sent to those tasks. So a block with a long history is saved, and
+//! replaced by one that a task without inputs loads.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use marlin_compiler::blocks::{Grid, Kernel, Window};
+use marlin_compiler::diagnostic::Diagnostic;
+use marlin_compiler::explain::largest_loop_state;
+use marlin_compiler::program::Program;
+use marlin_compiler::{fault, units};
+use rustc_hash::FxHashSet;
+
+use super::dispatch::Dispatch;
+use super::draft::Draft;
+use crate::blocks::Input;
+use crate::blocks::block::{Ancestry, Block, Tile};
+use crate::blocks::worker::Work;
+use crate::value::Value;
+use crate::{Result, Settings};
+
+const DEEPEST: usize = 200;
+/// Beyond this, a history may pin a few times the bytes that saving it would write.
+const PINNED_BYTES: f64 = 64e6;
+
+/// The most loop state whose history is cut through the driver's node.
+const MOST_BYTES_THROUGH_DRIVER: f64 = 1e9;
+
+/// Refuses a program that would need a scratch folder which the cluster does not have.
+pub fn require_scratch(program: &Program, settings: &Settings) -> std::result::Result<(), Box<Diagnostic>> {
+    if settings.engine.as_ref().is_none_or(|engine| engine.scratch().is_some()) {
+        return Ok(());
+    }
+    let state = largest_loop_state(program, settings.options(), &crate::probe_header);
+    let Some((bytes, site)) = state.filter(|state| state.0 > MOST_BYTES_THROUGH_DRIVER) else { return Ok(()) };
+    let fault = fault!(
+        "this loop carries {} on the nodes, which must be saved now and then so that a lost node can be replaced",
+        units::bytes(bytes)
+    );
+    Err(program.diagnose(fault.help("give `--scratch DIR`, a folder that all nodes share"), site, &[]).into())
+}
+
+/// Of the outputs of a task.
+pub fn of(draft: &Draft) -> Arc<Ancestry> {
+    let parents: Vec<Arc<Ancestry>> = draft.inputs.iter().map(|input| input.state().ancestry.clone()).collect();
+    let (sent, made): (Vec<_>, Vec<_>) = parents.iter().partition(|parent| parent.depth == 0);
+    Arc::new(Ancestry {
+        depth: 1 + made.iter().map(|parent| parent.depth).max().unwrap_or(0),
+        pinned: sent.iter().map(|parent| parent.pinned).sum::<f64>()
+            + made.iter().map(|parent| parent.pinned).fold(0.0, f64::max),
+        made: draft.made,
+        keeps: parents
+            .iter()
+            .map(|parent| parent.clone() as Arc<dyn Any + Send + Sync>)
+            .chain(draft.keeps.clone())
+            .collect(),
+    })
+}
+
+fn is_long(ancestry: &Ancestry) -> bool {
+    ancestry.depth >= DEEPEST || ancestry.depth > 1 && ancestry.pinned > PINNED_BYTES + 4.0 * ancestry.made
+}
+
+impl Dispatch<'_> {
+    pub fn cut_long_lineage(&mut self, args: &[Value]) -> Result<()> {
+        let mut seen = FxHashSet::default();
+        let blocks =
+            args.iter().filter_map(Value::blocks).flat_map(|blocks| &blocks.grid.tiles).map(|tile| &tile.block);
+        let long: Vec<&Arc<Block>> =
+            blocks.filter(|block| is_long(&block.state().ancestry) && seen.insert(Arc::as_ptr(block))).collect();
+        if long.is_empty() {
+            return Ok(());
+        }
+        let fresh = match self.driver.engine.scratch() {
+            Some(scratch) => self.through_storage(&long, scratch)?,
+            None => long.iter().map(|block| self.through_driver(block)).collect::<Result<_>>()?,
+        };
+        for (old, new) in long.into_iter().zip(fresh) {
+            std::mem::swap(&mut *old.state(), &mut *new.state());
+        }
+        Ok(())
+    }
+
+    fn on_whole(&self, block: &Arc<Block>, work: Work) -> Draft {
+        let (shape, mut draft) = (block.shape(), self.draft(block.node, work));
+        let slot = matches!(draft.task.work, Work::Kernel(_)).then(|| draft.slot(None));
+        draft.call_on(
+            &Grid::single(shape.size(), Tile::whole(block.clone(), shape.size())),
+            shape.element,
+            shape.sparse,
+            slot,
+        );
+        slot.into_iter().for_each(|slot| draft.output(slot, None, None));
+        draft
+    }
+
+    fn through_storage(&mut self, blocks: &[&Arc<Block>], scratch: &std::path::Path) -> Result<Vec<Arc<Block>>> {
+        let file = |_| tempfile::Builder::new().prefix("block-").tempfile_in(scratch).map(|file| file.into_temp_path());
+        let files: Vec<_> = blocks
+            .iter()
+            .map(file)
+            .collect::<std::io::Result<_>>()
+            .map_err(|error| fault!("cannot write to the scratch folder {}: {error}", scratch.display()))?;
+        self.submit(
+            blocks
+                .iter()
+                .zip(&files)
+                .map(|(block, file)| self.on_whole(block, Work::Save(file.to_path_buf())))
+                .collect(),
+        )?;
+        self.settle()?;
+        let loading = |(block, file): (&&Arc<Block>, tempfile::TempPath)| {
+            let mut draft = self.draft(block.node, Work::Load(file.to_path_buf()));
+            let slot = draft.slot(None);
+            draft.call(Window::whole(block.shape().size()), Vec::new(), vec![slot]);
+            draft.output(slot, None, None);
+            draft.keeps.push(Arc::new(file));
+            draft
+        };
+        let loaded = self.submit(blocks.iter().zip(files).map(loading).collect())?;
+        self.settle()?;
+        Ok(loaded.into_iter().flatten().collect())
+    }
+
+    /// The driver's node then keeps a copy, from which the block goes back to its own.
+    fn through_driver(&mut self, block: &Arc<Block>) -> Result<Arc<Block>> {
+        let copying = || Work::Kernel(Kernel::Copy);
+        let matrix = self.run_here(self.on_whole(block, copying()))?.swap_remove(0);
+        let mut draft =
+            self.on_whole(&Block::sent(block.shape(), Input::Stored(self.driver.engine.put(matrix)?)), copying());
+        draft.node = block.node;
+        let copy = self.submit(vec![draft])?.swap_remove(0).swap_remove(0);
+        self.settle().map(|()| copy)
+    }
+}

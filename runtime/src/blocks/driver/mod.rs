@@ -1,0 +1,125 @@
+//! Runs the steps whose operands or results are in blocks. It holds handles, and never a large matrix.
+
+mod assign;
+mod delivery;
+mod dispatch;
+mod draft;
+mod execute;
+mod lineage;
+mod read;
+mod rearrange;
+mod select;
+mod write;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use marlin_compiler::blocks::{self, Cluster, Held, Placement, Request, TINY_BYTES};
+use marlin_compiler::facts::Shape;
+use marlin_compiler::ops::Op;
+use marlin_compiler::plan::Work;
+
+use super::embedded::Embedded;
+use super::{Engine, Progress};
+use crate::value::Value;
+use crate::{Context, Result, Settings};
+pub use delivery::{Reuse, Sent};
+use dispatch::Dispatch;
+pub use lineage::require_scratch;
+
+pub struct Driver {
+    engine: Arc<dyn Engine>,
+    pub cluster: Cluster,
+    progress: Arc<Progress>,
+    gathers_stats: bool,
+    /// Until a step has needed blocks, none is an operand, and steps need not come here.
+    is_in_use: AtomicBool,
+    /// The bytes that have crossed between nodes: estimated, and measured.
+    moved: Mutex<[f64; 2]>,
+    /// The files that a task may have to read again.
+    sources: Mutex<Vec<Weak<read::Source>>>,
+}
+
+/// What a plan says of a step, apart from its operands.
+pub struct Step<'a> {
+    pub work: &'a Work,
+    pub results: &'a [Option<Shape>],
+    pub wants_rows: bool,
+    pub reuse: Option<Reuse<'a>>,
+}
+
+impl Driver {
+    pub fn new(settings: &Settings) -> Driver {
+        let cluster = settings.cluster();
+        let embedded = || Arc::new(Embedded { cluster, cancel: settings.cancel.clone() }) as Arc<dyn Engine>;
+        Driver {
+            engine: settings.engine.clone().unwrap_or_else(embedded),
+            cluster,
+            progress: settings.progress.clone(),
+            gathers_stats: settings.gather_stats,
+            is_in_use: cluster.is_active().into(),
+            moved: Mutex::default(),
+            sources: Mutex::default(),
+        }
+    }
+
+    /// Whether [`Driver::run`] must see a step. `op` is `None` for a stage.
+    #[inline]
+    pub fn is_needed_for(&self, op: Option<&Op>) -> bool {
+        if matches!(op, Some(Op::SteeredProduct | Op::Partition)) {
+            self.is_in_use.store(true, Ordering::Relaxed);
+        }
+        self.is_in_use.load(Ordering::Relaxed)
+    }
+
+    /// The bytes that have crossed between nodes since the last call: estimated, and measured.
+    pub fn take_moved(&self) -> [f64; 2] {
+        std::mem::take(&mut self.moved.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Gives `None` for a step that is to run on the driver, whose operands are then all there.
+    pub fn run(&self, context: &Context, step: Step, args: &mut [Value]) -> Result<Option<Vec<Value>>> {
+        let Step { work, results, wants_rows, reuse } = step;
+        let mut dispatch = Dispatch::new(self, context);
+        let placement =
+            blocks::place(&Request { cluster: &self.cluster, work, operands: &held(args), results, wants_rows });
+        match (placement, work) {
+            (Placement::Tasks(schedule) | Placement::Product(schedule, _), _) => {
+                dispatch.run(schedule, args, reuse).map(Some)
+            }
+            (Placement::Rearranged, Work::Apply(op)) => {
+                Ok(dispatch.rearrange(op, args, results[0])?.map(|result| vec![result]))
+            }
+            _ => args.iter_mut().try_for_each(|arg| dispatch.bring(arg)).map(|()| None),
+        }
+    }
+
+    /// Cuts a matrix into blocks, if it is one that belongs on the nodes.
+    pub fn spread(&self, context: &Context, value: Value) -> Result<Value> {
+        Dispatch::new(self, context).spread(value)
+    }
+
+    /// Makes a value a matrix on the driver, if it is in blocks.
+    pub fn bring(&self, context: &Context, value: &mut Value) -> Result<()> {
+        Dispatch::new(self, context).bring(value)
+    }
+
+    /// Runs an operator on one element of a matrix in blocks. A small matrix comes to the driver for good instead,
+    /// since a loop over its elements is likely to follow; then this gives `None`.
+    pub fn on_element(&self, context: &Context, op: Op, matrix: &mut Value, others: &[Value]) -> Result<Option<Value>> {
+        if matrix.shape().is_none_or(|shape| shape.bytes() <= TINY_BYTES) {
+            return self.bring(context, matrix).map(|()| None);
+        }
+        Dispatch::new(self, context).rearrange(&op, &mut [std::slice::from_ref(matrix), others].concat(), None)
+    }
+}
+
+fn held(args: &[Value]) -> Vec<Held<'_>> {
+    args.iter()
+        .map(|arg| Held {
+            shape: arg.shape(),
+            layout: arg.blocks().map(|blocks| &blocks.layout),
+            constant: arg.constant(),
+        })
+        .collect()
+}

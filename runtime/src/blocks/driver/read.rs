@@ -1,0 +1,155 @@
+//! `read` on the nodes: each reads its own parts of the files.
+
+use std::any::Any;
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use marlin_compiler::blocks::{Call, Kernel, LARGE_BYTES, Merge, Operand, Schedule, Target, Window, even_cuts};
+use marlin_compiler::facts::{Element, Shape};
+use marlin_compiler::ops::Op;
+use tempfile::TempPath;
+
+use super::dispatch::Dispatch;
+use super::execute::Instead;
+use crate::blocks::worker::Work;
+use crate::formats::parts::{Division, Part, Reading, Version};
+use crate::value::Value;
+use crate::{Result, apply, memory};
+
+/// A file that tasks have read, and may read again.
+pub struct Source {
+    version: Version,
+    /// A second name for its contents, once the script has replaced it.
+    spare: Mutex<Option<TempPath>>,
+}
+
+impl Dispatch<'_> {
+    pub fn read(&mut self, op: &Op, args: &mut [Value]) -> Result<Value> {
+        let is_worthwhile = |reading: &Reading| self.cluster.spreads(reading.most_bytes());
+        let reading =
+            self.cluster.spreads(f64::INFINITY).then(|| Reading::of(op, args, self.cluster.is_remote)).transpose()?;
+        let Some(reading) = reading.flatten().filter(is_worthwhile) else {
+            return apply::apply(self.context, op, args).and_then(|value| self.placed(value));
+        };
+        let value = match self.read_in_parts(reading.clone()) {
+            Ok(Some(value)) => value,
+            Err(fault) if reading.most_bytes() > memory::budget() as f64 => return Err(fault),
+            // Where the parts fail or disagree, the whole decides, and has the line numbers for a message.
+            _ => {
+                self.context.check_cancelled()?;
+                self.abandon();
+                let outputs = if *op == Op::ReadLibsvm { 2 } else { 1 };
+                let mut values = self.read_parts(&reading, &[Part::ALL], outputs)?;
+                if outputs == 1 { values.swap_remove(0) } else { Value::Tuple(values.into()) }
+            }
+        };
+        self.placed(value)
+    }
+
+    /// Puts what has been read where its size says, and evens out blocks that are too few or too large.
+    fn placed(&mut self, value: Value) -> Result<Value> {
+        if let Value::Tuple(items) = &value {
+            return Ok(Value::Tuple(items.iter().map(|item| self.placed(item.clone())).collect::<Result<_>>()?));
+        }
+        let Some(blocks) = value.blocks() else { return self.spread(value) };
+        if !self.cluster.spreads(blocks.shape.bytes()) {
+            return Ok(self.gather(&value)?.into());
+        }
+        let natural = self.cluster.natural(&blocks.shape);
+        let largest = blocks.grid.tiles.iter().map(|tile| tile.block.shape().bytes()).fold(0.0, f64::max);
+        let is_even =
+            largest <= 1.5 * blocks.shape.bytes() / self.cluster.nodes as f64 && largest <= self.cluster.task_bytes();
+        if is_even || natural == blocks.layout { Ok(value) } else { self.laid_out(&value, natural) }
+    }
+
+    /// `None` if the files cannot be divided, or their parts do not fit together.
+    fn read_in_parts(&mut self, mut reading: Reading) -> Result<Option<Value>> {
+        let value = match reading.divide(self.cluster)? {
+            Division::Whole => return Ok(None),
+            Division::Windows(shape) => {
+                let target = Target {
+                    goes_to_driver: false,
+                    ..Target::tiles(self.cluster, shape, self.cluster.natural(&shape))
+                };
+                let schedule = Schedule::for_each_tile(Kernel::Copy, target, |_| operands(&Part::WINDOW));
+                self.run_reading(&reading, &schedule)?.swap_remove(0)
+            }
+            Division::Entries(shape, parts) => {
+                let layout = self.cluster.natural(&shape);
+                let target = Target { shape: Some(shape), layout, merge: Some(Merge::Add), goes_to_driver: false };
+                let whole = Window::whole(shape.size());
+                let call = |(part, node)| Call {
+                    node,
+                    region: whole.clone(),
+                    operands: operands(part),
+                    targets: vec![whole.clone()],
+                };
+                let calls = parts.iter().zip((0..self.cluster.nodes).cycle()).map(call).collect();
+                self.run_reading(&reading, &Schedule { kernel: Kernel::Copy, calls, results: vec![target] })?
+                    .swap_remove(0)
+            }
+            Division::Rows(parts) => {
+                if reading.lacks_levels() {
+                    self.read_parts(&reading, &parts, 0)?;
+                    reading.take_levels(&std::mem::take(&mut self.findings));
+                }
+                self.read_parts(&reading, &parts, 1)?.swap_remove(0)
+            }
+        };
+        Ok(reading.is_consistent(&std::mem::take(&mut self.findings)).then_some(value))
+    }
+
+    /// Each part gives rows of each output, and nobody knows how many before it has.
+    fn read_parts(&mut self, reading: &Reading, parts: &[Part], outputs: usize) -> Result<Vec<Value>> {
+        let cols = (reading.most_bytes().min(LARGE_BYTES * parts.len() as f64) / 8.0 / parts.len() as f64) as usize + 1;
+        let stand_in = Shape { rows: parts.len(), cols, element: Element::F64, sparse: false, density: 1.0 };
+        let layout = self.cluster.dealt_at([even_cuts(0..parts.len(), parts.len()), vec![0, cols]]);
+        let call = |((region, &node), part): ((Window, &usize), &Part)| Call {
+            node,
+            operands: operands(part),
+            targets: vec![region.clone(); outputs],
+            region,
+        };
+        let calls = layout.iter().zip(parts).map(call).collect();
+        let target = Target { shape: Some(stand_in), layout, merge: None, goes_to_driver: false };
+        self.run_reading(reading, &Schedule { kernel: Kernel::Copy, calls, results: vec![target; outputs] })
+    }
+
+    fn run_reading(&mut self, reading: &Reading, schedule: &Schedule) -> Result<Vec<Value>> {
+        let sources: Vec<_> = reading
+            .files
+            .iter()
+            .map(|version| Arc::new(Source { version: version.clone(), spare: Mutex::default() }))
+            .collect();
+        let mut known = self.driver.sources.lock().unwrap_or_else(PoisonError::into_inner);
+        known.retain(|source| source.strong_count() > 0);
+        known.extend(sources.iter().map(Arc::downgrade));
+        drop(known);
+        let keeps = vec![Arc::new(sources) as Arc<dyn Any + Send + Sync>];
+        let tiles =
+            self.run_for_tiles(schedule, Some(Instead { work: Work::Read(reading.clone()), keeps }), &[], None)?;
+        self.results(schedule, tiles)
+    }
+
+    /// Before the script replaces a file or a folder, keeps what a task that runs again would need of it.
+    pub fn spare_sources(&self, target: &Path) {
+        let Ok(target) = target.canonicalize() else { return };
+        for source in self
+            .driver
+            .sources
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .iter()
+            .filter_map(|source| source.upgrade())
+        {
+            let mut spare = source.spare.lock().unwrap_or_else(PoisonError::into_inner);
+            if spare.is_none() {
+                *spare = source.version.spare_from(&target);
+            }
+        }
+    }
+}
+
+fn operands(part: &Part) -> Vec<Operand> {
+    part.0.map(Operand::Int).into()
+}

@@ -1,0 +1,75 @@
+//! What one call of a schedule's kernel computes.
+
+use marlin_compiler::blocks::{Kernel, SUMMARY_WIDTH, Window, narrowed};
+use marlin_compiler::ops::{Axis, Op, Reduction};
+use marlin_compiler::plan::stage::Fold;
+
+use crate::kernels::summary::Summary;
+use crate::kernels::{create, product, random};
+use crate::matrix::{Dense, Matrix, with_real};
+use crate::memory::Array;
+use crate::stage::{self, Accumulator};
+use crate::value::Value;
+use crate::{Context, Result, apply, sparse};
+
+pub fn run(context: &Context, kernel: &Kernel, region: &Window, args: &mut [Value]) -> Result<Vec<Matrix>> {
+    Ok(vec![match kernel {
+        Kernel::Copy => args[0].take_matrix(),
+        Kernel::Apply(op) => apply::apply(context, op, args)?.take_matrix(),
+        Kernel::Generate(op) => generate(op, region, args)?,
+        Kernel::Product => return product(context, args, None),
+        &Kernel::Summarize(reduction, axis) => {
+            placed(&summaries(reduction, axis, args[1].holds(), args[0].matrix())?, reduction, axis, region)?
+        }
+        Kernel::Stage(whole) => {
+            let part = narrowed(whole, region);
+            let results = stage::run_unfinished(context, &part, &stage::kernels(&part), args)?;
+            let share = |(number, result): (usize, Accumulator)| match (result, part.fold_into(number)) {
+                (result, Some(&Fold::Reduce { reduction, axis, .. })) => {
+                    placed(result.summaries(), reduction, axis, region)
+                }
+                (result, _) => Ok(result.finish(part.results[number].shape)?.take_matrix()),
+            };
+            return results.into_iter().enumerate().map(share).collect();
+        }
+    }])
+}
+
+/// Gives nothing if it could add the product to `total` instead.
+pub fn product(context: &Context, args: &[Value], total: Option<&mut Dense>) -> Result<Vec<Matrix>> {
+    let left = if args[3].holds() { args[0].matrix().clone().transposed() } else { args[0].matrix().clone() };
+    Ok(match (&left, args[1].matrix(), total) {
+        (Matrix::Dense(a), Matrix::Dense(b), Some(total)) => {
+            product::add_product(context, a, b, args[2].float(), total).map(|()| Vec::new())?
+        }
+        (Matrix::Dense(a), Matrix::Dense(b), None) => vec![product::product(context, a, b, args[2].float())?.into()],
+        (a, b, _) => vec![sparse::product(context, a, b)?],
+    })
+}
+
+fn generate(op: &Op, region: &Window, args: &[Value]) -> Result<Matrix> {
+    let rows = region.0[0].clone();
+    Ok(match op {
+        Op::Arange => create::arange_part(args[0].float(), args[2].float(), rows)?.into(),
+        Op::Diag => create::diag_part(args[0].matrix(), [0, rows.start], region.size())?.into(),
+        Op::Normal => random::normal(args[1].size(), region, args[2].int())?.into(),
+        _ => random::uniform(args[1].size(), region, args[2].float()..args[3].float(), args[4].float(), args[5].int())?,
+    })
+}
+
+/// The columns of a dense matrix never come here: they are a stage's work.
+fn summaries(reduction: Reduction, axis: Axis, skip_nan: bool, matrix: &Matrix) -> Result<Array<Summary>> {
+    let Matrix::Dense(dense) = matrix else { return sparse::summaries(reduction, axis, skip_nan, matrix) };
+    let dense = dense.clone().row_major()?;
+    with_real!(dense.precision(), T => {
+        let runs = dense.as_slice::<T>().chunks_exact(if axis == Axis::All { dense.cells() } else { dense.cols() });
+        Array::collect(runs.len(), runs.map(|run| Summary::of(reduction, skip_nan, run)))
+    })
+}
+
+/// The summaries as a matrix, with positions that count from the start of the whole.
+fn placed(summaries: &[Summary], reduction: Reduction, axis: Axis, region: &Window) -> Result<Matrix> {
+    let first = region.corner()[usize::from(axis == Axis::EachRow)];
+    let moved = Array::collect(summaries.len(), summaries.iter().map(|summary| summary.starting_at(reduction, first)))?;
+    Ok(Dense::from_array(summaries.len(), SUMMARY_WIDTH, moved.into_cast::<f64>()).into())
+}

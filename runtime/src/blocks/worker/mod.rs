@@ -1,0 +1,130 @@
+//! A task: calls of one kernel on parts of its inputs. It is pure, so running it again gives the same bits.
+
+mod kernels;
+mod mosaic;
+mod saved;
+mod shares;
+
+use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+
+use marlin_algebra::Backend;
+use marlin_compiler::blocks::{Kernel, Merge, Window};
+use marlin_compiler::facts::{Constant, Shape};
+use serde::{Deserialize, Serialize};
+
+use crate::formats::parts::{Findings, Reading, Writing};
+use crate::matrix::Matrix;
+use crate::value::Value;
+use crate::{Context, Result};
+pub use mosaic::{Mosaic, Piece};
+pub use shares::Finish;
+use shares::Slot;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Work {
+    Kernel(Kernel),
+    Read(Reading),
+    Write(Writing),
+    /// Keeps its operand in a file, from which `Load` gives it back.
+    Save(PathBuf),
+    Load(PathBuf),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Argument {
+    Scalar(Constant),
+    Matrix(Mosaic),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct TaskCall {
+    pub region: Window,
+    pub arguments: Vec<usize>,
+    /// Where each result goes. Results in one slot are merged, in the order of the calls.
+    pub slots: Vec<usize>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Output {
+    pub slot: usize,
+    /// `None` for all of it.
+    pub window: Option<Window>,
+    pub finish: Option<Finish>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Task {
+    pub(super) work: Work,
+    pub(super) threads: usize,
+    pub(super) backend: Backend,
+    pub(super) arguments: Vec<Argument>,
+    pub(super) calls: Vec<TaskCall>,
+    pub(super) slots: Vec<Option<Merge>>,
+    pub(super) outputs: Vec<Output>,
+}
+
+/// What the driver learns of a finished task without fetching its outputs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Report {
+    pub(super) shapes: Vec<Shape>,
+    pub(super) findings: Vec<Findings>,
+}
+
+impl Task {
+    pub fn output_count(&self) -> usize {
+        self.outputs.len()
+    }
+
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+
+    /// Runs on the present rayon pool.
+    pub fn run(&self, inputs: Vec<Matrix>, cancel: &AtomicBool) -> Result<(Vec<Matrix>, Report)> {
+        let context = &Context { threads: self.threads, backend: self.backend, cancel };
+        let mut uses = vec![0; self.arguments.len()];
+        self.calls.iter().flat_map(|call| &call.arguments).for_each(|&argument| uses[argument] += 1);
+        let mut assembled = vec![Value::Nothing; self.arguments.len()];
+        let mut slots: Vec<Slot> = self.slots.iter().map(|&merge| Slot::new(merge)).collect();
+        let mut findings = Vec::new();
+        for call in &self.calls {
+            context.check_cancelled()?;
+            let mut args = Vec::with_capacity(call.arguments.len());
+            for &argument in &call.arguments {
+                let value = match (std::mem::take(&mut assembled[argument]), &self.arguments[argument]) {
+                    (Value::Nothing, Argument::Scalar(constant)) => constant.into(),
+                    (Value::Nothing, Argument::Matrix(mosaic)) => mosaic.assemble(&inputs)?.into(),
+                    (known, _) => known,
+                };
+                uses[argument] -= 1;
+                if uses[argument] > 0 {
+                    assembled[argument] = value.clone();
+                }
+                args.push(value);
+            }
+            let results = match &self.work {
+                Work::Kernel(Kernel::Product) => kernels::product(context, &args, slots[call.slots[0]].dense_total())?,
+                Work::Kernel(kernel) => kernels::run(context, kernel, &call.region, &mut args)?,
+                Work::Read(reading) => reading.part(&call.region, &args).map(|(results, found)| {
+                    findings.push(found);
+                    results
+                })?,
+                Work::Write(writing) => writing.part(context, &call.region, args[0].matrix()).map(|()| Vec::new())?,
+                Work::Save(path) => saved::save(path, args[0].take_matrix()).map(|()| Vec::new())?,
+                Work::Load(path) => vec![saved::load(path)?],
+            };
+            drop(args);
+            results.into_iter().zip(&call.slots).try_for_each(|(result, &slot)| slots[slot].add(result))?;
+        }
+        let totals = slots.into_iter().map(Slot::total).collect::<Result<Vec<_>>>()?;
+        let output = |Output { slot, window, finish }: &Output| match (window, finish) {
+            (Some(window), _) => mosaic::window_of(&totals[*slot], window),
+            (_, Some(finish)) => finish.apply(&totals[*slot]),
+            _ => Ok(totals[*slot].clone()),
+        };
+        let outputs = self.outputs.iter().map(output).collect::<Result<Vec<_>>>()?;
+        let shapes = outputs.iter().map(Matrix::exact_shape).collect();
+        Ok((outputs, Report { shapes, findings }))
+    }
+}

@@ -1,0 +1,36 @@
+//! Files in parts, which tasks read and write side by side.
+
+mod reading;
+mod version;
+mod writing;
+
+use marlin_compiler::facts::Constant;
+use serde::{Deserialize, Serialize};
+
+use crate::value::Value;
+pub use reading::{Division, Findings, Part, Reading};
+pub use version::Version;
+pub use writing::{Writing, write_folder, write_npy};
+
+/// An argument of `read` or `write`, in a form that can travel.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum Plain {
+    One(Constant),
+    Several(Vec<Plain>),
+}
+
+impl Plain {
+    fn of(value: &Value) -> Plain {
+        match value {
+            Value::List(_) | Value::Tuple(_) => Plain::Several(value.items().iter().map(Plain::of).collect()),
+            _ => Plain::One(value.constant().unwrap_or(Constant::Nothing)),
+        }
+    }
+
+    fn value(&self) -> Value {
+        match self {
+            Plain::One(constant) => constant.into(),
+            Plain::Several(items) => Value::Tuple(items.iter().map(Plain::value).collect()),
+        }
+    }
+}

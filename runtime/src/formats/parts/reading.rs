@@ -1,0 +1,244 @@
+//! Divides a `read` into parts, and reads one of them.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::path::Path;
+
+use marlin_compiler::blocks::{Cluster, Window, even_cuts, ranges};
+use marlin_compiler::facts::Shape;
+use marlin_compiler::ops::Op;
+use serde::{Deserialize, Serialize};
+
+use super::{Plain, Version};
+use crate::Result;
+use crate::formats::arguments::ReadOptions;
+use crate::formats::input::{self, io_fault, is_gzip};
+use crate::formats::table::{self, Levels, Table};
+use crate::formats::{self, Format, delimited, in_file, matrix_market, npy, parquet};
+use crate::matrix::Matrix;
+use crate::value::Value;
+
+/// The start of a text file that is read to find out its layout has this many lines.
+const HEAD_LINES: usize = 400;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reading {
+    is_libsvm: bool,
+    args: Vec<Plain>,
+    pub files: Vec<Version>,
+    /// The names of each category, which all parts must code alike.
+    levels: Option<Vec<Vec<String>>>,
+    /// The number of entries that a Matrix Market header promises.
+    promised: Option<usize>,
+}
+
+/// The number of a file, and a range of its bytes or of its row groups. A file's empty range is all of it.
+#[derive(Clone, Copy)]
+pub struct Part(pub [i64; 3]);
+
+impl Part {
+    /// Every file, in full.
+    pub const ALL: Part = Part([-1, 0, 0]);
+    /// The call's region of the only file.
+    pub const WINDOW: Part = Part([-2, 0, 0]);
+}
+
+pub enum Division {
+    Whole,
+    /// Any window of the matrix can be read by itself.
+    Windows(Shape),
+    /// The parts' rows follow each other.
+    Rows(Vec<Part>),
+    /// The parts add up.
+    Entries(Shape, Vec<Part>),
+}
+
+/// What a part has in it that concerns the others.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Findings {
+    names: Option<Vec<String>>,
+    cols: usize,
+    levels: Vec<Vec<String>>,
+    entries: usize,
+    sides: [bool; 2],
+}
+
+impl Reading {
+    /// `None` unless all the files are regular ones. Other processes need `absolute` paths.
+    pub fn of(op: &Op, args: &[Value], absolute: bool) -> Result<Option<Reading>> {
+        let is_libsvm = *op == Op::ReadLibsvm;
+        let options = if is_libsvm { ReadOptions::default() } else { ReadOptions::of_read(args)? };
+        let version = |path| Version::of(if absolute { std::path::absolute(path).ok()? } else { path });
+        let Some(files) = input::files(args[0].text())?.into_iter().map(version).collect() else { return Ok(None) };
+        let levels =
+            options.levels_from.map(|path| formats::levels_in(path, &options)).transpose()?.map(|levels| levels.names);
+        Ok(Some(Reading { is_libsvm, args: args.iter().map(Plain::of).collect(), files, levels, promised: None }))
+    }
+
+    fn args(&self) -> Vec<Value> {
+        self.args.iter().map(Plain::value).collect()
+    }
+
+    /// A generous guess at the size of the matrix.
+    pub fn most_bytes(&self) -> f64 {
+        let growth = |path: &Path| if is_gzip(path) { 20.0 } else { 4.0 };
+        self.files.iter().map(|file| file.length as f64 * growth(&file.path)).sum()
+    }
+
+    pub fn lacks_levels(&self) -> bool {
+        self.levels.is_none() && ReadOptions::of_read(&self.args()).is_ok_and(|options| !options.categories.is_empty())
+    }
+
+    pub fn take_levels(&mut self, findings: &[Findings]) {
+        let mut levels = findings[0].levels.clone();
+        for (category, names) in levels.iter_mut().enumerate() {
+            names.extend(findings[1..].iter().flat_map(|found| found.levels[category].iter().cloned()));
+            names.sort_unstable();
+            names.dedup();
+        }
+        self.levels = Some(levels);
+    }
+
+    pub fn is_consistent(&self, findings: &[Findings]) -> bool {
+        let names = || findings.iter().filter_map(|found| found.names.as_ref());
+        findings.iter().all(|found| found.cols == findings[0].cols)
+            && names().zip(names().skip(1)).all(|(a, b)| a == b)
+            && self
+                .promised
+                .is_none_or(|promised| promised == findings.iter().map(|found| found.entries).sum::<usize>())
+            && !(0..2).all(|side| findings.iter().any(|found| found.sides[side]))
+    }
+
+    pub fn divide(&mut self, cluster: &Cluster) -> Result<Division> {
+        if self.is_libsvm {
+            return Ok(Division::Whole);
+        }
+        let args = self.args();
+        let options = ReadOptions::of_read(&args)?;
+        let total: u64 = self.files.iter().map(|file| file.length).sum();
+        let wanted = cluster.strip_count(total as f64, usize::MAX) as f64;
+        let mut parts = Vec::new();
+        for (number, file) in self.files.iter().enumerate() {
+            let count = (wanted * file.length as f64 / total as f64).round() as usize;
+            let ranges = in_file(&file.path, || ranges_of(file, count, &options, self.takes_all(&options)))?;
+            parts.extend(ranges.into_iter().map(|range| Part([number, range.start, range.end].map(|int| int as i64))));
+        }
+        let path = &self.files[0].path;
+        let format = Format::of(path, options.format).ok().filter(|_| self.takes_all(&options) && !is_gzip(path));
+        let shape = match format {
+            Some(Format::Npy) => in_file(path, || npy::shape(input::open(path)?))?,
+            Some(Format::MatrixMarket) if parts.len() > 1 => matrix_market::shape(input::open(path)?)?,
+            _ => return Ok(if parts.len() > 1 { Division::Rows(parts) } else { Division::Whole }),
+        };
+        if shape.cells() == 0.0 {
+            return Ok(Division::Whole);
+        }
+        if format == Some(Format::Npy) {
+            return Ok(Division::Windows(shape));
+        }
+        self.promised = matrix_market::body_of(&head_text(path).map_err(io_fault)?)?.1;
+        Ok(if self.promised.is_some() { Division::Entries(shape, parts) } else { Division::Whole })
+    }
+
+    /// Whether it reads one file as it is.
+    fn takes_all(&self, options: &ReadOptions) -> bool {
+        let picks = options.columns.is_some() || !options.categories.is_empty();
+        self.files.len() == 1 && !picks && options.text_only_argument().is_none()
+    }
+
+    /// `part` holds the numbers of a [`Part`].
+    pub fn part(&self, region: &Window, part: &[Value]) -> Result<(Vec<Matrix>, Findings)> {
+        let args = self.args();
+        if self.is_libsvm {
+            let files = self
+                .files
+                .iter()
+                .map(|file| file.with_path(|path| Ok(path.to_path_buf())))
+                .collect::<Result<Vec<_>>>()?;
+            let pair = formats::read_libsvm_files(files, &args)?;
+            return Ok((pair.items().iter().map(|item| item.matrix().clone()).collect(), Findings::default()));
+        }
+        let (options, range) = (ReadOptions::of_read(&args)?, part[1].size()..part[2].size());
+        let mut findings = Findings::default();
+        let files = usize::try_from(part[0].int()).map_or(&self.files[..], |number| &self.files[number..=number]);
+        let mut read = |path: &Path| {
+            let numbers = |matrix: Matrix| Table::of_numbers(matrix, &options);
+            let lines = || Ok((head_text(path).map_err(io_fault)?, text_in(path, &range).map_err(io_fault)?));
+            let counted_from =
+                |fault: marlin_compiler::diagnostic::Fault| fault.within(format!("counting from byte {}", range.start));
+            match Format::of(path, options.format)? {
+                _ if part[0].int() == Part::WINDOW.0[0] => numbers(npy::read_window(path, region)?.into()),
+                _ if range.is_empty() => formats::read_file(path, &options),
+                Format::Parquet => parquet::read_groups(path, range.clone(), &options),
+                Format::MatrixMarket => lines().and_then(|(head, own)| {
+                    let listing = matrix_market::read_lines(&head, &own).map_err(counted_from)?;
+                    (findings.entries, findings.sides) = (listing.listed, listing.sides);
+                    numbers(listing.matrix)
+                }),
+                _ => lines().and_then(|(head, own)| delimited::read_lines(&head, &own, &options).map_err(counted_from)),
+            }
+        };
+        let table = |file: &Version| Ok((file.path.clone(), in_file(&file.path, || file.with_path(&mut read))?));
+        let tables = files.iter().map(table).collect::<Result<Vec<_>>>()?;
+        (findings.names, findings.cols) = (tables[0].1.names.clone(), tables[0].1.matrix.cols());
+        if self.levels.is_none() {
+            findings.levels = table::sorted_levels(&tables, options.categories.len());
+        }
+        let known = self.levels.clone().map(|names| Levels { source: options.levels_from.unwrap_or(""), names });
+        Ok((vec![formats::coded_and_stacked(tables, known, &options)?], findings))
+    }
+}
+
+fn head_bytes(path: &Path) -> io::Result<Vec<u8>> {
+    let (mut reader, mut head) = (BufReader::new(File::open(path)?).take(1 << 28), Vec::new());
+    (0..HEAD_LINES).try_for_each(|_| reader.read_until(b'\n', &mut head).map(drop))?;
+    Ok(head)
+}
+
+fn head_text(path: &Path) -> io::Result<String> {
+    Ok(encoding_rs::UTF_8.decode(&head_bytes(path)?).0.into_owned())
+}
+
+/// About this many ranges of a file that can be read apart, or else the one empty range.
+fn ranges_of(file: &Version, count: usize, options: &ReadOptions, takes_all: bool) -> Result<Vec<Range<usize>>> {
+    let path = &file.path;
+    let lines = |body_of: &dyn Fn(&str) -> Result<usize>| {
+        let bytes = head_bytes(path).map_err(io_fault)?;
+        let (head, encoding, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
+        // Only in UTF-8 with line feeds can the next line be found from any byte.
+        if encoding != encoding_rs::UTF_8 || is_damaged || !head.contains('\n') {
+            return Ok(Vec::new());
+        }
+        line_ranges(path, bytes.len() - body_of(&head)?..file.length as usize, count).map_err(io_fault)
+    };
+    let mut ranges = match Format::of(path, options.format)? {
+        _ if is_gzip(path) || count <= 1 => Vec::new(),
+        Format::Delimited(_) => lines(&|head| Ok(delimited::body_of(head, options)?.len()))?,
+        Format::MatrixMarket if takes_all => lines(&|head| Ok(matrix_market::body_of(head)?.0.len()))?,
+        Format::Parquet if options.text_only_argument().is_none() => {
+            ranges(&even_cuts(0..parquet::row_groups(path)?, count)).collect()
+        }
+        _ => Vec::new(),
+    };
+    ranges.extend(ranges.is_empty().then_some(0..0));
+    Ok(ranges)
+}
+
+/// Cuts a range of bytes into about this many runs of whole lines.
+fn line_ranges(path: &Path, bytes: Range<usize>, count: usize) -> io::Result<Vec<Range<usize>>> {
+    let (mut reader, mut cuts) = (BufReader::new(File::open(path)?), even_cuts(bytes, count));
+    let last = cuts.len() - 1;
+    for cut in &mut cuts[1..last] {
+        reader.seek(SeekFrom::Start(*cut as u64))?;
+        *cut += reader.skip_until(b'\n')?;
+    }
+    Ok(ranges(&cuts).filter(|range| !range.is_empty()).collect())
+}
+
+fn text_in(path: &Path, range: &Range<usize>) -> io::Result<String> {
+    let (mut file, mut bytes) = (File::open(path)?, vec![0; range.len()]);
+    file.seek(SeekFrom::Start(range.start as u64))?;
+    file.read_exact(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}

@@ -1,0 +1,117 @@
+//! Outputs that several tasks write at once. They write into a draft, which one rename then commits.
+
+use std::fs::{self, File};
+use std::io::{Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use marlin_compiler::blocks::Window;
+use marlin_compiler::facts::{Constant, Element};
+use marlin_compiler::fault;
+use serde::{Deserialize, Serialize};
+
+use super::Plain;
+use crate::formats::input::io_fault;
+use crate::formats::{self, FORMATS, Strips, npy, output};
+use crate::matrix::Matrix;
+use crate::value::Value;
+use crate::{Context, Result};
+
+const PART: &str = "part-";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Writing(Draft);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum Draft {
+    /// The elements start after `header` bytes.
+    Npy { path: PathBuf, header: u64 },
+    /// `args` are the operands of `write`.
+    Folder { path: PathBuf, ending: String, args: Vec<Plain> },
+}
+
+impl Writing {
+    /// Writes whole rows. Doing it again changes nothing.
+    pub fn part(&self, context: &Context, region: &Window, matrix: &Matrix) -> Result<()> {
+        let rows = region.0[0].clone();
+        match &self.0 {
+            Draft::Npy { path, header } => {
+                let width = if matrix.element() == Element::Mask { 1 } else { matrix.element().precision().bytes() };
+                let mut file = File::options().write(true).open(path).map_err(|error| {
+                    io_fault(error)
+                        .within("a node cannot open it")
+                        .help("files must be on storage that all nodes share")
+                })?;
+                file.seek(SeekFrom::Start(header + (rows.start * matrix.cols() * width) as u64)).map_err(io_fault)?;
+                npy::write_elements(&mut file, &matrix.to_dense()?)?;
+                file.sync_all().map_err(io_fault)
+            }
+            Draft::Folder { path, ending, args } => {
+                let mut args: Vec<Value> = args.iter().map(Plain::value).collect();
+                args[0] = (&Constant::String(
+                    path.join(format!("{PART}{:015}.{ending}", rows.start)).to_string_lossy().into(),
+                ))
+                    .into();
+                if let Value::Tuple(labels) = &args[4] {
+                    args[4] = Value::Tuple(labels[rows].into());
+                }
+                formats::write_file(context, &args, matrix)
+            }
+        }
+    }
+}
+
+pub fn write_npy(context: &Context, path: &Path, strips: &dyn Strips) -> Result<()> {
+    output::replace_by_draft(path, |mut file, draft| {
+        let header = npy::header_of(strips.shape().element, &strips.shape().size())?;
+        file.write_all(&header).and_then(|()| file.sync_all()).map_err(io_fault)?;
+        strips.write_in_parts(
+            context,
+            Writing(Draft::Npy { path: std::path::absolute(draft).map_err(io_fault)?, header: header.len() as u64 }),
+        )
+    })
+}
+
+/// The format is the one given, or that of the folder's own ending, or else NumPy's or SciPy's.
+pub fn write_folder(context: &Context, args: &[Value], strips: &dyn Strips) -> Result<()> {
+    let given = std::path::absolute(args[0].text()).map_err(io_fault)?;
+    let target = given.canonicalize().unwrap_or_else(|_| given.components().collect());
+    let own = given
+        .extension()
+        .and_then(|ending| ending.to_str())
+        .filter(|ending| FORMATS.iter().any(|format| format.0 == *ending));
+    let ending = args[2].given().map(Value::text).or(own).unwrap_or(if strips.shape().sparse { "npz" } else { "npy" });
+    let is_old = target.exists();
+    if is_old {
+        let entries =
+            fs::read_dir(&target).and_then(|entries| entries.collect::<std::io::Result<Vec<_>>>()).map_err(io_fault)?;
+        let is_part = |path: &Path| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            path.is_file()
+                && (name.starts_with(PART) || name == "_SUCCESS" || name.starts_with('.') && name.ends_with(".crc"))
+        };
+        if let Some(other) = entries.iter().find(|entry| !is_part(&entry.path())) {
+            return Err(fault!("the folder holds {}, which would be lost", other.file_name().display())
+                .help("a path that ends in `/` replaces the whole folder with the matrix's parts"));
+        }
+    }
+    let parent =
+        target.parent().filter(|parent| parent.is_dir()).ok_or_else(|| fault!("there is no folder for it to be in"))?;
+    // The folders inside are made as any is, so that they get the usual permissions.
+    let workshop = tempfile::Builder::new().prefix(".marlin-").tempdir_in(parent).map_err(io_fault)?;
+    let [draft, old] = ["new", "old"].map(|name| workshop.path().join(name));
+    fs::create_dir(&draft).map_err(io_fault)?;
+    strips.write_in_parts(
+        context,
+        Writing(Draft::Folder {
+            path: draft.clone(),
+            ending: ending.into(),
+            args: args.iter().map(Plain::of).collect(),
+        }),
+    )?;
+    if is_old {
+        fs::rename(&target, &old).map_err(io_fault)?;
+    }
+    fs::rename(&draft, &target)
+        .or_else(|error| if is_old { fs::rename(&old, &target).and(Err(error)) } else { Err(error) })
+        .map_err(io_fault)
+}
