@@ -71,8 +71,7 @@ def private_cluster(
         cluster = Cluster()
         try:
             try:
-                cluster.add_node(temp_dir=home, wait=False, **node)
-                for _ in range(1, nodes):
+                for _ in range(nodes):
                     cluster.add_node(wait=False, **node)
                 cluster.wait_for_nodes()
             except Exception as error:
@@ -92,4 +91,5 @@ def _confine(home: Path) -> None:
     for name in ("RAY_ADDRESS", "RAY_AUTH_TOKEN_PATH"):
         os.environ.pop(name, None)
     own = {"PYTHONUSERBASE": site.getuserbase(), "HOME": str(home), "RAY_AUTH_TOKEN": secrets.token_hex(32)}
-    os.environ.update(_QUIET | own)
+    # Otherwise `auto` would from now on find this cluster, and not the user's own.
+    os.environ.update(_QUIET | own | {"RAY_TMPDIR": str(home)})

@@ -17,15 +17,17 @@ import scipy.sparse as sp
 MARLINC = os.path.abspath(os.environ.get("MARLINC", Path(__file__).parents[2] / "target/release/marlinc"))
 RANDOM = np.random.default_rng(0)
 AWKWARD = np.vstack([[np.nan, np.inf, -np.inf], [5e-324, 1.7976931348623157e308, -0.0], RANDOM.normal(size=(9, 3))])
+FLAGS = []
 
 
-@pytest.fixture(autouse=True)
-def in_empty_folder(tmp_path, monkeypatch):
+@pytest.fixture(autouse=True, params=["whole", "in blocks"])
+def in_empty_folder(request, tmp_path, monkeypatch):
+    FLAGS[:] = ["--split", "3"] if request.param == "in blocks" else []
     monkeypatch.chdir(tmp_path)
 
 
 def marlin(code):
-    return subprocess.run([MARLINC, "run", "-e", code], capture_output=True, text=True, check=False)
+    return subprocess.run([MARLINC, "run", "-e", code, *FLAGS], capture_output=True, text=True, check=False)
 
 
 def through_marlin(source, target="out.npy", arguments=""):

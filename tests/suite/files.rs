@@ -7,7 +7,10 @@ use crate::{printed, words};
 
 fn run_in(folder: &TempDir, source: &str) -> String {
     let script = Script::new(format!("param dir: String\n{source}")).param("dir", folder.path().to_str().unwrap());
-    printed(&script).map_or_else(|error| error.to_string(), |text| words(&text))
+    let outcome = |script: &Script| printed(script).map_or_else(|error| error.to_string(), |text| words(&text));
+    let whole = outcome(&script);
+    assert_eq!(outcome(&script.split(3.try_into().unwrap())), whole, "read in parts");
+    whole
 }
 
 /// The shape and the elements of a file, or the error.

@@ -1,6 +1,7 @@
 //! Tests of the whole product, in one binary so that it is linked once.
 
 mod api;
+mod blocks;
 mod command_line;
 mod diagnostics;
 mod files;

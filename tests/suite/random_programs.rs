@@ -1,10 +1,10 @@
-//! The optimizer must not change what a program computes. `MARLIN_PROGRAMS=100000` makes this a long run, and
+//! Neither the optimizer nor a block plan may change what a program computes. `MARLIN_PROGRAMS=100000` makes this a long run, and
 //! `MARLIN_FIRST_PROGRAM` picks the seed that it starts from.
 
 use std::num::NonZeroUsize;
 
 use marlin::ndarray::Array2;
-use marlin::{Outputs, Script, Value};
+use marlin::{Outputs, Script, Strategy, Value};
 
 use crate::program_generator::{Flavour, Generator};
 
@@ -39,13 +39,25 @@ fn check(seed: u64) -> Result<(), String> {
     let mut generator = Generator::new(seed);
     let (source, outputs) = generator.program();
     let complain = |what: String| format!("program {seed}: {what}\n{source}\n");
+    let count = |count: u64| NonZeroUsize::new(count as usize).unwrap();
+    let run_script =
+        |script: Script| outputs.iter().fold(script, Script::output).run().map_err(|error| complain(error.to_string()));
     let run = |source: &str, optimize: bool, threads: u64| {
-        let script = Script::new(source).optimize(optimize).threads(NonZeroUsize::new(threads as usize).unwrap());
-        outputs.iter().fold(script, Script::output).run().map_err(|error| complain(error.to_string()))
+        run_script(Script::new(source).optimize(optimize).threads(count(threads)))
     };
     let as_written = run(&source, false, 1)?;
     let tolerance = if generator.flavour == Flavour::Smooth { 1e-6 } else { 0.0 };
     let mut found = difference(&run(&source, true, 1 + seed % 3)?, &as_written, tolerance, true);
+    if found.is_none() {
+        let in_blocks = Script::new(&source).threads(count(1 + seed % 3)).split(count(2 + seed % 4));
+        let strategy = Strategy::NAMES.get(seed as usize % 11).map(|entry| entry.0);
+        found = difference(
+            &run_script(strategy.into_iter().fold(in_blocks, Script::multiply))?,
+            &as_written,
+            tolerance,
+            true,
+        );
+    }
     // Among finite numbers sparseness changes no value, so the dense kernels can vouch for the sparse ones.
     if found.is_none() && generator.flavour == Flavour::Exact && source.contains("sparse(") {
         found = difference(&run(&source.replace("sparse(", "dense("), false, 1)?, &as_written, 0.0, false);

@@ -18,17 +18,21 @@ fn scripts_print_what_they_say_under_every_setting() {
         let source = std::fs::read_to_string(&path).unwrap();
         let wanted: Vec<_> =
             source.lines().filter_map(|line| line.split_once("//>")).map(|(_, text)| words(text)).collect();
-        for (optimize, threads, backend) in
-            [(true, 1, Backend::Faer), (true, 3, Backend::default()), (false, 2, Backend::default())]
-        {
+        for (optimize, threads, backend, split) in [
+            (true, 1, Backend::Faer, 0),
+            (true, 3, Backend::default(), 0),
+            (false, 2, Backend::default(), 0),
+            (true, 2, Backend::default(), 3),
+        ] {
             let script =
                 Script::from_file(&path).unwrap().optimize(optimize).threads(NonZeroUsize::new(threads).unwrap());
+            let script = NonZeroUsize::new(split).into_iter().fold(script, Script::split);
             let text = printed(&script.backend(backend)).unwrap_or_else(|error| error.to_string());
             let got: Vec<_> = text.lines().map(words).collect();
             if got != wanted {
                 let same = got.iter().zip(&wanted).take_while(|(got, wanted)| got == wanted).count();
                 failures.push(format!(
-                    "{} ({optimize}, {threads}): {:?} in place of {:?}",
+                    "{} ({optimize}, {threads}, {split}): {:?} in place of {:?}",
                     path.display(),
                     &got[same..],
                     wanted.get(same)

@@ -70,7 +70,7 @@ fn drawn(cols: usize, window: &Window, key: i64, draw: impl Fn(&mut ChaCha8Rng) 
             let mut position = (window.0[0].start + start / width) * cols + window.0[1].start + start % width;
             for run in piece.chunks_mut(if width == cols { usize::MAX } else { width }) {
                 for slot in run {
-                    if position / BLOCK != next / BLOCK || position % BLOCK == 0 {
+                    if position / BLOCK != next / BLOCK || next % BLOCK == 0 {
                         (source, next) = (generator(key, (position / BLOCK) as u64), position / BLOCK * BLOCK);
                     }
                     (next..position).for_each(|_| _ = draw(&mut source));

@@ -1,0 +1,175 @@
+"""Runs on a private cluster that need the driver's own process. `scenarios.py NAME` runs one, and fails if it does."""
+
+import contextlib
+import io
+import json
+import os
+import sys
+import tempfile
+import threading
+from pathlib import Path
+
+import marlin
+import numpy as np
+import psutil
+from marlin._private import private_cluster
+
+# Ray would notice a dead node only after 15 seconds.
+os.environ.update(
+    RAY_health_check_initial_delay_ms="0",
+    RAY_health_check_period_ms="500",
+    RAY_health_check_timeout_ms="2000",
+    RAY_health_check_failure_threshold="3",
+)
+
+
+class Listener(io.StringIO):
+    def __init__(self, react):
+        super().__init__()
+        self.react = react
+
+    def write(self, text):
+        self.react(text.strip())
+        return super().write(text)
+
+
+def run(cluster, source, outputs=(), react=lambda line: None, scratch=True, **options):
+    """Gives the outputs, and what was printed."""
+    options |= {"scratch": cluster.scratch} if scratch else {}
+    with contextlib.redirect_stdout(Listener(react)) as printed:
+        return marlin.run(source, outputs=outputs, cluster=cluster.address, **options), printed.getvalue()
+
+
+def log_tasks(cluster):
+    """Gives a function that counts the tasks that have started more than once."""
+    import ray
+    from marlin import _ray
+
+    log = cluster.scratch / "tasks"
+
+    def logged(*arguments):
+        with open(log, "a") as file:
+            print(ray.get_runtime_context().get_task_id(), file=file)
+        return sys.modules["marlin._ray"].run_task(*arguments)
+
+    _ray.run_task = logged
+    return lambda: len(ids := log.read_text().split()) - len(set(ids))
+
+
+def kill_a_node(cluster):
+    cluster.nodes.remove_node(next(iter(cluster.nodes.worker_nodes)), allow_graceful=False)
+
+
+def bytes_in(folder):
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file() and path.name != "tasks")
+
+
+def lost_during_product():
+    source = """
+        val A = cache(randn(3000, 3000))
+        print("ready")
+        assert(now() >= 0)
+        val C = multiply(A, A, strategy = "crmm")"""
+    with private_cluster(3, memory=4 << 30) as cluster:
+        repeats = log_tasks(cluster)
+        undisturbed = run(cluster, source, ["C"])[0]["C"]
+        assert repeats() == 0
+        killer = threading.Timer(0.4, kill_a_node, [cluster])
+        disturbed = run(cluster, source, ["C"], lambda line: killer.start())[0]["C"]
+        assert disturbed.tobytes() == undisturbed.tobytes()
+        assert repeats() > 0
+
+
+def lost_late_in_a_loop():
+    """Each step sends 160 kB from the driver, which Ray would keep for as long as it keeps the history."""
+    source = """
+                var X = partition(rand(8, 20_000), 2, 1)
+        var w = randn(1, 20_000)
+        for step in 0..5000 {
+          X = 0.999 * X + 0.001 * tanh(X .* w)
+          w = 0.9999 * w
+          if step % 500 == 250 { print(step) }
+        }"""
+    with private_cluster(2, memory=400 << 20) as cluster:
+        repeats, held, stored = log_tasks(cluster), [], []
+
+        def react(step):
+            held.append(psutil.Process().memory_full_info().uss)
+            stored.append(bytes_in(cluster.scratch))
+            if step == "4750":
+                assert repeats() == 0
+                kill_a_node(cluster)
+
+        disturbed = run(cluster, source, ["X"], react)[0]["X"]
+        assert repeats() > 0
+    assert disturbed.tobytes() == marlin.run(source, outputs=["X"])["X"].tobytes()
+    assert max(held[5:]) - held[2] < 40e6, held
+    assert 0 < max(stored) < 20e6, stored
+
+
+def lost_after_overwriting_the_input():
+    with private_cluster(2) as cluster, tempfile.TemporaryDirectory() as folder:
+        repeats, path, data = log_tasks(cluster), Path(folder, "X.npy"), np.arange(7e6).reshape(-1, 100)
+        np.save(path, data)
+        source = f'val X = read("{path}")\nwrite("{path}", -X)\nprint("written")\nassert(now() >= 0)\nval s = sum(X)'
+        assert run(cluster, source, ["s"], lambda line: kill_a_node(cluster))[0]["s"] == data.sum()
+        assert repeats() > 0
+        assert (np.load(path) == -data).all() and os.listdir(folder) == ["X.npy"]
+
+
+def three_times_the_object_store():
+    source = """
+        val X = cache(rand(160_000, 500))
+        val Y = cache(sqrt(X) * (eye(500) + 0.001))
+        val G = X.t * Y + sum(X[sample(X.rows, 2000), ..])"""
+    with private_cluster(2, memory=200 << 20) as cluster:
+        spilled, done = [0], threading.Event()
+
+        def watch():
+            while not done.wait(0.2):
+                with contextlib.suppress(FileNotFoundError):
+                    spilled.append(bytes_in(cluster.scratch))
+
+        threading.Thread(target=watch, daemon=True).start()
+        result = run(cluster, source, ["G"])[0]["G"]
+        done.set()
+    np.testing.assert_allclose(result, marlin.run(source, outputs=["G"])["G"], rtol=1e-12)
+    assert max(spilled) > 400e6
+
+
+def scripts():
+    with private_cluster(2) as cluster:
+        import ray
+
+        ray.init(cluster.address)
+        os.chdir(Path(__file__).parents[1] / "scripts")
+        for path in ("factorizations", "functions", "selections", "sparse_kernels"):
+            source = Path(f"{path}.marlin").read_text()
+            wanted = " ".join(line.partition("//>")[2] for line in source.splitlines()).split()
+            assert run(cluster, source, split=2)[1].split() == wanted, path
+        assert ray.is_initialized()
+
+
+def without_scratch():
+    loop = "var X = rand({}, 100)\nfor i in 0..450 {{ X = sin(X) + 0.1 }}\nval s = sum(X)"
+    with private_cluster(2) as cluster:
+        small = loop.format(30)
+        result = run(cluster, small, ["s"], scratch=False, split=2)[0]["s"]
+        np.testing.assert_allclose(result, marlin.run(small, outputs=["s"])["s"], rtol=1e-13)
+        try:
+            run(cluster, 'print("started")\n' + loop.format(10**9), ["s"], lambda line: sys.exit(1), scratch=False)
+        except marlin.Error as error:
+            assert "800 GB" in str(error) and "--scratch" in str(error), error
+        else:
+            raise AssertionError("it ran")
+
+
+def serve():
+    """Keeps a cluster up until standard input closes, and prints the environment in which to join it."""
+    with private_cluster(2) as cluster:
+        print(json.dumps({"address": cluster.address, "environment": dict(os.environ)}), flush=True)
+        sys.stdin.read()
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]]()
