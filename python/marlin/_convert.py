@@ -35,7 +35,7 @@ def to_input(name: str, value: Any) -> object:
 def _as_array(value: Any) -> NDArray[Any]:
     if isinstance(value, np.ma.MaskedArray):
         _element(value.dtype)
-        return np.asarray(value.astype(np.result_type(value.dtype, np.float32)).filled(np.nan))
+        return np.where(np.ma.getmaskarray(value), np.nan, np.ma.getdata(value))
     if type(value).__module__.partition(".")[0] != "pandas":
         return np.asarray(value)
     frame = value if value.ndim == 2 else value.to_frame()

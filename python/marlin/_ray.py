@@ -26,13 +26,14 @@ def run_task(task: bytes, *inputs: object) -> object:
 def _greeter() -> Callable[[str | None], tuple[str | None, bool]]:
     # A nested function is sent by value, so that it also runs on a node without the package.
     def greet(mark: str | None) -> tuple[str | None, bool]:
+        import importlib
         import os
 
         try:
-            import marlin._ray
+            version = importlib.import_module("marlin._ray")._native.VERSION
         except ImportError:
             return None, False
-        return marlin.__version__, mark is None or os.access(mark, os.W_OK)
+        return version, mark is None or os.access(mark, os.W_OK)
 
     return greet
 
@@ -41,7 +42,8 @@ class RayEngine:
     """What the driver calls a node runs one task at a time on `cores` cores, so a large machine may be several."""
 
     def __init__(self, scratch: Path | None) -> None:
-        machines = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
+        listed = ray.nodes()  # type: ignore[no-untyped-call]
+        machines = [node for node in listed if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
         if not machines:
             raise Failure("the cluster has no node with a CPU to run tasks on")
         here = ray.get_runtime_context().get_node_id()
@@ -67,7 +69,7 @@ class RayEngine:
             mark.touch()
         greet = ray.remote(_greeter())
         places = [_near(node["NodeID"]) for node in machines]
-        greetings = [greet.options(scheduling_strategy=place).remote(mark and str(mark)) for place in places]
+        greetings = [greet.options(scheduling_strategy=place).remote(str(mark) if mark else None) for place in places]
         answers = self.get(greetings, _SECONDS_TO_GREET)
         if answers is None:
             raise Failure(f"a node has not taken a task in {_SECONDS_TO_GREET} seconds", "other jobs may hold its CPUs")
