@@ -27,6 +27,7 @@ mod value;
 pub use error::internal_fault;
 pub use error::{Error, ErrorKind};
 pub use marlin_compiler::blocks::Strategy;
+pub use marlin_compiler::edges::Kind as PushKind;
 pub use marlin_compiler::explain::Format as ExplainFormat;
 pub use marlin_compiler::params::Param;
 pub use marlin_runtime::Backend;

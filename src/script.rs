@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use marlin_compiler::blocks::{Cluster, Forced, Strategy};
-use marlin_compiler::diagnostic::Fault;
+use marlin_compiler::diagnostic::{Diagnostic, Fault};
 use marlin_compiler::explain::{Format, explain};
 use marlin_compiler::params::{self, Param, ParamValue};
 use marlin_compiler::program::Program;
@@ -21,7 +21,7 @@ use marlin_runtime::value::Value as Running;
 use marlin_runtime::{Backend, Bindings, Settings, Stop};
 
 use crate::imports::{self, Files};
-use crate::{Error, ErrorKind, Value, internal_fault};
+use crate::{Error, ErrorKind, PushKind, Value, internal_fault};
 
 /// The compiler recurses over the syntax tree. Only the pages that are touched take memory.
 const STACK_BYTES: usize = 256 << 20;
@@ -85,6 +85,8 @@ impl Script {
             cancel: Arc::default(),
             memory: None,
             forced: Forced::default(),
+            push: None,
+            hubs: None,
             engine: None,
             progress: Arc::default(),
         };
@@ -174,6 +176,18 @@ impl Script {
         self
     }
 
+    /// Forces one kind of loop on every `push`.
+    pub fn push(mut self, kind: PushKind) -> Script {
+        self.settings.push = Some(kind);
+        self
+    }
+
+    /// How many vertices each thread of an edge loop has its own copy of.
+    pub fn hubs(mut self, hubs: usize) -> Script {
+        self.settings.hubs = Some(hubs);
+        self
+    }
+
     pub fn planned_for(self, machines: Machines) -> Script {
         Script { machines: Some(machines), ..self }
     }
@@ -255,8 +269,11 @@ impl Script {
     pub fn run_to_outcome(&self, printed: &mut (dyn Write + Send)) -> Result<(Bindings, Option<String>), Error> {
         on_large_stack(|| {
             let (program, sources, inputs) = self.compile(false)?;
+            let warn = |warning: Diagnostic| {
+                let _ = writeln!(std::io::stderr(), "{}: warning: {}", sources.position(warning.span), warning.message);
+            };
             let outcome =
-                marlin_runtime::run(&program, &self.settings, inputs, printed).map_err(|stop| match stop {
+                marlin_runtime::run(&program, &self.settings, inputs, printed, &warn).map_err(|stop| match stop {
                     Stop::Failed(diagnostic) => Error::located(vec![*diagnostic], sources.clone()),
                     Stop::Cancelled => Error::plain(ErrorKind::Cancelled, fault!("the run was cancelled")),
                     Stop::OutputClosed => Error::plain(ErrorKind::OutputClosed, fault!("the output was closed")),

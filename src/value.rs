@@ -91,7 +91,8 @@ impl Value {
             }
             Running::List(items) => list(items)?,
             Running::Tuple(items) => list(items)?,
-            Running::Nothing | Running::Factors(_) | Running::Blocks(_) => Value::List(Vec::new()),
+            // An output is never one of the others.
+            _ => Value::List(Vec::new()),
         })
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::edges::Traits;
 use crate::types::Type;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -207,12 +208,22 @@ impl fmt::Display for MatrixFacts {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct GraphFacts {
+    pub vertices: usize,
+    /// An estimate, in which an undirected edge counts both ways.
+    pub edges: usize,
+    pub directed: bool,
+    pub traits: Option<Traits>,
+}
+
 /// A matrix always has `Matrix` facts, however little is known of it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Facts {
     Unknown,
     Constant(Constant),
     Matrix(MatrixFacts),
+    Graph(GraphFacts),
     Tuple(Vec<Facts>),
 }
 

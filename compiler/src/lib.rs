@@ -6,6 +6,7 @@
 pub mod blocks;
 mod check;
 pub mod diagnostic;
+pub mod edges;
 pub mod explain;
 pub mod facts;
 mod modules;

@@ -6,6 +6,7 @@ use marlin_grammar::Span;
 use smallvec::SmallVec;
 
 use crate::diagnostic::{Diagnostic, Fault};
+use crate::edges::Body;
 use crate::facts::{Constant, Facts, MatrixFacts};
 use crate::ops::Op;
 use crate::sources::Sources;
@@ -121,6 +122,22 @@ pub enum Statement {
         after: Label,
     },
     Collect(Collect),
+    Push(Box<Push>),
+}
+
+/// A loop over a graph's edges.
+#[derive(Debug)]
+pub struct Push {
+    pub body: Body,
+    pub graph: Operand,
+    pub frontier: Option<Operand>,
+    /// The updated vectors, and then whatever else the body reads.
+    pub operands: Vec<Operand>,
+    /// The new value of each updated vector.
+    pub results: Vec<ValueId>,
+    pub changed: ValueId,
+    pub changed_unused: bool,
+    pub site: SiteId,
 }
 
 /// Runs a body for each index below `count`, and gathers what each round passes to `item`.

@@ -13,6 +13,7 @@ pub enum Type {
     Float,
     String,
     Matrix,
+    Graph,
     /// A factored matrix, ready for `solve`. Scripts never hold one.
     Factors,
     List(Arc<Type>),

@@ -103,6 +103,12 @@ pub enum ExprKind {
         condition: Box<Expr>,
         body: Box<Expr>,
     },
+    Push {
+        pattern: Pattern,
+        graph: Box<Expr>,
+        frontier: Option<Box<Expr>>,
+        body: Box<Expr>,
+    },
 }
 
 #[derive(Debug)]
@@ -155,10 +161,13 @@ pub enum Operator {
     GreaterOrEqual,
     And,
     Or,
+    /// Only in `min=` and `max=`.
+    Min,
+    Max,
 }
 
 impl Operator {
-    const SYMBOLS: [(Operator, &str); 17] = [
+    const SYMBOLS: [(Operator, &str); 19] = [
         (Self::Add, "+"),
         (Self::Subtract, "-"),
         (Self::Multiply, "*"),
@@ -176,6 +185,8 @@ impl Operator {
         (Self::GreaterOrEqual, ">="),
         (Self::And, "&&"),
         (Self::Or, "||"),
+        (Self::Min, "min"),
+        (Self::Max, "max"),
     ];
 
     pub fn symbol(self) -> &'static str {

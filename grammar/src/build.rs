@@ -49,7 +49,19 @@ fn parts(pair: Pair) -> impl Iterator<Item = Pair> {
             open_brace,
             close_brace,
         ];
-        let keywords = [param_word, def_word, import_word, if_word, else_word, for_word, in_word, by_word, while_word];
+        let keywords = [
+            param_word,
+            def_word,
+            import_word,
+            if_word,
+            else_word,
+            for_word,
+            in_word,
+            by_word,
+            while_word,
+            push_word,
+            from_word,
+        ];
         !punctuation.contains(&part.as_rule()) && !keywords.contains(&part.as_rule())
     })
 }
@@ -290,6 +302,15 @@ impl Builder<'_> {
                 return self.nested(pair, levels, |pair| self.conditional(&mut parts(pair), span));
             }
             Rule::for_loop => self.for_loop(pair),
+            Rule::push_loop => {
+                let mut parts = parts(pair).peekable();
+                let (pattern, graph) =
+                    (self.pattern(required(&mut parts)), Box::new(self.expression(required(&mut parts))));
+                let frontier = parts
+                    .next_if(|part| part.as_rule() == Rule::expression)
+                    .map(|part| Box::new(self.expression(part)));
+                ExprKind::Push { pattern, graph, frontier, body: Box::new(self.primary(required(&mut parts))) }
+            }
             _ => {
                 let parts = &mut parts(pair);
                 let condition = Box::new(self.expression(required(parts)));

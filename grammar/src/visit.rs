@@ -35,6 +35,9 @@ impl Expr {
                 [condition, then].into_iter().chain(otherwise).for_each(|part| visit(part));
             }
             ExprKind::For { over, body, .. } => over.operands().chain([&**body]).for_each(visit),
+            ExprKind::Push { graph, frontier, body, .. } => {
+                [graph].into_iter().chain(frontier).chain([body]).for_each(|part| visit(part))
+            }
         }
     }
 
@@ -55,6 +58,18 @@ impl Expr {
                 }
                 _ => {}
             }
+        }
+    }
+
+    /// Whether its value, on every path, is that of a `push`.
+    pub fn ends_in_push(&self) -> bool {
+        match &self.kind {
+            ExprKind::Push { .. } => true,
+            ExprKind::Block(statements) => {
+                matches!(statements.last(), Some(Statement::Expr(last)) if last.ends_in_push())
+            }
+            ExprKind::If { then, otherwise: Some(otherwise), .. } => then.ends_in_push() && otherwise.ends_in_push(),
+            _ => false,
         }
     }
 

@@ -10,7 +10,7 @@ use marlin_compiler::units::counted;
 use crate::kernels::{assign, create, form, join, order, product, random, select};
 use crate::matrix::Matrix;
 use crate::value::Value;
-use crate::{Context, Result, formats, linalg, sparse};
+use crate::{Context, Result, formats, graph, linalg, sparse};
 
 /// An operand that nothing else holds may be taken over by the result.
 pub fn apply(context: &Context, op: &Op, args: &mut [Value]) -> Result<Value> {
@@ -52,6 +52,7 @@ pub fn apply(context: &Context, op: &Op, args: &mut [Value]) -> Result<Value> {
         Op::Assert if !args[0].holds() && args[1].text().is_empty() => return Err(fault!("`assert` failed")),
         Op::Assert if !args[0].holds() => return Err(fault!("{}", args[1].text())),
         Op::ExpectSize(_) | Op::Assert => Value::Nothing,
+        Op::Graph(op) => graph::apply(context, *op, args)?,
         Op::Levels => formats::levels(args)?,
         Op::ReadLibsvm => formats::read_libsvm(args)?,
         Op::Write => formats::write(context, args, args[1].matrix()).map(|()| Value::Nothing)?,

@@ -4,6 +4,7 @@ mod apply;
 pub mod blocks;
 mod cells;
 mod formats;
+mod graph;
 mod kernels;
 mod linalg;
 mod machine;
@@ -26,6 +27,7 @@ pub use formats::{probe, probe_header};
 pub use marlin_algebra::Backend;
 use marlin_compiler::blocks::{Cluster, Forced};
 use marlin_compiler::diagnostic::{Diagnostic, Fault};
+use marlin_compiler::edges::{EdgeOptions, Kind};
 use marlin_compiler::fault;
 use marlin_compiler::plan::Options;
 use marlin_compiler::program::Program;
@@ -53,6 +55,8 @@ pub struct Settings {
     /// The most bytes for matrices. The default is most of what the machine or the container allows.
     pub memory: Option<usize>,
     pub forced: Forced,
+    pub push: Option<Kind>,
+    pub hubs: Option<usize>,
     /// `None` for the embedded engine.
     pub engine: Option<Arc<dyn Engine>>,
     pub progress: Arc<Progress>,
@@ -65,7 +69,8 @@ impl Settings {
     }
 
     pub fn options(&self) -> Options {
-        Options { optimize: self.optimize, threads: self.threads, cluster: self.cluster() }
+        let edges = EdgeOptions { forced: self.push, hubs: self.hubs, cache_bytes: *memory::CACHE_BYTES };
+        Options { optimize: self.optimize, threads: self.threads, cluster: self.cluster(), edges }
     }
 }
 
@@ -106,6 +111,7 @@ pub fn run(
     settings: &Settings,
     inputs: Vec<Value>,
     printed: &mut (dyn Write + Send),
+    warn: &(dyn Fn(Diagnostic) + Sync),
 ) -> std::result::Result<Outcome, Stop> {
     blocks::driver::require_scratch(program, settings).map_err(Stop::Failed)?;
     let pool = rayon::ThreadPoolBuilder::new().num_threads(settings.threads).stack_size(STACK_BYTES).build();
@@ -113,7 +119,7 @@ pub fn run(
         Stop::Failed(program.diagnose(fault!("cannot start {} threads: {error}", settings.threads), 0, &[]).into())
     })?;
     memory::set_budget(settings.memory);
-    let outcome = pool.install(|| machine::run(program, settings, inputs, printed, Instant::now()));
+    let outcome = pool.install(|| machine::run(program, settings, inputs, printed, warn, Instant::now()));
     memory::release_idle();
     outcome
 }

@@ -2,14 +2,14 @@
 
 use std::sync::{LazyLock, Mutex, PoisonError};
 
-use cranelift_codegen::ir::condcodes::FloatCC;
-use cranelift_codegen::ir::{AbiParam, InstBuilder, MemFlagsData, Type, Value, types};
+use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
+use cranelift_codegen::ir::{AbiParam, InstBuilder, MemFlagsData, Signature, Type, Value, types};
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{Module, default_libcall_names};
-use marlin_compiler::ops::Cell;
+use marlin_compiler::ops::{Cell, IntOp};
 
 /// `None` on a processor that Cranelift does not know; everything is then interpreted.
 static TARGET: LazyLock<Option<OwnedTargetIsa>> = LazyLock::new(|| {
@@ -147,4 +147,65 @@ pub fn arithmetic(builder: &mut FunctionBuilder, ty: Type, cell: Cell, args: &[V
             select(builder, ty, holds, one, zero)
         }
     }
+}
+
+/// Calls an `extern "C"` function, whose parameters must be of the arguments' types.
+pub fn call(builder: &mut FunctionBuilder, function: *const (), args: &[Value], result: Type) -> Value {
+    let mut signature = Signature::new(builder.func.signature.call_conv);
+    signature.params.extend(args.iter().map(|&arg| AbiParam::new(builder.func.dfg.value_type(arg))));
+    signature.returns.push(AbiParam::new(result));
+    let (signature, function) =
+        (builder.import_signature(signature), builder.ins().iconst(types::I64, function as i64));
+    let call = builder.ins().call_indirect(signature, function, args);
+    builder.inst_results(call)[0]
+}
+
+/// Any cell on Floats. A predicate gives a comparison's result.
+pub fn scalar_cell(builder: &mut FunctionBuilder, cell: Cell, args: &[Value]) -> Value {
+    extern "C" fn apply(cell: usize, a: f64, b: f64) -> f64 {
+        Cell::NAMES[cell].0.apply(a, b, 0.0)
+    }
+    if cell.is_predicate() {
+        return predicate(builder, types::F64, cell, args);
+    }
+    if cell.is_arithmetic() {
+        return arithmetic(builder, types::F64, cell, args);
+    }
+    let number = builder.ins().iconst(types::I64, cell as i64);
+    call(builder, apply as *const (), &[number, args[0], args[args.len() - 1]], types::F64)
+}
+
+/// The result, and whether it has overflowed if it can. Division and powers are the caller's to deal with.
+pub fn int(builder: &mut FunctionBuilder, op: IntOp, a: Value, b: Value) -> (Value, Option<Value>) {
+    let checked = |(result, overflowed)| (result, Some(overflowed));
+    let test = match op {
+        IntOp::Add | IntOp::Advance => return checked(builder.ins().sadd_overflow(a, b)),
+        IntOp::Subtract => return checked(builder.ins().ssub_overflow(a, b)),
+        IntOp::Multiply => return checked(builder.ins().smul_overflow(a, b)),
+        IntOp::Min => return (builder.ins().smin(a, b), None),
+        IntOp::Max => return (builder.ins().smax(a, b), None),
+        IntOp::Equal => IntCC::Equal,
+        IntOp::NotEqual => IntCC::NotEqual,
+        IntOp::Less => IntCC::SignedLessThan,
+        IntOp::LessOrEqual => IntCC::SignedLessThanOrEqual,
+        IntOp::Greater => IntCC::SignedGreaterThan,
+        IntOp::GreaterOrEqual => IntCC::SignedGreaterThanOrEqual,
+        IntOp::FloorDivide | IntOp::Remainder | IntOp::Power => unreachable!("{op:?} has no single instruction"),
+    };
+    (builder.ins().icmp(test, a, b), None)
+}
+
+/// A Float as an Int, and whether it is one that can become that: a whole one if `exact`.
+pub fn truncate(builder: &mut FunctionBuilder, number: Value, exact: bool) -> (Value, Value) {
+    let whole = builder.ins().fcvt_to_sint_sat(types::I64, number);
+    if exact {
+        let back = builder.ins().fcvt_from_sint(types::F64, whole);
+        return (whole, builder.ins().fcmp(FloatCC::Equal, back, number));
+    }
+    let [low, high] = [i64::MIN, i64::MAX].map(|bound| builder.ins().f64const(bound as f64));
+    let (above, below) = (
+        builder.ins().fcmp(FloatCC::GreaterThanOrEqual, number, low),
+        builder.ins().fcmp(FloatCC::LessThan, number, high),
+    );
+    (whole, builder.ins().band(above, below))
 }

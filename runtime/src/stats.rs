@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::time::Duration;
 
+use marlin_compiler::edges::Kind;
 use marlin_compiler::program::{Program, SiteId};
 use marlin_compiler::sources::Sources;
 use marlin_compiler::units;
 use rustc_hash::FxHashMap;
+
+use crate::graph::push::Finished;
 
 /// The totals of one step, over all its runs.
 #[derive(Clone, Copy, Debug, Default)]
@@ -40,6 +43,8 @@ impl Measure {
 pub struct Stats {
     /// By the sites of a step's operators.
     steps: FxHashMap<Vec<SiteId>, Measure>,
+    /// For each kind of loop at a site: its passes, its hubs, and the time spent renumbering and transposing.
+    edge_loops: BTreeMap<(SiteId, Kind), (usize, usize, [Duration; 2])>,
     pub(crate) plans: u64,
     pub(crate) planning: Duration,
     total: Duration,
@@ -54,6 +59,12 @@ impl Stats {
         let total = self.steps.entry(sites).or_default();
         total.add(&measure);
         total.runs += measure.runs;
+    }
+
+    pub(crate) fn record_edge_loop(&mut self, site: SiteId, finished: &Finished) {
+        let (passes, hubs, preparation) = self.edge_loops.entry((site, finished.choice.kind)).or_default();
+        (*passes, *hubs) = (*passes + 1, finished.choice.hubs.max(*hubs));
+        *preparation = [0, 1].map(|kind| preparation[kind] + finished.preparation[kind]);
     }
 
     pub fn report(&self, program: &Program, sources: &Sources) -> String {
@@ -110,6 +121,13 @@ impl Stats {
                 ],
                 &source,
             );
+        }
+        for (&(site, kind), &(passes, hubs, preparation)) in &self.edge_loops {
+            let mut notes = vec![format!("{} of the edge loop ran as {}", units::counted(passes, "run"), kind.name())];
+            notes.extend((hubs > 0).then(|| format!("with {}", units::counted(hubs, "hub"))));
+            let spent = preparation.into_iter().zip(["renumbering", "transposing"]).filter(|(time, _)| !time.is_zero());
+            notes.extend(spent.map(|(time, work)| format!("after {:.4} seconds of {work}", time.as_secs_f64())));
+            let _ = writeln!(report, "line {}: {}", program.script_line(site, sources), notes.join(", "));
         }
         if between_nodes != [0.0; 2] {
             let [estimated, measured] = between_nodes.map(units::bytes);

@@ -9,6 +9,8 @@ use marlin_compiler::ops::text::{Decimals, constant_text};
 use marlin_compiler::types::Type;
 
 use crate::blocks::Blocks;
+use crate::graph::Graph;
+use crate::graph::renumbered::Renumbered;
 use crate::linalg::Factors;
 use crate::matrix::{Dense, Matrix, Sparse};
 
@@ -23,6 +25,9 @@ pub enum Value {
     Matrix(Matrix),
     /// A matrix in blocks. Only the driver of block plans looks inside.
     Blocks(Arc<Blocks>),
+    /// A dense matrix whose rows are in a graph's own order. It is never inside a List or a tuple.
+    Renumbered(Renumbered),
+    Graph(Arc<Graph>),
     Factors(Arc<Factors>),
     List(Arc<Vec<Value>>),
     Tuple(Arc<[Value]>),
@@ -81,7 +86,16 @@ impl Value {
 
     /// Of a matrix, wherever it is.
     pub(crate) fn shape(&self) -> Option<Shape> {
-        if let Value::Matrix(matrix) = self { Some(matrix.exact_shape()) } else { self.blocks().map(Blocks::shape) }
+        match self {
+            Value::Matrix(matrix) => Some(matrix.exact_shape()),
+            Value::Blocks(blocks) => Some(blocks.shape()),
+            Value::Renumbered(vector) => Some(vector.dense.shape()),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn graph(&self) -> &Graph {
+        if let Value::Graph(graph) = self { graph } else { self.mistyped("a Graph") }
     }
 
     pub(crate) fn dense(&self) -> &Dense {
@@ -134,6 +148,8 @@ impl Value {
         match self {
             Value::Matrix(matrix) => Facts::Matrix(matrix.shape().into()),
             Value::Blocks(blocks) => Facts::Matrix(blocks.shape().rounded().into()),
+            Value::Renumbered(vector) => Facts::Matrix(vector.dense.shape().into()),
+            Value::Graph(graph) => Facts::Graph(graph.facts()),
             Value::Factors(factors) => Facts::Matrix(factors.shape().into()),
             Value::Tuple(items) => Facts::Tuple(
                 items
@@ -164,6 +180,18 @@ impl Value {
         }
     }
 
+    /// With each graph as its matrix, which is how a caller gets it.
+    pub(crate) fn for_the_caller(self) -> crate::Result<Value> {
+        let each =
+            |items: &[Value]| items.iter().cloned().map(Value::for_the_caller).collect::<crate::Result<Vec<_>>>();
+        Ok(match self {
+            Value::Graph(graph) => graph.to_matrix()?.into(),
+            Value::List(items) => Value::List(each(&items)?.into()),
+            Value::Tuple(items) => Value::Tuple(each(&items)?.into()),
+            other => other,
+        })
+    }
+
     /// As `print` shows it.
     pub fn to_text(&self, decimals: Option<Decimals>) -> String {
         let listed = |items: &[Value]| {
@@ -172,6 +200,7 @@ impl Value {
         };
         match self {
             Value::Matrix(matrix) => matrix.to_text(decimals),
+            Value::Graph(graph) => graph.to_text(),
             Value::List(items) => format!("[{}]", listed(items)),
             Value::Tuple(items) => format!("({})", listed(items)),
             _ => self.constant().map(|constant| constant_text(&constant, decimals)).unwrap_or_default(),

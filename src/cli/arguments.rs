@@ -10,7 +10,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 
 use super::cluster::{ClusterRequest, parse_address, private_nodes};
 use crate::units::{parse_size, parse_speed};
-use crate::{Backend, ExplainFormat, Machines, Script, Strategy};
+use crate::{Backend, ExplainFormat, Machines, PushKind, Script, Strategy};
 
 /// More threads than this only exhaust the system.
 const MOST_THREADS: u64 = 4096;
@@ -112,6 +112,13 @@ pub struct Settings {
     #[arg(long, global = true, value_name = "STRATEGY")]
     #[arg(value_parser = PossibleValuesParser::new(Strategy::NAMES.map(|entry| entry.1)).try_map(|name| Strategy::named(&name).ok_or("")))]
     multiply: Option<Strategy>,
+    /// Force one kind of loop on every push
+    #[arg(long, global = true, value_name = "KIND")]
+    #[arg(value_parser = PossibleValuesParser::new(PushKind::NAMES.map(|entry| entry.1)).try_map(|name| PushKind::named(&name).ok_or("")))]
+    push: Option<PushKind>,
+    /// How many vertices each thread of an edge loop has its own copy of [default: as the cache allows]
+    #[arg(long, global = true, value_name = "N")]
+    hubs: Option<usize>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -181,6 +188,8 @@ impl Settings {
         };
         let script = script.seed(self.seed).stats(self.stats).optimize(!self.no_optimize).backend(backend);
         let script = self.memory.into_iter().fold(script, Script::memory);
+        let script = self.push.into_iter().fold(script, Script::push);
+        let script = self.hubs.into_iter().fold(script, Script::hubs);
         let script = self.split.into_iter().fold(script, Script::split);
         let script = self.multiply.into_iter().fold(script, Script::multiply);
         self.threads.and_then(|threads| NonZeroUsize::new(threads as usize)).into_iter().fold(script, Script::threads)

@@ -9,4 +9,7 @@ pub struct Module {
     pub source: &'static str,
 }
 
-pub const MODULES: &[Module] = &[Module { name: "nn", source: include_str!("../nn.marlin") }];
+pub const MODULES: &[Module] = &[
+    Module { name: "graph", source: include_str!("../graph.marlin") },
+    Module { name: "nn", source: include_str!("../nn.marlin") },
+];

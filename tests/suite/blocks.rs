@@ -1,15 +1,9 @@
 //! Block plans: what the planner picks, and what the embedded engine makes of it.
 
-use std::num::NonZeroUsize;
-
 use marlin::{ExplainFormat, Machines, Script, Strategy};
 use serde_json::{Value, json};
 
-use crate::{failure, output, printed, words};
-
-fn count(count: usize) -> NonZeroUsize {
-    NonZeroUsize::new(count).unwrap()
-}
+use crate::{count, failure, output, printed, words};
 
 /// On nodes of 16 cores and 1 Gbit/s.
 fn plan_on(nodes: usize, script: Script) -> Value {

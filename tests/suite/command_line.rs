@@ -35,6 +35,15 @@ fn the_example_learns_the_digits_from_any_folder() {
 }
 
 #[test]
+fn the_pagerank_example_ranks_as_networkx_does_and_a_warning_names_its_line() {
+    let example = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/pagerank.marlin");
+    assert_eq!(marlinc(&["run", example, "top=2"]).1, "77 vertices, 254 edges\n0.075430 Valjean\n0.042779 Myriel\n");
+    let (status, _, errors) =
+        marlinc(&["run", "-e", "import graph\nprint(pagerank(graph([0, 1; 0, 0]), max_steps = 2))"]);
+    assert!(status == 0 && errors.starts_with("<code>:2:7: warning: in `pagerank`"), "{errors}");
+}
+
+#[test]
 fn help_after_a_file_lists_its_params() {
     let (status, out, _) = marlinc(&["run", NETWORK, "--help"]);
     assert!(status == 0 && out.contains("epochs = 20") && out.contains("as MNIST's are"), "{out}");

@@ -4,7 +4,9 @@ mod api;
 mod blocks;
 mod command_line;
 mod diagnostics;
+mod edge_loops;
 mod files;
+mod graphs;
 mod limits;
 mod manual;
 mod plans;
@@ -32,6 +34,10 @@ fn failure(source: &str) -> String {
     let error = printed(&Script::new(source)).expect_err(source);
     assert_eq!(error.kind(), marlin::ErrorKind::Script, "{error}");
     error.to_string()
+}
+
+fn count(count: usize) -> std::num::NonZeroUsize {
+    count.try_into().unwrap()
 }
 
 fn words(text: &str) -> String {

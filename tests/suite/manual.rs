@@ -38,8 +38,13 @@ fn tables(module: &str, first_heading: &str) -> String {
 fn the_list_of_functions_is_up_to_date() {
     let introduction = "# Functions\n\nGenerated from the comments in `stdlib/`. A `?` marks an argument that may be left out. \
         `print(a, b, ...)` writes its\narguments with spaces between them; a matrix larger than 20×10 shows its shape and corners.\n";
-    let page =
-        [introduction, &tables("stdlib/prelude.marlin", ""), &tables("stdlib/nn.marlin", "After `import nn`")].concat();
+    let page = [
+        introduction,
+        &tables("stdlib/prelude.marlin", ""),
+        &tables("stdlib/nn.marlin", "After `import nn`"),
+        &tables("stdlib/graph.marlin", "After `import graph`"),
+    ]
+    .concat();
     if std::env::var("INSTA_UPDATE").is_ok_and(|mode| mode == "always") {
         std::fs::write(path("docs/functions.md"), &page).unwrap();
     }

@@ -90,6 +90,9 @@ impl<'a> Checker<'a> {
         let (ExprKind::Name(name), Some(path)) = (&base.kind, path) else { return };
         let own_var = |&slot: &Slot| self.bindings[slot].var.is_some() && slot >= self.frame.first_slot;
         let Some(slot) = self.scope.lookup(&name.text).filter(own_var) else { return };
+        if self.is_outside_edge_loop(slot) {
+            return self.update_at_an_end(slot, name, &path, operator, &value, target.span.to(value_span));
+        }
         let assigned = Assigned { operator, value, value_span, target_span: target.span };
         let new = self.updated(self.bindings[slot].value.clone(), &path, &assigned);
         self.set_var(slot, name, new, assigned.span());

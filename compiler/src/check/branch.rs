@@ -36,7 +36,9 @@ impl<'a> Checker<'a> {
                 slots.extend(target.assigned_names().iter().filter_map(|name| self.scope.lookup(&name.text)));
             }
         });
-        slots.retain(|&slot| slot >= self.frame.first_slot && self.bindings[slot].var.is_some());
+        slots.retain(|&slot| {
+            slot >= self.frame.first_slot && self.bindings[slot].var.is_some() && !self.is_outside_edge_loop(slot)
+        });
         slots.sort_unstable();
         slots.dedup();
         slots

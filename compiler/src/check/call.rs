@@ -153,6 +153,11 @@ impl<'a> Checker<'a> {
         let type_name = &*annotation.type_name.text;
         let value = match (type_name, named_type(type_name), self.type_of(&value)) {
             (_, Some(ty), _) => self.expect(span, &value, &ty, role).into(),
+            ("Graph", _, Some(Type::Graph)) => value,
+            ("Graph", _, found) => {
+                let help = (found == Some(Type::Matrix)).then_some("`graph(A)` makes one from a matrix");
+                self.mismatch(span, &value, &format!("{} must be a Graph", role()), help).into()
+            }
             ("List", _, Some(Type::List(_))) | ("Tuple", _, Some(Type::Tuple(_))) => value,
             ("Function", ..) if value.is_function() => value,
             ("List" | "Tuple" | "Function", _, found) => {

@@ -68,7 +68,9 @@ impl<'a> Checker<'a> {
 
     /// Applies an operator. `None` means that an error has been reported.
     pub(super) fn emit(&mut self, op: Op, args: &[ValueId], ty: Type) -> Option<ValueId> {
-        if let Some(function) = self.frame.pure_for.clone().filter(|_| matches!(op, Op::Print | Op::Write | Op::Now)) {
+        if let Some(function) =
+            self.frame.pure_for.clone().filter(|_| matches!(op, Op::Print | Op::Warn | Op::Write | Op::Now))
+        {
             let fault = fault!("a function given to `{function}` must have no effects").help("use a `for` loop");
             return self.fail_here(fault).data();
         }

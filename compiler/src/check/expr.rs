@@ -78,6 +78,9 @@ impl<'a> Checker<'a> {
             }
             ExprKind::If { condition, then, otherwise } => self.if_expr(expr, condition, then, otherwise.as_deref()),
             ExprKind::For { pattern, over, body } => self.for_expr(expr, pattern, over, body),
+            ExprKind::Push { pattern, graph, frontier, body } => {
+                self.push_expr(expr.span, pattern, graph, frontier.as_deref(), body)
+            }
             ExprKind::While { condition, body } => self.while_expr(expr, condition, body),
         }
     }

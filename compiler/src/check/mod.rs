@@ -12,6 +12,7 @@ mod looping;
 mod names;
 mod operators;
 mod primitives;
+mod push;
 mod scope;
 mod statement;
 mod value;
@@ -104,6 +105,7 @@ struct Checker<'a> {
     module_scopes: FxHashMap<FileId, Scope>,
     frame: Frame<'a>,
     targets: Vec<Target<'a>>,
+    edge_loop: Option<push::EdgeLoop>,
 
     block: Block,
     /// Whether the code being checked is known not to run.
@@ -142,6 +144,7 @@ impl<'a> Checker<'a> {
             module_scopes: FxHashMap::default(),
             frame: Frame::default(),
             targets: Vec::new(),
+            edge_loop: None,
             block: Block::default(),
             dead: false,
             site: 0,

@@ -13,7 +13,7 @@ use crate::fault;
 use crate::modules::Modules;
 use crate::sources::Sources;
 
-pub const TYPE_NAMES: [&str; 8] = ["Int", "Float", "Bool", "String", "Matrix", "List", "Tuple", "Function"];
+pub const TYPE_NAMES: [&str; 9] = ["Int", "Float", "Bool", "String", "Matrix", "Graph", "List", "Tuple", "Function"];
 
 pub fn check(modules: &Modules, sources: &Sources) -> Vec<Diagnostic> {
     let mut names = Names::new(modules, sources);
@@ -48,13 +48,24 @@ struct Names<'a> {
     /// The `def`s whose bodies enclose this point.
     defining: Vec<Arc<str>>,
     in_loop: bool,
+    in_push: bool,
     errors: Vec<Diagnostic>,
 }
 
 impl<'a> Names<'a> {
     fn new(modules: &'a Modules, sources: &'a Sources) -> Self {
         let (scope, declared, defining, errors) = Default::default();
-        Names { modules, sources, scope, declared, function_start: None, defining, in_loop: false, errors }
+        Names {
+            modules,
+            sources,
+            scope,
+            declared,
+            function_start: None,
+            defining,
+            in_loop: false,
+            in_push: false,
+            errors,
+        }
     }
 
     fn declare(&mut self, name: &Name, kind: Kind) {
@@ -120,6 +131,14 @@ impl<'a> Names<'a> {
             Statement::Assign { target, value, .. } => {
                 self.expr(value);
                 self.target(target);
+            }
+            Statement::Break(span) | Statement::Continue(span) | Statement::Return(_, span)
+                if self.in_push && !self.in_loop =>
+            {
+                self.report(
+                    *span,
+                    fault!("control cannot leave the body of a `push`").help("pass over an edge with `if`"),
+                );
             }
             Statement::Break(span) | Statement::Continue(span) if !self.in_loop => {
                 self.report(*span, fault!("`{}` can stand only inside a loop", self.sources.text(*span)));
@@ -216,7 +235,11 @@ impl<'a> Names<'a> {
     }
 
     fn function(&mut self, function: &Function) {
-        let outer = (self.function_start.replace(self.declared.len()), std::mem::take(&mut self.in_loop));
+        let outer = (
+            self.function_start.replace(self.declared.len()),
+            std::mem::take(&mut self.in_loop),
+            std::mem::take(&mut self.in_push),
+        );
         self.nested(|names| {
             for (position, parameter) in function.parameters.iter().enumerate() {
                 let Name { text, span } = &parameter.name;
@@ -227,7 +250,7 @@ impl<'a> Names<'a> {
             }
             names.expr(&function.body);
         });
-        (self.function_start, self.in_loop) = outer;
+        (self.function_start, self.in_loop, self.in_push) = outer;
     }
 
     fn loop_body(&mut self, variables: Vec<&Name>, body: &Expr) {
@@ -254,6 +277,15 @@ impl<'a> Names<'a> {
             ExprKind::For { pattern, over, body } => {
                 over.operands().for_each(|operand| self.expr(operand));
                 self.loop_body(pattern.names(), body);
+            }
+            ExprKind::Push { pattern, graph, frontier, body } => {
+                [graph].into_iter().chain(frontier).for_each(|operand| self.expr(operand));
+                let outer = (std::mem::take(&mut self.in_loop), std::mem::replace(&mut self.in_push, true));
+                self.nested(|names| {
+                    pattern.names().into_iter().for_each(|name| names.declare(name, Kind::LoopVariable));
+                    names.expr(body);
+                });
+                (self.in_loop, self.in_push) = outer;
             }
             ExprKind::While { condition, body } => {
                 let outer = std::mem::take(&mut self.in_loop);

@@ -28,6 +28,8 @@ fn cell_of(operator: Operator) -> Cell {
         Operator::GreaterOrEqual => Cell::GreaterOrEqual,
         Operator::And => Cell::And,
         Operator::Or => Cell::Or,
+        Operator::Min => Cell::Min,
+        Operator::Max => Cell::Max,
     }
 }
 

@@ -8,9 +8,9 @@ use super::Checker;
 use super::call::Arg;
 use super::expr::Text;
 use super::value::Val;
-use crate::facts::{Constant, Element};
+use crate::facts::{Constant, Element, Facts};
 use crate::fault;
-use crate::ops::{Axis, Cell, Op, Reduction, Side};
+use crate::ops::{Axis, Cell, GraphOp, Op, Reduction, Side};
 use crate::program::{Collection, ValueId};
 use crate::types::Type;
 
@@ -27,6 +27,7 @@ fn plain(name: &str) -> Option<(Op, Type)> {
         "length" => return Some((Op::ListLength, Type::Int)),
         "quantile" => return Some((Op::Quantile, Type::Float)),
         "assert" => return Some((Op::Assert, Type::Nothing)),
+        "warn" => return Some((Op::Warn, Type::Nothing)),
         "now" => return Some((Op::Now, Type::Float)),
         "random_key" => return Some((Op::RandomKey, Type::Int)),
         "write" => return Some((Op::Write, Type::Nothing)),
@@ -76,7 +77,7 @@ fn plain(name: &str) -> Option<(Op, Type)> {
         "inverse" => Op::Inverse,
         "lstsq" => Op::LeastSquares,
         "cholesky" => Op::Cholesky,
-        _ => return reduction(name),
+        _ => return reduction(name).or_else(|| GraphOp::named(name).map(|(op, ty)| (Op::Graph(op), ty))),
     };
     Some((making_a_matrix, Type::Matrix))
 }
@@ -118,6 +119,7 @@ impl<'a> Checker<'a> {
             ("stack", [count, function]) => self.collection(Collection::Rows, count, function),
             ("append", [list, item]) => self.append(list, item),
             ("multiply", [a, b, strategy, split]) => return self.multiply([a, b, strategy], split),
+            ("is_unset", [arg]) => Some(self.constant(Constant::Bool(matches!(arg.value, Val::Nothing)))),
             ("script_folder", []) => Some(self.script_folder()),
             ("int", [number]) => self.truncate(number),
             ("where", [condition, a, b]) => self.pick(condition, a, b),
@@ -132,7 +134,11 @@ impl<'a> Checker<'a> {
 
     /// Arguments that were left out are dropped, except from the operators on files, which take them by position.
     fn plain_primitive(&mut self, op: Op, ty: Type, args: &[Arg<'a>]) -> Val<'a> {
-        let by_position = matches!(op, Op::Read | Op::Levels | Op::ReadLibsvm | Op::Write);
+        // What is left out has no shape to check, and is used only on a way that is known not to run.
+        if self.dead && ty == Type::Matrix && args.first().is_some_and(|arg| matches!(arg.value, Val::Nothing)) {
+            return Val::Data(self.new_value(ty, Facts::Unknown));
+        }
+        let by_position = matches!(op, Op::Read | Op::Levels | Op::ReadLibsvm | Op::Write | Op::Graph(GraphOp::Read));
         let given = args.iter().filter(|arg| by_position || !matches!(arg.value, Val::Nothing));
         let operands: Option<Vec<_>> = given.map(|arg| self.pack(arg.span, &arg.value)).collect();
         operands.map_or(Val::Poison, |operands| self.emit_value(op, &operands, ty))

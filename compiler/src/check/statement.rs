@@ -133,11 +133,21 @@ impl<'a> Checker<'a> {
 
     /// An expression whose value, if it had one, would be lost.
     pub(super) fn without_value(&mut self, expr: &'a Expr) -> Val<'a> {
-        let value = self.expr(expr);
+        let value = match &expr.kind {
+            // Each way drops its own `push`, so that neither has to find what has changed.
+            ExprKind::If { condition, then, otherwise: Some(otherwise) } if expr.ends_in_push() => {
+                let condition = self.condition(condition);
+                let way = |holds: bool| if holds { &**then } else { &**otherwise };
+                self.branch(condition, self.assigned_vars(expr), expr.span, &|checker, holds| {
+                    (checker.without_value(way(holds)), way(holds).span)
+                })
+            }
+            _ => self.expr(expr),
+        };
         if matches!(value, Val::Never) {
             return value;
         }
-        if !value.is_void() && !matches!(value, Val::Nothing) {
+        if !value.is_void() && !matches!(value, Val::Nothing) && !expr.ends_in_push() {
             let mut last = expr;
             while let ExprKind::Block(statements) = &last.kind
                 && let Some(Statement::Expr(inner)) = statements.last()

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::edge_loops::EdgeLoop;
 use super::{Report, Section};
 use crate::plan::Work;
 
@@ -36,11 +37,14 @@ pub fn render(report: &Report) -> String {
             }
         }
     }
+    let edge_loop =
+        |found: &EdgeLoop| json!({ "line": report.line(found.site), "kind": found.kind.name(), "hubs": found.hubs });
+    let edge_loops: Vec<_> = report.edge_loops.iter().map(edge_loop).collect();
     let is_known = report.sections.iter().all(|section| section.known_sizes.is_none());
     let cost =
         |[flops, peak]: [f64; 2]| if is_known { json!({ "flops": flops, "peak_bytes": peak }) } else { Value::Null };
     let page = json!({
-        "products": products, "gathers": gathers, "edge_loops": [], "rewrites": rewrites, "stages": stages,
+        "products": products, "gathers": gathers, "edge_loops": edge_loops, "rewrites": rewrites, "stages": stages,
         "bytes_moved": is_known.then_some(report.bytes_moved() as u64),
         "as_written": cost(report.total(|section| section.as_written)), "as_planned": cost(report.total(Section::as_planned)),
     });

@@ -153,7 +153,7 @@ fn first_gathered(request: &Request, op: &Op) -> usize {
         Op::Select(_) | Op::Assign(..) if request.operands[0].layout.is_none() => 1,
         Op::Select(_) => 1,
         Op::Assign(..) => 2,
-        Op::Output(_) => 0,
+        Op::Output(_) | Op::Graph(_) => 0,
         _ => request.operands.len(),
     }
 }

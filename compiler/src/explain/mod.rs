@@ -1,6 +1,7 @@
 //! Shows how a program would run, without running it.
 
 mod dot;
+mod edge_loops;
 mod json;
 mod layouts;
 mod nodes;
@@ -79,6 +80,7 @@ struct Report<'a> {
     sources: &'a Sources,
     cluster: Cluster,
     sections: Vec<Section>,
+    edge_loops: Vec<edge_loops::EdgeLoop>,
 }
 
 impl Report<'_> {
@@ -107,8 +109,8 @@ impl Report<'_> {
 }
 
 pub fn explain(program: &Program, sources: &Sources, options: Options, probe: Probe, format: Format) -> String {
-    let report =
-        Report { program, sources, cluster: options.cluster, sections: walk::walk(program, options, probe).sections };
+    let walk::Walk { sections, edge_loops, .. } = walk::walk(program, options, probe);
+    let report = Report { program, sources, cluster: options.cluster, sections, edge_loops };
     match format {
         Format::Text => text::render(&report),
         Format::Dot => dot::render(&report),

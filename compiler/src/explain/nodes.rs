@@ -4,7 +4,7 @@ use super::walk::GUESSED_SIZE;
 use super::{Report, Section};
 use crate::facts::{Constant, Element, MatrixFacts};
 use crate::ops::text::constant_text;
-use crate::ops::{Cell, Index, Op, Selection, Source};
+use crate::ops::{Cell, GraphOp, Index, Op, Selection, Source};
 use crate::plan::NodeId;
 
 impl Report<'_> {
@@ -87,6 +87,7 @@ fn element_name(element: Element) -> &'static str {
 
 fn function_name(op: &Op) -> String {
     match op {
+        Op::Graph(GraphOp::OfMatrix) => "graph".into(),
         Op::Uniform => "rand".into(),
         Op::Normal => "randn".into(),
         Op::Densify => "dense".into(),
@@ -94,7 +95,7 @@ fn function_name(op: &Op) -> String {
         Op::LeastSquares => "lstsq".into(),
         Op::LogDet => "logdet".into(),
         _ => {
-            let variant = format!("{op:?}");
+            let variant = format!("{op:?}").replace("Graph(", "");
             let letters = variant.chars().take_while(char::is_ascii_alphabetic).enumerate();
             letters
                 .flat_map(|(at, c)| (at > 0 && c.is_uppercase()).then_some('_').into_iter().chain(c.to_lowercase()))

@@ -9,6 +9,11 @@ use crate::units::{bytes, counted, flops};
 
 pub fn render(report: &Report) -> String {
     let mut page: Vec<String> = report.sections.iter().flat_map(|section| section_lines(report, section)).collect();
+    if !report.edge_loops.is_empty() {
+        page.push("Loops over edges".into());
+        page.extend(report.edge_loops.iter().map(|found| format!("{:>6} | {}", report.line(found.site), found.text())));
+        page.push(String::new());
+    }
     if page.is_empty() {
         return "This script does no work on matrices, so there is nothing to plan.\n".into();
     }

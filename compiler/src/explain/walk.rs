@@ -2,21 +2,24 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::edge_loops::EdgeLoop;
 use super::layouts::{self, Layouts};
 use super::{Probe, Section, cost_of};
+use crate::blocks::Choice;
 use crate::facts::{Constant, Element, Facts, MatrixFacts};
-use crate::ops::{Op, infer};
+use crate::ops::infer;
 use crate::plan::{End, Guard, Inputs, NodeId, Options, plan};
-use crate::program::{Apply, Block, Jump, Program, Segment, SiteId, Statement, ValueId};
+use crate::program::{Apply, Block, Jump, Program, Push, Segment, SiteId, Statement, ValueId};
 use crate::types::Type;
 
 /// Stands in for a size that only the run can tell. It is large, and unlikely to equal a real one.
 pub const GUESSED_SIZE: usize = 10_007;
 
 pub fn walk<'a>(program: &'a Program, options: Options, probe: Probe<'a>) -> Walk<'a> {
-    let (facts, guessed, layouts, sections, loop_states) = Default::default();
+    let (facts, guessed, layouts, sections, edge_loops, loop_states) = Default::default();
     let known_sizes = [0, 1].into_iter().collect();
-    let mut walk = Walk { program, options, probe, facts, guessed, known_sizes, layouts, sections, loop_states };
+    let mut walk =
+        Walk { program, options, probe, facts, guessed, known_sizes, layouts, sections, edge_loops, loop_states };
     walk.block(&program.body);
     walk
 }
@@ -33,6 +36,7 @@ pub struct Walk<'a> {
     known_sizes: FxHashSet<usize>,
     layouts: Layouts,
     pub sections: Vec<Section>,
+    pub edge_loops: Vec<EdgeLoop>,
     /// The bytes and the origin of each distributed matrix that a loop carries.
     pub loop_states: Vec<(f64, SiteId)>,
 }
@@ -82,6 +86,7 @@ impl Walk<'_> {
         let checked = &self.program.values[value].facts;
         let facts = if facts == Facts::Unknown { checked.clone() } else { facts };
         let sure = if is_guess { checked } else { &facts };
+        self.known_sizes.extend(if let Facts::Graph(graph) = sure { Some(graph.vertices) } else { None });
         self.known_sizes.extend(sure.matrix().into_iter().flat_map(|matrix| [matrix.rows, matrix.cols]).flatten());
         self.guessed.extend(
             (is_guess && sure.matrix().is_none_or(|matrix| matrix.rows.and(matrix.cols).is_none())).then_some(value),
@@ -98,6 +103,7 @@ impl Walk<'_> {
                     self.rounds(enter, body);
                     continue;
                 }
+                Statement::Push(push) => self.push(push),
                 Statement::Collect(collect) => self.set(collect.index, Facts::Constant(Constant::Int(0)), false),
                 _ => {}
             }
@@ -106,15 +112,32 @@ impl Walk<'_> {
         block.exit.iter().for_each(|exit| self.jump(exit, false));
     }
 
+    fn push(&mut self, push: &Push) {
+        let graph = if let Facts::Graph(graph) = self.known(push.graph.value) { Some(graph) } else { None };
+        let repeats = self.program.values[push.changed].depth > 0;
+        self.edge_loops.push(EdgeLoop::of(
+            &push.body,
+            graph,
+            push.frontier.is_some(),
+            repeats,
+            push.site,
+            &self.options,
+        ));
+        for (&result, operand) in push.results.iter().zip(&push.operands) {
+            self.set(result, self.known(operand.value), self.guessed.contains(&operand.value));
+        }
+    }
+
     /// A matrix that enters a loop on the driver may come round on the nodes. Later rounds are then the ones shown.
     fn rounds(&mut self, enter: &Jump, body: &Block) {
         let carried = &self.program.receivers[enter.label];
         let distributed = |walk: &Self| carried.iter().filter(|value| walk.layouts.contains_key(value)).count();
         self.jump(enter, true);
-        let (shown, at_entry) = (self.sections.len(), distributed(self));
+        let (shown, edge_loops, at_entry) = (self.sections.len(), self.edge_loops.len(), distributed(self));
         self.block(body);
         if distributed(self) > at_entry {
             self.sections.truncate(shown);
+            self.edge_loops.truncate(edge_loops);
             self.block(body);
         }
         for &value in carried.iter().filter(|value| self.layouts.contains_key(value)) {
@@ -139,7 +162,7 @@ impl Walk<'_> {
     }
 
     fn probed(&self, apply: &Apply) -> Option<Facts> {
-        matches!(apply.op, Op::Read | Op::ReadLibsvm).then_some(())?;
+        apply.op.reads_a_file().then_some(())?;
         let constants: Option<Vec<Constant>> =
             apply.args.iter().map(|arg| self.known(arg.value).constant().cloned()).collect();
         (self.probe)(&apply.op, &constants?)
@@ -167,17 +190,21 @@ impl Walk<'_> {
             for apply in &segment.applies[start..end] {
                 self.set(apply.result, self.probed(apply).unwrap_or(Facts::Unknown), false);
             }
-            for &(id, value) in planned
-                .dag
-                .outputs
-                .iter()
-                .filter(|output| !matches!(planned.dag[output.0].op, Op::Read | Op::ReadLibsvm))
-            {
+            for &(id, value) in planned.dag.outputs.iter().filter(|output| !planned.dag[output.0].op.reads_a_file()) {
                 self.set(value, planned.dag[id].facts.clone(), is_guess);
             }
             let read = |id: NodeId| Inputs::facts(self, planned.dag[id].value?).matrix()?.shape();
             let (placed, layouts) = layouts::place_steps(&planned, &self.options.cluster, &self.layouts, &read);
             self.layouts.extend(layouts);
+            if segment.depth > 0 && self.options.optimize {
+                let is_on_driver = |id| {
+                    placed
+                        .iter()
+                        .flat_map(|step| &step.products)
+                        .all(|product| product.0 != id || product.1 == Choice::LOCAL)
+                };
+                self.edge_loops.extend(EdgeLoop::of_products(&planned, is_on_driver, &self.options));
+            }
             let shapes = planned.dag.ids().filter_map(|id| planned.dag[id].shape);
             let sizes =
                 shapes.flat_map(|shape| [shape.rows, shape.cols]).filter(|size| self.known_sizes.contains(size));

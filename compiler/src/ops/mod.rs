@@ -4,6 +4,7 @@
 mod cell;
 pub mod cost;
 mod formula;
+mod graph;
 mod infer;
 mod infer_cells;
 mod infer_selection;
@@ -17,11 +18,13 @@ use serde::{Deserialize, Serialize};
 
 pub use cell::Cell;
 pub use formula::{Formula, FormulaOutput, Sampled, Source, Term};
+pub use graph::GraphOp;
 pub use infer::{Inferred, arange_length, infer};
 pub use infer_cells::working_element;
 pub use int::{IntOp, to_index, to_int};
 pub use selection::{Index, Selection, Update, misfit, one_index_fault};
 
+use crate::edges::End;
 use crate::facts::{Constant, Element};
 use crate::program::ValueId;
 use crate::types::Type;
@@ -58,6 +61,7 @@ pub enum Op {
 
     // Effects.
     Print,
+    Warn,
     /// `(condition, message)`
     Assert,
     Now,
@@ -151,6 +155,10 @@ pub enum Op {
     Argsort,
     Unique,
     Find,
+
+    Graph(GraphOp),
+    /// `(value)`: while a `push` is checked, an update of the vector with this number.
+    EdgeUpdate(usize, End),
 
     // Steering the plan. No rewrite looks through these.
     /// `(A, B, strategy)`, or `(A, B, strategy, mb, kb, nb)`
@@ -263,12 +271,17 @@ impl Op {
         matches!(
             self,
             Print | Assert | Now | RandomKey | Output(_) | Read | Levels | ReadLibsvm | Write | ExpectSize(_)
-        )
+        ) || matches!(self, Warn | Graph(GraphOp::Read) | EdgeUpdate(..))
+    }
+
+    /// Whether a file decides the size of its result.
+    pub fn reads_a_file(&self) -> bool {
+        matches!(self, Op::Read | Op::ReadLibsvm | Op::Graph(GraphOp::Read))
     }
 
     /// Whether its happening can be seen from outside, so that no error may overtake it.
     pub fn is_visible(&self) -> bool {
-        matches!(self, Op::Print | Op::Assert | Op::Write | Op::Output(_))
+        matches!(self, Op::Print | Op::Warn | Op::Assert | Op::Write | Op::Output(_))
     }
 
     /// Whether it can fail on operands whose shapes are right, other than for lack of memory.
@@ -301,6 +314,6 @@ impl Op {
         use Op::*;
         let reads_little = matches!(self, Rows | Cols | IsSparse | Element | SetElement | Format(_) | Cast(_));
         let moves_values = matches!(self, Input(_) | Pack | Field(_) | ListLength | ListGet | ListSet | ListAppend);
-        reads_little || moves_values || self.is_effect()
+        reads_little || moves_values || matches!(self, Graph(_)) || self.is_effect()
     }
 }

@@ -34,6 +34,15 @@ impl Lifetimes<'_> {
                     segment.applies.reverse();
                     !segment.applies.is_empty()
                 }
+                Statement::Push(push) => {
+                    kept.extend(self.release(push.results.iter().copied(), &live));
+                    push.changed_unused = !live.remove(&push.changed);
+                    live.retain(|value| !push.results.contains(value));
+                    self.read(&mut push.operands, &mut live);
+                    self.read(push.frontier.as_mut_slice(), &mut live);
+                    self.read(std::slice::from_mut(&mut push.graph), &mut live);
+                    true
+                }
                 nested => {
                     kept.extend(self.nested(nested, &mut live, depth));
                     true
@@ -139,6 +148,15 @@ impl Lifetimes<'_> {
                     Statement::If { condition, .. } => read.push(*condition),
                     Statement::Loop { enter, .. } => read.extend(enter.values.iter().map(|operand| operand.value)),
                     Statement::Collect(collect) => read.push(collect.count),
+                    Statement::Push(push) => {
+                        read.extend(
+                            push.operands
+                                .iter()
+                                .chain(&push.frontier)
+                                .chain([&push.graph])
+                                .map(|operand| operand.value),
+                        );
+                    }
                     _ => {}
                 }
             }

@@ -8,6 +8,7 @@ use crate::diagnostic::Fault;
 use crate::facts::Facts;
 use crate::ops::{Cell, Op, infer};
 use crate::program::{Apply, Operand, Program, Segment, ValueId};
+use crate::types::Type;
 
 pub struct Built {
     pub dag: Dag,
@@ -82,7 +83,7 @@ impl Builder<'_> {
         }
         let info = &self.program.values[value];
         let facts = match &info.facts {
-            Facts::Matrix(_) | Facts::Tuple(_) => {
+            facts if matches!(facts, Facts::Matrix(_) | Facts::Tuple(_)) || info.ty == Type::Graph => {
                 let facts = self.inputs.facts(value);
                 self.guards.push(Guard::Facts(value, facts.clone()));
                 facts

@@ -21,7 +21,8 @@ pub use dag::{Dag, Node, NodeId};
 
 use crate::blocks::Cluster;
 use crate::diagnostic::Diagnostic;
-use crate::facts::{Constant, Facts};
+use crate::edges::EdgeOptions;
+use crate::facts::{Constant, Element, Facts};
 use crate::ops::Op;
 use crate::program::{Operand, Program, Segment, SiteId, ValueId};
 use stage::Stage;
@@ -32,6 +33,7 @@ pub struct Options {
     pub optimize: bool,
     pub threads: usize,
     pub cluster: Cluster,
+    pub edges: EdgeOptions,
 }
 
 /// The values that exist when a segment is reached.
@@ -99,6 +101,14 @@ pub enum Work {
 }
 
 impl Plan {
+    /// Whether a node multiplies a square sparse matrix, which the loop does not change, by a dense vector.
+    pub fn may_run_over_edges(&self, id: NodeId) -> bool {
+        let Some([left, right]) = self.dag.operands_of(id, &Op::Product) else { return false };
+        let (a, x) = (self.dag.shape(left), self.dag.shape(right));
+        let is_double = self.dag[id].shape.is_some_and(|shape| shape.element == Element::F64);
+        a.sparse && a.rows == a.cols && !x.sparse && x.cols == 1 && is_double && self.dag[left].invariant
+    }
+
     /// Whether a stage that needs whole rows goes through what a slot holds.
     pub fn wants_rows_of(&self, slot: Slot) -> bool {
         self.steps.iter().any(|step| match &step.work {

@@ -14,18 +14,18 @@ use crate::matrix::{Dense, Matrix};
 use crate::memory::Array;
 use crate::sparse::Entries;
 
-struct Header<'t> {
-    rows: usize,
-    cols: usize,
+pub struct Header<'t> {
+    pub rows: usize,
+    pub cols: usize,
     /// The number of entries listed; `None` for an array.
-    entries: Option<usize>,
-    has_values: bool,
+    pub entries: Option<usize>,
+    pub has_values: bool,
     /// What an entry is multiplied by across the diagonal, if only one triangle is listed.
-    mirror: Option<f64>,
-    body: &'t str,
+    pub mirror: Option<f64>,
+    pub body: &'t str,
 }
 
-fn header(text: &str) -> Result<Header<'_>> {
+pub fn header(text: &str) -> Result<Header<'_>> {
     let mut lines = text.split(char::from(line_end(text))).map(str::trim).filter(|line| !line.is_empty());
     let banner = lines.next().unwrap_or("").to_lowercase();
     let ["%%matrixmarket" | "%matrixmarket", "matrix", layout, field, symmetry] =
@@ -79,7 +79,7 @@ pub fn shape(input: Input) -> Result<Shape> {
     Ok(Shape { rows, cols, element: Element::F64, sparse: entries.is_some(), density })
 }
 
-fn expect_count(found: usize, promised: u128) -> Result<()> {
+pub fn expect_count(found: usize, promised: u128) -> Result<()> {
     if found as u128 == promised {
         return Ok(());
     }

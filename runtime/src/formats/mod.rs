@@ -2,6 +2,7 @@
 
 mod arguments;
 mod delimited;
+mod edges;
 mod idx;
 mod indexed_rows;
 mod input;
@@ -19,7 +20,7 @@ use std::path::{Path, PathBuf};
 
 use marlin_compiler::blocks::Window;
 use marlin_compiler::diagnostic::quoted_list;
-use marlin_compiler::facts::{Constant, Facts, Shape};
+use marlin_compiler::facts::{Constant, Facts, GraphFacts, Shape};
 use marlin_compiler::fault;
 use marlin_compiler::ops::Op;
 
@@ -28,6 +29,7 @@ use crate::matrix::Matrix;
 use crate::value::Value;
 use crate::{Context, Result};
 use arguments::{Names, ReadOptions};
+pub use edges::read as read_graph;
 use table::Table;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -197,6 +199,10 @@ impl Strips for Matrix {
 
 /// The operands are those of [`Op::Write`], with `strips` for its matrix.
 pub fn write(context: &Context, args: &[Value], strips: &dyn Strips) -> Result<()> {
+    if let Value::Graph(graph) = &args[4] {
+        let labels = (0..graph.vertices()).map(|vertex| Value::String(graph.labels().of(vertex).into()));
+        return write(context, &[&args[..4], &[Value::Tuple(labels.collect())]].concat(), strips);
+    }
     let (text, path) = (args[0].text(), Path::new(args[0].text()));
     let is_npy = || Format::of(path, args[2].given().map(Value::text)).is_ok_and(|format| format == Format::Npy);
     let has_plain_draft = || !input::is_gzip(path) && (path.is_file() || !path.exists());
@@ -235,6 +241,9 @@ pub fn probe(op: &Op, args: &[Constant]) -> Option<Facts> {
         let path = Path::new(args[0].text());
         match op {
             _ if path.exists() && !path.is_file() && !path.is_dir() => None,
+            Op::Graph(_) => read_graph(&args)
+                .ok()
+                .map(|graph| Facts::Graph(GraphFacts { traits: graph.traits().ok(), ..graph.facts() })),
             Op::ReadLibsvm => read_libsvm(&args).ok().map(|pair| pair.facts()),
             _ => read(&args).ok().map(|matrix| Facts::Matrix(matrix.exact_shape().into())),
         }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use marlin_compiler::ops::{Cell, IntOp};
-use marlin_compiler::program::{Apply, Collect, Operand, Segment, SiteId, ValueId};
+use marlin_compiler::program::{Apply, Collect, Operand, Push, Segment, SiteId, ValueId};
 
 /// A position in [`super::Machine::words`]: a scalar value's own number, or a spare one after those.
 pub type Word = usize;
@@ -78,6 +78,7 @@ pub enum Instruction<'a> {
     },
     Apply(&'a Apply),
     Segment(&'a Segment),
+    Push(&'a Push),
     /// Moves values that are not scalars, all at once, widening each to its receiver's type.
     Transfer(Vec<(Operand, ValueId)>),
     Release(usize),

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use marlin_compiler::ops::{Op, to_index, to_int};
+use marlin_compiler::ops::{GraphOp, Op, to_index, to_int};
 use marlin_compiler::program::{Apply, Operand, ValueId};
 use smallvec::SmallVec;
 
@@ -46,9 +46,9 @@ impl Machine<'_> {
                     self.words[to] = whole.map_err(|fault| self.stop(fault, site))? as u64;
                 }
                 Instruction::Element { cell, .. } | Instruction::SetElement { cell, .. }
-                    if self.cells[cell].blocks().is_some() =>
+                    if !matches!(self.cells[cell], Value::Matrix(_)) =>
                 {
-                    next -= usize::from(!self.element_of_blocks(&code.instructions[next - 1])?);
+                    next -= usize::from(!self.element_elsewhere(&code.instructions[next - 1])?);
                 }
                 Instruction::Element { cell, first, second, to, site } => {
                     let element =
@@ -63,6 +63,7 @@ impl Machine<'_> {
                 }
                 Instruction::Apply(apply) => self.run_apply(apply)?,
                 Instruction::Segment(segment) => self.run_segment(segment)?,
+                Instruction::Push(push) => self.push(push)?,
                 Instruction::Transfer(ref moves) => self.transfer(moves),
                 Instruction::Release(cell) => self.cells[cell] = Value::Nothing,
                 Instruction::Jump(to) => next = to,
@@ -84,9 +85,9 @@ impl Machine<'_> {
         }
     }
 
-    /// Returns whether the instruction is done. If not, its matrix is now on the driver.
+    /// Returns whether the instruction is done. If not, its matrix is now on the driver, in the script's order.
     #[cold]
-    fn element_of_blocks(&mut self, instruction: &Instruction) -> Flow<bool> {
+    fn element_elsewhere(&mut self, instruction: &Instruction) -> Flow<bool> {
         let (op, cell, value, first, second, site) = match *instruction {
             Instruction::Element { cell, first, second, site, .. } => (Op::Element, cell, None, first, second, site),
             Instruction::SetElement { cell, first, second, value, site } => {
@@ -94,6 +95,9 @@ impl Machine<'_> {
             }
             _ => return Ok(false),
         };
+        if self.cells[cell].blocks().is_none() {
+            return self.cells[cell].restore_order().map(|()| false).map_err(|fault| self.stop(fault, site));
+        }
         let indices = [first].into_iter().chain(second).map(|word| Value::Int(self.int(word)));
         let others: Vec<Value> = value.map(|word| Value::Float(self.float(word))).into_iter().chain(indices).collect();
         let result = self.driver.on_element(&self.context, op, &mut self.cells[cell], &others);
@@ -108,7 +112,20 @@ impl Machine<'_> {
     fn run_apply(&mut self, apply: &Apply) -> Flow<()> {
         let mut args: SmallVec<[Value; 3]> = apply.args.iter().map(|&arg| self.load(arg)).collect();
         let is_timed = self.stats.is_some()
-            && (matches!(apply.op, Op::Read | Op::ReadLibsvm | Op::Levels | Op::Write)
+            && (apply.op.reads_a_file()
+                || matches!(
+                    apply.op,
+                    Op::Levels
+                        | Op::Write
+                        | Op::Graph(
+                            GraphOp::OfMatrix
+                                | GraphOp::Undirected
+                                | GraphOp::Reverse
+                                | GraphOp::Components
+                                | GraphOp::Triangles
+                                | GraphOp::Distances
+                        )
+                )
                 || matches!(apply.op, Op::Input(_) | Op::Output(_)) && self.driver.cluster.is_remote);
         let started = is_timed.then(|| (Instant::now(), memory::take_peak()));
         let result = self.apply_anywhere(&apply.op, &mut args, apply.site)?;

@@ -7,8 +7,8 @@ use std::mem::offset_of;
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 
-use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
-use cranelift_codegen::ir::{AbiParam, Block, InstBuilder, MemFlagsData, Signature, Value, types};
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{Block, InstBuilder, MemFlagsData, Value, types};
 use cranelift_frontend::{FunctionBuilder, Variable};
 use marlin_compiler::facts::Constant;
 use marlin_compiler::ops::{Cell, IntOp, Op};
@@ -86,10 +86,6 @@ impl LoopCode {
         };
         (outcome / 2, outcome % 2 == 1)
     }
-}
-
-extern "C" fn apply_cell(cell: usize, a: f64, b: f64) -> f64 {
-    Cell::NAMES[cell].0.apply(a, b, 0.0)
 }
 
 struct Emitter<'a, 'b> {
@@ -273,26 +269,15 @@ impl Emitter<'_, '_> {
 
     fn int(&mut self, op: IntOp, left: Word, right: Word) -> Option<Value> {
         let (a, b) = (self.read(left), self.read(right));
-        let compare = |emitter: &mut Self, test| Some(emitter.builder.ins().icmp(test, a, b));
         let (result, overflowed) = match op {
-            IntOp::Add | IntOp::Advance => self.builder.ins().sadd_overflow(a, b),
-            IntOp::Subtract => self.builder.ins().ssub_overflow(a, b),
-            IntOp::Multiply => self.builder.ins().smul_overflow(a, b),
             IntOp::Power if self.program.constant(right) == Some(&Constant::Int(2)) => {
-                self.builder.ins().smul_overflow(a, a)
+                native::int(self.builder, IntOp::Multiply, a, a)
             }
             IntOp::Power => return None,
             IntOp::FloorDivide | IntOp::Remainder => return Some(self.divide(op, a, b)),
-            IntOp::Min => return Some(self.builder.ins().smin(a, b)),
-            IntOp::Max => return Some(self.builder.ins().smax(a, b)),
-            IntOp::Equal => return compare(self, IntCC::Equal),
-            IntOp::NotEqual => return compare(self, IntCC::NotEqual),
-            IntOp::Less => return compare(self, IntCC::SignedLessThan),
-            IntOp::LessOrEqual => return compare(self, IntCC::SignedLessThanOrEqual),
-            IntOp::Greater => return compare(self, IntCC::SignedGreaterThan),
-            IntOp::GreaterOrEqual => return compare(self, IntCC::SignedGreaterThanOrEqual),
+            _ => native::int(self.builder, op, a, b),
         };
-        self.leave_when(overflowed, true);
+        overflowed.into_iter().for_each(|overflowed| self.leave_when(overflowed, true));
         Some(result)
     }
 
@@ -313,32 +298,12 @@ impl Emitter<'_, '_> {
 
     fn float(&mut self, cell: Cell, args: [Word; 3]) -> Value {
         let args = args.map(|word| self.read(word));
-        if cell.is_predicate() {
-            return native::predicate(self.builder, types::F64, cell, &args[..cell.arity()]);
-        }
-        if cell.is_arithmetic() {
-            return native::arithmetic(self.builder, types::F64, cell, &args[..cell.arity()]);
-        }
-        let mut signature = Signature::new(self.builder.func.signature.call_conv);
-        signature.params.extend([types::I64, types::F64, types::F64].map(AbiParam::new));
-        signature.returns.push(AbiParam::new(types::F64));
-        let signature = self.builder.import_signature(signature);
-        let [function, cell] =
-            [apply_cell as *const () as i64, cell as i64].map(|word| self.builder.ins().iconst(types::I64, word));
-        let call = self.builder.ins().call_indirect(signature, function, &[cell, args[0], args[1]]);
-        self.builder.inst_results(call)[0]
+        native::scalar_cell(self.builder, cell, &args[..cell.arity()])
     }
 
     fn truncate(&mut self, from: Word, exact: bool) -> Value {
         let number = self.read(from);
-        let whole = self.builder.ins().fcvt_to_sint_sat(types::I64, number);
-        let fits = if exact {
-            let back = self.builder.ins().fcvt_from_sint(types::F64, whole);
-            self.builder.ins().fcmp(FloatCC::Equal, back, number)
-        } else {
-            let (magnitude, limit) = (self.builder.ins().fabs(number), self.builder.ins().f64const(i64::MAX as f64));
-            self.builder.ins().fcmp(FloatCC::LessThan, magnitude, limit)
-        };
+        let (whole, fits) = native::truncate(self.builder, number, exact);
         self.leave_when(fits, false);
         whole
     }

@@ -84,6 +84,7 @@ impl<'a> Lowering<'a> {
                 }
                 self.emit(Instruction::Segment(segment));
             }
+            Statement::Push(push) => drop(self.emit(Instruction::Push(push))),
             Statement::Release(values) => values.iter().for_each(|&value| self.release(value)),
             Statement::If { condition, then, otherwise, after } => {
                 let is_idle = |way: &Block| {

@@ -6,6 +6,7 @@ mod hot_loop;
 mod interpret;
 mod loop_code;
 mod lower;
+mod push;
 mod segment;
 
 use std::io::{ErrorKind, Write};
@@ -13,7 +14,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use marlin_compiler::diagnostic::Fault;
+use marlin_compiler::diagnostic::{Diagnostic, Fault};
 use marlin_compiler::fault;
 use marlin_compiler::ops::Op;
 use marlin_compiler::plan::{Options, Work};
@@ -21,6 +22,7 @@ use marlin_compiler::program::{Operand, Program, SiteId, ValueId};
 use marlin_compiler::types::Type;
 
 use crate::blocks::driver::{Driver, Step};
+use crate::graph::push::EdgeLoops;
 use crate::kernels::random::Keys;
 use crate::stats::Stats;
 use crate::value::Value;
@@ -34,6 +36,7 @@ struct World<'a> {
     inputs: Vec<Value>,
     outputs: Vec<(Arc<str>, Value)>,
     printed: &'a mut (dyn Write + Send),
+    warn: &'a (dyn Fn(Diagnostic) + Sync),
     started: Instant,
 }
 
@@ -49,6 +52,7 @@ struct Machine<'a> {
     cells: Vec<Value>,
     plans: segment::Plans,
     loops: Vec<hot_loop::Heat>,
+    edge_loops: EdgeLoops,
     keys: Keys,
     stats: Option<Stats>,
     world: Option<World<'a>>,
@@ -59,6 +63,7 @@ pub fn run(
     settings: &Settings,
     inputs: Vec<Value>,
     printed: &mut (dyn Write + Send),
+    warn: &(dyn Fn(Diagnostic) + Sync),
     started: Instant,
 ) -> Flow<Outcome> {
     let (code, driver) = (lower::lower(program), Driver::new(settings));
@@ -72,9 +77,10 @@ pub fn run(
         cells: vec![Value::Nothing; code.cell_count],
         plans: segment::Plans::default(),
         loops: code.loops.iter().map(|_| hot_loop::Heat::default()).collect(),
+        edge_loops: EdgeLoops::new(settings.options().edges),
         keys: Keys::new(settings.seed),
         stats: settings.gather_stats.then(Stats::default),
-        world: Some(World { inputs, outputs: Vec::new(), printed, started }),
+        world: Some(World { inputs, outputs: Vec::new(), printed, warn, started }),
     };
     for value in 0..program.values.len() {
         if let Some(constant) = program.constant(value) {
@@ -95,6 +101,7 @@ impl<'a> Machine<'a> {
             cells: self.cells.clone(),
             plans: segment::Plans::default(),
             loops: self.loops.clone(),
+            edge_loops: self.edge_loops.clone(),
             stats: None,
             world: None,
             ..*self
@@ -137,6 +144,10 @@ impl<'a> Machine<'a> {
 
     /// Applies an operator that needs no plan, wherever its operands are.
     fn apply_anywhere(&mut self, op: &Op, args: &mut [Value], site: SiteId) -> Flow<Value> {
+        if let (Op::Rows | Op::Cols, [Value::Renumbered(vector)]) = (op, &*args) {
+            return Ok(Value::Int(vector.dense.shape().size()[usize::from(*op == Op::Cols)] as i64));
+        }
+        args.iter_mut().try_for_each(Value::restore_order).map_err(|fault| self.stop(fault, site))?;
         if self.driver.is_needed_for(Some(op)) {
             let step = Step { work: &Work::Apply(op.clone()), results: &[None], wants_rows: false, reuse: None };
             if let Some(mut results) =
@@ -160,7 +171,13 @@ impl<'a> Machine<'a> {
                 self.driver.spread(&self.context, input).map_err(|fault| self.stop(fault, site))
             }
             (Op::Output(name), Some(world)) => {
-                world.outputs.push((name.clone(), std::mem::take(&mut args[0])));
+                let output = std::mem::take(&mut args[0])
+                    .for_the_caller()
+                    .map(|output| world.outputs.push((name.clone(), output)));
+                output.map(|()| Value::Nothing).map_err(|fault| self.stop(fault, site))
+            }
+            (Op::Warn, Some(world)) => {
+                (world.warn)(self.program.diagnose(fault!("{}", args[0].text()), site, &[]));
                 Ok(Value::Nothing)
             }
             (Op::Print, Some(world)) => match world.printed.write_all([args[0].text(), "\n"].concat().as_bytes()) {

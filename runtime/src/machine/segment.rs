@@ -11,6 +11,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::{Flow, Machine};
 use crate::blocks::driver::{self, Reuse, Sent};
+use crate::graph::{self, renumbered};
 use crate::kernels::select::{self, Sharing};
 use crate::stats::Measure;
 use crate::value::Value;
@@ -70,7 +71,7 @@ impl Machine<'_> {
                     self.plans.0.get_mut(&segment.id).into_iter().flatten().filter(|other| other.start == start);
                 others.rev().skip(1).for_each(|other| other.forget());
             }
-            self.run_plan(&mut ready, segment.may_hoist)?;
+            self.run_plan(&mut ready, segment)?;
             start = match &ready.plan.end {
                 End::Resume(next) => *next,
                 End::Fail(diagnostic) => return Err(Stop::Failed(diagnostic.clone().into())),
@@ -117,7 +118,7 @@ impl Machine<'_> {
         })
     }
 
-    fn run_plan(&mut self, ready: &mut Ready, may_keep: bool) -> Flow<()> {
+    fn run_plan(&mut self, ready: &mut Ready, segment: &Segment) -> Flow<()> {
         let Ready { plan, kernels, slots, is_warm, sent, .. } = ready;
         for &(input, slot) in &plan.loads {
             let value = self.load(input);
@@ -133,13 +134,9 @@ impl Machine<'_> {
             };
             let mut args: SmallVec<[Value; 4]> = step.args.iter().map(take).collect();
             let started = self.stats.is_some().then(|| (Instant::now(), memory::take_peak()));
-            let op = if let Work::Apply(op) = &step.work { Some(op) } else { None };
-            let on_blocks = self
-                .driver
-                .is_needed_for(op)
-                .then(|| self.run_on_blocks(plan, step, &mut args, may_keep.then_some((&mut *sent, *is_warm))));
-            let results = match on_blocks.transpose()?.flatten() {
-                Some(results) => results.into(),
+            let kept = segment.may_hoist.then_some((&mut *sent, *is_warm));
+            let results = match self.run_elsewhere(plan, step, kernels, &mut args, kept, segment.depth > 0)? {
+                Some(results) => results,
                 None => self.run_step(plan, step, kernels, &mut args)?,
             };
             if let (Some((started, _)), Some(stats)) = (started, &mut self.stats) {
@@ -155,6 +152,44 @@ impl Machine<'_> {
             self.store(value, if last { std::mem::take(&mut slots[slot]) } else { slots[slot].clone() });
         }
         Ok(())
+    }
+
+    /// Runs a step over a graph's edges, in its numbering, or on blocks. If none of those suits, this gives `None`
+    /// and leaves the operands plain.
+    fn run_elsewhere(
+        &mut self,
+        plan: &Plan,
+        step: &Step,
+        kernels: &stage::Kernels,
+        args: &mut [Value],
+        kept: Option<(&mut Sent, bool)>,
+        repeats: bool,
+    ) -> Flow<Option<SmallVec<[Value; 2]>>> {
+        let (op, stage) = match &step.work {
+            Work::Apply(op) => (Some(op), None),
+            Work::Stage(stage) => (None, Some(&**stage)),
+        };
+        let is_free = self.options.optimize && self.driver.cluster.forced.multiply.is_none();
+        if repeats && is_free && op == Some(&Op::Product) && plan.may_run_over_edges(step.nodes[0]) {
+            let finished = graph::product::over_edges(&self.context, &mut self.edge_loops, args);
+            if let Some(finished) = finished.map_err(|fault| self.stop(fault, step.site))? {
+                self.stats.iter_mut().for_each(|stats| stats.record_edge_loop(step.site, &finished));
+                return Ok(Some(smallvec![std::mem::take(&mut args[1])]));
+            }
+        }
+        if args.iter().any(|arg| matches!(arg, Value::Renumbered(_))) {
+            let order = renumbered::prepare(stage, args).map_err(|fault| self.stop(fault, step.site))?;
+            if let Some((order, stage)) = order.zip(stage) {
+                let mut results = self.run_step(plan, step, kernels, args)?;
+                order.mark(stage, &mut results);
+                return Ok(Some(results));
+            }
+        }
+        if self.driver.is_needed_for(op) {
+            Ok(self.run_on_blocks(plan, step, args, kept)?.map(Into::into))
+        } else {
+            Ok(None)
+        }
     }
 
     /// `None` for a step that is to run here after all. `kept` is what earlier rounds have sent, and whether any has run.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use marlin_compiler::facts::{Element, Precision};
+use marlin_compiler::facts::{Element, Precision, Shape};
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, ShapeBuilder};
 use rayon::prelude::*;
 
@@ -75,6 +75,10 @@ impl Dense {
 
     pub fn cells(&self) -> usize {
         self.rows() * self.cols()
+    }
+
+    pub fn shape(&self) -> Shape {
+        Shape { rows: self.rows(), cols: self.cols(), element: self.element, sparse: false, density: 1.0 }
     }
 
     pub fn strides(&self) -> [usize; 2] {

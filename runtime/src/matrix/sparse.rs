@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use marlin_compiler::facts::Element;
 
 use super::{Csr, Dense, Pattern, Real, with_real};
+use crate::graph::product::AsGraph;
 use crate::memory::Array;
 use crate::{Result, parallel};
 
@@ -21,12 +22,17 @@ struct Stored {
     csr: Csr,
     /// Its transpose, made when first needed and kept, since a loop will need it again.
     flipped: OnceLock<Csr>,
+    as_graph: AsGraph,
 }
 
 impl Sparse {
     /// The values must be ones that the element can hold.
     pub fn new(csr: Csr, element: Element) -> Sparse {
-        Sparse { stored: Stored { csr, flipped: OnceLock::new() }.into(), transposed: false, element }
+        Sparse {
+            stored: Stored { csr, flipped: OnceLock::new(), as_graph: AsGraph::default() }.into(),
+            transposed: false,
+            element,
+        }
     }
 
     /// Rounds the values to the element's precision.
@@ -74,6 +80,11 @@ impl Sparse {
         (&self.stored.csr, self.transposed)
     }
 
+    /// Of the entries as they are stored.
+    pub(crate) fn as_graph(&self) -> &AsGraph {
+        &self.stored.as_graph
+    }
+
     /// Its rows, if they are at hand without transposing.
     pub fn by_rows_if_ready(&self) -> Option<&Csr> {
         if self.transposed { self.stored.flipped.get() } else { Some(&self.stored.csr) }
@@ -112,7 +123,7 @@ impl Sparse {
         let (row, col) = if self.transposed { (col, row) } else { (row, col) };
         let is_lent = self.is_lent();
         if let Some(stored) = Arc::get_mut(&mut self.stored).filter(|_| !is_lent) {
-            stored.flipped.take();
+            (stored.flipped, stored.as_graph) = Default::default();
             if let Some(entry) = found.filter(|_| value != 0.0) {
                 stored.csr.values[entry] = value;
                 return Ok(());

@@ -37,6 +37,12 @@ static ALLOWED: LazyLock<usize> = LazyLock::new(|| {
         .map_or(isize::MAX as usize, |limit| limit as usize / 10 * 9)
 });
 
+/// The size of the last-level cache, or a usual one where the system does not say.
+pub static CACHE_BYTES: LazyLock<usize> = LazyLock::new(|| {
+    let stated = std::fs::read_to_string("/sys/devices/system/cpu/cpu0/cache/index3/size").unwrap_or_default();
+    stated.trim().strip_suffix('K').and_then(|size| size.parse::<usize>().ok()).unwrap_or(16 << 10) << 10
+});
+
 /// The most bytes that matrices may hold.
 pub fn budget() -> usize {
     Some(BUDGET.load(Ordering::Relaxed)).filter(|&given| given > 0).unwrap_or_else(|| *ALLOWED)

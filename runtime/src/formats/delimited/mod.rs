@@ -6,7 +6,7 @@
 mod layout;
 mod numbers;
 mod parse;
-mod records;
+pub mod records;
 mod write;
 
 use super::arguments::ReadOptions;

@@ -1,0 +1,133 @@
+//! Numbers the vertices from 0, in ascending order of their labels.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use marlin_compiler::fault;
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::Source;
+use super::layout::Matrix;
+use super::parse::{self, Label, Piece, whole_number};
+use crate::formats::lines::{parse_number, quoted};
+use crate::formats::matrix_market::expect_count;
+use crate::formats::table::Dictionary;
+use crate::graph::Labels;
+use crate::memory::Array;
+use crate::{Result, parallel};
+
+/// The pieces with the numbers of vertices, the labels, and how many of those there are.
+type Numbering = (Vec<Piece>, Labels, usize);
+
+fn labels_in(piece: &Piece) -> impl Iterator<Item = i64> {
+    piece.ends.iter().chain(piece.loners.iter()).copied()
+}
+
+fn renumber(pieces: &mut [Piece], number: impl Fn(usize, i64) -> usize + Sync) {
+    pieces
+        .par_iter_mut()
+        .enumerate()
+        .for_each(|(piece, own)| own.ends.iter_mut().for_each(|end| *end = number(piece, *end) as i64));
+}
+
+pub fn of_matrix(mut pieces: Vec<Piece>, matrix: Matrix) -> Result<Numbering> {
+    expect_count(pieces.iter().map(|piece| piece.ends.len() / 2).sum(), matrix.entries as u128)?;
+    renumber(&mut pieces, |_, label| label as usize - 1);
+    Ok((pieces, Labels::CountedFrom(1), matrix.vertices))
+}
+
+pub fn of_numbers(mut pieces: Vec<Piece>) -> Result<Numbering> {
+    let wider = |(low, high): (i64, i64), (a, b): (i64, i64)| (low.min(a), high.max(b));
+    let none = (i64::MAX, i64::MIN);
+    let (low, high) = pieces
+        .par_iter()
+        .map(|piece| labels_in(piece).map(|label| (label, label)).fold(none, wider))
+        .reduce(|| none, wider);
+    let listed: usize = pieces.iter().map(|piece| piece.ends.len() + piece.loners.len()).sum();
+    let numbers = if listed > 0 && high.abs_diff(low) / 64 <= listed as u64 {
+        by_bitmap(&mut pieces, low, high.abs_diff(low) as usize)?
+    } else {
+        by_sorting(&mut pieces)?
+    };
+    let (count, is_consecutive) = (numbers.len(), high.abs_diff(low).checked_add(1) == Some(numbers.len() as u64));
+    Ok((pieces, if is_consecutive { Labels::CountedFrom(low) } else { Labels::Numbers(numbers) }, count))
+}
+
+/// A label's number is how many bits are set before its own.
+fn by_bitmap(pieces: &mut [Piece], low: i64, span: usize) -> Result<Array<i64>> {
+    let place = |label: i64| (label.abs_diff(low) as usize / 64, label.abs_diff(low) % 64);
+    let seen: Vec<AtomicU64> = (0..=span / 64).map(|_| AtomicU64::new(0)).collect();
+    pieces.par_iter().for_each(|piece| {
+        for (word, bit) in labels_in(piece).map(place).filter(|&(word, bit)| seen[word].load(Relaxed) >> bit & 1 == 0) {
+            seen[word].fetch_or(1 << bit, Relaxed);
+        }
+    });
+    let mut total = 0;
+    let counted = |bits: u64| {
+        total += u64::from(bits.count_ones());
+        [bits, total - u64::from(bits.count_ones())]
+    };
+    let words = Array::collect(seen.len(), seen.into_iter().map(AtomicU64::into_inner).map(counted))?;
+    renumber(pieces, |_, label| {
+        let (word, bit) = place(label);
+        words[word][1] as usize + (words[word][0] & ((1 << bit) - 1)).count_ones() as usize
+    });
+    let of_word = |(word, &[bits, _]): (usize, &[u64; 2])| {
+        (0..if bits == 0 { 0 } else { 64 })
+            .filter(move |bit| bits >> bit & 1 == 1)
+            .map(move |bit| low + 64 * word as i64 + bit)
+    };
+    Array::collect(total as usize, words.iter().enumerate().flat_map(of_word))
+}
+
+fn by_sorting(pieces: &mut [Piece]) -> Result<Array<i64>> {
+    let distinct = |mut labels: Array<i64>| {
+        labels.par_sort_unstable();
+        let firsts = || labels.chunk_by(|a, b| a == b).map(|same| same[0]);
+        Array::collect(firsts().count(), firsts())
+    };
+    let own = |piece: &Piece| distinct(Array::collect(piece.ends.len() + piece.loners.len(), labels_in(piece))?);
+    let mut all = Array::default();
+    parallel::map(pieces.iter().collect(), own)?.iter().try_for_each(|own| all.extend(own))?;
+    let numbers = distinct(all)?;
+    let positions: FxHashMap<i64, u32> = numbers.iter().copied().zip(0..).collect();
+    renumber(pieces, |_, label| positions[&label] as usize);
+    Ok(numbers)
+}
+
+/// Unless they `are_names`, a few odd labels among whole numbers are taken for damage.
+pub fn of_text(sources: &[Source], are_names: bool) -> Result<Numbering> {
+    let code = |known: &mut Dictionary, text: &str| Ok(Label::Number(known.code(text)? as i64));
+    let (mut pieces, dictionaries): (Vec<Piece>, Vec<Dictionary>) =
+        parse::pieces(sources, false, code)?.into_iter().flatten().unzip();
+    let mut names: Vec<&str> = dictionaries.iter().flat_map(|known| &known.names).map(String::as_str).collect();
+    names.par_sort_unstable();
+    names.dedup();
+    let odd: Vec<&str> = names.iter().copied().filter(|name| !are_names && whole_number(name).is_none()).collect();
+    if !odd.is_empty()
+        && (100 * odd.len() < names.len() || odd.iter().all(|name| parse_number(name).is_some() || *name == "NA"))
+    {
+        let refuse = |_: &mut (), text: &str| {
+            let fault = || {
+                fault!("the label {} is not a whole number", quoted(text))
+                    .help("mend the line, or read all labels as names with `labels = \"text\"`")
+            };
+            whole_number(text).map(|_| Label::Number(0)).ok_or_else(fault)
+        };
+        parse::pieces(sources, true, refuse)?;
+    }
+    let (labels, count) = if are_names || !odd.is_empty() {
+        (Labels::Names(names.iter().map(|&name| name.into()).collect()), names.len())
+    } else {
+        let mut numbers: Vec<i128> = names.iter().filter_map(|name| whole_number(name)).collect();
+        numbers.par_sort_unstable();
+        numbers.dedup();
+        let count = numbers.len();
+        (Labels::Huge(numbers), count)
+    };
+    let find = |name: &String| labels.find(name).or_else(|| labels.find(&whole_number(name)?.to_string())).unwrap_or(0);
+    let numbers: Vec<Vec<usize>> =
+        dictionaries.par_iter().map(|known| known.names.iter().map(find).collect()).collect();
+    renumber(&mut pieces, |piece, code| numbers[piece][code as usize]);
+    Ok((pieces, labels, count))
+}

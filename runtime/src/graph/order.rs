@@ -1,0 +1,91 @@
+//! The numbering of vertices by falling in-degree, and vectors in it.
+
+use std::sync::{Mutex, PoisonError};
+
+use crate::matrix::{Dense, Real, with_real};
+use crate::memory::Array;
+use crate::{Result, parallel};
+
+/// How many matrices are remembered in both numberings.
+const REMEMBERED: usize = 8;
+
+#[derive(Debug)]
+pub struct Order {
+    /// The script's number of the vertex at each position.
+    pub original: Array<u32>,
+    pub position: Array<u32>,
+    /// Matrices that a loop may ask for again, plain and renumbered. Being held here, neither is changed in place.
+    pairs: Mutex<Vec<[Dense; 2]>>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Numbering {
+    Plain,
+    Renumbered,
+}
+
+impl Order {
+    /// A counting sort.
+    pub fn by_falling(degrees: &[u32]) -> Result<Order> {
+        let mut next = Array::<u32>::zeroed(degrees.iter().max().map_or(0, |&most| most as usize + 1))?;
+        degrees.iter().for_each(|&degree| next[degree as usize] += 1);
+        let mut total = 0;
+        next.iter_mut().rev().for_each(|count| total += std::mem::replace(count, total));
+        let (mut original, mut position) = (Array::scratch(degrees.len())?, Array::scratch(degrees.len())?);
+        for (vertex, &degree) in degrees.iter().enumerate() {
+            let place = &mut next[degree as usize];
+            (position[vertex], original[*place as usize]) = (*place, vertex as u32);
+            *place += 1;
+        }
+        Ok(Order { original, position, pairs: Mutex::default() })
+    }
+
+    /// The rows of a matrix that is in the other numbering.
+    pub fn rows_in(&self, wanted: Numbering, matrix: Dense) -> Result<Dense> {
+        let (to, from) = (wanted as usize, 1 - wanted as usize);
+        let pairs = || self.pairs.lock().unwrap_or_else(PoisonError::into_inner);
+        let identity = |dense: &Dense| (dense.address(), dense.cols(), dense.strides(), dense.element());
+        pairs().retain(|pair| !pair.iter().all(Dense::is_sole_owner));
+        if let Some(pair) = pairs().iter().find(|pair| identity(&pair[from]) == identity(&matrix)) {
+            return Ok(pair[to].clone());
+        }
+        if with_real!(matrix.precision(), T => is_uniform::<T>(&matrix)) {
+            return Ok(matrix);
+        }
+        let mut moved = Dense::scratch(matrix.rows(), matrix.cols(), matrix.element())?;
+        let sources = [&self.position, &self.original][to];
+        with_real!(matrix.precision(), T => gather::<T>(&matrix.clone().row_major()?, sources, moved.as_mut_slice()));
+        if !matrix.is_sole_owner() {
+            let mut pairs = pairs();
+            let excess = pairs.len().saturating_sub(REMEMBERED - 1);
+            pairs.drain(..excess);
+            pairs.push(if to == 0 { [moved.clone(), matrix] } else { [matrix, moved.clone()] });
+        }
+        Ok(moved)
+    }
+}
+
+/// A vector of one value is the same in any numbering.
+fn is_uniform<T: Real>(matrix: &Dense) -> bool {
+    use rayon::prelude::*;
+    if !matrix.is_row_major() || matrix.cells() == 0 {
+        return matrix.cells() == 0;
+    }
+    let (elements, first) = (matrix.as_slice::<T>(), matrix.get(0, 0).to_bits());
+    let is_same = |piece: &[T]| piece.iter().fold(true, |same, element| same & (element.wide().to_bits() == first));
+    is_same(&elements[..elements.len().min(64)]) && elements.par_chunks(1 << 16).all(is_same)
+}
+
+fn gather<T: Real>(matrix: &Dense, sources: &[u32], result: &mut [T]) {
+    let (elements, width) = (matrix.as_slice::<T>(), matrix.cols());
+    parallel::for_each_piece(result, parallel::rows_per_task(width) * width, |start, piece| {
+        let sources = sources[start / width..].iter().map(|&source| source as usize);
+        match width {
+            1 => piece.iter_mut().zip(sources).for_each(|(slot, source)| *slot = elements[source]),
+            _ => piece
+                .chunks_exact_mut(width)
+                .zip(sources)
+                .for_each(|(row, source)| row.copy_from_slice(&elements[source * width..][..width])),
+        }
+    });
+}

@@ -1,0 +1,153 @@
+//! Edge lists as people download them, bad input, and which loop runs.
+
+use marlin::Script;
+
+use crate::{count, failure, output, plan, printed, words};
+
+/// The labels and the matrix of a file's graph, or the error.
+fn read(name: &str, contents: impl AsRef<[u8]>, arguments: &str) -> String {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join(name), contents).unwrap();
+    let source = format!(
+        "param path: String\nval G = read_graph(path{arguments})\nprint(list(G.vertex_count, v => label(G, v)), adjacency(G))"
+    );
+    let script = Script::new(source).param("path", folder.path().join(name).to_str().unwrap());
+    printed(&script).map_or_else(|error| error.to_string(), |text| words(&text))
+}
+
+#[test]
+fn an_edge_list_reads_the_same_however_it_was_saved() {
+    for contents in [
+        "9 10\n10 -2\n",
+        "\u{feff}# From\tTo\r\n9\t10\r\n\r\n% more\r\n10 \t -2",
+        "source,target\r9,10\r10,-2\r",
+        "\"a\";\"b\";\n\"9\";\"10\";\n10;-2;\n;;\n",
+        "9.0e+00 1.0e+01 # a remark\n  10.0 -2.0\n",
+        "9, 10, 1\n10, -2, 1.0\n9, 10, 1\n",
+    ] {
+        assert_eq!(read("edges.txt", contents, ""), "[-2, 9, 10] 0 0 0 0 0 1 1 0 0", "{contents:?}");
+    }
+}
+
+#[test]
+fn labels_may_be_names_or_numbers_of_any_size() {
+    for (name, contents, arguments, wanted) in [
+        ("e.csv", "New York,Rome\nRome,New York\n", "", "[New York, Rome] 0 1 1 0"),
+        ("e.csv", "from;to;km\nb;a;1,5\n", "", "[a, b] 0 0 1.5 0"),
+        ("e.txt", "ann #rust\n#rust is a comment\n", "", "[#rust, ann] 0 0 1 0"),
+        ("e.txt", "18446744073709551615 9\n", "", "[9, 18446744073709551615] 0 0 1 0"),
+        ("e.txt", "010 9\n", ", labels = \"text\"", "[010, 9] 0 1 0 0"),
+        ("e.gr", "c roads\np sp 2 1\na 1 2 7\n", "", "[1, 2] 0 7 0 0"),
+        ("e.mtx", "%%MatrixMarket matrix coordinate real symmetric\n3 3 1\n2 1 4\n", "", "[1, 2, 3] 0 4 0 4 0 0 0 0 0"),
+        ("e.txt", "1 2\n2 1\n1 2\n", ", directed = false, repeats = \"sum\"", "[1, 2] 0 3 3 0"),
+        ("e.txt", "# nothing\n", "", "[]"),
+    ] {
+        assert_eq!(read(name, contents, arguments), wanted, "{contents:?}");
+    }
+}
+
+#[test]
+fn a_malformed_edge_is_named_with_its_file_and_line() {
+    let long: String = (0..300).map(|vertex| format!("{vertex} {}\n", vertex + 1)).collect();
+    for (name, contents, wanted) in [
+        ("e.txt", "1 2\n3\n4 5\n", "line 2: an edge needs a source and a target"),
+        ("e.txt", "1 2 0.5\n3 4 heavy\n", "line 2: the weight `heavy` is not a number"),
+        ("e.txt", "1 2 0.5\n3 4\n", "line 2: this edge has no weight"),
+        ("e.txt", "1 2\n3 4 5\n", "line 2: this edge has a third column"),
+        ("e.txt", "1 2\n3 4.5\n", "line 2: the label `4.5` is not a whole number"),
+        ("e.txt", &format!("{long}7 8x\n"), "line 301: the label `8x` is not a whole number"),
+        ("e.csv", "person,friend\nann,bob\nbob,eve\n", "line 1: `person,friend` may be a header or an edge"),
+        (
+            "e.mtx",
+            "%%MatrixMarket matrix coordinate pattern general\n2 2 1\n1 3\n",
+            "line 3: `3` is not a number from 1 to 2",
+        ),
+        ("e.mtx", "%%MatrixMarket matrix coordinate pattern general\n2 2 2\n1 2\n", "the file is truncated"),
+    ] {
+        let report = read(name, contents, "");
+        assert!(report.contains(&format!("{name}: {wanted}")), "{report}");
+    }
+}
+
+#[test]
+fn a_push_that_cannot_run_says_why() {
+    for (statement, wanted) in [
+        ("push (u, v) in G from [3] { x[v] += 1 }", "3 is not a vertex of this graph"),
+        ("push (u, v) in G from [0.5] { x[v] += 1 }", "0.5 is not a vertex"),
+        ("push (u, v) in G from [1; 0] > 0 { x[v] += 1 }", "a mask of all 3 vertices"),
+        ("push (u, v) in G { x[v] += short[v] }", "the index 2 is outside the matrix's 2 rows"),
+        ("push (u, v) in G { x[v] += x[u, v] }", "the index 1 is outside the matrix's 1 column"),
+        ("push (u, v) in G { x[v] += x[u / 2] }", "the index 0.5 is not a whole number"),
+        ("push (u, v) in G { x[v] += div(1, u) }", "division by zero"),
+        ("push (u, v) in G { x[v] += v * 9223372036854775807 }", "Int overflow"),
+        ("push (u, v) in G { short[v] += 1 }", "an element for each of the 3 vertices"),
+        ("push (u, v) in G { x[v] = 1 }", "with `+=`, `-=`, `min=` or `max=`"),
+        ("push (u, v) in G { print(u) }", "the body of a `push` cannot"),
+        ("push (u, v) in G { for i in 0..2 { x[v] += i } }", "cannot hold a loop"),
+        ("for i in 0..2 { push (u, v) in G { break } }", "control cannot leave"),
+    ] {
+        let report = failure(&format!(
+            "val G = graph([0, 1, 0; 0, 0, 1; 0, 0, 0])\nvar (x, short) = (zeros(3, 1), ones(2, 1))\n{statement}"
+        ));
+        assert!(report.contains(wanted) && report.contains(":3:"), "{report}");
+    }
+}
+
+#[test]
+fn a_check_under_a_test_fails_only_where_the_test_holds() {
+    let source = "val (G, short) = (graph([0, 1, 0; 0, 0, 1; 0, 0, 0]), [5; 7])\nvar x = zeros(3, 1)
+        push (u, v) in G { if v < 2 { x[v] += short[v] } else if u > 9 { x[v] += short[9] } }\nprint(x.t)";
+    assert_eq!(output(source), "0 7 0");
+}
+
+const SKEWED: &str = "import graph
+    val n = 20_000
+    val A = from_entries(floor(rand(200_000, 1) * n), floor(rand(200_000, 1) .^ 6 * n), ones(200_000, 1), n, n) > 0
+    val G = graph(A)\n";
+
+fn kinds_run(source: &str) -> String {
+    let stats = Script::new(source).threads(count(2)).stats(true).run().unwrap().stats.unwrap();
+    let kinds = stats.lines().filter_map(|line| line.split_once("ran as ")?.1.split(',').next());
+    kinds.collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn the_loop_follows_the_skew_the_frontier_and_what_is_built() {
+    assert_eq!(kinds_run(&format!("{SKEWED}assert(sum(pagerank(G)) > 0)")), "radar hubdup");
+    assert_eq!(kinds_run(&format!("{SKEWED}assert(min(bfs(undirected(G), 0)) == 0)")), "pull serial");
+    let uniform = "import graph\nassert(sum(pagerank(graph(rand(9000, 9000, density = 0.001)))) > 0)";
+    assert_eq!(kinds_run(uniform), "hubdup");
+}
+
+#[test]
+fn a_repeated_product_with_a_skewed_transpose_runs_over_its_edges() {
+    let source = format!(
+        "{SKEWED}var x = rand(n, 1)\nfor step in 0..4 {{ x = round(A.t * x) % 9 + 1 }}\nassert(x[7] > 0)\nprint(dot(x, arange(0, n)))"
+    );
+    assert_eq!(kinds_run(&source), "radar");
+    assert_eq!(plan(&source)["edge_loops"][0]["kind"], "radar");
+    assert_eq!(output(&source), words(&printed(&Script::new(&source).optimize(false)).unwrap()));
+}
+
+#[test]
+fn the_modules_algorithms_agree_with_each_other_on_a_large_graph() {
+    let source = format!(
+        "{SKEWED}val U = undirected(G)
+         val hops = bfs(U, 5)
+         val twice = shortest_paths(graph(2 * adjacency(U)), 5)
+         val B = adjacency(U) - diag(diagonal(adjacency(U)))
+         print(all(twice == 2 * hops), all(is_finite(hops) == (components(G) == components(U)[5])))
+         print(norm(pagerank_delta(G) - pagerank(G)) < 1e-8, all(2 * triangles(G) == row_sum(B .* (B * B))))"
+    );
+    assert_eq!(output(&source.replace("20_000", "4000").replace("200_000", "30_000")), "true true true true");
+}
+
+#[test]
+fn betweenness_copes_with_more_paths_than_a_float_can_count() {
+    // A chain of 1,100 diamonds has 2^1100 shortest paths.
+    let source = "import graph
+        val k = 3 * arange(0, 1100)
+        val G = graph(from_entries([k; k; k + 1; k + 2], [k + 1; k + 2; k + 3; k + 3], ones(4400, 1), 3301, 3301))
+        print(betweenness(G, [0])[1..4].t)";
+    assert_eq!(output(source), "1649 1649 3297");
+}
