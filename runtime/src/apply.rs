@@ -112,7 +112,7 @@ fn making_a_matrix(context: &Context, op: &Op, args: &mut [Value]) -> Result<Mat
         Op::Product | Op::SteeredProduct if matrix(0).is_sparse() || matrix(1).is_sparse() => {
             sparse::product(context, matrix(0), matrix(1))?
         }
-        Op::Partition | Op::Cache => args[0].take_matrix(),
+        Op::Partition | Op::Cache | Op::Gather => args[0].take_matrix(),
         Op::Product | Op::SteeredProduct => {
             let (factor, left) = (factor(), args[0].take_matrix().into_dense()?);
             product::product_over_left(context, left, args[1].dense(), factor)?.into()

@@ -132,6 +132,12 @@ def test_data_that_a_loop_does_not_change_moves_once(joined):
     assert float(re.search(r"([\d.]+) MB crossed", joined("run", "-e", source, "--stats").stderr)[1]) < 2
 
 
+def test_slices_for_a_sliding_range_do_not_pile_up():
+    source = """val (X, Y) = (rand(9000, 200, density = 0.3), rand(3000, 200, density = 0.3))
+        for i in 0..600 { assert(sum(X[i..i + 3000, ..] .* Y) > 0) }"""
+    assert marlinc("run", "-e", source, "--split", "3", "--memory", "70MB").stderr == ""
+
+
 def test_nodes_read_and_write_their_own_parts(joined, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     X = np.random.default_rng(0).integers(0, 9, (400_000, 20)).astype(float)

@@ -96,6 +96,8 @@ fn iterative_algorithms_gather_nothing() {
 fn an_operator_without_a_block_form_shows_its_gather() {
     let plan = plan_on(4, Script::new("val x = rand(10_000_000, 1)\nprint(sort(x))"));
     assert_eq!(plan["gathers"], json!([{"line": 2, "bytes": 80_000_000}]));
+    let plan = plan_on(4, Script::new("val x = rand(10_000_000, 1)\nprint(map(x, y => int(y) % 2))"));
+    assert_eq!(plan["gathers"], json!([{"line": 2, "bytes": 80_000_000}]));
 }
 
 #[test]
@@ -150,7 +152,26 @@ fn a_folder_of_parts_replaces_only_a_folder_of_parts() {
     assert_eq!((write(&parts, 4).unwrap().trim(), names(&parts)), ("true", 4));
     assert_eq!((write(&parts, 2).unwrap().trim(), names(&parts)), ("true", 2));
     std::fs::create_dir(&own).unwrap();
-    std::fs::write(own.join("notes.txt"), "mine").unwrap();
-    assert!(write(&own, 2).unwrap_err().to_string().contains("holds notes.txt"));
+    std::fs::write(own.join("part-numbers.csv"), "mine").unwrap();
+    assert!(write(&own, 2).unwrap_err().to_string().contains("holds part-numbers.csv"));
     assert_eq!((names(&own), names(folder.path())), (1, 2));
+}
+
+#[test]
+fn text_that_is_too_large_to_read_whole_is_read_in_parts() {
+    let folder = tempfile::tempdir().unwrap();
+    let rows = |row: &str| row.repeat(30_000);
+    for (contents, arguments, wanted) in [
+        (rows("10000000.5\n") + "\n\n", "", "30000 1"),
+        (rows("10000000.5\n\n") + "1\n", ", empty_rows = \"keep\"", "60001 1"),
+        ("notes\n".repeat(450) + &rows("100000,2000\n"), ", skip = 450", "30000 2"),
+        (format!("x,note\n{}", rows("1,\"a\nb\nc\nd\"\n")), ", columns = \"x\"", "30000 1"),
+    ] {
+        let path = folder.path().join("table.csv");
+        std::fs::write(&path, contents).unwrap();
+        let code = format!("val X = read(\"{}\"{arguments})\nprint(X.rows, X.cols)", path.display());
+        let (_, printed, errors) =
+            crate::command_line::marlinc(&["run", "-e", &code, "--split", "7", "--memory", "1.1MB"]);
+        assert_eq!(printed.trim(), wanted, "{errors}");
+    }
 }

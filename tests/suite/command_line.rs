@@ -20,7 +20,7 @@ fn finish(child: Child) -> (i32, String, String) {
     (done.status.code().unwrap(), String::from_utf8(done.stdout).unwrap(), String::from_utf8(done.stderr).unwrap())
 }
 
-fn marlinc(args: &[&str]) -> (i32, String, String) {
+pub fn marlinc(args: &[&str]) -> (i32, String, String) {
     finish(start(args))
 }
 

@@ -121,10 +121,10 @@ fn the_loop_follows_the_skew_the_frontier_and_what_is_built() {
 
 #[test]
 fn a_repeated_product_with_a_skewed_transpose_runs_over_its_edges() {
-    let source = format!(
-        "{SKEWED}var x = rand(n, 1)\nfor step in 0..4 {{ x = round(A.t * x) % 9 + 1 }}\nassert(x[7] > 0)\nprint(dot(x, arange(0, n)))"
-    );
+    let source =
+        format!("{SKEWED}var x = rand(n, 1)\nfor step in 0..4 {{ x = round(A.t * x) % 9 + 1 }}\nassert(x[7] > 0)");
     assert_eq!(kinds_run(&source), "radar");
+    let source = source + "\nprint(dot(x, arange(0, n)))";
     assert_eq!(plan(&source)["edge_loops"][0]["kind"], "radar");
     assert_eq!(output(&source), words(&printed(&Script::new(&source).optimize(false)).unwrap()));
 }

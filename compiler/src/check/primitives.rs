@@ -66,6 +66,7 @@ fn plain(name: &str) -> Option<(Op, Type)> {
         "triu" => Op::Triangle(Side::Upper),
         "multiply" => Op::SteeredProduct,
         "partition" => Op::Partition,
+        "gather" => Op::Gather,
         "cache" => Op::Cache,
         "kron" => Op::Kron,
         "cumsum" => Op::Cumsum,

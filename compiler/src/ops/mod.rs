@@ -166,6 +166,8 @@ pub enum Op {
     /// `(A, row_blocks, col_blocks)`
     Partition,
     Cache,
+    /// Its operand, on the driver.
+    Gather,
 
     // Factoring and solving.
     Factor,

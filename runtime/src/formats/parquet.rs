@@ -42,9 +42,14 @@ pub fn read(path: &Path, options: &ReadOptions) -> Result<Table> {
     })
 }
 
-pub fn row_groups(path: &Path) -> Result<usize> {
+/// The number of its row groups, and of its cells.
+pub fn outline(path: &Path) -> Result<(usize, f64)> {
     let file = File::open(path).map_err(input::io_fault)?;
-    super::guarded(|| Ok(SerializedFileReader::new(file).map_err(corrupt)?.num_row_groups()))
+    super::guarded(|| {
+        let reader = SerializedFileReader::new(file).map_err(corrupt)?;
+        let whole = reader.metadata().file_metadata();
+        Ok((reader.num_row_groups(), whole.num_rows() as f64 * whole.schema_descr().num_columns() as f64))
+    })
 }
 
 /// Touches only the bytes of these row groups.

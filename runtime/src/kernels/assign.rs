@@ -55,6 +55,9 @@ pub fn assign(
     };
     check_fit(value.shape().size(), &positions)?;
     let [rows, cols] = positions;
+    if rows.len().min(cols.len()) == 0 {
+        return Ok(target);
+    }
     if target.element() == Element::Mask {
         let only_truth =
             value.element() == Element::Mask || value.to_sparse()?.as_stored().0.values.iter().all(|&x| is_truth(x));

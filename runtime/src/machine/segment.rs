@@ -148,6 +148,7 @@ impl Machine<'_> {
             step.results.iter().zip(results).for_each(|(&slot, result)| slots[slot] = result);
         }
         *is_warm = true;
+        sent.end_round();
         for &(slot, last, value) in &plan.stores {
             self.store(value, if last { std::mem::take(&mut slots[slot]) } else { slots[slot].clone() });
         }

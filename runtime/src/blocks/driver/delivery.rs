@@ -2,6 +2,7 @@
 //! holders; where it needs only a part of one, the holder first cuts that slice out.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use marlin_compiler::blocks::{Grid, Kernel, Tile as _, Window};
 use rustc_hash::FxHashMap;
@@ -17,7 +18,23 @@ const STORED_BYTES: f64 = 1e5;
 
 /// The parts that have been stored or cut out, by an operand's key and their window in it.
 #[derive(Default)]
-pub struct Sent(FxHashMap<(usize, Window), Tile>);
+pub struct Sent(FxHashMap<(usize, Window), Part>);
+
+struct Part {
+    tile: Tile,
+    is_used: bool,
+}
+
+impl Sent {
+    /// Drops the parts that this round has not needed, so that shifting ranges do not pile them up.
+    pub fn end_round(&mut self) {
+        self.0.retain(|_, part| std::mem::take(&mut part.is_used));
+    }
+
+    fn add(&mut self, key: (usize, Window), tile: Tile) {
+        self.0.insert(key, Part { tile, is_used: true });
+    }
+}
 
 /// Lets the operands that a loop does not change be placed once.
 pub struct Reuse<'a> {
@@ -33,6 +50,8 @@ pub struct Delivery<'a> {
     pub operands: Vec<Option<Blocks>>,
     reuse: Option<Reuse<'a>>,
     own: Sent,
+    /// The operands of which a part had to be stored or cut out.
+    fresh: Vec<usize>,
 }
 
 /// A part of an operand, and the node that needs it.
@@ -40,7 +59,7 @@ pub type Need<'a> = (usize, &'a Window, usize);
 
 impl<'a> Delivery<'a> {
     pub fn new(operands: Vec<Option<Blocks>>, reuse: Option<Reuse<'a>>) -> Self {
-        Delivery { operands, reuse, own: Sent::default() }
+        Delivery { operands, reuse, own: Sent::default(), fresh: Vec::new() }
     }
 
     pub fn operand(&self, arg: usize) -> &Blocks {
@@ -49,6 +68,7 @@ impl<'a> Delivery<'a> {
 
     pub fn is_in_place(&self, arg: usize) -> bool {
         self.reuse.as_ref().is_some_and(|reuse| reuse.is_warm && reuse.keys[arg].is_some())
+            && !self.fresh.contains(&arg)
     }
 
     fn entry(&mut self, arg: usize, part: Window) -> (&mut Sent, (usize, Window)) {
@@ -77,14 +97,18 @@ impl<'a> Delivery<'a> {
         stays_here: bool,
     ) -> Result<()> {
         let mut slices: BTreeMap<usize, Vec<(usize, Window, Tile)>> = BTreeMap::new();
+        let mut fresh = Vec::new();
         for need @ (arg, ..) in needs {
             for (tile, part, _) in self.pieces(need).into_iter().filter(|piece| !piece.2) {
+                let is_kept = self.reuse.as_ref().is_some_and(|reuse| reuse.keys[arg].is_some());
                 let (sent, key) = self.entry(arg, part.clone());
-                if sent.0.contains_key(&key) {
+                if let Some(known) = sent.0.get_mut(&key) {
+                    known.is_used = true;
                     continue;
                 }
+                fresh.push(arg);
                 let Some(matrix) = tile.block.at_hand() else {
-                    sent.0.insert(key, tile.clone());
+                    sent.add(key, tile.clone());
                     slices.entry(tile.block.node).or_default().push((arg, part, tile));
                     continue;
                 };
@@ -94,9 +118,15 @@ impl<'a> Delivery<'a> {
                 let is_stored = !stays_here && shape.bytes() >= STORED_BYTES;
                 let content =
                     if is_stored { Input::Stored(dispatch.driver.engine.put(matrix)?) } else { Input::Inline(matrix) };
-                sent.0.insert(key, Tile::whole(Block::sent(shape, content), tile.size()));
+                let block = Block::sent(shape, content);
+                if is_kept && is_stored {
+                    // The loop holds it anyway, however many tasks use it.
+                    block.state().ancestry = Arc::default();
+                }
+                sent.add(key, Tile::whole(block, tile.size()));
             }
         }
+        self.fresh = fresh;
         self.cut_out(dispatch, slices)
     }
 
@@ -121,7 +151,7 @@ impl<'a> Delivery<'a> {
             slices.into_values().flatten().zip(dispatch.submit(drafts)?.into_iter().flatten())
         {
             let (sent, key) = self.entry(arg, part);
-            sent.0.insert(key, Tile::whole(block, tile.size()));
+            sent.add(key, Tile::whole(block, tile.size()));
         }
         Ok(())
     }
@@ -135,7 +165,7 @@ impl<'a> Delivery<'a> {
         let mut ready = Vec::new();
         for (tile, part, is_ready) in self.pieces(need) {
             let (sent, key) = self.entry(arg, part);
-            ready.push(if is_ready { tile } else { sent.0[&key].clone() });
+            ready.push(if is_ready { tile } else { sent.0[&key].tile.clone() });
         }
         Grid { cuts, tiles: ready }
     }

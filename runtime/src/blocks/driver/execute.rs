@@ -72,17 +72,17 @@ impl Dispatch<'_> {
     ) -> Result<Vec<Vec<Option<Tile>>>> {
         self.cut_long_lineage(args)?;
         let mut delivery = Delivery::new(args.iter().map(as_blocks).collect(), reuse);
-        if self.driver.gathers_stats {
-            let mut traffic = schedule.traffic(&held(args));
-            (0..args.len()).filter(|&arg| delivery.is_in_place(arg)).for_each(|arg| traffic.by_operand[arg] = 0.0);
-            self.count_moved([traffic.total(), 0.0]);
-        }
         let needs = schedule.calls.iter().flat_map(|call| {
             call.operands.iter().filter_map(|operand| {
                 if let Operand::Part(arg, window) = operand { Some((*arg, window, call.node)) } else { None }
             })
         });
         delivery.prepare(self, needs, false)?;
+        if self.driver.gathers_stats {
+            let mut traffic = schedule.traffic(&held(args));
+            (0..args.len()).filter(|&arg| delivery.is_in_place(arg)).for_each(|arg| traffic.by_operand[arg] = 0.0);
+            self.count_moved([traffic.total(), 0.0]);
+        }
         let instead =
             instead.unwrap_or_else(|| Instead { work: Work::Kernel(schedule.kernel.clone()), keeps: Vec::new() });
         let (drafts, outputs): (Vec<_>, Vec<_>) = self

@@ -12,7 +12,7 @@ mod select;
 mod write;
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use marlin_compiler::blocks::{self, Cluster, Held, Placement, Request, TINY_BYTES};
 use marlin_compiler::facts::Shape;
@@ -36,8 +36,6 @@ pub struct Driver {
     is_in_use: AtomicBool,
     /// The bytes that have crossed between nodes: estimated, and measured.
     moved: Mutex<[f64; 2]>,
-    /// The files that a task may have to read again.
-    sources: Mutex<Vec<Weak<read::Source>>>,
 }
 
 /// What a plan says of a step, apart from its operands.
@@ -59,7 +57,6 @@ impl Driver {
             gathers_stats: settings.gather_stats,
             is_in_use: cluster.is_active().into(),
             moved: Mutex::default(),
-            sources: Mutex::default(),
         }
     }
 

@@ -1,8 +1,9 @@
 //! `read` on the nodes: each reads its own parts of the files.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use marlin_compiler::blocks::{Call, Kernel, LARGE_BYTES, Merge, Operand, Schedule, Target, Window, even_cuts};
 use marlin_compiler::facts::{Element, Shape};
@@ -17,11 +18,14 @@ use crate::value::Value;
 use crate::{Result, apply, memory};
 
 /// A file that tasks have read, and may read again.
-pub struct Source {
+struct Source {
     version: Version,
     /// A second name for its contents, once the script has replaced it.
     spare: Mutex<Option<TempPath>>,
 }
+
+/// They outlast a run, as the blocks that a REPL holds do.
+static SOURCES: Mutex<BTreeMap<Version, Weak<Source>>> = Mutex::new(BTreeMap::new());
 
 impl Dispatch<'_> {
     pub fn read(&mut self, op: &Op, args: &mut [Value]) -> Result<Value> {
@@ -31,7 +35,14 @@ impl Dispatch<'_> {
         let Some(reading) = reading.flatten().filter(is_worthwhile) else {
             return apply::apply(self.context, op, args).and_then(|value| self.placed(value));
         };
-        let value = match self.read_in_parts(reading.clone()) {
+        let attempt = self.read_in_parts(reading.clone()).or_else(|_| {
+            self.context.check_cancelled()?;
+            self.abandon();
+            let mut careful = reading.clone();
+            careful.minds_quotes = true;
+            self.read_in_parts(careful)
+        });
+        let value = match attempt {
             Ok(Some(value)) => value,
             Err(fault) if reading.most_bytes() > memory::budget() as f64 => return Err(fault),
             // Where the parts fail or disagree, the whole decides, and has the line numbers for a message.
@@ -116,14 +127,17 @@ impl Dispatch<'_> {
     }
 
     fn run_reading(&mut self, reading: &Reading, schedule: &Schedule) -> Result<Vec<Value>> {
-        let sources: Vec<_> = reading
-            .files
-            .iter()
-            .map(|version| Arc::new(Source { version: version.clone(), spare: Mutex::default() }))
-            .collect();
-        let mut known = self.driver.sources.lock().unwrap_or_else(PoisonError::into_inner);
-        known.retain(|source| source.strong_count() > 0);
-        known.extend(sources.iter().map(Arc::downgrade));
+        let mut known = SOURCES.lock().unwrap_or_else(PoisonError::into_inner);
+        known.retain(|_, source| source.strong_count() > 0);
+        let source = |version: &Version| {
+            let own = known
+                .get(version)
+                .and_then(Weak::upgrade)
+                .unwrap_or_else(|| Source { version: version.clone(), spare: Mutex::default() }.into());
+            known.insert(version.clone(), Arc::downgrade(&own));
+            own
+        };
+        let sources: Vec<Arc<Source>> = reading.files.iter().map(source).collect();
         drop(known);
         let keeps = vec![Arc::new(sources) as Arc<dyn Any + Send + Sync>];
         let tiles =
@@ -134,14 +148,7 @@ impl Dispatch<'_> {
     /// Before the script replaces a file or a folder, keeps what a task that runs again would need of it.
     pub fn spare_sources(&self, target: &Path) {
         let Ok(target) = target.canonicalize() else { return };
-        for source in self
-            .driver
-            .sources
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .iter()
-            .filter_map(|source| source.upgrade())
-        {
+        for source in SOURCES.lock().unwrap_or_else(PoisonError::into_inner).values().filter_map(Weak::upgrade) {
             let mut spare = source.spare.lock().unwrap_or_else(PoisonError::into_inner);
             if spare.is_none() {
                 *spare = source.version.spare_from(&target);

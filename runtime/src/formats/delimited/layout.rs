@@ -20,6 +20,8 @@ pub struct Layout<'t> {
     pub marks: Marks,
     /// The text from the first row of data on.
     pub body: &'t str,
+    /// Whether the body starts and ends where the file's data does.
+    pub ends: [bool; 2],
 }
 
 /// How many records decide the separator, and where the header is.
@@ -129,7 +131,7 @@ pub fn detect<'t>(whole: &'t str, options: &ReadOptions<'t>, limit: usize) -> Re
         Some(comma) => Marks { decimal: if comma { ',' } else { '.' }, grouped: true },
         None => marks(whole, sample(), &picks, separator)?,
     };
-    Ok(Layout { dialect, names, width, picks, marks, body })
+    Ok(Layout { dialect, names, width, picks, marks, body, ends: [true; 2] })
 }
 
 pub fn ask_about_empty_rows(what: &str) -> Fault {

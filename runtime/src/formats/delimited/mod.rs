@@ -29,12 +29,8 @@ pub fn body_of<'t>(head: &'t str, options: &ReadOptions<'t>) -> Result<&'t str> 
     layout::detect(head, options, SAMPLE).map(|layout| layout.body)
 }
 
-/// Reads some of the lines of the file that starts with `head`. It fails where only the whole file could tell.
-pub fn read_lines(head: &str, lines: &str, options: &ReadOptions) -> Result<Table> {
-    let layout = layout::Layout { body: lines, ..layout::detect(head, options, SAMPLE)? };
-    let is_blank = |line: Option<&str>| line.is_some_and(|line| line.trim().is_empty());
-    if layout.width == 1 && (is_blank(lines.lines().next()) || is_blank(lines.lines().next_back())) {
-        return Err(layout::ask_about_empty_rows("a line is blank in a file of one column"));
-    }
-    parse::table(lines, &layout, options, true)
+/// Reads some of the lines of the file that starts with `head`. `ends` says whether they are its first and its last.
+pub fn read_lines(head: &str, lines: &str, ends: [bool; 2], options: &ReadOptions) -> Result<Table> {
+    let layout = layout::Layout { body: lines, ends, ..layout::detect(head, options, SAMPLE)? };
+    parse::table(lines, &layout, options, true).or_else(|_| parse::table(lines, &layout, options, false))
 }

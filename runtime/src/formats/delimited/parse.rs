@@ -16,8 +16,10 @@ use crate::{Result, parallel};
 
 pub fn table(whole: &str, layout: &Layout, options: &ReadOptions, in_parallel: bool) -> Result<Table> {
     let (line_end, cols) = (layout.dialect.line_end, layout.picks.len());
-    let body = trim_blank_lines(layout.body, line_end);
-    refuse_doubtful_ending(whole, body, layout, options)?;
+    let body = trim_blank_lines(layout.body, line_end, layout.ends);
+    if layout.ends[1] {
+        refuse_doubtful_ending(whole, body, layout, options)?;
+    }
     let pieces = if in_parallel { pieces(body, line_end) } else { vec![body] };
     let most_rows = |piece: &str| {
         Ok(memchr::memchr_iter(line_end, piece.as_bytes()).count()
@@ -52,9 +54,9 @@ pub fn table(whole: &str, layout: &Layout, options: &ReadOptions, in_parallel: b
 }
 
 /// Without blank lines at either end, nor the end-of-file mark of old DOS programs. Tabs may be separators.
-fn trim_blank_lines(text: &str, line_end: u8) -> &str {
-    let text = text.trim_end_matches([' ', '\r', '\n', '\x1a']);
-    let blank = text.len() - text.trim_start_matches([' ', '\r', '\n']).len();
+fn trim_blank_lines(text: &str, line_end: u8, [start, end]: [bool; 2]) -> &str {
+    let text = if end { text.trim_end_matches([' ', '\r', '\n', '\x1a']) } else { text };
+    let blank = if start { text.len() - text.trim_start_matches([' ', '\r', '\n']).len() } else { 0 };
     &text[memchr::memrchr(line_end, &text.as_bytes()[..blank]).map_or(0, |end| end + 1)..]
 }
 

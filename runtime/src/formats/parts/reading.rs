@@ -31,6 +31,8 @@ pub struct Reading {
     levels: Option<Vec<Vec<String>>>,
     /// The number of entries that a Matrix Market header promises.
     promised: Option<usize>,
+    /// Whether cuts keep out of quoted cells, which takes a look at the whole file.
+    pub minds_quotes: bool,
 }
 
 /// The number of a file, and a range of its bytes or of its row groups. A file's empty range is all of it.
@@ -73,7 +75,14 @@ impl Reading {
         let Some(files) = input::files(args[0].text())?.into_iter().map(version).collect() else { return Ok(None) };
         let levels =
             options.levels_from.map(|path| formats::levels_in(path, &options)).transpose()?.map(|levels| levels.names);
-        Ok(Some(Reading { is_libsvm, args: args.iter().map(Plain::of).collect(), files, levels, promised: None }))
+        Ok(Some(Reading {
+            is_libsvm,
+            args: args.iter().map(Plain::of).collect(),
+            files,
+            levels,
+            promised: None,
+            minds_quotes: false,
+        }))
     }
 
     fn args(&self) -> Vec<Value> {
@@ -82,8 +91,16 @@ impl Reading {
 
     /// A generous guess at the size of the matrix.
     pub fn most_bytes(&self) -> f64 {
-        let growth = |path: &Path| if is_gzip(path) { 20.0 } else { 4.0 };
-        self.files.iter().map(|file| file.length as f64 * growth(&file.path)).sum()
+        let format = self.args[1].value().given().filter(|_| !self.is_libsvm).cloned();
+        let bytes = |Version { path, length, .. }: &Version| {
+            let stated = match Format::of(path, format.as_ref().map(Value::text)) {
+                Ok(Format::Npy) => input::open(path).and_then(npy::shape).ok().map(|shape| shape.bytes()),
+                Ok(Format::Parquet) => parquet::outline(path).ok().map(|(_, cells)| 8.0 * cells),
+                _ => None,
+            };
+            stated.unwrap_or(*length as f64 * if is_gzip(path) { 20.0 } else { 4.0 })
+        };
+        self.files.iter().map(bytes).sum()
     }
 
     pub fn lacks_levels(&self) -> bool {
@@ -117,11 +134,11 @@ impl Reading {
         let args = self.args();
         let options = ReadOptions::of_read(&args)?;
         let total: u64 = self.files.iter().map(|file| file.length).sum();
-        let wanted = cluster.strip_count(total as f64, usize::MAX) as f64;
+        let wanted = cluster.strip_count(self.most_bytes(), usize::MAX) as f64;
         let mut parts = Vec::new();
         for (number, file) in self.files.iter().enumerate() {
             let count = (wanted * file.length as f64 / total as f64).round() as usize;
-            let ranges = in_file(&file.path, || ranges_of(file, count, &options, self.takes_all(&options)))?;
+            let ranges = in_file(&file.path, || self.ranges_of(file, count, &options))?;
             parts.extend(ranges.into_iter().map(|range| Part([number, range.start, range.end].map(|int| int as i64))));
         }
         let path = &self.files[0].path;
@@ -137,8 +154,36 @@ impl Reading {
         if format == Some(Format::Npy) {
             return Ok(Division::Windows(shape));
         }
-        self.promised = matrix_market::body_of(&head_text(path).map_err(io_fault)?)?.1;
+        self.promised = matrix_market::body_of(&head_text(path, &options).map_err(io_fault)?)?.1;
         Ok(if self.promised.is_some() { Division::Entries(shape, parts) } else { Division::Whole })
+    }
+
+    /// About this many ranges of a file that can be read apart, or else the one empty range.
+    fn ranges_of(&self, file: &Version, count: usize, options: &ReadOptions) -> Result<Vec<Range<usize>>> {
+        let path = &file.path;
+        let lines = |body_of: &dyn Fn(&str) -> Result<usize>| {
+            let bytes = head_bytes(path, options).map_err(io_fault)?;
+            let (head, encoding, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
+            // Only in UTF-8 with line feeds can the next line be found from any byte.
+            if encoding != encoding_rs::UTF_8 || is_damaged || !head.contains('\n') {
+                return Ok(Vec::new());
+            }
+            line_ranges(path, bytes.len() - body_of(&head)?..file.length as usize, count, self.minds_quotes)
+                .map_err(io_fault)
+        };
+        let mut ranges = match Format::of(path, options.format)? {
+            _ if is_gzip(path) || count <= 1 => Vec::new(),
+            Format::Delimited(_) => lines(&|head| Ok(delimited::body_of(head, options)?.len()))?,
+            Format::MatrixMarket if self.takes_all(options) => {
+                lines(&|head| Ok(matrix_market::body_of(head)?.0.len()))?
+            }
+            Format::Parquet if options.text_only_argument().is_none() => {
+                ranges(&even_cuts(0..parquet::outline(path)?.0, count)).collect()
+            }
+            _ => Vec::new(),
+        };
+        ranges.extend(ranges.is_empty().then_some(0..0));
+        Ok(ranges)
     }
 
     /// Whether it reads one file as it is.
@@ -164,7 +209,7 @@ impl Reading {
         let files = usize::try_from(part[0].int()).map_or(&self.files[..], |number| &self.files[number..=number]);
         let mut read = |path: &Path| {
             let numbers = |matrix: Matrix| Table::of_numbers(matrix, &options);
-            let lines = || Ok((head_text(path).map_err(io_fault)?, text_in(path, &range).map_err(io_fault)?));
+            let lines = || Ok((head_text(path, &options).map_err(io_fault)?, text_in(path, &range).map_err(io_fault)?));
             let counted_from =
                 |fault: marlin_compiler::diagnostic::Fault| fault.within(format!("counting from byte {}", range.start));
             match Format::of(path, options.format)? {
@@ -176,7 +221,13 @@ impl Reading {
                     (findings.entries, findings.sides) = (listing.listed, listing.sides);
                     numbers(listing.matrix)
                 }),
-                _ => lines().and_then(|(head, own)| delimited::read_lines(&head, &own, &options).map_err(counted_from)),
+                _ => lines().and_then(|(head, own)| {
+                    let is_first = range.start
+                        == head_bytes(path, &options).map_err(io_fault)?.len()
+                            - delimited::body_of(&head, &options)?.len();
+                    let is_last = range.end as u64 == path.metadata().map_err(io_fault)?.len();
+                    delimited::read_lines(&head, &own, [is_first, is_last], &options).map_err(counted_from)
+                }),
             }
         };
         let table = |file: &Version| Ok((file.path.clone(), in_file(&file.path, || file.with_path(&mut read))?));
@@ -190,48 +241,30 @@ impl Reading {
     }
 }
 
-fn head_bytes(path: &Path) -> io::Result<Vec<u8>> {
+fn head_bytes(path: &Path, options: &ReadOptions) -> io::Result<Vec<u8>> {
     let (mut reader, mut head) = (BufReader::new(File::open(path)?).take(1 << 28), Vec::new());
-    (0..HEAD_LINES).try_for_each(|_| reader.read_until(b'\n', &mut head).map(drop))?;
+    (0..HEAD_LINES + options.skip.unwrap_or(0).min(1 << 28))
+        .try_for_each(|_| reader.read_until(b'\n', &mut head).map(drop))?;
     Ok(head)
 }
 
-fn head_text(path: &Path) -> io::Result<String> {
-    Ok(encoding_rs::UTF_8.decode(&head_bytes(path)?).0.into_owned())
-}
-
-/// About this many ranges of a file that can be read apart, or else the one empty range.
-fn ranges_of(file: &Version, count: usize, options: &ReadOptions, takes_all: bool) -> Result<Vec<Range<usize>>> {
-    let path = &file.path;
-    let lines = |body_of: &dyn Fn(&str) -> Result<usize>| {
-        let bytes = head_bytes(path).map_err(io_fault)?;
-        let (head, encoding, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
-        // Only in UTF-8 with line feeds can the next line be found from any byte.
-        if encoding != encoding_rs::UTF_8 || is_damaged || !head.contains('\n') {
-            return Ok(Vec::new());
-        }
-        line_ranges(path, bytes.len() - body_of(&head)?..file.length as usize, count).map_err(io_fault)
-    };
-    let mut ranges = match Format::of(path, options.format)? {
-        _ if is_gzip(path) || count <= 1 => Vec::new(),
-        Format::Delimited(_) => lines(&|head| Ok(delimited::body_of(head, options)?.len()))?,
-        Format::MatrixMarket if takes_all => lines(&|head| Ok(matrix_market::body_of(head)?.0.len()))?,
-        Format::Parquet if options.text_only_argument().is_none() => {
-            ranges(&even_cuts(0..parquet::row_groups(path)?, count)).collect()
-        }
-        _ => Vec::new(),
-    };
-    ranges.extend(ranges.is_empty().then_some(0..0));
-    Ok(ranges)
+fn head_text(path: &Path, options: &ReadOptions) -> io::Result<String> {
+    Ok(encoding_rs::UTF_8.decode(&head_bytes(path, options)?).0.into_owned())
 }
 
 /// Cuts a range of bytes into about this many runs of whole lines.
-fn line_ranges(path: &Path, bytes: Range<usize>, count: usize) -> io::Result<Vec<Range<usize>>> {
+fn line_ranges(path: &Path, bytes: Range<usize>, count: usize, minds_quotes: bool) -> io::Result<Vec<Range<usize>>> {
     let (mut reader, mut cuts) = (BufReader::new(File::open(path)?), even_cuts(bytes, count));
-    let last = cuts.len() - 1;
+    let (last, mut position, mut is_quoted, mut line) = (cuts.len() - 1, cuts[0], false, Vec::new());
     for cut in &mut cuts[1..last] {
-        reader.seek(SeekFrom::Start(*cut as u64))?;
-        *cut += reader.skip_until(b'\n')?;
+        position = if minds_quotes { position } else { *cut };
+        reader.seek(SeekFrom::Start(position as u64))?;
+        while (position <= *cut || is_quoted) && reader.read_until(b'\n', &mut line)? > 0 {
+            is_quoted ^= minds_quotes && memchr::memchr_iter(b'"', &line).count() % 2 == 1;
+            position += line.len();
+            line.clear();
+        }
+        *cut = position;
     }
     Ok(ranges(&cuts).filter(|range| !range.is_empty()).collect())
 }

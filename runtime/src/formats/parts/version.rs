@@ -9,7 +9,7 @@ use tempfile::TempPath;
 
 use crate::Result;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Version {
     pub path: PathBuf,
     /// With links followed.

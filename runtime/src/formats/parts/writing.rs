@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Plain;
 use crate::formats::input::io_fault;
-use crate::formats::{self, FORMATS, Strips, npy, output};
+use crate::formats::{self, FORMATS, Format, Strips, npy, output};
 use crate::matrix::Matrix;
 use crate::value::Value;
 use crate::{Context, Result};
@@ -87,7 +87,12 @@ pub fn write_folder(context: &Context, args: &[Value], strips: &dyn Strips) -> R
         let is_part = |path: &Path| {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             path.is_file()
-                && (name.starts_with(PART) || name == "_SUCCESS" || name.starts_with('.') && name.ends_with(".crc"))
+                && (name
+                    .strip_prefix(PART)
+                    .is_some_and(|rest| rest.get(..5).is_some_and(|number| number.parse::<u32>().is_ok()))
+                    && Format::of(path, None).is_ok()
+                    || name == "_SUCCESS"
+                    || name.starts_with('.') && name.ends_with(".crc"))
         };
         if let Some(other) = entries.iter().find(|entry| !is_part(&entry.path())) {
             return Err(fault!("the folder holds {}, which would be lost", other.file_name().display())
@@ -108,10 +113,20 @@ pub fn write_folder(context: &Context, args: &[Value], strips: &dyn Strips) -> R
             args: args.iter().map(Plain::of).collect(),
         }),
     )?;
-    if is_old {
-        fs::rename(&target, &old).map_err(io_fault)?;
+    if !is_old {
+        return fs::rename(&draft, &target).map_err(io_fault);
     }
-    fs::rename(&draft, &target)
-        .or_else(|error| if is_old { fs::rename(&old, &target).and(Err(error)) } else { Err(error) })
-        .map_err(io_fault)
+    fs::metadata(&target).and_then(|own| fs::set_permissions(&draft, own.permissions())).map_err(io_fault)?;
+    #[cfg(target_os = "linux")]
+    if rustix::fs::renameat_with(rustix::fs::CWD, &draft, rustix::fs::CWD, &target, rustix::fs::RenameFlags::EXCHANGE)
+        .is_ok()
+    {
+        return Ok(());
+    }
+    // Network file systems cannot exchange two folders.
+    fs::rename(&target, &old).map_err(io_fault)?;
+    fs::rename(&draft, &target).map_err(|error| match fs::rename(&old, &target) {
+        Ok(()) => io_fault(error),
+        Err(_) => io_fault(error).help(format!("the old and the new folder are in {}", workshop.keep().display())),
+    })
 }
