@@ -1,9 +1,13 @@
 //! Reads scripts, and the files that they import.
 
+use std::cell::RefCell;
 use std::path::Path;
 
 use marlin_compiler::diagnostic::Fault;
 use marlin_compiler::{Loader, fault};
+use serde::{Deserialize, Serialize};
+
+use crate::Script;
 
 pub fn decode(bytes: &[u8]) -> Result<String, Fault> {
     match encoding_rs::UTF_8.decode(bytes) {
@@ -32,5 +36,44 @@ impl Loader for Files {
         let full = joined.canonicalize().unwrap_or(joined);
         let here = Path::new(".").canonicalize().unwrap_or_default();
         Ok((full.strip_prefix(here).unwrap_or(&full).display().to_string(), text))
+    }
+}
+
+/// An `import`, and the file that it led to.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Import {
+    /// `None` for the script itself, whose name may change.
+    importer: Option<String>,
+    path: String,
+    name: String,
+    text: String,
+}
+
+/// Loads from what a script has packed, or else from files, and keeps a record.
+pub struct Imports<'a> {
+    script: &'a Script,
+    loaded: RefCell<Vec<Import>>,
+}
+
+impl<'a> Imports<'a> {
+    pub fn of(script: &'a Script) -> Self {
+        Imports { script, loaded: RefCell::default() }
+    }
+
+    pub fn into_loaded(self) -> Vec<Import> {
+        self.loaded.into_inner()
+    }
+}
+
+impl Loader for Imports<'_> {
+    fn load(&self, path: &str, from: &str) -> Result<(String, String), Fault> {
+        let importer = (from != self.script.name).then(|| from.to_string());
+        let mut packed = self.script.packed.iter().flatten();
+        let (name, text) = match packed.find(|import| import.importer == importer && import.path == path) {
+            Some(import) => (import.name.clone(), import.text.clone()),
+            None => Files.load(path, from)?,
+        };
+        self.loaded.borrow_mut().push(Import { importer, path: path.into(), name: name.clone(), text: text.clone() });
+        Ok((name, text))
     }
 }

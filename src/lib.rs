@@ -19,6 +19,7 @@ pub mod cli;
 mod error;
 mod imports;
 mod script;
+mod session;
 #[doc(hidden)]
 pub mod units;
 mod value;

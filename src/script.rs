@@ -15,12 +15,12 @@ use marlin_compiler::params::{self, Param, ParamValue};
 use marlin_compiler::program::Program;
 use marlin_compiler::sources::Sources;
 use marlin_compiler::{Request, fault};
-use marlin_runtime::blocks::{Engine, Progress};
+use marlin_runtime::blocks::Engine;
 use marlin_runtime::matrix::Matrix;
 use marlin_runtime::value::Value as Running;
-use marlin_runtime::{Backend, Bindings, Settings, Stop};
+use marlin_runtime::{Backend, Bindings, Outcome, Progress, Settings, State, Stop};
 
-use crate::imports::{self, Files};
+use crate::imports::{self, Import, Imports};
 use crate::{Error, ErrorKind, PushKind, Value, internal_fault};
 
 /// The compiler recurses over the syntax tree. Only the pages that are touched take memory.
@@ -48,8 +48,10 @@ pub struct Machines {
 
 #[derive(Clone, Debug)]
 pub struct Script {
-    name: String,
-    source: String,
+    pub(crate) name: String,
+    pub(crate) source: String,
+    /// What stands in for the files that it imports.
+    pub(crate) packed: Option<Vec<Import>>,
     params: Vec<(String, Given)>,
     outputs: Vec<String>,
     settings: Settings,
@@ -93,6 +95,7 @@ impl Script {
         Script {
             name: "<script>".into(),
             source: source.into(),
+            packed: None,
             params: Vec::new(),
             outputs: Vec::new(),
             settings,
@@ -235,19 +238,23 @@ impl Script {
     pub fn explain(&self, format: Format) -> Result<String, Error> {
         on_large_stack(|| {
             let (program, sources, _) = self.compile(true)?;
-            let mut options = self.settings.options();
-            if let Some(Machines { nodes, cores, network }) = self.machines {
-                options.cluster = Cluster {
-                    nodes: nodes.get(),
-                    cores: cores.map_or(self.settings.threads, NonZeroUsize::get),
-                    network: network.unwrap_or(Cluster::USUAL_NETWORK),
-                    memory: self.settings.memory.map_or(Cluster::USUAL_MEMORY, |bytes| bytes as f64 / 2.0),
-                    is_remote: true,
-                    forced: self.settings.forced,
-                };
-            }
-            Ok(explain(&program, &sources, options, &marlin_runtime::probe, format))
+            Ok(self.plan_of(&program, &sources, format))
         })
+    }
+
+    pub(crate) fn plan_of(&self, program: &Program, sources: &Sources, format: Format) -> String {
+        let mut options = self.settings.options();
+        if let Some(Machines { nodes, cores, network }) = self.machines {
+            options.cluster = Cluster {
+                nodes: nodes.get(),
+                cores: cores.map_or(self.settings.threads, NonZeroUsize::get),
+                network: network.unwrap_or(Cluster::USUAL_NETWORK),
+                memory: self.settings.memory.map_or(Cluster::USUAL_MEMORY, |bytes| bytes as f64 / 2.0),
+                is_remote: true,
+                forced: self.settings.forced,
+            };
+        }
+        explain(program, sources, options, &marlin_runtime::probe, format)
     }
 
     /// Runs it, printing to standard output.
@@ -269,20 +276,46 @@ impl Script {
     pub fn run_to_outcome(&self, printed: &mut (dyn Write + Send)) -> Result<(Bindings, Option<String>), Error> {
         on_large_stack(|| {
             let (program, sources, inputs) = self.compile(false)?;
-            let warn = |warning: Diagnostic| {
-                let _ = writeln!(std::io::stderr(), "{}: warning: {}", sources.position(warning.span), warning.message);
-            };
-            let outcome =
-                marlin_runtime::run(&program, &self.settings, inputs, printed, &warn).map_err(|stop| match stop {
-                    Stop::Failed(diagnostic) => Error::located(vec![*diagnostic], sources.clone()),
-                    Stop::Cancelled => Error::plain(ErrorKind::Cancelled, fault!("the run was cancelled")),
-                    Stop::OutputClosed => Error::plain(ErrorKind::OutputClosed, fault!("the output was closed")),
-                })?;
+            let outcome = self.execute(&program, &sources, State::new(inputs), printed)?;
             Ok((outcome.outputs, outcome.stats.map(|stats| stats.report(&program, &sources))))
         })
     }
 
+    /// Runs any program with this script's settings.
+    pub(crate) fn execute(
+        &self,
+        program: &Program,
+        sources: &Sources,
+        state: State,
+        printed: &mut (dyn Write + Send),
+    ) -> Result<Outcome, Error> {
+        let warn = |warning: Diagnostic| {
+            let _ = writeln!(std::io::stderr(), "{}: warning: {}", sources.position(warning.span), warning.message);
+        };
+        marlin_runtime::run(program, &self.settings, state, printed, &warn).map_err(|stop| match stop {
+            Stop::Failed(diagnostic) => Error::located(vec![*diagnostic], sources.clone()),
+            Stop::Cancelled => Error::plain(ErrorKind::Cancelled, fault!("the run was cancelled")),
+            Stop::OutputClosed => Error::plain(ErrorKind::OutputClosed, fault!("the output was closed")),
+        })
+    }
+
+    /// Checks it, and gives all that it imports.
+    pub(crate) fn imports(&self) -> Result<Vec<Import>, Error> {
+        on_large_stack(|| {
+            let imports = Imports::of(self);
+            self.compile_with(&imports, true).map(|_| imports.into_loaded())
+        })
+    }
+
     fn compile(&self, allow_unset_params: bool) -> Result<(Program, Sources, Vec<Running>), Error> {
+        self.compile_with(&Imports::of(self), allow_unset_params)
+    }
+
+    fn compile_with(
+        &self,
+        imports: &Imports,
+        allow_unset_params: bool,
+    ) -> Result<(Program, Sources, Vec<Running>), Error> {
         let mut request = Request { params: Vec::new(), outputs: self.outputs.clone(), allow_unset_params };
         let mut inputs = Vec::new();
         let mut input = |matrix: Matrix| {
@@ -303,15 +336,20 @@ impl Script {
             request.params.push((name.clone(), value));
         }
         let mut sources = Sources::of_script(&self.name, &self.source);
-        match marlin_compiler::compile(&mut sources, &Files, &request) {
+        match marlin_compiler::compile(&mut sources, imports, &request) {
             Ok(program) => Ok((program, sources, inputs)),
             Err(errors) => Err(Error::located(errors, sources)),
         }
     }
 }
 
+pub(crate) fn without_panics<T>(work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work))
+        .unwrap_or_else(|panic| Err(Error::plain(ErrorKind::Internal, internal_fault(&*panic))))
+}
+
 /// Also turns a panic into an error.
-fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
+pub(crate) fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
         thread

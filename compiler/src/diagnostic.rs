@@ -56,7 +56,7 @@ pub struct Diagnostic {
 
 impl Diagnostic {
     pub fn label(mut self, span: Span, text: impl Into<String>) -> Self {
-        self.labels.push((span, text.into()));
+        self.labels.extend((span != Span::default()).then(|| (span, text.into())));
         self
     }
 }

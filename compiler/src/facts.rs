@@ -86,6 +86,14 @@ pub enum Precision {
 }
 
 impl Element {
+    pub fn name(self) -> &'static str {
+        match self {
+            Element::Mask => "mask",
+            Element::F32 => "f32",
+            Element::F64 => "f64",
+        }
+    }
+
     /// A mask is stored as the f64s 0 and 1.
     pub fn precision(self) -> Precision {
         if self == Element::F32 { Precision::F32 } else { Precision::F64 }
@@ -158,6 +166,13 @@ pub struct MatrixFacts {
 }
 
 impl MatrixFacts {
+    /// `8192×300`, or `?×10 f32 sparse`.
+    pub fn described(&self) -> String {
+        let element = self.element.filter(|&element| element != Element::F64).map(Element::name);
+        let words = element.into_iter().chain((self.sparse == Some(true)).then_some("sparse"));
+        words.fold(self.to_string(), |text, word| format!("{text} {word}"))
+    }
+
     pub const UNKNOWN: Self = MatrixFacts { rows: None, cols: None, element: None, sparse: None, density: 1.0 };
 
     pub fn dense(rows: Option<usize>, cols: Option<usize>, element: Option<Element>) -> Self {

@@ -15,13 +15,15 @@ pub mod params;
 mod passes;
 pub mod plan;
 pub mod program;
+pub mod reference;
+pub mod session;
 pub mod sources;
 pub mod types;
 pub mod units;
 
 pub use check::Request;
 pub use marlin_grammar::Span;
-pub use modules::Loader;
+pub use modules::{Loader, Trees};
 
 use diagnostic::Diagnostic;
 use program::Program;
@@ -29,7 +31,8 @@ use sources::Sources;
 
 /// Compiles the script that `sources` holds as its first file; the files that it imports are added.
 pub fn compile(sources: &mut Sources, loader: &dyn Loader, request: &Request) -> Result<Program, Vec<Diagnostic>> {
-    let modules = modules::load(sources, loader)?;
+    let trees = Trees::default();
+    let modules = modules::load(&trees, sources, loader, None)?;
     let mut program = check::check(&modules, sources, request)?;
     passes::run(&mut program);
     Ok(program)

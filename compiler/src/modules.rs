@@ -17,25 +17,32 @@ pub trait Loader {
 
 const DEEPEST_IMPORT: usize = 64;
 
+/// Owns syntax trees for as long as the functions in them may be called.
 #[derive(Default)]
-pub struct Modules {
-    statements: FxHashMap<FileId, Vec<Statement>>,
+pub struct Trees(typed_arena::Arena<Vec<Statement>>);
+
+#[derive(Clone, Default)]
+pub struct Modules<'a> {
+    statements: FxHashMap<FileId, &'a [Statement]>,
     /// The file that each `import` statement brings in.
     pub imports: FxHashMap<Span, FileId>,
     pub prelude: FileId,
+    /// The rules of `grad`, if any source may call that.
+    pub derivatives: Option<FileId>,
 }
 
-impl Modules {
-    pub fn statements(&self, file: FileId) -> &[Statement] {
-        &self.statements[&file]
+impl<'a> Modules<'a> {
+    pub fn statements(&self, file: FileId) -> &'a [Statement] {
+        self.statements[&file]
     }
 
-    pub fn files(&self) -> impl Iterator<Item = FileId> {
-        0..self.statements.len() as FileId
+    /// The script, and what was loaded for it.
+    pub fn files_from(&self, script: FileId) -> impl Iterator<Item = FileId> {
+        (script..).take_while(|file| self.statements.contains_key(file))
     }
 
     /// The functions that importing a file brings in.
-    pub fn exports(&self, file: FileId) -> impl Iterator<Item = &Name> {
+    pub fn exports(&self, file: FileId) -> impl Iterator<Item = &'a Name> + use<'a> {
         self.statements(file).iter().filter_map(|statement| match statement {
             Statement::Def { name, .. } if !name.text.starts_with('_') => Some(name),
             _ => None,
@@ -43,25 +50,42 @@ impl Modules {
     }
 }
 
-pub fn load(sources: &mut Sources, loader: &dyn Loader) -> Result<Modules, Vec<Diagnostic>> {
-    let prelude = sources.add("prelude", marlin_stdlib::PRELUDE, true);
-    let modules = Modules { prelude, ..Modules::default() };
-    let by_name = [(sources.get(Sources::SCRIPT).name.clone(), Sources::SCRIPT)].into_iter().collect();
-    let mut loading = Loading { sources, loader, modules, by_name, errors: Vec::new() };
-    loading.parse(prelude, 0);
-    loading.parse(Sources::SCRIPT, 0);
+/// `earlier` are the modules of a REPL's last input. Imports are read again, since their files may have changed.
+pub fn load<'a>(
+    trees: &'a Trees,
+    sources: &mut Sources,
+    loader: &dyn Loader,
+    earlier: Option<&Modules<'a>>,
+) -> Result<Modules<'a>, Vec<Diagnostic>> {
+    let (script, modules) = (sources.script(), earlier.cloned().unwrap_or_default());
+    let by_name = [(sources.get(script).name.clone(), script)].into_iter().collect();
+    let mut loading = Loading { trees, sources, loader, modules, by_name, errors: Vec::new() };
+    loading.parse(script, 0);
+    if loading.modules.derivatives.is_none() && loading.sources.mentions("grad") {
+        loading.modules.derivatives = Some(loading.built_in("derivatives", marlin_stdlib::DERIVATIVES));
+    }
+    if earlier.is_none() {
+        loading.modules.prelude = loading.built_in("prelude", marlin_stdlib::PRELUDE);
+    }
     if loading.errors.is_empty() { Ok(loading.modules) } else { Err(loading.errors) }
 }
 
-struct Loading<'a> {
-    sources: &'a mut Sources,
-    loader: &'a dyn Loader,
-    modules: Modules,
+struct Loading<'a, 'l> {
+    trees: &'a Trees,
+    sources: &'l mut Sources,
+    loader: &'l dyn Loader,
+    modules: Modules<'a>,
     by_name: FxHashMap<String, FileId>,
     errors: Vec<Diagnostic>,
 }
 
-impl Loading<'_> {
+impl Loading<'_, '_> {
+    fn built_in(&mut self, name: &str, text: &str) -> FileId {
+        let file = self.sources.add(name, text, true);
+        self.parse(file, 0);
+        file
+    }
+
     fn parse(&mut self, file: FileId, depth: usize) {
         let statements = marlin_grammar::parse(&self.sources.get(file).text, file).unwrap_or_else(|errors| {
             self.errors.extend(errors.into_iter().map(Diagnostic::from));
@@ -74,7 +98,7 @@ impl Loading<'_> {
                 Err(fault) => self.errors.push(fault.at(*span)),
             }
         }
-        self.modules.statements.insert(file, statements);
+        self.modules.statements.insert(file, self.trees.0.alloc(statements));
     }
 
     fn import(&mut self, target: &ImportTarget, importer: FileId, depth: usize) -> Result<FileId, Fault> {

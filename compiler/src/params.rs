@@ -28,7 +28,7 @@ pub struct Param {
 }
 
 pub fn declared(sources: &Sources) -> Result<Vec<Param>, Vec<Diagnostic>> {
-    let statements = marlin_grammar::parse(&sources.get(Sources::SCRIPT).text, Sources::SCRIPT)
+    let statements = marlin_grammar::parse(&sources.get(sources.script()).text, sources.script())
         .map_err(|errors| errors.into_iter().map(Diagnostic::from).collect::<Vec<_>>())?;
     let describe = |statement| match statement {
         Statement::Param { parameter, doc } => Some(Param {

@@ -120,9 +120,18 @@ pub enum Statement {
         enter: Jump,
         body: Block,
         after: Label,
+        course: Option<Course>,
     },
     Collect(Collect),
     Push(Box<Push>),
+}
+
+/// What tells how far a loop has come.
+#[derive(Clone, Copy, Debug)]
+pub struct Course {
+    pub line: usize,
+    /// The start, the end and the step of a `for`.
+    pub range: Option<[ValueId; 3]>,
 }
 
 /// A loop over a graph's edges.
@@ -200,7 +209,7 @@ impl Program {
     /// The line of the script itself that holds a site, or the call that leads to it.
     pub fn script_line(&self, site: SiteId, sources: &Sources) -> usize {
         let mut calls = std::iter::successors(Some(&self.sites[site]), |site| Some(&self.sites[site.caller?]));
-        calls.find(|site| site.span.file == Sources::SCRIPT).map_or(1, |site| sources.line(site.span))
+        calls.find(|site| site.span.file == sources.script()).map_or(1, |site| sources.line(site.span))
     }
 
     /// Ties a fault to its site, with the given operands' shapes and where each came from.

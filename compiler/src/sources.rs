@@ -14,26 +14,41 @@ pub struct Source {
     line_starts: Vec<usize>,
 }
 
-#[derive(Clone, Debug)]
-pub struct Sources(Vec<Source>);
+#[derive(Clone, Debug, Default)]
+pub struct Sources {
+    files: Vec<Arc<Source>>,
+    script: FileId,
+}
 
 impl Sources {
-    pub const SCRIPT: FileId = 0;
-
     pub fn of_script(name: &str, text: &str) -> Self {
-        let mut sources = Sources(Vec::new());
-        sources.add(name, text, false);
+        Sources::default().with_script(name, text)
+    }
+
+    /// The same files and another script, as for the next input of a REPL.
+    pub fn with_script(&self, name: &str, text: &str) -> Self {
+        let mut sources = self.clone();
+        sources.script = sources.add(name, text, false);
         sources
+    }
+
+    /// What it imports has higher numbers.
+    pub fn script(&self) -> FileId {
+        self.script
+    }
+
+    pub(crate) fn mentions(&self, word: &str) -> bool {
+        self.files.iter().any(|source| source.text.contains(word))
     }
 
     pub(crate) fn add(&mut self, name: &str, text: &str, standard: bool) -> FileId {
         let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
-        self.0.push(Source { name: name.into(), text: text.into(), standard, line_starts });
-        self.0.len() as FileId - 1
+        self.files.push(Source { name: name.into(), text: text.into(), standard, line_starts }.into());
+        self.files.len() as FileId - 1
     }
 
     pub fn get(&self, file: FileId) -> &Source {
-        &self.0[file as usize]
+        &self.files[file as usize]
     }
 
     pub fn text(&self, span: Span) -> &str {
@@ -54,7 +69,7 @@ impl Sources {
 
     /// The text of a line of the script, counted from 1.
     pub fn script_line(&self, line: usize) -> &str {
-        let script = self.get(Self::SCRIPT);
+        let script = self.get(self.script);
         script.text[script.line_starts[line - 1]..].lines().next().unwrap_or("").trim()
     }
 }

@@ -8,7 +8,7 @@ mod visit;
 
 use pest::Parser;
 
-pub use syntax_error::SyntaxError;
+pub use syntax_error::{SyntaxError, is_incomplete};
 
 #[derive(pest_derive::Parser)]
 #[grammar = "marlin.pest"]

@@ -182,8 +182,19 @@ fn closes(text: &str) -> bool {
 /// Whether the line holds whole statements, so that the rest of the script parses without it.
 fn stands_alone(text: &str, line: &Range<usize>) -> bool {
     let (above, own) = (&text[..line.start], &text[line.clone()]);
-    let continued = |text: &str| text[..end_of_code(text)].ends_with(|c| "+-*/^=<>&|,".contains(c));
+
     let only_blocks_open = open_brackets(above).iter().all(|open| open.1 == '{');
     let has_brace = code(own).iter().any(|found| "{}".contains(found.1));
     only_blocks_open && !has_brace && open_brackets(own).is_empty() && !continued(above) && !continued(own)
+}
+
+fn continued(text: &str) -> bool {
+    text[..end_of_code(text)].ends_with(|c| "+-*/^=<>&|,".contains(c))
+}
+
+/// Whether a REPL must wait for another line.
+pub fn is_incomplete(text: &str) -> bool {
+    let open = open_brackets(text);
+    let documents = text.lines().last().is_some_and(|line| line.trim_start().starts_with("///"));
+    open.iter().all(|open| open.1 != '"') && (!open.is_empty() || continued(text) || documents)
 }

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable, Mapping
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
@@ -61,8 +62,15 @@ def explain(
     **options: Unpack[Options],
 ) -> str:
     """The plan of a script, or of the one in a `Path`. With `nodes`, it is made for a cluster that need not exist."""
+    _check_counts(1, nodes=nodes, cores=cores)
     request = _request(source if isinstance(source, str) else Path(source), inputs, outputs, options)
     return _native.Script(request).explain(format, nodes, cores, network)
+
+
+def _check_counts(least: int, **options: int | None) -> None:
+    for name, value in options.items():
+        if value is not None and not (isinstance(value, Integral) and least <= value < 2**64):
+            raise ValueError(f"`{name}` must be a whole number from {least} on, but is {value!r}")
 
 
 def _request(script: str | Path, inputs: Mapping[str, Any] | None, outputs: Iterable[str], options: Options) -> Request:
@@ -71,6 +79,8 @@ def _request(script: str | Path, inputs: Mapping[str, Any] | None, outputs: Iter
 
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"there is no option `{min(unknown)}`; the options are {', '.join(Options.__annotations__)}")
+    _check_counts(0, seed=options.get("seed"))
+    _check_counts(1, threads=options.get("threads"), split=options.get("split"))
     return Request(
         source=script if isinstance(script, str) else None,
         path=None if isinstance(script, str) else script,

@@ -7,7 +7,7 @@ import shutil
 import site
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -79,7 +79,21 @@ def private_cluster(
             yield PrivateCluster(cluster.address, Path(folder), cluster)
         finally:
             for started in filter(None, [*cluster.worker_nodes, cluster.head_node]):
-                started.kill_all_processes(check_alive=False, allow_graceful=False, wait=True)
+                _remove(started)
+
+
+def _remove(node: Any) -> None:
+    """Ray ends only the processes that it started itself, and their agents would linger for a minute."""
+    import psutil  # Ray brings its own copy.
+
+    descendants = []
+    for _, process in node.live_processes():
+        with suppress(psutil.Error):
+            descendants += psutil.Process(process.pid).children(recursive=True)
+    node.kill_all_processes(check_alive=False, allow_graceful=False, wait=True)
+    for descendant in descendants:
+        with suppress(psutil.Error):
+            descendant.kill()
 
 
 def _cores() -> int:

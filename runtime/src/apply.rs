@@ -8,7 +8,7 @@ use marlin_compiler::types::Type;
 use marlin_compiler::units::counted;
 
 use crate::kernels::{assign, create, form, join, order, product, random, select};
-use crate::matrix::Matrix;
+use crate::matrix::{Matrix, display};
 use crate::value::Value;
 use crate::{Context, Result, formats, graph, linalg, sparse};
 
@@ -36,6 +36,8 @@ pub fn apply(context: &Context, op: &Op, args: &mut [Value]) -> Result<Value> {
         Op::CompareStrings => Value::Int(args[0].text().cmp(args[1].text()) as i64),
         Op::Pack => Value::Tuple(args.iter_mut().map(std::mem::take).collect()),
         Op::Field(position) => args[0].items()[*position].clone(),
+        Op::Heading => Value::String(display::heading((args[0].size(), args[1].size()), args[2].holds()).into()),
+        Op::EmptyList => Value::List(Default::default()),
         Op::ListLength => Value::Int(args[0].items().len() as i64),
         Op::ListGet => args[0].items()[list_position(&args[0], &args[1])?].clone(),
         Op::ListSet | Op::ListAppend => {
@@ -53,6 +55,7 @@ pub fn apply(context: &Context, op: &Op, args: &mut [Value]) -> Result<Value> {
         Op::Assert if !args[0].holds() => return Err(fault!("{}", args[1].text())),
         Op::ExpectSize(_) | Op::Assert => Value::Nothing,
         Op::Graph(op) => graph::apply(context, *op, args)?,
+        Op::Plot => formats::plot(context, args).map(|()| Value::Nothing)?,
         Op::Levels => formats::levels(args)?,
         Op::ReadLibsvm => formats::read_libsvm(args)?,
         Op::Write => formats::write(context, args, args[1].matrix()).map(|()| Value::Nothing)?,

@@ -12,6 +12,7 @@ pub mod matrix;
 pub mod memory;
 mod native;
 mod parallel;
+mod progress;
 mod simd;
 mod sparse;
 mod stage;
@@ -32,7 +33,8 @@ use marlin_compiler::fault;
 use marlin_compiler::plan::Options;
 use marlin_compiler::program::Program;
 
-use blocks::{Engine, Progress};
+use blocks::Engine;
+pub use progress::Progress;
 use stats::Stats;
 use value::Value;
 
@@ -74,8 +76,28 @@ impl Settings {
     }
 }
 
-#[derive(Debug, Default)]
+/// What a run starts from. A REPL passes it on from each input to the next.
+#[derive(Clone, Debug)]
+pub struct State {
+    /// The program's inputs, by number.
+    pub values: Vec<Value>,
+    random_calls: u64,
+    /// Whether any of the values may be in blocks.
+    uses_blocks: bool,
+    /// Where `now()` counts from.
+    started: Instant,
+}
+
+impl State {
+    pub fn new(inputs: Vec<Value>) -> State {
+        State { values: inputs, random_calls: 0, uses_blocks: false, started: Instant::now() }
+    }
+}
+
+#[derive(Debug)]
 pub struct Outcome {
+    /// With the values that the program was compiled to keep.
+    pub state: State,
     /// The outputs that the program was compiled to hand over.
     pub outputs: Bindings,
     pub stats: Option<Stats>,
@@ -105,11 +127,11 @@ impl Context<'_> {
     }
 }
 
-/// Runs a program with its matrix inputs, and sends what it prints to `printed`.
+/// Runs a program, and sends what it prints to `printed`.
 pub fn run(
     program: &Program,
     settings: &Settings,
-    inputs: Vec<Value>,
+    state: State,
     printed: &mut (dyn Write + Send),
     warn: &(dyn Fn(Diagnostic) + Sync),
 ) -> std::result::Result<Outcome, Stop> {
@@ -119,7 +141,8 @@ pub fn run(
         Stop::Failed(program.diagnose(fault!("cannot start {} threads: {error}", settings.threads), 0, &[]).into())
     })?;
     memory::set_budget(settings.memory);
-    let outcome = pool.install(|| machine::run(program, settings, inputs, printed, warn, Instant::now()));
+    let outcome = pool.install(|| machine::run(program, settings, state, printed, warn));
+    settings.progress.reset();
     memory::release_idle();
     outcome
 }

@@ -9,6 +9,7 @@ use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 
 use super::cluster::{ClusterRequest, parse_address, private_nodes};
+use super::executable;
 use crate::units::{parse_size, parse_speed};
 use crate::{Backend, ExplainFormat, Machines, PushKind, Script, Strategy};
 
@@ -16,12 +17,12 @@ use crate::{Backend, ExplainFormat, Machines, PushKind, Script, Strategy};
 const MOST_THREADS: u64 = 4096;
 const MOST_NODES: u64 = 10_000;
 
-/// Compiles and runs scripts in Marlin, a linear-algebra language.
+/// Compiles and runs scripts in Marlin, a linear-algebra language. Without a command, starts the REPL.
 #[derive(Parser)]
-#[command(name = "marlinc", version, arg_required_else_help = true)]
+#[command(name = "marlinc", version)]
 pub struct CommandLine {
     #[command(subcommand)]
-    pub command: Command,
+    pub command: Option<Command>,
     #[command(flatten)]
     pub settings: Settings,
 }
@@ -29,9 +30,12 @@ pub struct CommandLine {
 impl CommandLine {
     pub fn needs_cluster(&self) -> bool {
         match self.command {
-            Command::Run { help, .. } => !help && self.settings.cluster.is_some(),
-            Command::Explain { .. } => self.settings.cluster.is_some() && self.settings.private_machines().is_none(),
-            Command::Check(_) => false,
+            Some(Command::Run { help, .. }) => !help && self.settings.cluster.is_some(),
+            Some(Command::Explain { .. }) => {
+                self.settings.cluster.is_some() && self.settings.private_machines().is_none()
+            }
+            None | Some(Command::Repl) => self.settings.cluster.is_some(),
+            Some(_) => false,
         }
     }
 }
@@ -65,11 +69,23 @@ pub enum Command {
         #[arg(long, value_name = "SPEED", requires = "nodes", value_parser = parse_speed)]
         network: Option<f64>,
     },
+    /// Make one executable that holds a script, its imports and the runtime
+    Build {
+        file: PathBuf,
+        /// The executable's name
+        #[arg(short, long, value_name = "NAME")]
+        output: PathBuf,
+    },
+    /// Run code as you type it
+    Repl,
+    /// Print a script that completes marlinc's commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
 pub struct Source {
     /// The script, or - for standard input
+    #[arg(value_hint = clap::ValueHint::FilePath)]
     pub file: Option<String>,
     /// Values for the script's params; a Matrix is given as a file's path
     #[arg(value_name = "NAME=VALUE")]
@@ -102,7 +118,7 @@ pub struct Settings {
     /// Run on a Ray cluster: auto, HOST:PORT, or local:N for N private nodes on this machine
     #[arg(long, global = true, value_name = "ADDRESS", value_parser = parse_address)]
     cluster: Option<String>,
-    /// Where to spill and to save loop state, in a subfolder for each run; all nodes must see it
+    /// Where to spill and to save loop state, in a subfolder for each run; it must exist, and all nodes must see it
     #[arg(long, global = true, value_name = "DIR")]
     scratch: Option<PathBuf>,
     /// Cut every matrix, however small, into up to N blocks a side
@@ -160,7 +176,7 @@ impl Source {
                     .unwrap_or_else(|error| refuse(&format!("cannot read standard input: {error}")));
                 (Script::from_bytes(&bytes)?.named("<stdin>"), None)
             }
-            (None, Some(file)) => (Script::from_file(file)?, None),
+            (None, Some(file)) => (executable::script_in(file.as_ref())?, None),
             (None, None) => refuse("give a script: a FILE, `-` for standard input, or `-e CODE`"),
         };
         Ok(first_param.into_iter().chain(self.params.iter().map(String::as_str)).fold(script, |script, param| {

@@ -1,8 +1,10 @@
-//! `marlinc`: runs, checks and explains Marlin scripts.
+//! `marlinc`: runs, checks, explains and builds Marlin scripts.
 
 mod arguments;
 mod cluster;
+mod executable;
 mod progress;
+mod repl;
 
 use std::ffi::OsString;
 use std::io::{IsTerminal, Write};
@@ -11,7 +13,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use clap::{CommandFactory, Parser};
+use clap::{Args, CommandFactory, Parser};
+use marlin_compiler::fault;
 
 use crate::{Error, ErrorKind, Machines, Param, Script};
 use arguments::{Command, CommandLine};
@@ -31,14 +34,23 @@ pub fn silence_panics() {
 }
 
 /// Gives the status. Without `connect`, a command that needs a cluster is handed over to the Python package.
-pub fn main(arguments: Vec<OsString>, connect: Option<Connect>) -> u8 {
+pub fn main(mut arguments: Vec<OsString>, connect: Option<Connect>) -> u8 {
     silence_panics();
+    let own_file = std::env::current_exe().ok().filter(|file| executable::holds_a_script(file));
+    let built_name = own_file.and_then(|file| {
+        arguments.splice(1..1, ["run".into(), file.into()]);
+        arguments.first().map(|name| name.display().to_string())
+    });
     let line = CommandLine::parse_from(&arguments);
     let outcome = match connect {
         None if line.needs_cluster() => cluster::hand_over(&arguments),
-        _ => execute(&line, connect).map(|()| 0),
+        _ => execute(&line, built_name, connect),
     };
     outcome.unwrap_or_else(|error| report(&error))
+}
+
+fn has_colour() -> bool {
+    std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
 fn report(error: &Error) -> u8 {
@@ -48,8 +60,7 @@ fn report(error: &Error) -> u8 {
         ErrorKind::Usage => 2,
         ErrorKind::Script | ErrorKind::Internal => 1,
     };
-    let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    show(std::io::stderr(), &error.render(colour));
+    show(std::io::stderr(), &error.render(has_colour()));
     status
 }
 
@@ -58,12 +69,32 @@ fn show(mut stream: impl Write, text: &str) {
     let _ = stream.write_all(text.as_bytes());
 }
 
-fn execute(line @ CommandLine { command, settings }: &CommandLine, connect: Option<Connect>) -> Result<(), Error> {
+/// `built_name` is how an executable from `build` was called.
+fn execute(
+    line @ CommandLine { command, settings }: &CommandLine,
+    built_name: Option<String>,
+    connect: Option<Connect>,
+) -> Result<u8, Error> {
     let on_cluster = |script: Script| match connect.zip(settings.cluster()).filter(|_| line.needs_cluster()) {
         Some((connect, request)) => connect(&request).map(|engine| script.engine(engine)),
         None => Ok(script),
     };
-    match command {
+    match command.as_ref().unwrap_or(&Command::Repl) {
+        Command::Repl => return repl::run(on_cluster(settings.apply(Script::new("")))?),
+        Command::Build { .. } if connect.is_some() => {
+            let fault =
+                fault!("the marlinc of the Python package cannot `build`, since it does not run without Python");
+            return Err(Error::plain(
+                ErrorKind::Script,
+                fault.help("use the one from `cargo install --locked --path .`"),
+            ));
+        }
+        Command::Build { file, output } => executable::build(&Script::from_file(file)?, output)?,
+        &Command::Completions { shell } => {
+            let mut text = Vec::new();
+            clap_complete::generate(shell, &mut CommandLine::command(), "marlinc", &mut text);
+            show(std::io::stdout(), &String::from_utf8_lossy(&text));
+        }
         Command::Run { source, help: true } if source.file.is_none() && source.code.is_none() => {
             let mut marlinc = CommandLine::command();
             marlinc.build();
@@ -74,7 +105,13 @@ fn execute(line @ CommandLine { command, settings }: &CommandLine, connect: Opti
         }
         Command::Run { source, help: true } => {
             let file = source.file.as_deref().filter(|_| source.code.is_none()).unwrap_or("-e CODE");
-            show(std::io::stdout(), &params_help(file, &source.script()?.declared_params()?));
+            let call = built_name.clone().unwrap_or(format!("marlinc run {file}"));
+            show(std::io::stdout(), &params_help(&call, &source.script()?.declared_params()?));
+            if built_name.is_some() {
+                let mut options =
+                    arguments::Settings::augment_args(clap::Command::new("")).help_template("\nOptions:\n{options}");
+                show(std::io::stdout(), &format!("\n{}", options.render_help()));
+            }
         }
         Command::Run { source, .. } => {
             let script = settings.apply(source.script()?);
@@ -98,7 +135,7 @@ fn execute(line @ CommandLine { command, settings }: &CommandLine, connect: Opti
             show(std::io::stdout(), &script.explain(format.into())?)
         }
     }
-    Ok(())
+    Ok(0)
 }
 
 fn interrupt_flag(grace: Duration) -> Arc<AtomicBool> {
@@ -113,17 +150,14 @@ fn interrupt_flag(grace: Duration) -> Arc<AtomicBool> {
     flag
 }
 
-fn params_help(file: &str, params: &[Param]) -> String {
+fn params_help(call: &str, params: &[Param]) -> String {
     if params.is_empty() {
-        return format!("Usage: marlinc run {file}\n\nThis script has no params.\n");
+        return format!("Usage: {call}\n\nThis script has no params.\n");
     }
     let describe = |param: &Param| {
         let ty = param.type_name.as_ref().map_or(String::new(), |name| format!(": {name}"));
         let default = param.default.as_ref().map_or(" (required)".into(), |default| format!(" = {default}"));
         param.doc.lines().fold(format!("  {}{ty}{default}\n", param.name), |text, line| format!("{text}      {line}\n"))
     };
-    format!(
-        "Usage: marlinc run {file} [NAME=VALUE ...]\n\nParams:\n{}",
-        params.iter().map(describe).collect::<String>()
-    )
+    format!("Usage: {call} [NAME=VALUE ...]\n\nParams:\n{}", params.iter().map(describe).collect::<String>())
 }

@@ -1,4 +1,4 @@
-//! A bar on the terminal that shows the tasks done.
+//! A bar on the terminal that shows the rounds of a long loop, and the tasks done.
 
 use std::io::{self, Write};
 use std::sync::atomic::Ordering;
@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use marlin_runtime::blocks::Progress;
+use marlin_runtime::Progress;
 
 /// Shorter work shows nothing.
 const QUIET: Duration = Duration::from_secs(1);
@@ -31,22 +31,16 @@ pub fn showing<T>(progress: &Progress, run: impl FnOnce(&mut (dyn Write + Send))
     if ProgressDrawTarget::stderr().is_hidden() {
         return run(&mut Printer(&bar));
     }
-    bar.set_style(
-        ProgressStyle::with_template("{elapsed:>4} {bar:30} {pos} of {len} tasks so far")
-            .unwrap_or(ProgressStyle::default_bar()),
-    );
+    progress.is_watched.store(true, Ordering::Relaxed);
     let (running, ended) = mpsc::channel::<()>();
     std::thread::scope(|scope| {
         let bar = &bar;
         scope.spawn(move || {
             while ended.recv_timeout(REFRESH) == Err(RecvTimeoutError::Timeout) {
-                let [done, submitted] =
-                    [&progress.done, &progress.submitted].map(|count| count.load(Ordering::Relaxed) as u64);
-                if bar.is_hidden() && submitted > 0 && bar.elapsed() > QUIET {
+                progress.pulse.store(true, Ordering::Relaxed);
+                if bar.elapsed() > QUIET && update(bar, progress) && bar.is_hidden() {
                     bar.set_draw_target(ProgressDrawTarget::stderr());
                 }
-                bar.set_length(submitted);
-                bar.set_position(done);
             }
             bar.finish_and_clear();
         });
@@ -54,4 +48,21 @@ pub fn showing<T>(progress: &Progress, run: impl FnOnce(&mut (dyn Write + Send))
         drop(running);
         result
     })
+}
+
+/// Returns whether there is anything to show.
+fn update(bar: &ProgressBar, Progress { submitted, done, line, rounds_done, rounds, .. }: &Progress) -> bool {
+    let [submitted, done, line, rounds_done, rounds] =
+        [submitted, done, line, rounds_done, rounds].map(|count| count.load(Ordering::Relaxed) as u64);
+    let (position, length, template) = match (line, rounds, submitted) {
+        (0, _, 0) => (0, 0, ""),
+        (0, ..) => (done, submitted, "{elapsed:>4} {bar:30} {pos} of {len} tasks so far"),
+        (_, 0, _) => (rounds_done, 0, "{elapsed:>4} line {msg}: {human_pos} rounds"),
+        _ => (rounds_done, rounds, "{elapsed:>4} {bar:30} line {msg}: {human_pos} of {human_len} rounds"),
+    };
+    bar.set_style(ProgressStyle::with_template(template).unwrap_or(ProgressStyle::default_bar()));
+    bar.set_length(length);
+    bar.set_position(position);
+    bar.set_message(line.to_string());
+    !template.is_empty()
 }

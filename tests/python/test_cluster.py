@@ -40,7 +40,7 @@ def leaves_nothing(tmp_path, monkeypatch):
         others = (each for each in psutil.process_iter(["environ", "cmdline"]) if each.pid != os.getpid())
         return [each.info["cmdline"] for each in others if str(tmp_path) in (each.info["environ"] or {}).values()]
 
-    deadline = time.monotonic() + 20
+    deadline = time.monotonic() + 5
     while left() and time.monotonic() < deadline:
         time.sleep(0.2)
     assert not left()

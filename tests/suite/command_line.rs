@@ -24,20 +24,19 @@ pub fn marlinc(args: &[&str]) -> (i32, String, String) {
     finish(start(args))
 }
 
-const NETWORK: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/dnn.marlin");
-
-#[test]
-fn the_example_learns_the_digits_from_any_folder() {
-    let (status, out, err) = marlinc(&["run", NETWORK]);
-    assert_eq!((status, &*err), (0, ""));
-    let accuracy: f64 = out.split_whitespace().last().unwrap().parse().unwrap();
-    assert!(accuracy > 0.93, "{out}");
+pub fn with_input(args: &[&str], input: &str) -> (i32, String, String) {
+    let mut child = start(args);
+    child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+    finish(child)
 }
 
 #[test]
-fn the_pagerank_example_ranks_as_networkx_does_and_a_warning_names_its_line() {
-    let example = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/pagerank.marlin");
-    assert_eq!(marlinc(&["run", example, "top=2"]).1, "77 vertices, 254 edges\n0.075430 Valjean\n0.042779 Myriel\n");
+fn completions_know_the_options() {
+    assert!(marlinc(&["completions", "bash"]).1.contains("--no-optimize"));
+}
+
+#[test]
+fn a_warning_names_its_line() {
     let (status, _, errors) =
         marlinc(&["run", "-e", "import graph\nprint(pagerank(graph([0, 1; 0, 0]), max_steps = 2))"]);
     assert!(status == 0 && errors.starts_with("<code>:2:7: warning: in `pagerank`"), "{errors}");
@@ -45,16 +44,15 @@ fn the_pagerank_example_ranks_as_networkx_does_and_a_warning_names_its_line() {
 
 #[test]
 fn help_after_a_file_lists_its_params() {
-    let (status, out, _) = marlinc(&["run", NETWORK, "--help"]);
+    let (status, out, _) = marlinc(&["run", &crate::examples::path("dnn"), "--help"]);
     assert!(status == 0 && out.contains("epochs = 20") && out.contains("as MNIST's are"), "{out}");
     assert!(marlinc(&["run", "--help"]).1.contains("--no-optimize"));
 }
 
 #[test]
 fn a_script_can_come_from_standard_input_as_windows_saves_it() {
-    let mut child = start(&["run", "-", "n=1e3", "--threads", "2"]);
-    child.stdin.take().unwrap().write_all(b"\xef\xbb\xbfparam n = 1 // size\r\nprint(n + 1)\r\n").unwrap();
-    assert_eq!(finish(child), (0, "1001\n".into(), String::new()));
+    let script = "\u{feff}param n = 1 // size\r\nprint(n + 1)\r\n";
+    assert_eq!(with_input(&["run", "-", "n=1e3", "--threads", "2"], script), (0, "1001\n".into(), String::new()));
 }
 
 #[test]

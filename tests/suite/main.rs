@@ -3,15 +3,20 @@
 mod api;
 mod blocks;
 mod command_line;
+mod derivatives;
 mod diagnostics;
 mod edge_loops;
+mod examples;
+mod executables;
 mod files;
 mod graphs;
 mod limits;
 mod manual;
 mod plans;
+mod plots;
 mod program_generator;
 mod random_programs;
+mod repl;
 mod rewrites;
 mod scripts;
 

@@ -1,52 +1,40 @@
-//! The manual's examples run, and its list of functions is the standard library's.
+//! The reference is the standard library's own comments, and their examples hold.
 
 use std::path::PathBuf;
 
-use crate::output;
+use marlin::Script;
+use marlin_compiler::reference::{self, Entry};
 
-fn path(name: &str) -> PathBuf {
-    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join(name)
-}
+use crate::{printed, words};
 
 #[test]
-fn the_examples_in_the_manual_learn() {
-    for page in ["README.md", "docs/language.md"] {
-        let text = std::fs::read_to_string(path(page)).unwrap();
-        let example = text.split("```marlin").nth(1).unwrap().split("```").next().unwrap();
-        assert!(output(example).strip_prefix("accuracy ").unwrap().parse::<f64>().unwrap() > 0.95, "{page}");
-    }
-}
-
-/// A table row for each documented `def`, under the comment that heads its group.
-fn tables(module: &str, first_heading: &str) -> String {
-    let source = std::fs::read_to_string(path(module)).unwrap().replace(",\n  ", ", ");
-    let (mut page, mut heading) = (String::new(), Some(first_heading));
-    let lines: Vec<&str> = source.lines().collect();
-    for around in lines.windows(3) {
-        if let (["", _, ""], Some(title)) = (around, around[1].strip_prefix("// ")) {
-            heading = Some(title);
-        }
-        if let (Some(doc), Some(def)) = (around[1].strip_prefix("/// "), around[2].strip_prefix("def ")) {
-            page.extend(heading.take().map(|title| format!("\n## {title}\n\n| Function | Gives |\n|---|---|\n")));
-            page += &format!("| `{})` | {doc} |\n", def.split(')').next().unwrap().replace(" = _unset", "?"));
+fn every_example_prints_what_it_says() {
+    for Entry { module, examples, .. } in reference::entries() {
+        for (code, wanted) in examples {
+            let import = module.map_or(String::new(), |module| format!("import {module}\n"));
+            let text = printed(&Script::new(format!("{import}print({code})"))).unwrap();
+            assert_eq!(words(&text.trim_end().replace(",\n", ", ").replace('\n', "; ")), wanted, "{code}");
         }
     }
-    page
 }
 
 #[test]
 fn the_list_of_functions_is_up_to_date() {
-    let introduction = "# Functions\n\nGenerated from the comments in `stdlib/`. A `?` marks an argument that may be left out. \
-        `print(a, b, ...)` writes its\narguments with spaces between them; a matrix larger than 20×10 shows its shape and corners.\n";
-    let page = [
-        introduction,
-        &tables("stdlib/prelude.marlin", ""),
-        &tables("stdlib/nn.marlin", "After `import nn`"),
-        &tables("stdlib/graph.marlin", "After `import graph`"),
-    ]
-    .concat();
-    if std::env::var("INSTA_UPDATE").is_ok_and(|mode| mode == "always") {
-        std::fs::write(path("docs/functions.md"), &page).unwrap();
+    let mut page = "# Functions\n\nGenerated from the comments in `stdlib/`. A `?` marks an argument that may be left out, and in a \
+        result `;` stands for a\nnew line. In the REPL, `:help NAME` shows an entry.\n"
+        .to_string();
+    let mut last_heading = String::new();
+    for Entry { module, group, signature, description, examples, .. } in reference::entries() {
+        let heading = module.map_or(group.into(), |module| format!("After `import {module}`"));
+        if heading != std::mem::replace(&mut last_heading, heading.clone()) {
+            page += &format!("\n## {heading}\n\n| Function | Gives | Example |\n|---|---|---|\n");
+        }
+        let examples: Vec<_> = examples.iter().map(|(code, printed)| format!("`{code}` → `{printed}`")).collect();
+        page += &format!("| `{signature}` | {description} | {} |\n", examples.join("<br>"));
     }
-    assert_eq!(std::fs::read_to_string(path("docs/functions.md")).unwrap(), page);
+    let path = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("docs/functions.md");
+    if std::env::var("INSTA_UPDATE").is_ok_and(|mode| mode == "always") {
+        std::fs::write(&path, &page).unwrap();
+    }
+    assert_eq!(std::fs::read_to_string(path).unwrap(), page);
 }

@@ -21,6 +21,13 @@ pub struct Computed {
     keys: Vec<Key>,
 }
 
+/// What goes on once a nested block has ended.
+pub struct Outer {
+    block: Block,
+    dead: bool,
+    known: usize,
+}
+
 impl<'a> Checker<'a> {
     /// A value that control flow sets, so that any enclosing loop may change it.
     pub(super) fn new_value(&mut self, ty: Type, facts: Facts) -> ValueId {
@@ -56,20 +63,33 @@ impl<'a> Checker<'a> {
 
     /// Builds a nested block.
     pub(super) fn in_block<T>(&mut self, dead: bool, build: impl FnOnce(&mut Self) -> T) -> (Block, T) {
-        let (outer, was_dead, known) = (std::mem::take(&mut self.block), self.dead, self.computed.keys.len());
-        self.dead |= dead;
+        let outer = self.enter_block(Block::default(), dead);
         let result = build(self);
-        for key in self.computed.keys.drain(known..) {
+        (self.leave_block(outer), result)
+    }
+
+    pub(super) fn enter_block(&mut self, start: Block, dead: bool) -> Outer {
+        let outer = Outer {
+            block: std::mem::replace(&mut self.block, start),
+            dead: self.dead,
+            known: self.computed.keys.len(),
+        };
+        self.dead |= dead;
+        outer
+    }
+
+    pub(super) fn leave_block(&mut self, outer: Outer) -> Block {
+        for key in self.computed.keys.drain(outer.known..) {
             self.computed.results.remove(&key);
         }
-        self.dead = was_dead;
-        (std::mem::replace(&mut self.block, outer), result)
+        self.dead = outer.dead;
+        std::mem::replace(&mut self.block, outer.block)
     }
 
     /// Applies an operator. `None` means that an error has been reported.
     pub(super) fn emit(&mut self, op: Op, args: &[ValueId], ty: Type) -> Option<ValueId> {
         if let Some(function) =
-            self.frame.pure_for.clone().filter(|_| matches!(op, Op::Print | Op::Warn | Op::Write | Op::Now))
+            self.frame.pure_for.clone().filter(|_| matches!(op, Op::Print | Op::Warn | Op::Write | Op::Plot | Op::Now))
         {
             let fault = fault!("a function given to `{function}` must have no effects").help("use a `for` loop");
             return self.fail_here(fault).data();

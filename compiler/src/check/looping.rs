@@ -10,7 +10,7 @@ use super::value::Val;
 use crate::facts::{Constant, Facts, MatrixFacts};
 use crate::fault;
 use crate::ops::{IntOp, Op};
-use crate::program::{Block, Collect, Collection, Jump, Statement, ValueId};
+use crate::program::{Block, Collect, Collection, Course, Jump, Statement, ValueId};
 use crate::types::Type;
 
 /// Where `break` and `continue` go.
@@ -133,13 +133,25 @@ impl<'a> Checker<'a> {
                 }
             }
             if settled || self.gave_up() {
-                let start = if let Driver::Count { start, .. } = driver { Some(*start) } else { None };
-                let values = start.into_iter().chain(entry.iter().flat_map(Val::leaves)).map(Into::into).collect();
+                let range =
+                    if let Driver::Count { start, end, step, .. } = *driver { Some([start, end, step]) } else { None };
+                let line = if self.is_standard(whole.span) {
+                    self.program.script_line(self.site, &self.sources)
+                } else {
+                    self.sources.line(whole.span)
+                };
+                let values = range
+                    .map(|range| range[0])
+                    .into_iter()
+                    .chain(entry.iter().flat_map(Val::leaves))
+                    .map(Into::into)
+                    .collect();
                 self.program.receivers[repeat.label] = receivers;
                 self.push(Statement::Loop {
                     enter: Jump { label: repeat.label, values },
                     body: block,
                     after: leave.label,
+                    course: Some(Course { line, range }),
                 });
                 return self.meet(leave, "loop");
             }

@@ -5,6 +5,7 @@ mod branch;
 mod call;
 mod emit;
 mod expr;
+mod grad;
 mod hints;
 mod index;
 mod lift;
@@ -14,9 +15,11 @@ mod operators;
 mod primitives;
 mod push;
 mod scope;
+mod session;
 mod statement;
 mod value;
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use marlin_grammar::{FileId, Span};
@@ -31,6 +34,7 @@ use crate::sources::Sources;
 use crate::types::Type;
 use branch::Target;
 use scope::{Scope, Slot};
+pub use session::{Environment, Input, Named};
 use value::Val;
 
 /// What the caller of the compiler supplies and wants back.
@@ -46,20 +50,40 @@ pub struct Request {
 const MOST_ERRORS: usize = 20;
 
 pub fn check(modules: &Modules, sources: &Sources, request: &Request) -> Result<Program, Vec<Diagnostic>> {
-    let mut errors = names::check(modules, sources);
+    check_with(modules, sources, request, &[], Checker::script).map(|(program, ())| program)
+}
+
+/// Also gives what the next input starts from, and a description of the last value.
+pub fn check_input<'a>(
+    modules: &Modules<'a>,
+    sources: &Sources,
+    earlier: &Environment<'a>,
+    input: &Input,
+) -> Result<(Program, (Environment<'a>, Option<String>)), Vec<Diagnostic>> {
+    check_with(modules, sources, &input.request, &earlier.names(), |checker| checker.input(earlier, input))
+}
+
+fn check_with<'a, T>(
+    modules: &Modules<'a>,
+    sources: &Sources,
+    request: &Request,
+    earlier: &[Named],
+    top_level: impl Fn(&mut Checker<'a>) -> T,
+) -> Result<(Program, T), Vec<Diagnostic>> {
+    let mut errors = names::check(modules, sources, earlier);
     // A var that is ever assigned a Float is one from the start, so finding one means starting over.
     let mut var_types = FxHashMap::default();
-    let checker = loop {
+    let (checker, result) = loop {
         let mut checker = Checker::new(modules, sources, request, var_types);
-        checker.script();
+        let result = top_level(&mut checker);
         if !checker.var_types_changed {
-            break checker;
+            break (checker, result);
         }
         var_types = checker.var_types;
     };
     errors.extend(checker.errors);
     if errors.is_empty() {
-        return Ok(Program { body: checker.block, ..checker.program });
+        return Ok((Program { body: checker.block, ..checker.program }, result));
     }
     let mut seen = FxHashSet::default();
     errors.retain(|error| seen.insert((error.span, error.message.clone())));
@@ -71,6 +95,7 @@ pub fn check(modules: &Modules, sources: &Sources, request: &Request) -> Result<
 /// A place in the source, within one chain of calls.
 type Instance = (u64, Span);
 
+#[derive(Clone)]
 struct Binding<'a> {
     value: Val<'a>,
     /// For a `var`, where it was declared.
@@ -93,9 +118,9 @@ struct Frame<'a> {
 }
 
 struct Checker<'a> {
-    modules: &'a Modules,
-    sources: &'a Sources,
-    request: &'a Request,
+    modules: Modules<'a>,
+    sources: Sources,
+    request: Rc<Request>,
     program: Program,
     errors: Vec<Diagnostic>,
 
@@ -126,16 +151,11 @@ struct Checker<'a> {
 }
 
 impl<'a> Checker<'a> {
-    fn new(
-        modules: &'a Modules,
-        sources: &'a Sources,
-        request: &'a Request,
-        var_types: FxHashMap<Instance, Type>,
-    ) -> Self {
+    fn new(modules: &Modules<'a>, sources: &Sources, request: &Request, var_types: FxHashMap<Instance, Type>) -> Self {
         Checker {
-            modules,
-            sources,
-            request,
+            modules: modules.clone(),
+            sources: sources.clone(),
+            request: request.clone().into(),
             program: Program { sites: vec![Site::default()], ..Program::default() },
             errors: Vec::new(),
             bindings: Vec::new(),

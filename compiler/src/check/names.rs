@@ -5,9 +5,9 @@ use std::sync::Arc;
 use marlin_grammar::ast::*;
 use marlin_grammar::{FileId, Span};
 
-use super::hints;
 use super::primitives::PREDEFINED;
 use super::scope::{Scope, Slot};
+use super::{Named, hints};
 use crate::diagnostic::{Diagnostic, Fault, closest, quoted_list};
 use crate::fault;
 use crate::modules::Modules;
@@ -15,14 +15,23 @@ use crate::sources::Sources;
 
 pub const TYPE_NAMES: [&str; 9] = ["Int", "Float", "Bool", "String", "Matrix", "Graph", "List", "Tuple", "Function"];
 
-pub fn check(modules: &Modules, sources: &Sources) -> Vec<Diagnostic> {
+/// `earlier` are the names that a REPL's earlier inputs have bound.
+pub fn check(modules: &Modules, sources: &Sources, earlier: &[Named]) -> Vec<Diagnostic> {
     let mut names = Names::new(modules, sources);
     let standard = PREDEFINED.iter().map(|&name| Arc::from(name));
     for text in standard.chain(modules.exports(modules.prelude).map(|name| name.text.clone())) {
         names.declare(&Name { text, span: Span::default() }, Kind::Standard);
     }
-    for file in modules.files().filter(|&file| !sources.get(file).standard) {
-        names.nested(|names| modules.statements(file).iter().for_each(|statement| names.top_level(statement, file)));
+    for file in modules.files_from(sources.script()).filter(|&file| !sources.get(file).standard) {
+        names.nested(|names| {
+            for named in earlier.iter().filter(|_| file == sources.script()) {
+                names.declare(
+                    &Name { text: named.name.clone(), span: Span::default() },
+                    if named.is_var { Kind::Var } else { Kind::Val },
+                );
+            }
+            modules.statements(file).iter().for_each(|statement| names.top_level(statement, file));
+        });
     }
     names.errors
 }
@@ -39,7 +48,7 @@ enum Kind {
 }
 
 struct Names<'a> {
-    modules: &'a Modules,
+    modules: &'a Modules<'a>,
     sources: &'a Sources,
     scope: Scope,
     declared: Vec<(Kind, Span)>,
@@ -53,7 +62,7 @@ struct Names<'a> {
 }
 
 impl<'a> Names<'a> {
-    fn new(modules: &'a Modules, sources: &'a Sources) -> Self {
+    fn new(modules: &'a Modules<'a>, sources: &'a Sources) -> Self {
         let (scope, declared, defining, errors) = Default::default();
         Names {
             modules,
@@ -91,7 +100,7 @@ impl<'a> Names<'a> {
                     self.declare(&Name { text: name.text.clone(), span: *span }, Kind::Def);
                 }
             }
-            Statement::Param { parameter, .. } if file == Sources::SCRIPT => {
+            Statement::Param { parameter, .. } if file == self.sources.script() => {
                 let Name { text, span } = &parameter.name;
                 if self.scope.find(text, |slot| self.declared[slot].0 == Kind::Param).is_some() {
                     self.report(*span, fault!("there is already a param `{text}`"));
@@ -99,7 +108,7 @@ impl<'a> Names<'a> {
                 self.parameter(parameter, Kind::Param);
             }
             Statement::Def { .. } | Statement::Bind { mutable: false, .. } => self.statement(statement),
-            _ if file == Sources::SCRIPT => self.statement(statement),
+            _ if file == self.sources.script() => self.statement(statement),
             _ => self.report(
                 statement.span(),
                 fault!("an imported file may hold only `def`, `val` and `import`")

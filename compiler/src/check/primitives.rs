@@ -15,7 +15,7 @@ use crate::program::{Collection, ValueId};
 use crate::types::Type;
 
 /// The names in scope that the prelude cannot define.
-pub const PREDEFINED: [&str; 4] = ["inf", "nan", "pi", "print"];
+pub const PREDEFINED: [&str; 5] = ["inf", "nan", "pi", "print", "grad"];
 
 /// The primitives that are one operator on their arguments, and the type of the result.
 fn plain(name: &str) -> Option<(Op, Type)> {
@@ -31,6 +31,7 @@ fn plain(name: &str) -> Option<(Op, Type)> {
         "now" => return Some((Op::Now, Type::Float)),
         "random_key" => return Some((Op::RandomKey, Type::Int)),
         "write" => return Some((Op::Write, Type::Nothing)),
+        "plot" => return Some((Op::Plot, Type::Nothing)),
         "levels" => return Some((Op::Levels, Type::List(Type::String.into()))),
         "read_libsvm" => return Some((Op::ReadLibsvm, matrices(2))),
         "entries" => return Some((Op::Entries, matrices(3))),
@@ -75,6 +76,7 @@ fn plain(name: &str) -> Option<(Op, Type)> {
         "unique" => Op::Unique,
         "find" => Op::Find,
         "solve" => Op::Solve,
+        "solve_transposed" => Op::SolveTransposed,
         "inverse" => Op::Inverse,
         "lstsq" => Op::LeastSquares,
         "cholesky" => Op::Cholesky,
@@ -95,7 +97,9 @@ impl<'a> Checker<'a> {
     pub(super) fn bind_predefined(&mut self) {
         let [inf, nan, pi] =
             [f64::INFINITY, f64::NAN, PI].map(|value| Val::Data(self.constant(Constant::Float(value))));
-        for (name, value) in PREDEFINED.into_iter().zip([inf, nan, pi, Val::Primitive("print".into())]) {
+        for (name, value) in
+            PREDEFINED.into_iter().zip([inf, nan, pi, Val::Primitive("print".into()), Val::Primitive("grad".into())])
+        {
             self.bind(&name.into(), value, None);
         }
     }
@@ -104,6 +108,15 @@ impl<'a> Checker<'a> {
         let name = name.trim_start_matches('_');
         let result = match (name, args) {
             ("print", _) => return self.print(args),
+            ("grad", _) => return self.grad(args, span),
+            ("apply", [operator, vectors]) if operator.value.is_function() => {
+                return self.call(&operator.value, vec![Arg { name: None, value: vectors.value.clone(), span }], span);
+            }
+            ("apply", [matrix, vectors]) => {
+                let role = || "`A`, unless it is a function,".into();
+                let matrix = self.expect(matrix.span, &matrix.value, &Type::Matrix, &role);
+                matrix.zip(vectors.value.data()).and_then(|(a, b)| self.emit(Op::Product, &[a, b], Type::Matrix))
+            }
             ("lift", [function, fallback, matrices @ ..]) => return self.lift(function, fallback, matrices),
             ("min" | "max", [a, Arg { value: Val::Nothing, .. }, _])
                 if self.type_of(&a.value) != Some(Type::Matrix) =>
@@ -139,7 +152,8 @@ impl<'a> Checker<'a> {
         if self.dead && ty == Type::Matrix && args.first().is_some_and(|arg| matches!(arg.value, Val::Nothing)) {
             return Val::Data(self.new_value(ty, Facts::Unknown));
         }
-        let by_position = matches!(op, Op::Read | Op::Levels | Op::ReadLibsvm | Op::Write | Op::Graph(GraphOp::Read));
+        let by_position =
+            matches!(op, Op::Read | Op::Levels | Op::ReadLibsvm | Op::Write | Op::Plot | Op::Graph(GraphOp::Read));
         let given = args.iter().filter(|arg| by_position || !matches!(arg.value, Val::Nothing));
         let operands: Option<Vec<_>> = given.map(|arg| self.pack(arg.span, &arg.value)).collect();
         operands.map_or(Val::Poison, |operands| self.emit_value(op, &operands, ty))

@@ -47,6 +47,16 @@ impl Scope {
         self.find(name, |_| true)
     }
 
+    /// One new level on top of `base`, with what each name from slot `first` on now means, as a value and in a call.
+    pub fn flattened(&self, first: Slot, base: &Scope, is_function: impl Fn(Slot) -> bool) -> Scope {
+        let flat = base.child(first);
+        for name in self.visible_names() {
+            let meanings = [self.find(&name, &is_function), self.lookup(&name)].into_iter().flatten();
+            meanings.filter(|&slot| slot >= first).for_each(|slot| flat.declare(&name, slot));
+        }
+        flat
+    }
+
     pub fn declares(&self, name: &str) -> bool {
         self.0.names.borrow().contains_key(name)
     }

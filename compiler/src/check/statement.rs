@@ -12,11 +12,11 @@ use crate::fault;
 use crate::ops::Op;
 use crate::params::{self, ParamValue};
 use crate::program::ValueId;
-use crate::sources::Sources;
 use crate::types::Type;
 
 impl<'a> Checker<'a> {
-    pub(super) fn script(&mut self) {
+    /// Binds what is always in scope.
+    pub(super) fn start(&mut self) {
         self.bind_predefined();
         self.statements(self.modules.statements(self.modules.prelude));
         // The prelude's own helpers stay out of sight.
@@ -25,7 +25,11 @@ impl<'a> Checker<'a> {
         self.bind_exports(self.modules.prelude, &inside);
         self.prelude_scope = self.scope.clone();
         self.scope = self.scope.child(self.bindings.len());
-        for statement in self.modules.statements(Sources::SCRIPT) {
+    }
+
+    pub(super) fn script(&mut self) {
+        self.start();
+        for statement in self.modules.statements(self.sources.script()) {
             self.statement(statement, false);
         }
         self.site = 0;
@@ -38,13 +42,13 @@ impl<'a> Checker<'a> {
         None
     }
 
-    fn refuse_unknown_params(&mut self) {
+    pub(super) fn refuse_unknown_params(&mut self) {
         let name_of = |statement: &'a Statement| match statement {
             Statement::Param { parameter, .. } => Some(&*parameter.name.text),
             _ => None,
         };
-        let declared: Vec<&str> = self.modules.statements(Sources::SCRIPT).iter().filter_map(name_of).collect();
-        for (name, _) in self.request.params.iter().filter(|given| !declared.contains(&&*given.0)) {
+        let declared: Vec<&str> = self.modules.statements(self.sources.script()).iter().filter_map(name_of).collect();
+        for (name, _) in self.request.clone().params.iter().filter(|given| !declared.contains(&&*given.0)) {
             let help = match closest(name, declared.iter().copied()) {
                 Some(guess) => format!("did you mean `{guess}`?"),
                 None if declared.is_empty() => format!("declare it in the script: `param {name} = ...`"),
@@ -62,18 +66,24 @@ impl<'a> Checker<'a> {
     }
 
     fn import(&mut self, span: Span) {
-        let Some(&file) = self.modules.imports.get(&span) else { return };
-        let inside = self.module_scopes.get(&file).cloned().unwrap_or_else(|| {
+        if let Some(&file) = self.modules.imports.get(&span) {
+            let inside = self.module_scope(file);
+            self.bind_exports(file, &inside);
+        }
+    }
+
+    /// A module is checked when it is first needed.
+    pub(super) fn module_scope(&mut self, file: FileId) -> super::Scope {
+        if !self.module_scopes.contains_key(&file) {
             let inside = self.prelude_scope.child(self.bindings.len());
             self.in_scope(inside.clone(), |checker| checker.statements(checker.modules.statements(file)));
-            inside
-        });
-        self.bind_exports(file, &inside);
-        self.module_scopes.insert(file, inside);
+            self.module_scopes.insert(file, inside);
+        }
+        self.module_scopes[&file].clone()
     }
 
     fn hand_over_outputs(&mut self) {
-        for name in &self.request.outputs {
+        for name in &self.request.clone().outputs {
             let Some(slot) = self.scope.lookup(name) else {
                 let names = self.scope.visible_names();
                 let guess = closest(name, names.iter().map(|name| &**name));
@@ -81,7 +91,9 @@ impl<'a> Checker<'a> {
                 self.fail_here(fault.help_if(guess.is_some(), &format!("did you mean `{}`?", guess.unwrap_or(""))));
                 continue;
             };
-            if let Some(value) = self.pack(Span::default(), &self.bindings[slot].value.clone()) {
+            if self.bindings[slot].value.is_function() {
+                self.fail_here(fault!("`{name}` is a function, so it cannot be an output"));
+            } else if let Some(value) = self.pack(Span::default(), &self.bindings[slot].value.clone()) {
                 self.emit(Op::Output(name.as_str().into()), &[value], Type::Nothing);
             }
         }
@@ -99,7 +111,7 @@ impl<'a> Checker<'a> {
         value
     }
 
-    fn statement(&mut self, statement: &'a Statement, gives_value: bool) -> Val<'a> {
+    pub(super) fn statement(&mut self, statement: &'a Statement, gives_value: bool) -> Val<'a> {
         match statement {
             Statement::Expr(expr) if gives_value => return self.expr(expr),
             Statement::Expr(expr) => return self.without_value(expr),
@@ -162,7 +174,7 @@ impl<'a> Checker<'a> {
                 _ => "bind it with `val`, assign it to a var, or `print` it",
             };
             let dropped = || fault!("this gives {}, which is never used", self.describe(&value)).help(help);
-            let fault = hints::arrow_assignment(last, self.sources).map_or_else(dropped, hints::arrow_fault);
+            let fault = hints::arrow_assignment(last, &self.sources).map_or_else(dropped, hints::arrow_fault);
             self.fail(last.span, fault);
         }
         Val::Nothing
@@ -170,7 +182,8 @@ impl<'a> Checker<'a> {
 
     fn param(&mut self, parameter: &'a Parameter) {
         let name = &parameter.name;
-        let given = self.request.params.iter().rfind(|given| given.0 == *name.text).map(|given| &given.1);
+        let request = self.request.clone();
+        let given = request.params.iter().rfind(|given| given.0 == *name.text).map(|given| &given.1);
         // A default that is overridden only tells the type, and must not read a file or draw a number.
         let default = parameter.default.as_ref().map(|default| match given {
             Some(_) => self.in_block(true, |checker| checker.operand(default)).1,
@@ -204,7 +217,10 @@ impl<'a> Checker<'a> {
             (Some(ty), None, None) => {
                 if !self.request.allow_unset_params {
                     let example = if ty == Type::Matrix { "FILE" } else { "VALUE" };
-                    let help = format!("give it after the script's name: `{}={example}`", name.text);
+                    let help = format!(
+                        "give it after the script's name, as `{}={example}`, or from Python in `inputs`",
+                        name.text
+                    );
                     self.blame_caller(fault!("{} has no default, and was not set", role()).help(help));
                 }
                 Val::Data(self.new_value(ty, Facts::Unknown))

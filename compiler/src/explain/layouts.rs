@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use crate::blocks::{
     self, Choice, Cluster, DRIVER, Grid, Held, Layout, Placement, Request, Schedule, Strategy, Target, Traffic, Window,
 };
-use crate::facts::Shape;
+use crate::facts::{Constant, Shape};
 use crate::ops::{Index, Op, Selection};
 use crate::plan::{NodeId, Plan, Step, Work};
 use crate::program::ValueId;
@@ -153,7 +153,7 @@ fn first_gathered(request: &Request, op: &Op) -> usize {
         Op::Select(_) | Op::Assign(..) if request.operands[0].layout.is_none() => 1,
         Op::Select(_) => 1,
         Op::Assign(..) => 2,
-        Op::Output(_) | Op::Graph(_) => 0,
+        Op::Output(_) | Op::Plot | Op::Graph(_) => 0,
         _ => request.operands.len(),
     }
 }
@@ -162,6 +162,11 @@ fn first_gathered(request: &Request, op: &Op) -> usize {
 fn rearranged(request: &Request, op: &Op) -> (Option<Layout>, f64) {
     let (cluster, operands, result) = (request.cluster, request.operands, request.results[0]);
     let first = operands.first().and_then(|held| held.layout);
+    if let (Op::Write, [path, Held { shape: Some(shape), layout: Some(layout), .. }, ..]) = (op, operands) {
+        let by_nodes =
+            matches!(&path.constant, Some(Constant::String(path)) if path.ends_with(".npy") || path.ends_with('/'));
+        return (None, if by_nodes { 0.0 } else { blocks::bytes_to_driver(shape, layout) });
+    }
     let Some(shape) = result.filter(|shape| shape.cells() > 0.0) else {
         return (first.filter(|_| matches!(op, Op::Select(_) | Op::Assign(..))).cloned(), 0.0);
     };

@@ -2,9 +2,9 @@
 
 use super::walk::GUESSED_SIZE;
 use super::{Report, Section};
-use crate::facts::{Constant, Element, MatrixFacts};
+use crate::facts::Constant;
 use crate::ops::text::constant_text;
-use crate::ops::{Cell, GraphOp, Index, Op, Selection, Source};
+use crate::ops::{Cell, Index, Op, Selection, Source};
 use crate::plan::NodeId;
 
 impl Report<'_> {
@@ -48,8 +48,8 @@ impl Report<'_> {
             }
             Op::Assign(..) | Op::SetElement => format!("{} with {} assigned to a part", args[0], args[1]),
             // The last operand is the call's key, which the script does not write.
-            Op::Uniform | Op::Normal | Op::Sample => call(&function_name(&node.op), &args[..args.len() - 1]),
-            Op::Convert(element) => call(element_name(*element), &args),
+            Op::Uniform | Op::Normal | Op::Sample => call(&node.op.name(), &args[..args.len() - 1]),
+            Op::Convert(element) => call(element.name(), &args),
             Op::Sampled(sampled) => {
                 let name = |arg: usize| self.name(section, node.args[arg]);
                 let source = |source: &Source| match *source {
@@ -62,7 +62,7 @@ impl Report<'_> {
                     args[0]
                 )
             }
-            other => call(&function_name(other), &args),
+            other => call(&other.name(), &args),
         }
     }
 }
@@ -77,42 +77,13 @@ fn index_text(index: Index, args: &[String]) -> String {
     }
 }
 
-fn element_name(element: Element) -> &'static str {
-    match element {
-        Element::Mask => "mask",
-        Element::F32 => "f32",
-        Element::F64 => "f64",
-    }
-}
-
-fn function_name(op: &Op) -> String {
-    match op {
-        Op::Graph(GraphOp::OfMatrix) => "graph".into(),
-        Op::Uniform => "rand".into(),
-        Op::Normal => "randn".into(),
-        Op::Densify => "dense".into(),
-        Op::Sparsify => "sparse".into(),
-        Op::LeastSquares => "lstsq".into(),
-        Op::LogDet => "logdet".into(),
-        _ => {
-            let variant = format!("{op:?}").replace("Graph(", "");
-            let letters = variant.chars().take_while(char::is_ascii_alphabetic).enumerate();
-            letters
-                .flat_map(|(at, c)| (at > 0 && c.is_uppercase()).then_some('_').into_iter().chain(c.to_lowercase()))
-                .collect()
-        }
-    }
-}
-
 impl Section {
     /// `8192×300`, `?×10 f32 sparse`, or nothing for a scalar.
     pub(super) fn shape_text(&self, id: NodeId) -> String {
         let Some(matrix) = self.plan.dag[id].facts.matrix() else { return String::new() };
-        let known = MatrixFacts::UNKNOWN
-            .sized(matrix.rows.and_then(|rows| self.size(rows)), matrix.cols.and_then(|cols| self.size(cols)));
-        let element = matrix.element.filter(|&element| element != Element::F64).map(element_name);
-        let words = element.into_iter().chain((matrix.sparse == Some(true)).then_some("sparse"));
-        words.fold(known.to_string(), |text, word| format!("{text} {word}"))
+        matrix
+            .sized(matrix.rows.and_then(|rows| self.size(rows)), matrix.cols.and_then(|cols| self.size(cols)))
+            .described()
     }
 
     /// Whether a node is work on matrices, rather than bookkeeping.
@@ -121,6 +92,6 @@ impl Section {
         let on_matrices = node.args.iter().chain([&id]).any(|&id| dag[id].facts.matrix().is_some());
         on_matrices
             && !dag.is_leaf(id)
-            && !matches!(node.op, Op::Format(_) | Op::Pack | Op::Read | Op::Write | Op::Output(_))
+            && !matches!(node.op, Op::Format(_) | Op::Pack | Op::Read | Op::Write | Op::Plot | Op::Output(_))
     }
 }

@@ -84,6 +84,10 @@ fn step_lines(report: &Report, section: &Section, step: &Step, placed: &Placed) 
         }
         let blocks = step.results.iter().zip(&placed.blocks).find(|(slot, _)| **slot == id.index());
         notes.extend(blocks.and_then(|(_, blocks)| *blocks).map(|[down, across]| format!("in {down}×{across} blocks")));
+        let room = report.cluster.memory * report.cluster.nodes as f64;
+        let spills =
+            report.cluster.is_remote && blocks.is_some() && dag[id].shape.is_some_and(|shape| shape.bytes() > room);
+        notes.extend(spills.then(|| "more than the nodes hold, so it spills to disk".into()));
         notes.extend((step.once && step.results.contains(&id.index())).then(|| "first round only".into()));
         notes.retain(|note| !note.is_empty());
         format!("{:>6} | {formula:44} {}", report.line(dag[id].site), notes.join(", ")).trim_end().to_string()

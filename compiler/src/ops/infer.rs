@@ -216,6 +216,20 @@ fn rule(op: &Op, operands: &mut Operands) -> Result<Facts, Fault> {
         Op::AsColumn => a.sized(operands.length(0)?, Some(1)).into(),
         Op::OrientLike => orient_like(a, operands.matrix(1))?,
         Op::Spread => MatrixFacts::dense(a.rows, operands.matrix(1).cols, a.element).into(),
+        Op::SumLike => {
+            let model = operands.matrix(1);
+            let keeps = a.rows.zip(a.cols).zip(model.rows.zip(model.cols)).map(|(own, model)| own == model);
+            match (keeps, a.sparse) {
+                (Some(true), _) => a.into(),
+                (Some(false), _) => MatrixFacts::dense(model.rows, model.cols, numeric).into(),
+                (None, sparse) => MatrixFacts {
+                    element: a.element.filter(|&element| element != Element::Mask),
+                    sparse: sparse.filter(|&sparse| !sparse),
+                    ..a.sized(model.rows, model.cols)
+                }
+                .into(),
+            }
+        }
         Op::Reshape => reshape(a, operands)?,
         Op::Convert(element) => MatrixFacts { element: Some(*element), ..a }.into(),
         Op::PrecisionLike => {

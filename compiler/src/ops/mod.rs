@@ -46,10 +46,13 @@ pub enum Op {
     /// A whole Float as an Int.
     ToIndex,
     Format(Arc<[text::Piece]>),
+    /// `(rows, cols, is_sparse)`: the line that the REPL adds above a matrix that does not show its own shape.
+    Heading,
     /// -1, 0 or 1 as the first String sorts before, with or after the second.
     CompareStrings,
     Pack,
     Field(usize),
+    EmptyList,
     ListLength,
     /// `(list, i)`
     ListGet,
@@ -67,10 +70,14 @@ pub enum Op {
     Now,
     /// The key of the next random call. With an operand, the key that this seed pins.
     RandomKey,
+    /// How many random calls there have been. With an operand, it goes back or forth to that many.
+    RandomPosition,
     /// The run's input with this number.
     Input(usize),
     /// Hands a top-level binding to the caller.
     Output(Arc<str>),
+    /// Keeps its operands, where they are, as the inputs of the next run.
+    Keep,
     /// `(path, format, header, separator, skip, empty_rows, columns, categories, levels_from, decimal)`
     Read,
     /// `(path, format, header, separator, skip, empty_rows, column)`
@@ -79,6 +86,8 @@ pub enum Op {
     ReadLibsvm,
     /// `(path, matrix, format, columns, labels)`
     Write,
+    /// `(path, Y, x, title)`
+    Plot,
 
     // Questions about a matrix.
     Rows,
@@ -122,6 +131,8 @@ pub enum Op {
     OrientLike,
     /// `(column, row)`: the column, repeated once for each element of the row.
     Spread,
+    /// `(A, model)`: A, summed along each side on which the model was broadcast to it.
+    SumLike,
     /// `(A, rows, cols)`
     Reshape,
     Convert(Element),
@@ -173,6 +184,8 @@ pub enum Op {
     Factor,
     /// `(factors, B)`
     Solve,
+    /// `(factors, B)`: a solve with the transpose of the factored matrix.
+    SolveTransposed,
     /// Of factors.
     Inverse,
     LeastSquares,
@@ -192,8 +205,6 @@ pub enum Op {
     Sampled(Arc<Sampled>),
     /// `(A, B)` or `(A, B, factor)`: the dense `A.t * B`. If B is A, only half of it is computed.
     Cross,
-    /// `(factors, B)`: a solve with the transpose of the factored matrix.
-    SolveTransposed,
     /// `(labels, X, classes)`: `one_hot(labels, classes).t * X`.
     Scatter,
 }
@@ -266,14 +277,38 @@ impl Axis {
     }
 }
 
+/// The name of an enum's variant, as scripts would spell it.
+pub fn snake_case(variant: &impl std::fmt::Debug) -> String {
+    let text = format!("{variant:?}");
+    let letters = text.chars().take_while(char::is_ascii_alphanumeric).enumerate();
+    letters
+        .flat_map(|(at, c)| (at > 0 && c.is_uppercase()).then_some('_').into_iter().chain(c.to_lowercase()))
+        .collect()
+}
+
 impl Op {
+    /// The function that a script calls for it.
+    pub fn name(&self) -> String {
+        match self {
+            Op::Graph(GraphOp::OfMatrix) => "graph".into(),
+            Op::Graph(op) => snake_case(op),
+            Op::Uniform => "rand".into(),
+            Op::Normal => "randn".into(),
+            Op::Densify => "dense".into(),
+            Op::Sparsify => "sparse".into(),
+            Op::LeastSquares => "lstsq".into(),
+            Op::LogDet => "logdet".into(),
+            _ => snake_case(self),
+        }
+    }
+
     /// Whether it must happen, once and in program order, even if nothing uses its result.
     pub fn is_effect(&self) -> bool {
         use Op::*;
         matches!(
             self,
             Print | Assert | Now | RandomKey | Output(_) | Read | Levels | ReadLibsvm | Write | ExpectSize(_)
-        ) || matches!(self, Warn | Graph(GraphOp::Read) | EdgeUpdate(..))
+        ) || matches!(self, Warn | Plot | Keep | RandomPosition | Graph(GraphOp::Read) | EdgeUpdate(..))
     }
 
     /// Whether a file decides the size of its result.
@@ -283,7 +318,12 @@ impl Op {
 
     /// Whether its happening can be seen from outside, so that no error may overtake it.
     pub fn is_visible(&self) -> bool {
-        matches!(self, Op::Print | Op::Warn | Op::Assert | Op::Write | Op::Output(_))
+        matches!(self, Op::Print | Op::Warn | Op::Assert | Op::Write | Op::Plot | Op::Output(_))
+    }
+
+    /// Whether no work may move across it.
+    pub fn is_barrier(&self) -> bool {
+        matches!(self, Op::Now | Op::RandomPosition | Op::Keep)
     }
 
     /// Whether it can fail on operands whose shapes are right, other than for lack of memory.
@@ -294,7 +334,7 @@ impl Op {
             Cast(ty) => *ty == Type::Int,
             Load(_) | Constant(_) | Cell(_) | Choose | Format(_) | CompareStrings | Pack | Field(_) => false,
             ListLength | ListAppend | RandomKey | Input(_) | Rows | Cols | IsSparse | Fill | Transpose => false,
-            Spread | Convert(_) | Densify | Product | Cross => false,
+            EmptyList | Heading | SumLike | Spread | Convert(_) | Densify | Product | Cross => false,
             _ => true,
         }
     }

@@ -19,7 +19,7 @@ fn form_in(program: &mut Program, block: &mut Block, depth: usize, may_hoist: bo
     let mut open = Open::default();
     for statement in std::mem::take(&mut block.statements) {
         match statement {
-            Statement::Apply(apply) if apply.op != Op::Now => {
+            Statement::Apply(apply) if !apply.op.is_barrier() => {
                 if open.lets_ahead(&apply, program) {
                     block.statements.push(Statement::Apply(apply));
                 } else {

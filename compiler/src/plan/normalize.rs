@@ -2,7 +2,7 @@
 
 use super::dag::{Args, Dag, NodeId, Old};
 use crate::facts::{Constant, Element, Shape};
-use crate::ops::{Cell, Formula, Index, Op, Sampled, Selection, Source, Term};
+use crate::ops::{Axis, Cell, Formula, Index, Op, Reduction, Sampled, Selection, Source, Term};
 
 pub fn run(dag: &Dag) -> Dag {
     dag.rebuild(|new, old| plain_form(new, old).unwrap_or_else(|| new.copy(old.node, old.args)))
@@ -19,6 +19,13 @@ fn plain_form(dag: &mut Dag, old: Old) -> Option<NodeId> {
         Op::AsColumn | Op::OrientLike if old.node.shape?.cols == a.cols => first,
         Op::AsColumn | Op::OrientLike => dag.transposed(first),
         Op::PrecisionLike | Op::Convert(_) => converted(dag, first, old.node.shape?.element),
+        Op::SumLike => {
+            let (model, skip_nan) = (old.node.shape?, dag.constant(Constant::Bool(false)));
+            let axes = [(a.rows != model.rows, Axis::EachColumn), (a.cols != model.cols, Axis::EachRow)];
+            axes.into_iter()
+                .filter(|axis| axis.0)
+                .fold(first, |sum, (_, axis)| dag.add(Op::Reduce(Reduction::Sum, axis), &[sum, skip_nan]))
+        }
         Op::Densify if !a.sparse => first,
         Op::Sparsify if a.sparse => first,
         Op::Select(selection) => match as_grid(*selection) {

@@ -4,7 +4,6 @@ use std::any::Any;
 use std::fmt::Debug;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use marlin_compiler::blocks::{Cluster, DRIVER};
@@ -55,11 +54,4 @@ pub trait Engine: Debug + Send + Sync {
     fn driver_node(&self) -> usize {
         DRIVER
     }
-}
-
-/// The tasks of a run so far, for another thread to show.
-#[derive(Debug, Default)]
-pub struct Progress {
-    pub submitted: AtomicUsize,
-    pub done: AtomicUsize,
 }

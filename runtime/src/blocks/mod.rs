@@ -17,7 +17,7 @@ use crate::Result;
 use crate::matrix::{Dense, Matrix};
 use crate::value::Value;
 use block::{Block, Tile};
-pub use engine::{Engine, Handle, Input, Job, Progress, Submitted};
+pub use engine::{Engine, Handle, Input, Job, Submitted};
 pub use worker::{Report, Task};
 
 /// A matrix whose tiles are windows on blocks, so that ranges, transposes and joins move nothing.

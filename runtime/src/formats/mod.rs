@@ -14,6 +14,7 @@ mod npz;
 mod output;
 mod parquet;
 pub mod parts;
+mod plot;
 mod table;
 
 use std::path::{Path, PathBuf};
@@ -30,6 +31,7 @@ use crate::value::Value;
 use crate::{Context, Result};
 use arguments::{Names, ReadOptions};
 pub use edges::read as read_graph;
+pub use plot::plot;
 use table::Table;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -21,7 +21,7 @@ const SPARSE_BLOCK: f64 = 256.0;
 #[derive(Clone, Copy)]
 pub struct Keys {
     source: u64,
-    calls: u64,
+    pub calls: u64,
 }
 
 impl Keys {

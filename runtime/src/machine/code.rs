@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use marlin_compiler::ops::{Cell, IntOp};
-use marlin_compiler::program::{Apply, Collect, Operand, Push, Segment, SiteId, ValueId};
+use marlin_compiler::program::{Apply, Collect, Course, Operand, Push, Segment, SiteId, ValueId};
 
 /// A position in [`super::Machine::words`]: a scalar value's own number, or a spare one after those.
 pub type Word = usize;
@@ -24,6 +24,8 @@ pub struct Loop {
     /// Its first instruction starts a round.
     pub body: Range<Address>,
     pub segments: Vec<usize>,
+    /// Of an outermost loop, with the first value that it carries: a `for`'s counter.
+    pub course: Option<(Course, Option<Word>)>,
 }
 
 pub enum Instruction<'a> {
@@ -90,8 +92,11 @@ pub enum Instruction<'a> {
     },
     /// Starts the next round of the loop with this number.
     Repeat(usize),
-    /// Drops what the segments of the loop with this number have kept from its first round.
-    Forget(usize),
+    /// Starts or ends the loop with this number, and drops what its segments have kept from the first round.
+    Boundary {
+        number: usize,
+        is_start: bool,
+    },
     /// Its body follows, and ends with `Return`.
     Collect {
         collect: &'a Collect,

@@ -9,7 +9,7 @@ use marlin_compiler::program::{Collect, Collection, Operand};
 use marlin_compiler::types::Type;
 use rayon::prelude::*;
 
-use super::code::Address;
+use super::code::{Address, Instruction};
 use super::{Flow, Machine};
 use crate::kernels::join::join;
 use crate::kernels::random::Keys;
@@ -20,13 +20,18 @@ use crate::{Result, memory, parallel};
 /// Rounds run on this thread for this long, which shows whether the rest are worth sharing out.
 const TRIAL: Duration = Duration::from_micros(500);
 
+/// What can be moved in the time that a task takes.
+const BYTES_PER_TASK: f64 = 5e5;
+
 impl Machine<'_> {
-    pub(super) fn collect(&mut self, collect: &Collect, body: Address) -> Flow<()> {
+    pub(super) fn collect(&mut self, collect: &Collect, instructions: Range<Address>) -> Flow<()> {
         let count = self.words[collect.count] as i64;
         let count = usize::try_from(count)
             .map_err(|_| self.stop(fault!("a count cannot be negative, but this is {count}"), collect.site))?;
         let room = memory::ensure_room(count as f64 * size_of::<Value>() as f64, || format!("gathering {count} items"));
         room.map_err(|fault| self.stop(fault, collect.site))?;
+        self.gather_tables(instructions.clone(), count);
+        let body = instructions.start;
         let result = match collect.kind {
             Collection::List => {
                 Value::List((0..count).map(|round| self.round(collect, body, round)).collect::<Flow<Vec<_>>>()?.into())
@@ -38,6 +43,23 @@ impl Machine<'_> {
         };
         self.store(collect.result, result);
         Ok(())
+    }
+
+    /// Brings the matrices whose elements the rounds look up, where that is cheaper than a task for each lookup.
+    fn gather_tables(&mut self, instructions: Range<Address>, rounds: usize) {
+        for instruction in &self.code.instructions[instructions] {
+            if let Instruction::Element { cell, .. } = *instruction
+                && self.cells[cell]
+                    .blocks()
+                    .is_some_and(|blocks| blocks.shape().bytes() < rounds as f64 * BYTES_PER_TASK)
+            {
+                // One that does not fit stays where it is.
+                let mut table = self.cells[cell].clone();
+                if self.driver.bring(&self.context, &mut table).is_ok() {
+                    self.cells[cell] = table;
+                }
+            }
+        }
     }
 
     fn round(&mut self, collect: &Collect, body: Address, round: usize) -> Flow<Value> {

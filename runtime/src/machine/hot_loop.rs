@@ -1,6 +1,7 @@
 //! Decides when a loop runs as machine code, and hands control to it and back.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use marlin_compiler::facts::{Element, Precision};
 
@@ -45,9 +46,14 @@ impl Machine<'_> {
             Heat::Compiled { code, futile_entries } => {
                 let views: smallvec::SmallVec<[View; 4]> =
                     code.cells.iter().map(|&cell| view(&self.cells[cell])).collect();
+                let is_watched = self.progress.is_watched.load(Ordering::Relaxed);
+                let stop = if is_watched { &self.progress.pulse } else { self.context.cancel };
                 // SAFETY: the words are this program's, and the views are of the cells that the code names. The
                 // cells stay untouched until it returns.
-                let (stopped_at, made_progress) = unsafe { code.run(&mut self.words, &views, self.context.cancel) };
+                let (stopped_at, made_progress) = unsafe { code.run(&mut self.words, &views, stop) };
+                if is_watched {
+                    stop.store(false, Ordering::Relaxed);
+                }
                 *futile_entries = if made_progress || !body.contains(&stopped_at) { 0 } else { *futile_entries + 1 };
                 return stopped_at;
             }

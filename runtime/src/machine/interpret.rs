@@ -1,5 +1,6 @@
 //! The machine's main loop.
 
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use marlin_compiler::ops::{GraphOp, Op, to_index, to_int};
@@ -71,17 +72,41 @@ impl Machine<'_> {
                 Instruction::JumpIf { .. } => {}
                 Instruction::Repeat(number) => {
                     self.context.check_cancelled().map_err(|_| Stop::Cancelled)?;
+                    self.count_round(number);
                     next = self.next_round(number);
                 }
-                Instruction::Forget(number) => {
-                    code.loops[number].segments.iter().for_each(|&segment| self.plans.forget(segment))
+                Instruction::Boundary { number, is_start } => {
+                    code.loops[number].segments.iter().for_each(|&segment| self.plans.forget(segment));
+                    if let Some((course, _)) = code.loops[number].course.filter(|_| self.world.is_some()) {
+                        self.progress.line.store(if is_start { course.line } else { 0 }, Ordering::Relaxed);
+                        self.progress.rounds_done.store(0, Ordering::Relaxed);
+                        self.progress.rounds.store(
+                            course.range.map_or(0, |range| self.rounds_until(range[1], range)),
+                            Ordering::Relaxed,
+                        );
+                    }
                 }
                 Instruction::Collect { collect, after } => {
-                    self.collect(collect, next)?;
+                    self.collect(collect, next..after)?;
                     next = after;
                 }
                 Instruction::Return => return Ok(()),
             }
+        }
+    }
+
+    fn rounds_until(&self, position: Word, [start, _, step]: [Word; 3]) -> usize {
+        ((self.int(position) as f64 - self.int(start) as f64) / self.int(step) as f64).ceil() as usize
+    }
+
+    #[inline]
+    fn count_round(&self, number: usize) {
+        if self.progress.is_watched.load(Ordering::Relaxed)
+            && let (Some((course, counter)), Some(_)) = (self.code.loops[number].course, &self.world)
+        {
+            let done = &self.progress.rounds_done;
+            let counted = counter.zip(course.range).map(|(counter, range)| self.rounds_until(counter, range));
+            done.store(counted.unwrap_or(done.load(Ordering::Relaxed) + 1), Ordering::Relaxed);
         }
     }
 

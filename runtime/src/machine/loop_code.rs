@@ -240,7 +240,7 @@ impl Emitter<'_, '_> {
                 let holds = self.read(apply.args[0].value);
                 self.leave_when(holds, false);
             }
-            Instruction::Forget(number) if self.code.loops[number].segments.is_empty() => {}
+            Instruction::Boundary { number, .. } if self.code.loops[number].segments.is_empty() => {}
             Instruction::Jump(to) => {
                 self.go_to(to);
                 return Some(false);

@@ -105,17 +105,20 @@ impl<'a> Lowering<'a> {
                 self.block_before(body, Some(*after));
                 self.place(*after);
             }
-            Statement::Loop { enter, body, after } => {
+            Statement::Loop { enter, body, after, course } => {
                 let number = self.code.loops.len();
                 self.pass(enter);
                 // A `return` leaves without passing the end, so the start must forget too.
-                let start = self.emit(Instruction::Forget(number)) + 1;
-                self.code.loops.push(Loop { body: start..start, segments: Vec::new() });
+                let start = self.emit(Instruction::Boundary { number, is_start: true }) + 1;
+                let course = course
+                    .filter(|_| self.open_loops.is_empty())
+                    .zip(Some(self.program.receivers[enter.label].first().copied()));
+                self.code.loops.push(Loop { body: start..start, segments: Vec::new(), course });
                 self.open_loops.push((enter.label, number));
                 self.block(body);
                 self.open_loops.pop();
                 self.place(*after);
-                self.code.loops[number].body.end = self.emit(Instruction::Forget(number));
+                self.code.loops[number].body.end = self.emit(Instruction::Boundary { number, is_start: false });
             }
             Statement::Collect(collect) => {
                 let start = self.emit(Instruction::Collect { collect, after: 0 });

@@ -26,14 +26,15 @@ use crate::graph::push::EdgeLoops;
 use crate::kernels::random::Keys;
 use crate::stats::Stats;
 use crate::value::Value;
-use crate::{Context, Outcome, Settings, Stop, apply};
+use crate::{Context, Outcome, Progress, Settings, State, Stop, apply};
 use code::Code;
 
 type Flow<T> = Result<T, Stop>;
 
 /// What only the main machine has. Those that run rounds of `stack` side by side have no effects.
 struct World<'a> {
-    inputs: Vec<Value>,
+    /// The inputs, and in the end what is kept.
+    values: Vec<Value>,
     outputs: Vec<(Arc<str>, Value)>,
     printed: &'a mut (dyn Write + Send),
     warn: &'a (dyn Fn(Diagnostic) + Sync),
@@ -45,6 +46,7 @@ struct Machine<'a> {
     code: &'a Code<'a>,
     context: Context<'a>,
     driver: &'a Driver,
+    progress: &'a Progress,
     options: Options,
     /// Ints, Floats and Bools as bits, by value.
     words: Vec<u64>,
@@ -61,17 +63,18 @@ struct Machine<'a> {
 pub fn run(
     program: &Program,
     settings: &Settings,
-    inputs: Vec<Value>,
+    State { values, random_calls, uses_blocks, started }: State,
     printed: &mut (dyn Write + Send),
     warn: &(dyn Fn(Diagnostic) + Sync),
-    started: Instant,
 ) -> Flow<Outcome> {
-    let (code, driver) = (lower::lower(program), Driver::new(settings));
+    let own_start = Instant::now();
+    let (code, driver) = (lower::lower(program), Driver::new(settings, uses_blocks));
     let mut machine = Machine {
         program,
         code: &code,
         context: Context { threads: settings.threads, backend: settings.backend, cancel: &settings.cancel },
         driver: &driver,
+        progress: &settings.progress,
         options: settings.options(),
         words: vec![0; code.word_count],
         cells: vec![Value::Nothing; code.cell_count],
@@ -80,16 +83,19 @@ pub fn run(
         edge_loops: EdgeLoops::new(settings.options().edges),
         keys: Keys::new(settings.seed),
         stats: settings.gather_stats.then(Stats::default),
-        world: Some(World { inputs, outputs: Vec::new(), printed, warn, started }),
+        world: Some(World { values, outputs: Vec::new(), printed, warn, started }),
     };
     for value in 0..program.values.len() {
         if let Some(constant) = program.constant(value) {
             machine.store(value, constant.into());
         }
     }
+    machine.keys.calls = random_calls;
     machine.interpret(0)?;
-    let stats = machine.stats.map(|stats| Stats::finished(stats, started.elapsed()));
-    Ok(Outcome { outputs: machine.world.map(|world| world.outputs).unwrap_or_default(), stats })
+    let stats = machine.stats.map(|stats| Stats::finished(stats, own_start.elapsed()));
+    let (outputs, values) = machine.world.map(|world| (world.outputs, world.values)).unwrap_or_default();
+    let state = State { values, random_calls: machine.keys.calls, uses_blocks: driver.is_needed_for(None), started };
+    Ok(Outcome { state, outputs, stats })
 }
 
 impl<'a> Machine<'a> {
@@ -148,7 +154,7 @@ impl<'a> Machine<'a> {
             return Ok(Value::Int(vector.dense.shape().size()[usize::from(*op == Op::Cols)] as i64));
         }
         args.iter_mut().try_for_each(Value::restore_order).map_err(|fault| self.stop(fault, site))?;
-        if self.driver.is_needed_for(Some(op)) {
+        if *op != Op::Keep && self.driver.is_needed_for(Some(op)) {
             let step = Step { work: &Work::Apply(op.clone()), results: &[None], wants_rows: false, reuse: None };
             if let Some(mut results) =
                 self.driver.run(&self.context, step, args).map_err(|fault| self.stop(fault, site))?
@@ -165,9 +171,17 @@ impl<'a> Machine<'a> {
             (Op::RandomKey, _) => {
                 Ok(Value::Int(args.first().map_or_else(|| self.keys.next_key(), |seed| Keys::pinned(seed.int()))))
             }
+            (Op::RandomPosition, _) => {
+                self.keys.calls = args.first().map_or(self.keys.calls, |calls| calls.int() as u64);
+                Ok(Value::Int(self.keys.calls as i64))
+            }
+            (Op::Keep, Some(world)) => {
+                world.values = args.iter_mut().map(std::mem::take).collect();
+                Ok(Value::Nothing)
+            }
             (Op::Now, Some(world)) => Ok(Value::Float(world.started.elapsed().as_secs_f64())),
             (Op::Input(number), Some(world)) => {
-                let input = std::mem::take(&mut world.inputs[*number]);
+                let input = std::mem::take(&mut world.values[*number]);
                 self.driver.spread(&self.context, input).map_err(|fault| self.stop(fault, site))
             }
             (Op::Output(name), Some(world)) => {

@@ -20,6 +20,12 @@ fn is_small((rows, cols): (usize, usize)) -> bool {
     rows <= MOST_ROWS && cols <= MOST_COLS
 }
 
+/// The line that says the shape, unless the table itself has one.
+pub fn heading(size @ (rows, cols): (usize, usize), is_sparse: bool) -> String {
+    let (kind, end) = (if is_sparse { "sparse matrix" } else { "matrix" }, if rows.min(cols) > 0 { "\n" } else { "" });
+    if is_small(size) { format!("{rows}×{cols} {kind}{end}") } else { String::new() }
+}
+
 /// The rows and the columns that show, with `None` for a gap.
 pub fn shown(size: (usize, usize)) -> [Vec<Option<usize>>; 2] {
     [size.0, size.1].map(|length| {

@@ -19,10 +19,10 @@ use marlin_compiler::facts::Shape;
 use marlin_compiler::ops::Op;
 use marlin_compiler::plan::Work;
 
+use super::Engine;
 use super::embedded::Embedded;
-use super::{Engine, Progress};
 use crate::value::Value;
-use crate::{Context, Result, Settings};
+use crate::{Context, Progress, Result, Settings};
 pub use delivery::{Reuse, Sent};
 use dispatch::Dispatch;
 pub use lineage::require_scratch;
@@ -47,7 +47,7 @@ pub struct Step<'a> {
 }
 
 impl Driver {
-    pub fn new(settings: &Settings) -> Driver {
+    pub fn new(settings: &Settings, has_blocks: bool) -> Driver {
         let cluster = settings.cluster();
         let embedded = || Arc::new(Embedded { cluster, cancel: settings.cancel.clone() }) as Arc<dyn Engine>;
         Driver {
@@ -55,7 +55,7 @@ impl Driver {
             cluster,
             progress: settings.progress.clone(),
             gathers_stats: settings.gather_stats,
-            is_in_use: cluster.is_active().into(),
+            is_in_use: (has_blocks || cluster.is_active()).into(),
             moved: Mutex::default(),
         }
     }

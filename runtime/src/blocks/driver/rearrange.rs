@@ -72,7 +72,7 @@ impl Dispatch<'_> {
             (&Op::Assign(selection, update), Some(blocks)) => {
                 self.assign(&blocks, selection, update, std::mem::take(&mut args[1]), &mut args[2..])?
             }
-            (Op::Select(_) | Op::Assign(..) | Op::Output(_) | Op::Graph(_), _) => {
+            (Op::Select(_) | Op::Assign(..) | Op::Output(_) | Op::Plot | Op::Graph(_), _) => {
                 return args.iter_mut().try_for_each(|arg| self.bring(arg)).map(|()| None);
             }
             _ => return Ok(None),

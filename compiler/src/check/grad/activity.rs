@@ -1,0 +1,169 @@
+//! Which of a template's values depend on the arguments, and so need a derivative.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::facts::Constant;
+use crate::ops::{Cell, Op, Reduction};
+use crate::program::{Apply, Block, Label, Program, Statement, ValueId};
+use crate::types::Type;
+
+#[derive(Default)]
+pub struct Activity {
+    pub active: FxHashSet<ValueId>,
+    /// The matrix that each of the factors was made from, which gets their derivative.
+    factored: FxHashMap<ValueId, ValueId>,
+    /// The Lists that have let go of an item for a moment, while it is updated.
+    pub emptied: FxHashSet<ValueId>,
+    /// Whether a part of some value is picked, and the rest not used.
+    pub picks: bool,
+}
+
+/// Whether a small change of this operand can change the result.
+pub fn follows(op: &Op, position: usize) -> bool {
+    use Op::*;
+    match op {
+        Cell(cell) if cell.is_predicate() => false,
+        Cell(self::Cell::Sign | self::Cell::Floor | self::Cell::Ceil | self::Cell::Round | self::Cell::FloorDivide) => {
+            false
+        }
+        Cell(self::Cell::Where) | Choose => position > 0,
+        Reduce(Reduction::Argmin | Reduction::Argmax | Reduction::Count, _) | Argsort | Find | OneHot | Sample => false,
+        Select(_) | Element | OrientLike | PrecisionLike | SumLike | Spread => position == 0,
+        Assign(..) | SetElement => position < 2,
+        FromEntries => position == 2,
+        Graph(_) | Write | Plot => false,
+        _ => true,
+    }
+}
+
+pub fn picks(op: &Op) -> bool {
+    matches!(
+        op,
+        Op::Cell(Cell::Where) | Op::Choose | Op::Select(_) | Op::Element | Op::Assign(..) | Op::SetElement | Op::Map(_)
+    ) || matches!(op, Op::Cell(Cell::Min | Cell::Max) | Op::Triangle(_) | Op::Diagonal)
+}
+
+fn has_slope(ty: &Type) -> bool {
+    match ty {
+        Type::List(item) => has_slope(item),
+        Type::Tuple(items) => items.iter().any(has_slope),
+        _ => matches!(ty, Type::Float | Type::Matrix | Type::Factors),
+    }
+}
+
+impl Activity {
+    pub fn of(program: &Program, template: &Block, inputs: &[ValueId]) -> Activity {
+        let mut activity = Activity { active: inputs.iter().copied().collect(), ..Activity::default() };
+        activity.spread(program, template);
+        activity
+    }
+
+    /// Goes on until a loop's later rounds add nothing.
+    pub fn spread(&mut self, program: &Program, template: &Block) {
+        let mut known = usize::MAX;
+        while known != self.active.len() {
+            known = self.active.len();
+            self.block(program, template);
+        }
+    }
+
+    /// The value whose derivative stands for an operand's.
+    pub fn owner(&self, operand: ValueId) -> ValueId {
+        self.factored.get(&operand).copied().unwrap_or(operand)
+    }
+
+    fn pass(&mut self, program: &Program, from: impl IntoIterator<Item = ValueId>, to: ValueId) {
+        if has_slope(program.ty(to)) && from.into_iter().any(|value| self.active.contains(&value)) {
+            self.active.insert(to);
+        }
+    }
+
+    fn jump(&mut self, program: &Program, label: Label, values: &[crate::program::Operand]) {
+        values
+            .iter()
+            .zip(&program.receivers[label])
+            .for_each(|(given, &receiver)| self.pass(program, [given.value], receiver));
+    }
+
+    fn apply(&mut self, program: &Program, Apply { op, args, result, .. }: &Apply) {
+        self.factored.extend((*op == Op::Factor).then(|| (*result, args[0].value)));
+        self.emptied.extend(
+            (*op == Op::ListSet && program.constant(args[1].value) == Some(&Constant::Nothing)).then_some(result),
+        );
+        self.pass(
+            program,
+            (0..args.len()).filter(|&position| follows(op, position)).map(|position| args[position].value),
+            *result,
+        );
+        self.picks |= picks(op) && self.active.contains(result);
+    }
+
+    fn block(&mut self, program: &Program, block: &Block) {
+        for statement in &block.statements {
+            match statement {
+                Statement::Apply(apply) => self.apply(program, apply),
+                Statement::Loop { enter, .. } => self.jump(program, enter.label, &enter.values),
+                Statement::Push(push) => push
+                    .results
+                    .iter()
+                    .for_each(|&result| self.pass(program, push.operands.iter().map(|operand| operand.value), result)),
+                _ => {}
+            }
+            statement.blocks().for_each(|inner| self.block(program, inner));
+            if let Statement::Collect(collect) = statement {
+                self.pass(program, program.receivers[collect.item].iter().copied(), collect.result);
+            }
+        }
+        block.exit.iter().for_each(|exit| self.jump(program, exit.label, &exit.values));
+    }
+
+    /// The active values that a statement's blocks read. Those that they define themselves are among them.
+    pub fn read_in(&self, statement: &Statement) -> Vec<ValueId> {
+        let mut read = Vec::new();
+        for block in statement.blocks() {
+            block.for_each_block(&mut |block| {
+                for statement in &block.statements {
+                    read.extend(statement.applies().iter().flat_map(|apply| &apply.args).map(|arg| arg.value));
+                    if let Statement::Loop { enter, .. } = statement {
+                        read.extend(enter.values.iter().map(|given| given.value));
+                    }
+                }
+                read.extend(block.exit.iter().flat_map(|exit| &exit.values).map(|given| given.value));
+            });
+        }
+        let mut read: Vec<ValueId> =
+            read.into_iter().map(|value| self.owner(value)).filter(|value| self.active.contains(value)).collect();
+        read.sort_unstable();
+        read.dedup();
+        read
+    }
+}
+
+/// Whether anything inside a statement draws random numbers.
+pub fn draws(statement: &Statement) -> bool {
+    let mut found = false;
+    for block in statement.blocks() {
+        block.for_each_block(&mut |block| {
+            found |= block.statements.iter().flat_map(Statement::applies).any(|apply| apply.op == Op::RandomKey)
+        });
+    }
+    found
+}
+
+/// Whether control can leave a statement other than at its end.
+pub fn leaves_early(statement: &Statement) -> bool {
+    let own_labels = |statement: &Statement| match statement {
+        Statement::If { after, .. } | Statement::Region { after, .. } => vec![*after],
+        Statement::Loop { enter, after, .. } => vec![enter.label, *after],
+        Statement::Collect(collect) => vec![collect.item],
+        _ => Vec::new(),
+    };
+    let (mut own, mut exits) = (own_labels(statement), Vec::new());
+    for block in statement.blocks() {
+        block.for_each_block(&mut |block| {
+            own.extend(block.statements.iter().flat_map(own_labels));
+            exits.extend(block.exit.iter().map(|exit| exit.label));
+        });
+    }
+    exits.iter().any(|label| !own.contains(label))
+}

@@ -1,0 +1,186 @@
+//! Copies a template's statements into the program.
+
+use super::Reverse;
+use super::activity::draws;
+use crate::facts::Facts;
+use crate::ops::Op;
+use crate::program::{Apply, Block, Collect, Jump, Label, Operand, Push, Statement, ValueId};
+use crate::types::Type;
+
+impl Reverse<'_, '_> {
+    /// A new value for one that control flow sets.
+    pub(super) fn fresh(&mut self, template: ValueId) -> ValueId {
+        let info = &self.checker.program.values[template];
+        let (ty, facts, origin, name) = (info.ty.clone(), info.facts.clone(), info.origin, info.name.clone());
+        let value = self.checker.new_value(ty, facts);
+        let info = &mut self.checker.program.values[value];
+        (info.origin, info.name) = (origin, name);
+        self.values.insert(template, value);
+        value
+    }
+
+    fn label(&mut self, template: Label) -> Label {
+        let receivers =
+            self.checker.program.receivers[template].clone().into_iter().map(|receiver| self.fresh(receiver)).collect();
+        let label = self.checker.new_label(receivers);
+        self.labels.insert(template, label);
+        label
+    }
+
+    fn operands(&self, template: &[Operand]) -> Vec<Operand> {
+        template.iter().map(|operand| self.value(operand.value).into()).collect()
+    }
+
+    /// Builds a block, in a loop if `repeats`.
+    pub(super) fn nested<T>(&mut self, start: Block, repeats: bool, build: impl FnOnce(&mut Self) -> T) -> (Block, T) {
+        let outer = self.checker.enter_block(start, false);
+        self.checker.loop_depth += usize::from(repeats);
+        let result = build(self);
+        self.checker.loop_depth -= usize::from(repeats);
+        (self.checker.leave_block(outer), result)
+    }
+
+    fn copy_block(&mut self, template: &Block) -> Option<Block> {
+        let (mut block, copied) = self.nested(Block::default(), false, |this| {
+            template.statements.iter().try_for_each(|statement| this.copy(statement))
+        });
+        block.exit = template
+            .exit
+            .as_ref()
+            .map(|exit| Jump { label: self.labels[&exit.label], values: self.operands(&exit.values) });
+        copied.map(|()| block)
+    }
+
+    fn copy_apply(&mut self, Apply { op, args, result, site, .. }: &Apply) -> Option<()> {
+        if !(self.is_replay && (op.is_visible() || matches!(op, Op::ExpectSize(_)))) {
+            self.checker.site = *site;
+            let args: Vec<ValueId> = args.iter().map(|arg| self.value(arg.value)).collect();
+            let copy = self.checker.emit(op.clone(), &args, self.ty(*result))?;
+            let name = self.checker.program.values[*result].name.clone();
+            let own = &mut self.checker.program.values[copy].name;
+            *own = own.take().or(name);
+            self.values.insert(*result, copy);
+        }
+        Some(())
+    }
+
+    pub(super) fn copy(&mut self, template: &Statement) -> Option<()> {
+        let statement = match template {
+            Statement::Apply(apply) => return self.copy_apply(apply),
+            Statement::If { condition, then, otherwise, after } => {
+                let (condition, after) = (self.value(*condition), self.label(*after));
+                match self.checker.known_int(condition) {
+                    Some(holds) => {
+                        Statement::Region { body: self.copy_block(if holds != 0 { then } else { otherwise })?, after }
+                    }
+                    None => Statement::If {
+                        condition,
+                        then: self.copy_block(then)?,
+                        otherwise: self.copy_block(otherwise)?,
+                        after,
+                    },
+                }
+            }
+            Statement::Region { body, after } => {
+                let after = self.label(*after);
+                Statement::Region { body: self.copy_block(body)?, after }
+            }
+            Statement::Loop { enter, body, after, .. } => {
+                let (values, after) = (self.operands(&enter.values), self.label(*after));
+                self.checker.loop_depth += 1;
+                let (label, body) = (self.label(enter.label), self.copy_block(body));
+                self.checker.loop_depth -= 1;
+                Statement::Loop { enter: Jump { label, values }, body: body?, after, course: None }
+            }
+            Statement::Collect(collect) => {
+                self.checker.loop_depth += 1;
+                let (index, item, body) =
+                    (self.fresh(collect.index), self.label(collect.item), self.copy_block(&collect.body));
+                self.checker.loop_depth -= 1;
+                Statement::Collect(Collect {
+                    count: self.value(collect.count),
+                    index,
+                    body: body?,
+                    item,
+                    result: self.fresh(collect.result),
+                    ..*collect
+                })
+            }
+            Statement::Push(push) => {
+                let (graph, frontier) =
+                    (self.value(push.graph.value).into(), self.operands(push.frontier.as_slice()).pop());
+                let (operands, results) =
+                    (self.operands(&push.operands), push.results.iter().map(|&result| self.fresh(result)).collect());
+                Statement::Push(
+                    Push {
+                        body: push.body.clone(),
+                        graph,
+                        frontier,
+                        operands,
+                        results,
+                        changed: self.fresh(push.changed),
+                        ..**push
+                    }
+                    .into(),
+                )
+            }
+            Statement::Segment(_) | Statement::Release(_) => unreachable!("passes have not run yet"),
+        };
+        self.checker.push(statement);
+        Some(())
+    }
+
+    /// How many random calls have been made, if the statement makes any.
+    pub(super) fn random_position(&mut self, statement: &Statement) -> Option<ValueId> {
+        draws(statement).then(|| self.checker.emit_total(Op::RandomPosition, &[], Type::Int))
+    }
+
+    /// Copies a loop so that it also gives a List: for each round, a tuple of the random position and what it carries in.
+    pub(super) fn copy_with_tape(
+        &mut self,
+        template: &Statement,
+        Jump { label: start, values }: &Jump,
+        body: &Block,
+        after: Label,
+    ) -> Option<ValueId> {
+        let carried = self.checker.program.receivers[*start].clone();
+        let entry_type =
+            Type::Tuple([Type::Int].into_iter().chain(carried.iter().map(|&value| self.ty(value))).collect());
+        let tape_type = Type::List(entry_type.clone().into());
+        let mut values = self.operands(values);
+        values.push(self.checker.emit(Op::EmptyList, &[], tape_type.clone())?.into());
+        let (after, whole_tape) = (self.label(after), self.checker.new_value(tape_type.clone(), Facts::Unknown));
+        self.checker.program.receivers[after].push(whole_tape);
+        let (mut block, label) = self.nested(Block::default(), true, |this| {
+            let (label, tape) = (this.label(*start), this.checker.new_value(tape_type.clone(), Facts::Unknown));
+            this.checker.program.receivers[label].push(tape);
+            let position = this.random_position(template).unwrap_or_else(|| this.checker.int(0));
+            let items: Vec<ValueId> =
+                [position].into_iter().chain(carried.iter().map(|&value| this.value(value))).collect();
+            let entry = this.checker.emit(Op::Pack, &items, entry_type)?;
+            let longer = this.checker.emit(Op::ListAppend, &[tape, entry], tape_type)?;
+            let mut rest = this.copy_block(body)?;
+            pass_along(&mut rest, [label, after], longer);
+            this.checker.block.statements.append(&mut rest.statements);
+            Some((label, rest.exit))
+        });
+        let (label, exit) = label?;
+        block.exit = exit;
+        self.checker.push(Statement::Loop { enter: Jump { label, values }, body: block, after, course: None });
+        Some(whole_tape)
+    }
+}
+
+/// Adds a value to every jump to one of the labels.
+fn pass_along(block: &mut Block, labels: [Label; 2], value: ValueId) {
+    for statement in &mut block.statements {
+        match statement {
+            Statement::If { then, otherwise, .. } => {
+                [then, otherwise].into_iter().for_each(|way| pass_along(way, labels, value))
+            }
+            Statement::Region { body, .. } => pass_along(body, labels, value),
+            _ => {}
+        }
+    }
+    block.exit.iter_mut().filter(|exit| labels.contains(&exit.label)).for_each(|exit| exit.values.push(value.into()));
+}

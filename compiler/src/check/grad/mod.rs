@@ -1,0 +1,130 @@
+//! `grad`: reverse mode on the checked program, before any planning, so that derivatives are optimized like all else.
+//!
+//! The function is checked once, as a *template*. A copy of it gives the value, and then each of its statements, last
+//! first, adds to the derivatives by its operands. What a branch or a round of a loop computed is gone by then, so it
+//! is computed again; a loop keeps only what it carries from round to round.
+
+mod activity;
+mod control;
+mod copy;
+mod rules;
+mod slopes;
+
+use marlin_grammar::Span;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Checker;
+use super::call::Arg;
+use super::scope::Scope;
+use super::value::Val;
+use crate::facts::{Constant, Facts};
+use crate::fault;
+use crate::program::{Jump, Label, ValueId};
+use crate::types::Type;
+use activity::Activity;
+use control::Ending;
+
+/// The derivative by each value of the template that has one so far.
+type Slopes = FxHashMap<ValueId, ValueId>;
+
+struct Reverse<'c, 'a> {
+    checker: &'c mut Checker<'a>,
+    /// The scope of `stdlib/derivatives.marlin`.
+    rules: Scope,
+    activity: Activity,
+    /// What stands for each of the template's values and labels in the latest copy.
+    values: FxHashMap<ValueId, ValueId>,
+    labels: FxHashMap<Label, Label>,
+    slopes: Slopes,
+    /// The values of which some elements may go unused, and so must not pass on their nans.
+    partly_used: FxHashSet<ValueId>,
+    /// Whether what is being copied has run before, so that its effects must not happen again.
+    is_replay: bool,
+}
+
+impl<'a> Checker<'a> {
+    pub(super) fn grad(&mut self, args: &[Arg<'a>], span: Span) -> Val<'a> {
+        let (Some((function, given @ [_, ..])), true) = (args.split_first(), args.iter().all(|arg| arg.name.is_none()))
+        else {
+            return self.fail_here(
+                fault!("`grad` takes a function and then its arguments, without names")
+                    .help("write `val (loss, dW) = grad(W => ..., W)`"),
+            );
+        };
+        let Some(actual) = given.iter().map(|arg| self.differentiable(arg)).collect::<Option<Vec<_>>>() else {
+            return Val::Poison;
+        };
+        // Values of their own keep the arguments apart from the same values where the function sees them from outside.
+        let stand_in = |&value: &ValueId| {
+            let facts =
+                Some(self.facts(value).clone()).filter(|facts| facts.constant().is_none()).unwrap_or(Facts::Unknown);
+            self.new_value(self.ty(value).clone(), facts)
+        };
+        let inputs: Vec<ValueId> = actual.iter().map(stand_in).collect();
+        let errors = self.errors.len();
+        let (template, result) = self.in_block(false, |checker| {
+            let arg =
+                |(&input, arg): (&ValueId, &Arg)| Arg { name: None, value: checker.unpack(input), span: arg.span };
+            let args = inputs.iter().zip(given).map(arg).collect();
+            let result = checker.call(&function.value, args, span);
+            match checker.type_of(&result) {
+                Some(ty) if ty.is_scalar() => result.data().map(|result| checker.widen(result, &Type::Float)),
+                _ => {
+                    let help = Some("reduce it with `sum` or `mean`; a 1×1 matrix becomes a number with `scalar`");
+                    checker.mismatch(function.span, &result, "the function given to `grad` must give a Float", help)
+                }
+            }
+        });
+        let Some(result) = result.filter(|_| self.errors.len() == errors) else { return Val::Poison };
+        let (site, end, seed) = (self.site, self.new_label(Vec::new()), self.constant(Constant::Float(1.0)));
+        let activity = Activity::of(&self.program, &template, &inputs);
+        let (values, (labels, slopes, partly_used)) =
+            (inputs.iter().copied().zip(actual).collect(), Default::default());
+        let rules = self.modules.derivatives.map(|file| self.module_scope(file)).unwrap_or_default();
+        let mut reverse =
+            Reverse { checker: self, rules, activity, values, labels, slopes, partly_used, is_replay: false };
+        let exit = Jump { label: end, values: vec![result.into()] };
+        let outcome = reverse
+            .through(&template.statements, Some(&exit), &[(end, Ending::Seeds(vec![Some(seed)]))])
+            .and_then(|()| {
+                reverse.checker.site = site;
+                let value = Val::Data(reverse.value(result));
+                let slope = |&input: &ValueId| {
+                    let (slope, like) = (reverse.slope_or_zero(input)?, reverse.value(input));
+                    reverse.finished(slope, like).map(|slope| reverse.checker.unpack(slope))
+                };
+                [Some(value)].into_iter().chain(inputs.iter().map(slope)).collect::<Option<Vec<_>>>()
+            });
+        outcome.map_or(Val::Poison, Val::Tuple)
+    }
+
+    fn differentiable(&mut self, arg: &Arg<'a>) -> Option<ValueId> {
+        let Some(ty) = self.type_of(&arg.value).as_ref().and_then(slopes::type_for) else {
+            return self.mismatch(
+                arg.span,
+                &arg.value,
+                "`grad` needs Floats, matrices, or Lists or tuples of those",
+                None,
+            );
+        };
+        let widened = self.widen_parts(&arg.value, &ty);
+        self.pack(arg.span, &widened)
+    }
+}
+
+impl Reverse<'_, '_> {
+    /// What is not the template's own stands for itself.
+    fn value(&self, template: ValueId) -> ValueId {
+        self.values.get(&template).copied().unwrap_or(template)
+    }
+
+    fn ty(&self, value: ValueId) -> Type {
+        self.checker.ty(value).clone()
+    }
+
+    fn refuse<T>(&mut self, what: &str) -> Option<T> {
+        let help = "compute this outside the function, if the derivative need not pass through it";
+        self.checker.fail_here(fault!("`grad` cannot pass through {what}").help(help));
+        None
+    }
+}

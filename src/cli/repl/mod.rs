@@ -1,0 +1,59 @@
+//! The REPL: reads inputs from a terminal or a pipe, and carries each out.
+
+mod commands;
+mod editor;
+mod highlight;
+mod piped;
+
+use std::io::{self, IsTerminal};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use marlin_compiler::{Trees, fault};
+
+use super::{INTERRUPTED, report, show};
+use crate::script::{on_large_stack, without_panics};
+use crate::session::Session;
+use crate::{Error, ErrorKind, Script};
+
+/// Where the inputs come from.
+trait Reader {
+    /// `None` at the end.
+    fn next(&mut self, session: &Session) -> io::Result<Option<String>>;
+}
+
+/// Gives the status, which for piped input says whether every input went well.
+pub fn run(template: Script) -> Result<u8, Error> {
+    let [cancel, is_busy]: [Arc<AtomicBool>; 2] = Default::default();
+    let template = template.cancel_on(cancel.clone());
+    let (flag, busy) = (cancel.clone(), is_busy.clone());
+    let _ = ctrlc::set_handler(move || match busy.load(Ordering::Relaxed) {
+        true => flag.store(true, Ordering::Relaxed),
+        false => std::process::exit(INTERRUPTED.into()),
+    });
+    on_large_stack(|| {
+        let (trees, is_interactive) = (Trees::default(), io::stdin().is_terminal() && io::stderr().is_terminal());
+        let mut reader: Box<dyn Reader> =
+            if is_interactive { Box::new(editor::Editor::new()) } else { Box::new(piped::Piped::default()) };
+        let (mut session, mut status) = (Session::new(&template, &trees), 0);
+        for number in 1.. {
+            let unreadable = |error| Error::plain(ErrorKind::Script, fault!("cannot read the input: {error}"));
+            let Some(input) = reader.next(&session).map_err(unreadable)? else { break };
+            cancel.store(false, Ordering::Relaxed);
+            is_busy.store(true, Ordering::Relaxed);
+            match without_panics(|| commands::carry_out(&mut session, &format!("<input {number}>"), &input)) {
+                Ok(flow) if flow.is_break() => break,
+                Ok(_) => {}
+                Err(error) if error.kind() == ErrorKind::OutputClosed => break,
+                Err(error) => {
+                    if error.kind() == ErrorKind::Cancelled {
+                        show(io::stderr(), "\nInterrupted. Every value is as it was before this input.\n");
+                    }
+                    status = status.max(report(&error));
+                }
+            }
+            is_busy.store(false, Ordering::Relaxed);
+        }
+        Ok(if is_interactive { 0 } else { status })
+    })
+}
