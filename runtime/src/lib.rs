@@ -144,5 +144,6 @@ pub fn run(
     let outcome = pool.install(|| machine::run(program, settings, state, printed, warn));
     settings.progress.reset();
     memory::release_idle();
-    outcome
+    // The last step may not have looked.
+    if settings.cancel.load(Ordering::Relaxed) { Err(Stop::Cancelled) } else { outcome }
 }

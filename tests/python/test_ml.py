@@ -75,6 +75,18 @@ def test_pca(fit, X):
     assert_allclose(variances.ravel(), model.explained_variance_)
 
 
+def test_a_timestamp_among_the_columns_changes_nothing(fit):
+    X, labels = np.round(10 * IRIS), np.arange(150) // 50
+    far = X + [1.7e9, 0, 0, 0]
+    for call, part in [
+        ("pca(X, 3)", 1),
+        ("kmeans(X, 3)", 2),
+        ("linear_regression(X, y)", 0),
+        ("logistic_regression(X, y)", 0),
+    ]:
+        assert_allclose(fit(call, far, labels)[part], fit(call, X, labels)[part], rtol=1e-6)
+
+
 def test_als_with_every_rating_is_the_truncated_svd(fit):
     U, V = fit("als(X, 2, alpha = 0, tol = 1e-12)", IRIS)
     model = decomposition.TruncatedSVD(2, algorithm="arpack")

@@ -175,3 +175,12 @@ fn text_that_is_too_large_to_read_whole_is_read_in_parts() {
         assert_eq!(printed.trim(), wanted, "{errors}");
     }
 }
+
+#[test]
+fn a_product_over_deep_strips_and_a_map_over_a_table_in_blocks_are_right() {
+    let source = "val (A, B) = (randn(70, 1100), randn(1100, 80))
+        print(norm(multiply(A, partition(B, 2, 1), strategy = \"rmm\", split = (2, 1, 1)) - A * B) < 1e-10)
+        val T = partition(reshape(arange(0, 200_000), 2000, 100), 2, 1)
+        print(sum(map(arange(0, 2000), i => T[i, 1])))";
+    assert_eq!(crate::output(source), "true 199902000.0");
+}

@@ -87,6 +87,16 @@ const MATRICES: &[&str] = &[
     "inverse(A + eye(3))",
     "[det(A), logdet(A)]",
     "cholesky(A * A.t + eye(3))",
+    "from_entries([0; 2; 0], [1; 0; 1], A[0, ..], 3, 2)",
+    "[det([A[..2, ..]; 2 * A[0, ..] + A[2, ..] - at[2, ..]])]",
+    "where([1; 0] > 0, [1, 2, 3; nan, inf, 1] * A, 0)",
+    "where([0, 1] > 0, A * [nan, 1; 1, 2; 3, 4], 0)",
+    "[mean((A - [1, nan, 2]) .^ 2, skip_nan = true)]",
+    "row_min(A .* [1, inf, 1])",
+    "row_std([A; 1, 1, 1])",
+    "1 ./ (1 + exp(2000 * (A - 0.44)))",
+    "map(sparse(B .* (B > 0.5)), x => if x < 0.7 { x + A[0, 0] - 0.41 } else { x })",
+    "{ val (_, d) = grad(M => (2 * M)[0, 0]^2 + trace(M * M)^2, A - at); d }",
     "softmax(A)",
     "log_softmax(A)",
     "[cross_entropy(A, softmax(B))]",
@@ -155,6 +165,10 @@ fn what_has_no_derivative_is_refused_by_name() {
     for (source, cause) in [
         ("grad(A => { val (s, _) = eigh(A); s[0] }, eye(2))", "cannot pass through `eigh`"),
         ("grad(A => sum(lstsq(A, A)), eye(2))", "cannot pass through `lstsq`"),
+        (
+            "grad(x => { for i in 0..2 { write(\"w.csv\", [x]) }; if x > 0 { x * read(\"w.csv\")[0] } else { x } }, now())",
+            "also writes",
+        ),
         ("grad(A => A, eye(2))", "must give a Float"),
         ("grad(s => 1.0, \"text\")", "needs Floats, matrices"),
     ] {

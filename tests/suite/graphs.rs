@@ -23,6 +23,10 @@ fn an_edge_list_reads_the_same_however_it_was_saved() {
         "source,target\r9,10\r10,-2\r",
         "\"a\";\"b\";\n\"9\";\"10\";\n10;-2;\n;;\n",
         "9.0e+00 1.0e+01 # a remark\n  10.0 -2.0\n",
+        ",a,b\n0,9,10\n1,10,-2\n",
+        "\"from\" \"to\"\n\"1\" 9 10\n\"2\" 10 -2\n",
+        "Report,\n,\nTarget,Source,Type,Weight\n10,9,Directed,1\n-2,10,Directed,1\n",
+        "9 10 1,0\n10 -2 1,0\n",
         "9, 10, 1\n10, -2, 1.0\n9, 10, 1\n",
     ] {
         assert_eq!(read("edges.txt", contents, ""), "[-2, 9, 10] 0 0 0 0 0 1 1 0 0", "{contents:?}");
@@ -34,12 +38,13 @@ fn labels_may_be_names_or_numbers_of_any_size() {
     for (name, contents, arguments, wanted) in [
         ("e.csv", "New York,Rome\nRome,New York\n", "", "[New York, Rome] 0 1 1 0"),
         ("e.csv", "from;to;km\nb;a;1,5\n", "", "[a, b] 0 0 1.5 0"),
-        ("e.txt", "ann #rust\n#rust is a comment\n", "", "[#rust, ann] 0 0 1 0"),
+        ("e.txt", "ann #rust\n# a comment\n", "", "[#rust, ann] 0 0 1 0"),
         ("e.txt", "18446744073709551615 9\n", "", "[9, 18446744073709551615] 0 0 1 0"),
         ("e.txt", "010 9\n", ", labels = \"text\"", "[010, 9] 0 1 0 0"),
-        ("e.gr", "c roads\np sp 2 1\na 1 2 7\n", "", "[1, 2] 0 7 0 0"),
+        ("e.gr", "c roads\np sp 3 1\na 1 2 7\n", "", "[1, 2, 3] 0 7 0 0 0 0 0 0 0"),
         ("e.mtx", "%%MatrixMarket matrix coordinate real symmetric\n3 3 1\n2 1 4\n", "", "[1, 2, 3] 0 4 0 4 0 0 0 0 0"),
         ("e.txt", "1 2\n2 1\n1 2\n", ", directed = false, repeats = \"sum\"", "[1, 2] 0 3 3 0"),
+        ("e.txt", "1 2 {'a': 1, 'b': 2}\n1 2 {}\n", ", weighted = false, repeats = \"sum\"", "[1, 2] 0 2 0 0"),
         ("e.txt", "# nothing\n", "", "[]"),
     ] {
         assert_eq!(read(name, contents, arguments), wanted, "{contents:?}");
@@ -54,6 +59,10 @@ fn a_malformed_edge_is_named_with_its_file_and_line() {
         ("e.txt", "1 2 0.5\n3 4 heavy\n", "line 2: the weight `heavy` is not a number"),
         ("e.txt", "1 2 0.5\n3 4\n", "line 2: this edge has no weight"),
         ("e.txt", "1 2\n3 4 5\n", "line 2: this edge has a third column"),
+        ("e.txt", "1\t2\t3\n2\t\t4\n", "line 2: an edge needs a source and a target"),
+        ("e.txt", "1 2\n2 3x\n3 4\n", "line 2: the label `3x` is not a whole number"),
+        ("e.csv", "1,2\n#N/A,3\n", "line 2: the label `#N/A` is not a whole number"),
+        ("e.csv", "from,to\nann,#rust\n#rust,bob\n", "line 3: `#rust,bob` may be a comment or an edge"),
         ("e.txt", "1 2\n3 4.5\n", "line 2: the label `4.5` is not a whole number"),
         ("e.txt", &format!("{long}7 8x\n"), "line 301: the label `8x` is not a whole number"),
         ("e.csv", "person,friend\nann,bob\nbob,eve\n", "line 1: `person,friend` may be a header or an edge"),
@@ -72,6 +81,7 @@ fn a_malformed_edge_is_named_with_its_file_and_line() {
 #[test]
 fn a_push_that_cannot_run_says_why() {
     for (statement, wanted) in [
+        ("val k = typo; push (u, v) in G { x[v] += if u > 0 { k } else { 1 } }", "`typo` is not defined"),
         ("push (u, v) in G from [3] { x[v] += 1 }", "3 is not a vertex of this graph"),
         ("push (u, v) in G from [0.5] { x[v] += 1 }", "0.5 is not a vertex"),
         ("push (u, v) in G from [1; 0] > 0 { x[v] += 1 }", "a mask of all 3 vertices"),
@@ -150,4 +160,11 @@ fn betweenness_copes_with_more_paths_than_a_float_can_count() {
         val G = graph(from_entries([k; k; k + 1; k + 2], [k + 1; k + 2; k + 3; k + 3], ones(4400, 1), 3301, 3301))
         print(betweenness(G, [0])[1..4].t)";
     assert_eq!(output(source), "1649 1649 3297");
+}
+
+#[test]
+fn matrix_work_under_an_if_may_use_a_computed_index() {
+    let source = "val (G, k) = (graph(ones(2, 2)), nnz(rand(2, 1) + 1))\nvar y = zeros(2, 1)
+        push (u, v) in G { if u > 0 { y[v] += sum([1, 2; 3, 4][k - 1, ..]) + (k - 1) } }\nprint(y)";
+    assert_eq!(output(source), "8 8");
 }

@@ -10,8 +10,7 @@ fn repl(input: &str) -> (i32, String, String) {
 
 #[test]
 fn values_show_with_their_shapes_and_inputs_span_lines() {
-    let input =
-        "val A = [1, 2;\n3, 4]\nA.t\ndef f(x) {\n2 * x\n}\nif f(1) > 5 { 1 }\nelse { 2 }\n1 +\n2\neye(1)\n\"a\"";
+    let input = "val A = [1, 2;\n3, 4]\nA.t\ndef f(x) {\n2 * x\n}\nif f(1) > 5 { 1 } // one\n\nelse { 2 }\n1 +\n2\neye(1)\n\"a\"";
     assert_eq!(repl(input), (0, "2×2 matrix 1 3 2 4 2 3 1×1 sparse matrix 1 a".into(), "".into()));
 }
 

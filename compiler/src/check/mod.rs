@@ -131,6 +131,7 @@ struct Checker<'a> {
     frame: Frame<'a>,
     targets: Vec<Target<'a>>,
     edge_loop: Option<push::EdgeLoop>,
+    is_in_grad: bool,
 
     block: Block,
     /// Whether the code being checked is known not to run.
@@ -165,6 +166,7 @@ impl<'a> Checker<'a> {
             frame: Frame::default(),
             targets: Vec::new(),
             edge_loop: None,
+            is_in_grad: false,
             block: Block::default(),
             dead: false,
             site: 0,

@@ -134,6 +134,7 @@ impl<'a> Checker<'a> {
             ("append", [list, item]) => self.append(list, item),
             ("multiply", [a, b, strategy, split]) => return self.multiply([a, b, strategy], split),
             ("is_unset", [arg]) => Some(self.constant(Constant::Bool(matches!(arg.value, Val::Nothing)))),
+            ("is_in_grad", []) => Some(self.constant(Constant::Bool(self.is_in_grad))),
             ("script_folder", []) => Some(self.script_folder()),
             ("int", [number]) => self.truncate(number),
             ("where", [condition, a, b]) => self.pick(condition, a, b),

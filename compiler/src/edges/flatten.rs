@@ -11,6 +11,8 @@ use crate::program::{Apply, Block, Label, Program, SiteId, Statement, ValueId};
 use crate::types::Type;
 
 const MOST_TERMS: usize = 2000;
+/// Past this many, a condition is not taken apart any further.
+const MOST_TESTS: usize = 32;
 
 type Guard = Vec<(TermId, bool)>;
 type Refusal = (Fault, SiteId);
@@ -35,7 +37,8 @@ pub fn flatten(
         [(Term::Vertex(End::Source), Type::Int), (Term::Vertex(End::Target), Type::Int), (Term::Weight, Type::Float)];
     let terms = edge.into_iter().zip(ends.map(|(term, ty)| body.add(term, ty))).collect();
     let done = Flattened { body, operands: vectors.iter().map(|vector| vector.0).collect(), fixed: Vec::new() };
-    let mut flattener = Flattener { program, done, terms, arrivals: FxHashMap::default(), site };
+    let mut flattener =
+        Flattener { guarded: FxHashMap::default(), program, done, terms, arrivals: FxHashMap::default(), site };
     flattener.block(block, Guard::new())?;
     Ok(flattener.done)
 }
@@ -45,6 +48,8 @@ struct Flattener<'p> {
     done: Flattened,
     /// Of the values that are computed inside the loop.
     terms: FxHashMap<ValueId, TermId>,
+    /// The terms that are the same for every edge, but stay under their `if` because they can fail.
+    guarded: FxHashMap<ValueId, Apply>,
     /// The ways into each label so far, and what they bring.
     arrivals: FxHashMap<Label, Vec<(Guard, Vec<ValueId>)>>,
     /// Of the last statement.
@@ -97,7 +102,7 @@ impl Flattener<'_> {
     fn narrowed(&mut self, mut guard: Guard, test: TermId, holds: bool) -> Guard {
         let never = self.truth(false);
         match &self.done.body.terms[test].0 {
-            Term::Apply(Op::Choose, args) if holds && args[2] == never => {
+            Term::Apply(Op::Choose, args) if holds && args[2] == never && guard.len() < MOST_TESTS => {
                 let (first, second) = (args[0], args[1]);
                 let guard = self.narrowed(guard, first, true);
                 self.narrowed(guard, second, true)
@@ -161,7 +166,8 @@ impl Flattener<'_> {
                 return self.refuse(&format!("choose {} with an `if`", ty.described()));
             }
             let mut chosen = None;
-            for (guard, values) in arrivals.iter().rev() {
+            // A way that an earlier error has spoilt brings no values.
+            for (guard, values) in arrivals.iter().rev().filter(|way| position < way.1.len()) {
                 let mut given = self.term(values[position]);
                 if *ty == Type::Float && self.program.ty(values[position]) != ty {
                     given = self.add(Op::Cast(Type::Float), &[given], Type::Float);
@@ -179,6 +185,7 @@ impl Flattener<'_> {
     fn apply(&mut self, apply: &Apply, guard: &Guard) -> Result<(), Refusal> {
         self.site = apply.site;
         let (args, ty) = (apply.args.iter().map(|arg| arg.value).collect::<Vec<_>>(), self.program.ty(apply.result));
+        let is_invariant = args.iter().all(|arg| !self.terms.contains_key(arg) || self.guarded.contains_key(arg));
         let is_fixed = !args.iter().any(|arg| self.terms.contains_key(arg));
         let on_scalars =
             |from: usize| ty.is_scalar() && args[from..].iter().all(|&arg| self.program.ty(arg).is_scalar());
@@ -192,10 +199,11 @@ impl Flattener<'_> {
             }
             _ => false,
         };
-        if is_fixed && (!is_scalar_code || guard.is_empty() || !apply.op.can_fail()) {
-            self.done.fixed.push(apply.clone());
+        if is_invariant && !is_scalar_code || is_fixed && (guard.is_empty() || !apply.op.can_fail()) {
+            self.hoist(apply.clone());
             return Ok(());
         }
+        self.guarded.extend(is_invariant.then(|| (apply.result, apply.clone())));
         if !is_scalar_code {
             return self.refuse("make a matrix, a List or a String for each edge, or index a List by it");
         }
@@ -213,6 +221,14 @@ impl Flattener<'_> {
         } else {
             Ok(())
         }
+    }
+
+    fn hoist(&mut self, apply: Apply) {
+        for arg in &apply.args {
+            self.guarded.remove(&arg.value).into_iter().for_each(|needed| self.hoist(needed));
+        }
+        self.terms.remove(&apply.result);
+        self.done.fixed.push(apply);
     }
 
     fn update(&mut self, vector: usize, at: End, value: ValueId, mut guard: Guard) -> Result<(), Refusal> {

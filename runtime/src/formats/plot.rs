@@ -6,6 +6,7 @@ use std::path::Path;
 use marlin_compiler::diagnostic::Fault;
 use marlin_compiler::fault;
 use plotters::coord::Shift;
+use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
 
 use super::input::io_fault;
@@ -77,9 +78,12 @@ fn lines(y: &Value, x: Option<&Value>) -> Result<Vec<Line>> {
     if xs.len() != length {
         return Err(fault!("`x` has {} elements, but each line has {length}", xs.len()));
     }
+    if ys.iter().flatten().chain(xs).any(|value| value.is_finite() && value.abs() > LARGEST) {
+        return Err(fault!("a number beyond {LARGEST:e} cannot be drawn").help("plot its `log`"));
+    }
     let line = |ys: Vec<f64>| {
         let points: Vec<Point> = xs.iter().copied().zip(ys).collect();
-        let is_gap = |&(x, y): &Point| !(x.abs() < LARGEST && y.abs() < LARGEST);
+        let is_gap = |&(x, y): &Point| !(x.is_finite() && y.is_finite());
         points
             .split(is_gap)
             .filter(|stretch| !stretch.is_empty())
@@ -110,19 +114,25 @@ fn extent(values: impl Iterator<Item = f64>) -> Range<f64> {
     let size = low.abs().max(high.abs());
     let margin = match high - low {
         _ if size < 1.0 / LARGEST => 1.0,
-        width if width <= 1e-9 * size => 0.05 * size,
+        width if width <= 1e-13 * size => 0.05 * size,
         width => 0.03 * width,
     };
     low - margin..high + margin
 }
 
 fn tick(&value: &f64) -> String {
-    let rounded: f64 = format!("{value:.11e}").parse().unwrap_or(value);
-    if rounded == 0.0 || (1e-4..1e7).contains(&rounded.abs()) {
+    let rounded: f64 = format!("{value:.14e}").parse().unwrap_or(value);
+    if rounded == 0.0 || (1e-4..1e12).contains(&rounded.abs()) {
         format!("{}", rounded + 0.0)
     } else {
         format!("{rounded:e}")
     }
+}
+
+/// In pixels, with some room around it.
+fn label_width(range: &Range<f64>) -> u32 {
+    let ticks = RangedCoordf64::from(range.clone()).key_points(10);
+    24 + 9 * ticks.iter().map(|value| tick(value).len() as u32).max().unwrap_or(0)
 }
 
 fn failed(error: impl std::fmt::Display) -> Fault {
@@ -136,12 +146,15 @@ fn draw<B: DrawingBackend>(area: DrawingArea<B, Shift>, lines: &[Line], title: &
     if !title.is_empty() {
         frame.caption(title, (FONT, 24));
     }
-    frame.margin(18).margin_right(36).x_label_area_size(28).y_label_area_size(76);
-    let mut chart = frame
-        .build_cartesian_2d(extent(points().map(|point| point.0)), extent(points().map(|point| point.1)))
-        .map_err(failed)?;
+    let [across, down] = [extent(points().map(|point| point.0)), extent(points().map(|point| point.1))];
+    let (x_label, y_label) = (label_width(&across), label_width(&down));
+    frame.margin(18).margin_right(x_label / 2).x_label_area_size(28).y_label_area_size(y_label.max(x_label / 2));
+    let mut chart = frame.build_cartesian_2d(across, down).map_err(failed)?;
     let mut mesh = chart.configure_mesh();
-    mesh.max_light_lines(0).bold_line_style(BLACK.mix(0.1)).label_style((FONT, 16));
+    mesh.x_labels((SIZE.0 * 2 / 3 / x_label).min(10) as usize)
+        .max_light_lines(0)
+        .bold_line_style(BLACK.mix(0.1))
+        .label_style((FONT, 16));
     mesh.x_label_formatter(&tick).y_label_formatter(&tick).draw().map_err(failed)?;
     let has_legend = (2..=COLOURS.len()).contains(&lines.len());
     for (number, line) in lines.iter().enumerate() {

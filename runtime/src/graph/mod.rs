@@ -110,7 +110,7 @@ impl Graph {
     }
 
     fn order(&self) -> Result<&Arc<Order>> {
-        kept(&self.order, || Order::by_falling(self.in_degrees()?).map(Arc::new))
+        kept(&self.order, || Order::by_falling(self.in_degrees()?, |vertex| self.out.degree(vertex)).map(Arc::new))
     }
 
     fn sorted(&self) -> Result<&Adjacency> {

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use marlin_compiler::fault;
 use marlin_compiler::ops::GraphOp;
-use marlin_compiler::units::counted;
 use rayon::prelude::*;
 
 use super::{Adjacency, Graph, Labels, Repeats, components, distances, kept, triangles};
@@ -82,7 +81,7 @@ pub fn checked(graph: &Graph, number: f64) -> Result<u32> {
     if f64::from(vertex) == number && (vertex as usize) < graph.vertices() {
         return Ok(vertex);
     }
-    let count = counted(graph.vertices(), "vertex").replace("vertexs", "vertices");
+    let count = graph.vertices();
     Err(fault!("{number} is not a vertex of this graph, which has {count}")
         .help("vertices are numbered from 0; `vertex(G, label)` gives the number of a label"))
 }

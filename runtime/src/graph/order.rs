@@ -25,18 +25,13 @@ pub enum Numbering {
 }
 
 impl Order {
-    /// A counting sort.
-    pub fn by_falling(degrees: &[u32]) -> Result<Order> {
-        let mut next = Array::<u32>::zeroed(degrees.iter().max().map_or(0, |&most| most as usize + 1))?;
-        degrees.iter().for_each(|&degree| next[degree as usize] += 1);
-        let mut total = 0;
-        next.iter_mut().rev().for_each(|count| total += std::mem::replace(count, total));
-        let (mut original, mut position) = (Array::scratch(degrees.len())?, Array::scratch(degrees.len())?);
-        for (vertex, &degree) in degrees.iter().enumerate() {
-            let place = &mut next[degree as usize];
-            (position[vertex], original[*place as usize]) = (*place, vertex as u32);
-            *place += 1;
-        }
+    /// Among equal in-degrees it sorts by out-degree, so that the processor can foresee where each inner loop ends.
+    pub fn by_falling(in_degrees: &[u32], out_degree: impl Fn(usize) -> usize) -> Result<Order> {
+        let vertices = in_degrees.len();
+        let by_out_degree = by_falling_key(0..vertices as u32, out_degree)?;
+        let original = by_falling_key(by_out_degree.iter().copied(), |vertex| in_degrees[vertex] as usize)?;
+        let mut position = Array::scratch(vertices)?;
+        original.iter().zip(0..).for_each(|(&vertex, place)| position[vertex as usize] = place);
         Ok(Order { original, position, pairs: Mutex::default() })
     }
 
@@ -63,6 +58,25 @@ impl Order {
         }
         Ok(moved)
     }
+}
+
+/// A stable counting sort.
+fn by_falling_key(
+    vertices: impl ExactSizeIterator<Item = u32> + Clone,
+    key: impl Fn(usize) -> usize,
+) -> Result<Array<u32>> {
+    let keys = || (0..vertices.len()).map(&key);
+    let mut next = Array::<u32>::zeroed(keys().max().map_or(0, |most| most + 1))?;
+    keys().for_each(|key| next[key] += 1);
+    let mut total = 0;
+    next.iter_mut().rev().for_each(|count| total += std::mem::replace(count, total));
+    let mut sorted = Array::scratch(vertices.len())?;
+    for vertex in vertices {
+        let place = &mut next[key(vertex as usize)];
+        sorted[*place as usize] = vertex;
+        *place += 1;
+    }
+    Ok(sorted)
 }
 
 /// A vector of one value is the same in any numbering.

@@ -16,7 +16,8 @@ pub fn per_vertex(context: &Context, graph: &Graph) -> Result<Array<f64>> {
         || Adjacency::of_edges(vertices, &graph.out.listed(false, false), true, Repeats::Min, &|_| String::new());
     let both_ways = graph.directed.then(undirected).transpose()?;
     let lists = both_ways.as_ref().unwrap_or(&graph.out);
-    let order = Order::by_falling(&Array::collect(vertices, (0..vertices).map(|vertex| lists.degree(vertex) as u32))?)?;
+    let order =
+        Order::by_falling(&Array::collect(vertices, (0..vertices).map(|vertex| lists.degree(vertex) as u32))?, |_| 0)?;
     let upward = towards_hubs(lists, &order)?;
     let next = AtomicUsize::new(0);
     let counts = parallel::map((0..context.threads).collect(), |_| {

@@ -12,7 +12,7 @@ use crate::cli::{progress, show};
 use crate::session::{Entry, Session};
 use crate::{Error, ErrorKind, Script};
 
-pub const LIST: [(&str, &str); 7] = [
+const LIST: [(&str, &str); 7] = [
     (":help NAME", "Describe a function or a module; alone, show this list"),
     (":type CODE", "Show the type and the shape, without running"),
     (":explain CODE", "Show the optimized plan, without running"),
@@ -21,6 +21,10 @@ pub const LIST: [(&str, &str); 7] = [
     (":vars", "List what has been defined"),
     (":quit", "Leave, as Ctrl-D does"),
 ];
+
+pub fn names() -> impl Iterator<Item = &'static str> {
+    LIST.iter().filter_map(|entry| entry.0.split(' ').next())
+}
 
 fn refusal(fault: Fault) -> Error {
     Error::plain(ErrorKind::Script, fault)
@@ -32,7 +36,7 @@ pub fn carry_out(session: &mut Session, name: &str, input: &str) -> Result<Contr
     if !input.trim_start().starts_with(':') {
         return match input.trim() {
             word @ ("exit" | "quit" | "exit()" | "quit()" | "help")
-                if session.names().iter().all(|named| !word.starts_with(&*named.name)) =>
+                if session.names().iter().all(|named| *named.name != *word.trim_end_matches("()")) =>
             {
                 Err(refusal(fault!("commands start with a colon: `:help` lists them, and `:quit` leaves")))
             }
@@ -53,7 +57,7 @@ pub fn carry_out(session: &mut Session, name: &str, input: &str) -> Result<Contr
         (":vars", _) => {
             session.names().iter().filter_map(|named| session.summary(named)).map(|line| line + "\n").collect()
         }
-        (_, "") if let Some((usage, _)) = LIST.iter().find(|entry| entry.0.split(' ').next() == Some(command)) => {
+        (_, "") if let Some((_, (usage, _))) = names().zip(LIST).find(|entry| entry.0 == command) => {
             return Err(refusal(fault!("`{command}` needs more: write `{usage}`")));
         }
         (":type", code) => session.describe(typed(code))? + "\n",
@@ -65,7 +69,7 @@ pub fn carry_out(session: &mut Session, name: &str, input: &str) -> Result<Contr
         }
         (":load", rest) => load(session, rest).map(|()| String::new())?,
         _ => {
-            let guess = closest(command, LIST.iter().filter_map(|entry| entry.0.split(' ').next()));
+            let guess = closest(command, names());
             let help = guess.map_or("`:help` lists the commands".into(), |guess| format!("did you mean `{guess}`?"));
             return Err(refusal(fault!("there is no command `{command}`").help(help)));
         }

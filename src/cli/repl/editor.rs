@@ -48,7 +48,7 @@ impl Editor {
             .with_partial_completions(true)
             .use_bracketed_paste(true);
         let functions = reference::entries().into_iter().filter(|entry| entry.module.is_none()).map(|entry| entry.name);
-        let words = KEYWORDS.into_iter().chain(commands::LIST.iter().filter_map(|command| command.0.split(' ').next()));
+        let words = KEYWORDS.into_iter().chain(commands::names());
         show(
             io::stderr(),
             concat!("Marlin ", env!("CARGO_PKG_VERSION"), ". `:help` lists the commands, and Ctrl-D leaves.\n"),

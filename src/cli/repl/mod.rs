@@ -49,11 +49,12 @@ pub fn run(template: Script) -> Result<u8, Error> {
                     if error.kind() == ErrorKind::Cancelled {
                         show(io::stderr(), "\nInterrupted. Every value is as it was before this input.\n");
                     }
-                    status = status.max(report(&error));
+                    report(&error);
+                    status = u8::from(!is_interactive);
                 }
             }
             is_busy.store(false, Ordering::Relaxed);
         }
-        Ok(if is_interactive { 0 } else { status })
+        Ok(status)
     })
 }

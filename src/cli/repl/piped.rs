@@ -26,12 +26,18 @@ impl Reader for Piped {
         loop {
             let must_go_on = is_incomplete(&input);
             // Only an `if` waits for the next line, so that a program at the other end gets other answers at once.
-            let may_go_on = input.trim_end().ends_with('}') && words(&input).any(|word| word == "if");
+            let may_go_on = input.contains('}') && words(&input).any(|word| word == "if");
             if !must_go_on && !may_go_on {
                 return Ok(Some(input));
             }
             match self.line()? {
-                Some(line) if must_go_on || words(&line).next() == Some("else") => input = format!("{input}\n{line}"),
+                Some(line)
+                    if must_go_on
+                        || is_blank(&line)
+                        || line.trim_start().starts_with("else") && words(&line).next() == Some("else") =>
+                {
+                    input = format!("{input}\n{line}")
+                }
                 line => {
                     self.ahead = line;
                     return Ok(Some(input));
@@ -43,4 +49,9 @@ impl Reader for Piped {
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c| !super::highlight::is_in_name(c)).filter(|word| !word.is_empty())
+}
+
+/// A doc comment is not: it belongs to what follows.
+fn is_blank(line: &str) -> bool {
+    line.trim().is_empty() || line.trim_start().strip_prefix("//").is_some_and(|comment| !comment.starts_with('/'))
 }

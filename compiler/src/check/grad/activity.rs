@@ -14,8 +14,9 @@ pub struct Activity {
     factored: FxHashMap<ValueId, ValueId>,
     /// The Lists that have let go of an item for a moment, while it is updated.
     pub emptied: FxHashSet<ValueId>,
-    /// Whether a part of some value is picked, and the rest not used.
-    pub picks: bool,
+    /// The least that is used of any active value.
+    pub least_use: Use,
+    pub writes_files: bool,
 }
 
 /// Whether a small change of this operand can change the result.
@@ -36,11 +37,32 @@ pub fn follows(op: &Op, position: usize) -> bool {
     }
 }
 
-pub fn picks(op: &Op) -> bool {
-    matches!(
-        op,
-        Op::Cell(Cell::Where) | Op::Choose | Op::Select(_) | Op::Element | Op::Assign(..) | Op::SetElement | Op::Map(_)
-    ) || matches!(op, Op::Cell(Cell::Min | Cell::Max) | Op::Triangle(_) | Op::Diagonal)
+/// How much of a value a later result depends on.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Use {
+    #[default]
+    Whole,
+    /// The infinite slopes of unused elements must not become nans.
+    Part,
+    /// The unused elements may also come from data that holds nans.
+    Masked,
+}
+
+pub fn use_of_operands(program: &Program, Apply { op, args, .. }: &Apply) -> Use {
+    match op {
+        Op::Cell(Cell::Where) => Use::Masked,
+        Op::Reduce(..) if program.constant(args[1].value) != Some(&Constant::Bool(false)) => Use::Masked,
+        Op::Choose
+        | Op::Select(_)
+        | Op::Element
+        | Op::Assign(..)
+        | Op::SetElement
+        | Op::Map(_)
+        | Op::Triangle(_)
+        | Op::Diagonal => Use::Part,
+        Op::Cell(Cell::Min | Cell::Max) | Op::Reduce(Reduction::Min | Reduction::Max, _) => Use::Part,
+        _ => Use::Whole,
+    }
 }
 
 fn has_slope(ty: &Type) -> bool {
@@ -85,7 +107,7 @@ impl Activity {
             .for_each(|(given, &receiver)| self.pass(program, [given.value], receiver));
     }
 
-    fn apply(&mut self, program: &Program, Apply { op, args, result, .. }: &Apply) {
+    fn apply(&mut self, program: &Program, apply @ Apply { op, args, result, .. }: &Apply) {
         self.factored.extend((*op == Op::Factor).then(|| (*result, args[0].value)));
         self.emptied.extend(
             (*op == Op::ListSet && program.constant(args[1].value) == Some(&Constant::Nothing)).then_some(result),
@@ -95,7 +117,10 @@ impl Activity {
             (0..args.len()).filter(|&position| follows(op, position)).map(|position| args[position].value),
             *result,
         );
-        self.picks |= picks(op) && self.active.contains(result);
+        self.writes_files |= *op == Op::Write;
+        if self.active.contains(result) {
+            self.least_use = self.least_use.max(use_of_operands(program, apply));
+        }
     }
 
     fn block(&mut self, program: &Program, block: &Block) {

@@ -7,6 +7,9 @@ use crate::ops::{Index, IntOp, Op, Selection};
 use crate::program::{Block, Collect, Collection, Jump, Label, Statement, ValueId};
 use crate::types::Type;
 
+/// Each way through an `if` that may leave early gets its own copy of what follows, so those copies can multiply.
+const MOST_VALUES: usize = 3_000_000;
+
 /// What lies beyond a label.
 #[derive(Clone)]
 pub enum Ending<'t> {
@@ -26,6 +29,9 @@ impl Reverse<'_, '_> {
         exit: Option<&'t Jump>,
         endings: &Endings<'t>,
     ) -> Option<()> {
+        if self.checker.program.values.len() > MOST_VALUES {
+            return self.refuse("this many ways through `if`s with `break`, `continue` or `return`");
+        }
         let straight = statements.iter().position(leaves_early).unwrap_or(statements.len());
         let kept =
             statements[..straight].iter().map(|statement| self.forward(statement)).collect::<Option<Vec<_>>>()?;
@@ -53,22 +59,28 @@ impl Reverse<'_, '_> {
         let seeds = match endings.iter().rfind(|ending| ending.0 == exit.label)?.1.clone() {
             Ending::Seeds(seeds) => seeds,
             Ending::Rest(rest, end) => {
-                for (&receiver, given) in receivers.iter().zip(&exit.values) {
-                    let widened = self.checker.widen(self.value(given.value), &self.ty(receiver));
-                    self.values.insert(receiver, widened);
-                }
+                self.take_as_given(exit);
                 self.through(rest, end, endings)?;
                 self.take_slopes(exit.label)
             }
         };
         // What arrives may be used only in part, on ways that are not looked at here.
-        self.partly_used.extend(
-            exit.values.iter().map(|given| given.value).filter(|_| self.activity.picks && !receivers.is_empty()),
+        self.note_use(
+            exit.values.iter().map(|given| given.value).filter(|_| !receivers.is_empty()),
+            self.activity.least_use,
         );
         exit.values
             .iter()
             .zip(seeds)
             .try_for_each(|(given, seed)| seed.map_or(Some(()), |seed| self.credit(given.value, seed)))
+    }
+
+    /// Lets a jump's values stand for its receivers.
+    fn take_as_given(&mut self, jump: &Jump) {
+        for (receiver, given) in self.checker.program.receivers[jump.label].clone().into_iter().zip(&jump.values) {
+            let widened = self.checker.widen(self.value(given.value), &self.ty(receiver));
+            self.values.insert(receiver, widened);
+        }
     }
 
     fn take_slopes(&mut self, label: Label) -> Vec<Option<ValueId>> {
@@ -237,10 +249,7 @@ impl Reverse<'_, '_> {
         let (length, back) = (self.checker.emit(Op::ListLength, &[tape], Type::Int)?, self.checker.int(-1));
         let last = self.checker.emit_int(IntOp::Add, length, back);
         // The last round leaves the loop and looks at none of these, but they need their types.
-        for (&receiver, given) in carried.iter().zip(&enter.values) {
-            let widened = self.checker.widen(self.value(given.value), &self.ty(receiver));
-            self.values.insert(receiver, widened);
-        }
+        self.take_as_given(enter);
         self.repeat([last, back, back], &values, |this, round| {
             let entry = this.checker.emit(Op::ListGet, &[tape, round], (*entry_type).clone())?;
             let position = this.checker.emit(Op::Field(0), &[entry], Type::Int)?;

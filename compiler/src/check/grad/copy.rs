@@ -52,6 +52,10 @@ impl Reverse<'_, '_> {
     }
 
     fn copy_apply(&mut self, Apply { op, args, result, site, .. }: &Apply) -> Option<()> {
+        if self.is_replay && op.reads_a_file() && self.activity.writes_files {
+            self.checker.site = *site;
+            return self.refuse("a `read` in a loop or a branch of a function that also writes files");
+        }
         if !(self.is_replay && (op.is_visible() || matches!(op, Op::ExpectSize(_)))) {
             self.checker.site = *site;
             let args: Vec<ValueId> = args.iter().map(|arg| self.value(arg.value)).collect();

@@ -1,7 +1,7 @@
 //! The derivative of one statement. Most rules are in `stdlib/derivatives.marlin`; those here need their operator's indices.
 
 use super::Reverse;
-use super::activity::{follows, picks};
+use super::activity::{Use, follows, use_of_operands};
 use super::control::Ending;
 use crate::check::value::Val;
 use crate::facts::{Constant, Element};
@@ -14,8 +14,8 @@ impl Reverse<'_, '_> {
         let Some(g) = self.slopes.remove(&apply.result) else { return Some(()) };
         self.checker.site = apply.site;
         let operands: Vec<ValueId> = apply.args.iter().map(|arg| arg.value).collect();
-        let is_partly_used = self.partly_used.contains(&apply.result);
-        self.partly_used.extend(operands.iter().filter(|_| is_partly_used || picks(&apply.op)));
+        let own_use = self.uses.get(&apply.result).copied().unwrap_or_default();
+        self.note_use(operands.iter().copied(), own_use.max(use_of_operands(&self.checker.program, apply)));
         if let Op::Map(formula) = &apply.op {
             return self.map(formula, &operands, g);
         }
@@ -32,7 +32,7 @@ impl Reverse<'_, '_> {
                 continue;
             }
             let mut slope = self.by_operand(apply, position, g, &args)?;
-            if is_partly_used && can_be_infinite(&apply.op) {
+            if own_use > Use::Whole && can_be_infinite(&apply.op) {
                 slope = self.helper("only_where_used", &[g, slope])?;
             }
             if matches!(apply.op, Op::Cell(_) | Op::Assign(..) | Op::Fill) {
@@ -104,6 +104,9 @@ impl Reverse<'_, '_> {
             }
             (Op::Cell(cell), _) => snake_case(cell),
             (Op::Choose, _) => "where".into(),
+            (Op::Product | Op::SteeredProduct, _) if self.uses.get(&apply.result) == Some(&Use::Masked) => {
+                "masked_product".into()
+            }
             (Op::SteeredProduct, _) => "product".into(),
             (Op::Triangle(side), _) => if *side == Side::Lower { "tril" } else { "triu" }.into(),
             (op, _) => snake_case(op),
@@ -210,7 +213,7 @@ impl Reverse<'_, '_> {
         });
         self.activity.spread(&self.checker.program, &template);
         let exit = Jump { label: self.checker.new_label(Vec::new()), values: vec![result?.into()] };
-        self.partly_used.insert(result?);
+        self.note_use(result, Use::Part);
         self.through(&template.statements, Some(&exit), &[(exit.label, Ending::Seeds(vec![Some(g)]))])
     }
 }

@@ -35,9 +35,21 @@ pub fn run(context: &Context, kernel: &Kernel, region: &Window, args: &mut [Valu
     }])
 }
 
-/// Gives nothing if it could add the product to `total` instead.
+/// Gives nothing if it could add the product to `total` instead. The right side may be a List of dense strips.
 pub fn product(context: &Context, args: &[Value], total: Option<&mut Dense>) -> Result<Vec<Matrix>> {
     let left = if args[3].holds() { args[0].matrix().clone().transposed() } else { args[0].matrix().clone() };
+    if let (Matrix::Dense(left), Value::List(strips)) = (&left, &args[1]) {
+        let (mut total, mut own, mut first) = (total, None, 0);
+        for strip in strips.iter().map(Value::dense) {
+            let part = left.clone().window(0..left.rows(), first..first + strip.rows());
+            first += strip.rows();
+            match total.as_deref_mut().or(own.as_mut()) {
+                Some(total) => product::add_product(context, &part, strip, args[2].float(), total)?,
+                None => own = Some(product::product(context, &part, strip, args[2].float())?),
+            }
+        }
+        return Ok(own.into_iter().map(Matrix::from).collect());
+    }
     Ok(match (&left, args[1].matrix(), total) {
         (Matrix::Dense(a), Matrix::Dense(b), Some(total)) => {
             product::add_product(context, a, b, args[2].float(), total).map(|()| Vec::new())?

@@ -80,6 +80,13 @@ impl Task {
         self.threads
     }
 
+    fn is_right_of_dense_products(&self, argument: usize) -> bool {
+        let is_other_and_dense =
+            |left: usize| left != argument && matches!(&self.arguments[left], Argument::Matrix(left) if !left.sparse);
+        matches!(self.work, Work::Kernel(Kernel::Product))
+            && self.calls.iter().all(|call| is_other_and_dense(call.arguments[0]))
+    }
+
     /// Runs on the present rayon pool.
     pub fn run(&self, inputs: Vec<Matrix>, cancel: &AtomicBool) -> Result<(Vec<Matrix>, Report)> {
         let context = &Context { threads: self.threads, backend: self.backend, cancel };
@@ -94,6 +101,12 @@ impl Task {
             for &argument in &call.arguments {
                 let value = match (std::mem::take(&mut assembled[argument]), &self.arguments[argument]) {
                     (Value::Nothing, Argument::Scalar(constant)) => constant.into(),
+                    (Value::Nothing, Argument::Matrix(mosaic))
+                        if self.is_right_of_dense_products(argument)
+                            && let Some(strips) = mosaic.deep_strips(&inputs)? =>
+                    {
+                        strips
+                    }
                     (Value::Nothing, Argument::Matrix(mosaic)) => mosaic.assemble(&inputs)?.into(),
                     (known, _) => known,
                 };

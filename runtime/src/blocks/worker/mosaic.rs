@@ -42,7 +42,26 @@ impl Piece {
     }
 }
 
+/// A product runs at full speed with an inner size of this.
+const DEEP_STRIP: usize = 512;
+
 impl Mosaic {
+    /// Its strips of rows as a List, if it is dense and a product may as well take them one by one, without a copy.
+    pub fn deep_strips(&self, inputs: &[Matrix]) -> Result<Option<Value>> {
+        let cuts = &self.pieces.cuts[0];
+        if self.sparse
+            || self.pieces.bands(1) > 1
+            || cuts.len() == 2
+            || cuts.windows(2).any(|cut| cut[1] - cut[0] < DEEP_STRIP)
+        {
+            return Ok(None);
+        }
+        let strip = |piece: &Piece| {
+            Ok(Matrix::from(piece.cut_from(&inputs[piece.input])?.into_dense()?.converted(self.element)?).into())
+        };
+        Ok(Some(Value::List(self.pieces.tiles.iter().map(strip).collect::<Result<Vec<_>>>()?.into())))
+    }
+
     pub fn assemble(&self, inputs: &[Matrix]) -> Result<Matrix> {
         // Joined as they are stored, the pieces need no transposing.
         let is_flipped = self.pieces.tiles.iter().all(|piece| piece.transposed);

@@ -3,17 +3,15 @@
 use marlin_compiler::fault;
 
 use super::Options;
-use super::parse::whole_number;
 use crate::Result;
 use crate::formats::delimited::records::{Cells, Dialect, Separator};
-use crate::formats::lines::{at_line, line_end, parse_number, quoted};
+use crate::formats::lines::{line_end, parse_number};
 use crate::formats::matrix_market::Header;
 
 /// How many lines are looked at.
-const OPENING: usize = 50;
-/// What headers call the first column.
-const USUAL_NAMES: [&str; 10] =
-    ["source", "src", "from", "origin", "node1", "fromnodeid", "id", "vertex", "node", "label"];
+pub const OPENING: usize = 50;
+/// What a spreadsheet or R leaves where a label is missing.
+pub const MISSING: [&str; 8] = ["NA", "N/A", "#N/A", "#REF!", "#VALUE!", "#NAME?", "null", "NULL"];
 
 #[derive(Clone, Copy)]
 pub struct Layout<'t> {
@@ -22,15 +20,17 @@ pub struct Layout<'t> {
     pub body: &'t str,
     /// 2 for edges, and 1 for a list of vertices.
     pub labels: usize,
+    /// Where the source, the target and the weight are, if they are not the first three.
+    pub columns: Option<[usize; 3]>,
     pub has_weights: bool,
     /// Whether a line may go on after its labels although no weights are read.
     pub ignores_the_rest: bool,
-    /// The format of the DIMACS challenges: `a` starts an edge, and any other letter a comment.
+    /// The format of the DIMACS challenges: `a` or `e` starts an edge, and any other letter a comment.
     pub is_dimacs: bool,
     pub matrix: Option<Matrix>,
 }
 
-/// What a Matrix Market header says.
+/// What a Matrix Market or DIMACS header says.
 #[derive(Clone, Copy)]
 pub struct Matrix {
     pub vertices: usize,
@@ -42,12 +42,15 @@ impl<'t> Layout<'t> {
     /// Leaves no cells for a comment or a blank line.
     pub fn split(&self, line: &'t str, cells: &mut Cells<'t>) -> Result<()> {
         let line = line.trim_matches(|c: char| c == '\x1a' || c.is_whitespace() && c != '\t');
-        let line = if self.is_dimacs { line.strip_prefix('a').unwrap_or("") } else { line };
-        if line.trim_start().starts_with(['#', '%']) {
+        let line = if self.is_dimacs { line.strip_prefix(['a', 'e']).unwrap_or("") } else { line };
+        if line.trim_start().starts_with(['#', '%']) && !MISSING.iter().any(|mark| line.starts_with(mark)) {
             cells.clear();
             return Ok(());
         }
         self.dialect.split(line, cells)?;
+        if let Some(columns) = self.columns {
+            *cells = columns.iter().map(|&column| cells.get(column).cloned().unwrap_or_default()).collect();
+        }
         // A label may start with `#`, so a comment can come only after the labels.
         let comment = cells.iter().skip(self.labels).position(|cell| cell.starts_with(['#', '%']));
         cells.truncate(comment.map_or(cells.len(), |position| self.labels + position));
@@ -56,13 +59,16 @@ impl<'t> Layout<'t> {
     }
 
     pub fn weight(&self, cell: &str) -> Option<f64> {
-        let has_decimal_comma = self.dialect.separator == Separator::Text(";") && !cell.contains('.');
+        // Except among semicolons, `1,234` might be a thousand.
+        let is_decimal =
+            |(_, decimals): (&str, &str)| self.dialect.separator == Separator::Text(";") || decimals.len() != 3;
+        let has_decimal_comma = !cell.contains('.') && cell.split_once(',').is_some_and(is_decimal);
         parse_number(cell)
             .or_else(|| has_decimal_comma.then(|| parse_number(&cell.replace(',', ".")))?)
             .filter(|weight| !weight.is_nan())
     }
 
-    fn lines(&self) -> impl Iterator<Item = (&'t str, Cells<'t>)> {
+    pub fn lines(&self) -> impl Iterator<Item = (&'t str, Cells<'t>)> {
         let cells = |line: &'t str| {
             let mut cells = Vec::new();
             self.split(line, &mut cells).ok().map(|()| (line, cells))
@@ -78,6 +84,7 @@ impl<'t> Layout<'t> {
             dialect: Dialect { separator, line_end: line_end(whole) },
             body: whole,
             labels,
+            columns: None,
             has_weights: false,
             ignores_the_rest: options.weighted == Some(false) || labels == 1,
             is_dimacs,
@@ -87,14 +94,25 @@ impl<'t> Layout<'t> {
             let widths: Vec<usize> = layout.lines().take(OPENING).map(|line| line.1.len()).collect();
             2 * widths.iter().filter(|&&width| width > 1).count() >= widths.len().max(1)
         };
+        // Whatever follows numbers between spaces, such as `0,5` or `{'a': 1, 'b': 2}`, has no say.
         let is_numeric = |layout: &Layout| {
-            let mut lines = layout.lines().take(OPENING).skip(1).peekable();
-            lines.peek().is_some() && lines.all(|line| line.1.iter().all(|cell| parse_number(cell).is_some()))
+            let lines: Vec<_> = layout.lines().take(OPENING).collect();
+            lines
+                .iter()
+                .skip(usize::from(lines.len() > 1))
+                .all(|line| line.1.iter().take(labels).all(|cell| parse_number(cell).is_some()))
+        };
+        // Between single tabs, a cell may be empty.
+        let has_single_tabs = |(number, (line, _)): (usize, (&str, Cells))| {
+            !line.contains(' ')
+                && line.contains('\t')
+                && (number > 0 || !line.contains("\t\t") && !line.starts_with('\t'))
         };
         let spaces = with(Separator::Spaces);
         Ok(match options.separator {
             Some(" ") => spaces,
             Some(given) => with(Separator::Text(given)),
+            None if spaces.lines().take(OPENING).enumerate().all(has_single_tabs) => with(Separator::Text("\t")),
             None if is_numeric(&spaces) => spaces,
             // A name in a list of vertices may hold spaces.
             None => ["\t", ";", "|", ","]
@@ -104,49 +122,25 @@ impl<'t> Layout<'t> {
                 .unwrap_or(if labels == 1 { with(Separator::Text("\t")) } else { spaces }),
         })
     }
-
-    /// `other` is the text in which a label of the first line would come again.
-    fn after_header(self, whole: &'t str, other: Option<&str>, given: Option<bool>) -> Result<Layout<'t>> {
-        let opening: Vec<_> = self.lines().take(OPENING).collect();
-        let Some(((line, first), later)) = opening.split_first() else { return Ok(self) };
-        let rest = &whole[line.as_ptr().addr() - whole.as_ptr().addr() + line.len()..];
-        let names = || first.iter().take(self.labels);
-        let is_text_above_numbers = |col: usize| {
-            let mut below = later.iter().filter_map(|line| line.1.get(col)).peekable();
-            first.get(col).is_some_and(|cell| self.weight(cell).is_none())
-                && below.peek().is_some()
-                && below.all(|cell| self.weight(cell).is_some())
-        };
-        let comes_again = |name: &str| {
-            let text = other.unwrap_or(rest);
-            let is_edge = |c: Option<char>| c.is_none_or(|c| c.is_whitespace() || ",;|\"".contains(c));
-            text.match_indices(name).any(|(at, _)| {
-                is_edge(text[..at].chars().next_back()) && is_edge(text[at + name.len()..].chars().next())
-            })
-        };
-        let is_header = match given {
-            Some(given) => given,
-            None if names().any(|name| whole_number(name).is_some()) => false,
-            None if (0..self.labels).all(is_text_above_numbers) || self.labels == 2 && is_text_above_numbers(2) => true,
-            None if self.labels == 2 && first.get(2).is_some_and(|cell| self.weight(cell).is_some()) => false,
-            None if USUAL_NAMES.contains(&&*first[0].to_lowercase().replace([' ', '_'], ""))
-                && (other.is_some() || !comes_again(&first[0])) =>
-            {
-                true
-            }
-            None if names().any(|name| comes_again(name)) || other.is_some() || later.is_empty() => false,
-            None => {
-                let fault = fault!("{} may be a header or an edge", quoted(line.trim()))
-                    .help("say which with `header = true` or `false`");
-                return Err(at_line(fault, whole, line));
-            }
-        };
-        Ok(if is_header { Layout { body: rest, ..self } } else { self })
-    }
 }
 
-pub fn of_edges<'t>(whole: &'t str, is_dimacs: bool, options: Options<'t>) -> Result<Layout<'t>> {
-    let layout = Layout::guessed(whole, 2, is_dimacs, options)?.after_header(whole, None, options.header)?;
+/// The sizes in a DIMACS file's line `p sp VERTICES EDGES`.
+fn dimacs_problem(whole: &str) -> Option<Matrix> {
+    let line =
+        whole.lines().map(str::trim).find(|line| !line.is_empty() && line.split_whitespace().next() != Some("c"))?;
+    let ["p", _, vertices, entries] = line.split_whitespace().collect::<Vec<_>>()[..] else { return None };
+    Some(Matrix { vertices: vertices.parse().ok()?, entries: entries.parse().ok()?, mirror: None })
+}
+
+/// `is_alone` says that no other file adds edges or vertices.
+pub fn of_edges<'t>(whole: &'t str, is_alone: bool, options: Options<'t>) -> Result<Layout<'t>> {
+    let problem = dimacs_problem(whole);
+    let layout = Layout::guessed(whole, 2, problem.is_some(), options)?.after_header(
+        whole,
+        None,
+        options.header.filter(|_| problem.is_none()),
+    )?;
+    let layout = Layout { matrix: problem.filter(|_| is_alone), ..layout };
     let has_third = layout.lines().next().is_some_and(|line| line.1.len() > 2);
     Ok(Layout { has_weights: options.weighted.unwrap_or(has_third), ..layout })
 }

@@ -1,5 +1,6 @@
 //! Edge lists, as people download them.
 
+mod header;
 mod layout;
 mod numbering;
 mod parse;
@@ -10,7 +11,7 @@ use marlin_compiler::fault;
 
 use super::{Format, input, matrix_market};
 use crate::Result;
-use crate::graph::{Adjacency, Graph, Labels, Repeats};
+use crate::graph::{Adjacency, Graph, Repeats};
 use crate::value::Value;
 use layout::Layout;
 use parse::{Label, Piece};
@@ -44,7 +45,6 @@ pub fn read(args: &[Value]) -> Result<Graph> {
         return Err(fault!("`labels` can only be \"text\", and `separator` cannot be empty"));
     }
     let options = Options { weighted: flag(2), header: flag(5), separator: text(6), are_names: text(7).is_some() };
-    let repeats = if options.weighted == Some(false) { Repeats::MustAgree } else { repeats };
     let mut paths = input::files(args[0].text())?;
     let edge_files = paths.len();
     paths.extend(text(4).map(input::files).transpose()?.into_iter().flatten());
@@ -61,7 +61,7 @@ pub fn read(args: &[Value]) -> Result<Graph> {
             Ok(Format::Npy | Format::Npz | Format::Parquet | Format::Idx | Format::MatrixMarket) => {
                 Err(fault!("this is not an edge list in text").help("for a matrix, write `graph(read(path))`"))
             }
-            _ => layout::of_edges(whole, path.to_string_lossy().trim_end_matches(".gz").ends_with(".gr"), options),
+            _ => layout::of_edges(whole, paths.len() == 1, options),
         })?;
         sources.push(Source { path, whole, layout });
     }
@@ -73,12 +73,15 @@ pub fn read(args: &[Value]) -> Result<Graph> {
     Ok(Graph::new(lists.into(), directed, labels.into()))
 }
 
-/// The edges with their vertices' numbers, the labels, and how many of those there are.
-fn number(sources: &[Source], options: Options) -> Result<(Vec<Piece>, Labels, usize)> {
+fn number(sources: &[Source], options: Options) -> Result<numbering::Numbering> {
     let whole_number = |_: &mut (), text: &str| {
         Ok(parse::whole_number(text).and_then(|number| number.try_into().ok()).map_or(Label::Other, Label::Number))
     };
-    let numeric = if options.are_names { None } else { parse::pieces(sources, true, whole_number)? };
+    let numeric = if options.are_names && sources[0].layout.matrix.is_none() {
+        None
+    } else {
+        parse::pieces(sources, true, whole_number)?
+    };
     let Some(parsed) = numeric else { return numbering::of_text(sources, options.are_names) };
     let pieces: Vec<Piece> = parsed.into_iter().map(|(piece, ())| piece).collect();
     match sources[0].layout.matrix {

@@ -7,9 +7,9 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::Source;
-use super::layout::Matrix;
+use super::layout::{MISSING, Matrix};
 use super::parse::{self, Label, Piece, whole_number};
-use crate::formats::lines::{parse_number, quoted};
+use crate::formats::lines::{at_line, parse_number, quoted};
 use crate::formats::matrix_market::expect_count;
 use crate::formats::table::Dictionary;
 use crate::graph::Labels;
@@ -17,7 +17,7 @@ use crate::memory::Array;
 use crate::{Result, parallel};
 
 /// The pieces with the numbers of vertices, the labels, and how many of those there are.
-type Numbering = (Vec<Piece>, Labels, usize);
+pub type Numbering = (Vec<Piece>, Labels, usize);
 
 fn labels_in(piece: &Piece) -> impl Iterator<Item = i64> {
     piece.ends.iter().chain(piece.loners.iter()).copied()
@@ -104,9 +104,12 @@ pub fn of_text(sources: &[Source], are_names: bool) -> Result<Numbering> {
     names.par_sort_unstable();
     names.dedup();
     let odd: Vec<&str> = names.iter().copied().filter(|name| !are_names && whole_number(name).is_none()).collect();
-    if !odd.is_empty()
-        && (100 * odd.len() < names.len() || odd.iter().all(|name| parse_number(name).is_some() || *name == "NA"))
-    {
+    let is_damage = |name: &&str| {
+        parse_number(name).is_some()
+            || MISSING.contains(name)
+            || 2 * odd.len() < names.len() && name.starts_with(char::is_numeric)
+    };
+    if !odd.is_empty() && (100 * odd.len() < names.len() || odd.iter().all(is_damage)) {
         let refuse = |_: &mut (), text: &str| {
             let fault = || {
                 fault!("the label {} is not a whole number", quoted(text))
@@ -115,6 +118,9 @@ pub fn of_text(sources: &[Source], are_names: bool) -> Result<Numbering> {
             whole_number(text).map(|_| Label::Number(0)).ok_or_else(fault)
         };
         parse::pieces(sources, true, refuse)?;
+    }
+    for mark in ['#', '%'].into_iter().filter(|&mark| names.iter().any(|name| name.starts_with(mark))) {
+        sources.iter().try_for_each(|source| refuse_labels_as_comments(source, mark))?;
     }
     let (labels, count) = if are_names || !odd.is_empty() {
         (Labels::Names(names.iter().map(|&name| name.into()).collect()), names.len())
@@ -130,4 +136,17 @@ pub fn of_text(sources: &[Source], are_names: bool) -> Result<Numbering> {
         dictionaries.par_iter().map(|known| known.names.iter().map(find).collect()).collect();
     renumber(&mut pieces, |piece, code| numbers[piece][code as usize]);
     Ok((pieces, labels, count))
+}
+
+/// Where some labels start with a comment's mark, as hashtags do, a line that starts like one may be an edge.
+fn refuse_labels_as_comments(&Source { path, whole, ref layout }: &Source, mark: char) -> Result<()> {
+    let mut lines = layout.body.split(char::from(layout.dialect.line_end));
+    let Some(line) = lines
+        .find(|line| line.trim_start().strip_prefix(mark).is_some_and(|rest| rest.starts_with(char::is_alphanumeric)))
+    else {
+        return Ok(());
+    };
+    let fault = fault!("{} may be a comment or an edge", quoted(line.trim()))
+        .help(format!("put the label in quotes, or a space after a comment's `{mark}`"));
+    super::in_file(path, || Err(at_line(fault, whole, line)))
 }

@@ -29,7 +29,7 @@ pub enum Label {
 
 /// Also takes `3.0` and `3e+00`, as NumPy and pandas write whole numbers, as far as a Float is exact.
 pub fn whole_number(text: &str) -> Option<i128> {
-    let is_written_as_float = || text.contains('.') || text.contains("e+");
+    let is_written_as_float = || text.contains('.') || text.contains("e+") || text.contains("E+");
     let of_float =
         || parse_number(text).filter(|number| is_written_as_float() && number.fract() == 0.0 && number.abs() <= 9e15);
     text.parse().ok().or_else(|| Some(of_float()? as i128))
@@ -80,7 +80,8 @@ fn take(
         return Ok(true);
     }
     if cells.len() < layout.labels || cells[..layout.labels].iter().any(|cell| cell.is_empty()) {
-        return Err(fault!("an edge needs a source and a target").help("`separator =` says what stands between them"));
+        return Err(fault!("an edge needs a source and a target")
+            .help("mend the line; if both are there, `separator =` says what stands between them"));
     }
     for cell in &cells[..layout.labels] {
         match (label(cell)?, layout.matrix) {
@@ -92,7 +93,8 @@ fn take(
             (Label::Other, None) => return Ok(false),
         }
     }
-    let ignoring = "`weighted = false` passes over all but the first two columns";
+    let ignoring =
+        "mend the line; if the graph has no weights, `weighted = false` passes over all but each line's two labels";
     match (cells.get(2), layout.has_weights) {
         (Some(cell), true) => piece.weights.push(
             layout.weight(cell).ok_or_else(|| fault!("the weight {} is not a number", quoted(cell)).help(ignoring))?,
@@ -120,7 +122,8 @@ fn plain_line(bytes: &[u8], layout: &Layout) -> Option<([i64; 2], Option<f64>, u
         let is_inside = layout.matrix.is_none_or(|matrix| (1..=matrix.vertices as i64).contains(&value));
         (end > start && is_inside).then_some((value, end))
     };
-    let (source, at) = number(0).filter(|&(_, end)| is_separator(end) && layout.labels == 2 && !layout.is_dimacs)?;
+    let (source, at) = number(0)
+        .filter(|&(_, end)| is_separator(end) && layout.labels == 2 && !layout.is_dimacs && layout.columns.is_none())?;
     let (target, mut at) = number(at + 1)?;
     let mut weight = None;
     if layout.has_weights {

@@ -1,11 +1,11 @@
 //! A pass that lists its updates, and so costs nothing for the vertices that it does not touch.
 
-use marlin_compiler::edges::Effect;
+use marlin_compiler::edges::{Combine, Effect};
 use marlin_compiler::facts::Precision;
 
 use super::frame::Word;
 use super::{Job, Outcome};
-use crate::matrix::Dense;
+use crate::matrix::{Dense, Real, with_real};
 use crate::memory::Array;
 use crate::value::Value;
 
@@ -46,29 +46,37 @@ impl Job<'_> {
                 all.sort_by_key(|update| (update.vertex, update.vector));
             }
         }
-        let mut changed = Array::<f64>::with_capacity(if self.wants_changed {
-            lists.iter().map(|list| list.len()).sum()
-        } else {
-            0
-        })?;
-        if lists.iter().any(|list| !list.is_empty()) {
-            vectors.iter_mut().try_for_each(Dense::make_own)?;
-        }
-        for same in lists.iter().flat_map(|list| list.chunk_by(|a, b| (a.vertex, a.vector) == (b.vertex, b.vector))) {
-            let (vertex, combine, vector) = (
-                same[0].vertex as usize,
-                self.body.vectors[same[0].vector as usize],
-                &mut vectors[same[0].vector as usize],
-            );
-            let old = vector.get(vertex, 0);
-            vector.set(vertex, 0, same.iter().fold(old, |total, update| combine.apply(total, update.value)));
-            if self.wants_changed
-                && super::differs(old, vector.get(vertex, 0))
-                && changed.last() != Some(&(vertex as f64))
-            {
-                changed.push(vertex as f64)?;
+        let mut changed = Array::<f64>::scratch(lists.iter().map(|list| list.len()).sum())?;
+        let (mut count, has_updates) = (0, !changed.is_empty());
+        for (number, vector) in vectors.iter_mut().enumerate().filter(|_| has_updates) {
+            if !vector.is_row_major() || !vector.is_sole_owner() {
+                *vector = vector.copied()?;
             }
+            for list in &lists {
+                let (combine, changed) = (self.body.vectors[number], &mut changed[count..]);
+                count += with_real!(vector.precision(), T => apply::<T>(list, number as u32, combine, vector.as_mut_slice(), changed));
+            }
+        }
+        changed.truncate(if self.wants_changed { count } else { 0 });
+        if vectors.len() > 1 {
+            changed.sort_by(f64::total_cmp);
+            changed = Array::collect(changed.len(), changed.chunk_by(|a, b| a == b).map(|same| same[0]))?;
         }
         Ok(changed)
     }
+}
+
+/// Makes one vector's updates. Gives how many vertices it has written to `changed`.
+fn apply<T: Real>(updates: &[Update], vector: u32, combine: Combine, elements: &mut [T], changed: &mut [f64]) -> usize {
+    let mut count = 0;
+    for same in
+        updates.chunk_by(|a, b| (a.vertex, a.vector) == (b.vertex, b.vector)).filter(|same| same[0].vector == vector)
+    {
+        let element = &mut elements[same[0].vertex as usize];
+        let old = element.wide();
+        *element = T::of(same.iter().fold(old, |total, update| combine.apply(total, update.value)));
+        changed[count] = same[0].vertex.into();
+        count += usize::from(super::differs(old, element.wide()));
+    }
+    count
 }
