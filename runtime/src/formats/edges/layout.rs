@@ -97,10 +97,11 @@ impl<'t> Layout<'t> {
         // Whatever follows numbers between spaces, such as `0,5` or `{'a': 1, 'b': 2}`, has no say.
         let is_numeric = |layout: &Layout| {
             let lines: Vec<_> = layout.lines().take(OPENING).collect();
-            lines
-                .iter()
-                .skip(usize::from(lines.len() > 1))
-                .all(|line| line.1.iter().take(labels).all(|cell| parse_number(cell).is_some()))
+            !lines.is_empty()
+                && lines
+                    .iter()
+                    .skip(usize::from(lines.len() > 1))
+                    .all(|line| line.1.iter().take(labels).all(|cell| parse_number(cell).is_some()))
         };
         // Between single tabs, a cell may be empty.
         let has_single_tabs = |(number, (line, _)): (usize, (&str, Cells))| {
@@ -112,7 +113,11 @@ impl<'t> Layout<'t> {
         Ok(match options.separator {
             Some(" ") => spaces,
             Some(given) => with(Separator::Text(given)),
-            None if spaces.lines().take(OPENING).enumerate().all(has_single_tabs) => with(Separator::Text("\t")),
+            None if spaces.lines().next().is_some()
+                && spaces.lines().take(OPENING).enumerate().all(has_single_tabs) =>
+            {
+                with(Separator::Text("\t"))
+            }
             None if is_numeric(&spaces) => spaces,
             // A name in a list of vertices may hold spaces.
             None => ["\t", ";", "|", ","]
