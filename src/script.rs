@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::num::NonZeroUsize;
 use std::ops::Index;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use marlin_compiler::blocks::{Cluster, Forced, Strategy};
+use marlin_compiler::blocks::{Cluster, Strategy};
 use marlin_compiler::diagnostic::{Diagnostic, Fault};
 use marlin_compiler::explain::{Format, explain};
+use marlin_compiler::ops::cost::Rates;
 use marlin_compiler::params::{self, Param, ParamValue};
 use marlin_compiler::program::Program;
 use marlin_compiler::sources::Sources;
@@ -77,28 +78,13 @@ impl Index<&str> for Outputs {
 impl Script {
     /// Its imports are relative to the working directory.
     pub fn new(source: impl Into<String>) -> Script {
-        let threads = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-        let settings = Settings {
-            threads,
-            seed: 0,
-            optimize: true,
-            backend: Backend::default(),
-            gather_stats: false,
-            cancel: Arc::default(),
-            memory: None,
-            forced: Forced::default(),
-            push: None,
-            hubs: None,
-            engine: None,
-            progress: Arc::default(),
-        };
         Script {
             name: "<script>".into(),
             source: source.into(),
             packed: None,
             params: Vec::new(),
             outputs: Vec::new(),
-            settings,
+            settings: Settings::default(),
             machines: None,
         }
     }
@@ -165,6 +151,26 @@ impl Script {
     pub fn memory(mut self, bytes: u64) -> Script {
         self.settings.memory = Some(usize::try_from(bytes).unwrap_or(usize::MAX));
         self
+    }
+
+    /// Where matrices that do not fit in memory are spilled. The default is the system's temporary folder.
+    pub fn scratch(mut self, folder: impl Into<PathBuf>) -> Script {
+        self.settings.scratch = Some(folder.into());
+        self
+    }
+
+    pub(crate) fn checkpoint(mut self, folder: PathBuf) -> Script {
+        self.settings.checkpoint = Some(folder);
+        self
+    }
+
+    pub(crate) fn rates(mut self, rates: Rates) -> Script {
+        self.settings.rates = rates;
+        self
+    }
+
+    pub(crate) fn cluster(&self) -> Cluster {
+        self.settings.cluster()
     }
 
     /// Cuts every matrix, however small, into up to this many blocks a side.
@@ -245,14 +251,10 @@ impl Script {
     pub(crate) fn plan_of(&self, program: &Program, sources: &Sources, format: Format) -> String {
         let mut options = self.settings.options();
         if let Some(Machines { nodes, cores, network }) = self.machines {
-            options.cluster = Cluster {
-                nodes: nodes.get(),
-                cores: cores.map_or(self.settings.threads, NonZeroUsize::get),
-                network: network.unwrap_or(Cluster::USUAL_NETWORK),
-                memory: self.settings.memory.map_or(Cluster::USUAL_MEMORY, |bytes| bytes as f64 / 2.0),
-                is_remote: true,
-                forced: self.settings.forced,
-            };
+            let memory = self.settings.memory.map_or(Cluster::USUAL_MEMORY, |bytes| bytes as f64 / 2.0);
+            let rates = Rates { network: network.unwrap_or(self.settings.rates.network), ..self.settings.rates };
+            let usual = Cluster::remote(nodes.get(), cores.map_or(self.settings.threads, NonZeroUsize::get), memory);
+            options.cluster = Cluster { rates, forced: self.settings.forced, ..usual };
         }
         explain(program, sources, options, &marlin_runtime::probe, format)
     }
@@ -316,7 +318,12 @@ impl Script {
         imports: &Imports,
         allow_unset_params: bool,
     ) -> Result<(Program, Sources, Vec<Running>), Error> {
-        let mut request = Request { params: Vec::new(), outputs: self.outputs.clone(), allow_unset_params };
+        let mut request = Request {
+            params: Vec::new(),
+            outputs: self.outputs.clone(),
+            allow_unset_params,
+            is_resumable: self.settings.checkpoint.is_some(),
+        };
         let mut inputs = Vec::new();
         let mut input = |matrix: Matrix| {
             inputs.push(Running::from(matrix));

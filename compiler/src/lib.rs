@@ -34,6 +34,6 @@ pub fn compile(sources: &mut Sources, loader: &dyn Loader, request: &Request) ->
     let trees = Trees::default();
     let modules = modules::load(&trees, sources, loader, None)?;
     let mut program = check::check(&modules, sources, request)?;
-    passes::run(&mut program);
+    passes::run(&mut program, request.is_resumable);
     Ok(program)
 }

@@ -34,7 +34,7 @@ impl<'a> Session<'a> {
         let modules = modules::load(trees, sources, loader, self.modules.as_ref())?;
         let (mut program, (environment, description)) =
             check::check_input(&modules, sources, &self.environment, input)?;
-        crate::passes::run(&mut program);
+        crate::passes::run(&mut program, false);
         Ok(Compiled { program, session: Session { environment, modules: Some(modules) }, description })
     }
 

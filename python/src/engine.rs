@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use marlin_compiler::blocks::{Cluster, Forced};
+use marlin_compiler::blocks::Cluster;
 use marlin_runtime::Result;
 use marlin_runtime::blocks::{Engine, Handle, Input, Job, Report, Submitted, wire};
 use marlin_runtime::matrix::Matrix;
@@ -23,14 +23,11 @@ struct Ray {
 }
 
 pub fn of(object: &Bound<PyAny>) -> PyResult<Arc<dyn Engine>> {
-    let cluster = Cluster {
-        nodes: object.getattr("nodes")?.len()?,
-        cores: object.getattr("cores")?.extract()?,
-        memory: object.getattr("memory")?.extract()?,
-        network: Cluster::USUAL_NETWORK,
-        is_remote: true,
-        forced: Forced::default(),
-    };
+    let cluster = Cluster::remote(
+        object.getattr("nodes")?.len()?,
+        object.getattr("cores")?.extract()?,
+        object.getattr("memory")?.extract()?,
+    );
     let (scratch, driver_node) = (object.getattr("scratch")?.extract()?, object.getattr("driver_node")?.extract()?);
     Ok(Arc::new(Ray { object: object.clone().unbind(), cluster, scratch, driver_node }))
 }

@@ -3,6 +3,7 @@
 mod apply;
 pub mod blocks;
 mod cells;
+mod checkpoint;
 mod formats;
 mod graph;
 mod kernels;
@@ -20,6 +21,7 @@ pub mod stats;
 pub mod value;
 
 use std::io::Write;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
@@ -29,9 +31,11 @@ pub use marlin_algebra::Backend;
 use marlin_compiler::blocks::{Cluster, Forced};
 use marlin_compiler::diagnostic::{Diagnostic, Fault};
 use marlin_compiler::edges::{EdgeOptions, Kind};
-use marlin_compiler::fault;
+use marlin_compiler::explain::largest_gather;
+use marlin_compiler::ops::cost::Rates;
 use marlin_compiler::plan::Options;
 use marlin_compiler::program::Program;
+use marlin_compiler::{fault, units};
 
 use blocks::Engine;
 pub use progress::Progress;
@@ -56,6 +60,11 @@ pub struct Settings {
     pub cancel: Arc<AtomicBool>,
     /// The most bytes for matrices. The default is most of what the machine or the container allows.
     pub memory: Option<usize>,
+    /// Where the embedded engine spills.
+    pub scratch: Option<PathBuf>,
+    /// The folder in which the run is saved, and from which it resumes.
+    pub checkpoint: Option<PathBuf>,
+    pub rates: Rates,
     pub forced: Forced,
     pub push: Option<Kind>,
     pub hubs: Option<usize>,
@@ -64,10 +73,46 @@ pub struct Settings {
     pub progress: Arc<Progress>,
 }
 
+impl Default for Settings {
+    fn default() -> Self {
+        let threads = std::thread::available_parallelism().map_or(1, usize::from);
+        Settings {
+            threads,
+            seed: 0,
+            optimize: true,
+            backend: Backend::default(),
+            gather_stats: false,
+            cancel: Arc::default(),
+            memory: None,
+            scratch: None,
+            checkpoint: None,
+            rates: Rates::USUAL,
+            forced: Forced::default(),
+            push: None,
+            hubs: None,
+            engine: None,
+            progress: Arc::default(),
+        }
+    }
+}
+
 impl Settings {
     pub fn cluster(&self) -> Cluster {
         let own = self.engine.as_ref().map(|engine| Cluster { forced: self.forced, ..engine.cluster() });
-        own.unwrap_or_else(|| Cluster::embedded(self.threads, self.forced))
+        let embedded = || {
+            // Blocks cost time, so without a budget of the user's own they wait until nothing else could work.
+            let budget = self.memory.unwrap_or_else(memory::allowed).max(memory::ALWAYS_AVAILABLE) as f64;
+            let large = [
+                budget / if self.memory.is_some() { 5.0 } else { 2.0 },
+                budget + blocks::spill::room(&self.spill_folder()),
+            ];
+            Cluster::embedded(self.threads, self.forced, budget, large)
+        };
+        Cluster { rates: self.rates, ..own.unwrap_or_else(embedded) }
+    }
+
+    fn spill_folder(&self) -> PathBuf {
+        self.scratch.clone().unwrap_or_else(std::env::temp_dir)
     }
 
     pub fn options(&self) -> Options {
@@ -127,6 +172,22 @@ impl Context<'_> {
     }
 }
 
+/// Refuses at the start what a budget of the user's own would stop later.
+fn require_room(program: &Program, settings: &Settings) -> std::result::Result<(), Box<Diagnostic>> {
+    let Some(budget) = settings.memory.map(|bytes| bytes.max(memory::ALWAYS_AVAILABLE) as f64) else { return Ok(()) };
+    let Some((bytes, site)) =
+        largest_gather(program, settings.options(), &probe_header).filter(|gather| gather.0 > budget)
+    else {
+        return Ok(());
+    };
+    let fault = fault!(
+        "this has no block form, so it needs {} of memory, but the budget is {}",
+        units::bytes(bytes),
+        units::bytes(budget)
+    );
+    Err(program.diagnose(fault.help("raise `--memory`, or work on parts of the matrix"), site, &[]).into())
+}
+
 /// Runs a program, and sends what it prints to `printed`.
 pub fn run(
     program: &Program,
@@ -136,6 +197,7 @@ pub fn run(
     warn: &(dyn Fn(Diagnostic) + Sync),
 ) -> std::result::Result<Outcome, Stop> {
     blocks::driver::require_scratch(program, settings).map_err(Stop::Failed)?;
+    require_room(program, settings).map_err(Stop::Failed)?;
     let pool = rayon::ThreadPoolBuilder::new().num_threads(settings.threads).stack_size(STACK_BYTES).build();
     let pool = pool.map_err(|error| {
         Stop::Failed(program.diagnose(fault!("cannot start {} threads: {error}", settings.threads), 0, &[]).into())

@@ -34,7 +34,7 @@ impl CommandLine {
             Some(Command::Explain { .. }) => {
                 self.settings.cluster.is_some() && self.settings.private_machines().is_none()
             }
-            None | Some(Command::Repl) => self.settings.cluster.is_some(),
+            None | Some(Command::Repl | Command::Calibrate) => self.settings.cluster.is_some(),
             Some(_) => false,
         }
     }
@@ -47,6 +47,9 @@ pub enum Command {
     Run {
         #[command(flatten)]
         source: Source,
+        /// Save the run in this folder at intervals, and resume from there
+        #[arg(long, value_name = "DIR")]
+        checkpoint: Option<PathBuf>,
         /// Show this help, or after FILE the script's params
         #[arg(short, long)]
         help: bool,
@@ -78,6 +81,8 @@ pub enum Command {
     },
     /// Run code as you type it
     Repl,
+    /// Measure this machine, or with --cluster its nodes and network, for the cost model
+    Calibrate,
     /// Print a script that completes marlinc's commands in a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -203,6 +208,8 @@ impl Settings {
             }
         };
         let script = script.seed(self.seed).stats(self.stats).optimize(!self.no_optimize).backend(backend);
+        let script = self.scratch.iter().fold(script, Script::scratch);
+        let script = super::calibration::saved(self.cluster.as_deref()).into_iter().fold(script, Script::rates);
         let script = self.memory.into_iter().fold(script, Script::memory);
         let script = self.push.into_iter().fold(script, Script::push);
         let script = self.hubs.into_iter().fold(script, Script::hubs);

@@ -1,6 +1,7 @@
 //! `marlinc`: runs, checks, explains and builds Marlin scripts.
 
 mod arguments;
+mod calibration;
 mod cluster;
 mod executable;
 mod progress;
@@ -9,6 +10,7 @@ mod repl;
 use std::ffi::OsString;
 use std::io::{IsTerminal, Write};
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -47,6 +49,12 @@ pub fn main(mut arguments: Vec<OsString>, connect: Option<Connect>) -> u8 {
         _ => execute(&line, built_name, connect),
     };
     outcome.unwrap_or_else(|error| report(&error))
+}
+
+/// Where the history and the calibration are kept.
+fn own_folder() -> Option<PathBuf> {
+    let state = std::env::var_os("XDG_STATE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
+    Some(state.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("marlin"))
 }
 
 fn has_colour() -> bool {
@@ -95,7 +103,7 @@ fn execute(
             clap_complete::generate(shell, &mut CommandLine::command(), "marlinc", &mut text);
             show(std::io::stdout(), &String::from_utf8_lossy(&text));
         }
-        Command::Run { source, help: true } if source.file.is_none() && source.code.is_none() => {
+        Command::Run { source, help: true, .. } if source.file.is_none() && source.code.is_none() => {
             let mut marlinc = CommandLine::command();
             marlinc.build();
             marlinc
@@ -103,7 +111,7 @@ fn execute(
                 .into_iter()
                 .for_each(|run| show(std::io::stdout(), &run.render_help().to_string()));
         }
-        Command::Run { source, help: true } => {
+        Command::Run { source, help: true, .. } => {
             let file = source.file.as_deref().filter(|_| source.code.is_none()).unwrap_or("-e CODE");
             let call = built_name.clone().unwrap_or(format!("marlinc run {file}"));
             show(std::io::stdout(), &params_help(&call, &source.script()?.declared_params()?));
@@ -113,8 +121,8 @@ fn execute(
                 show(std::io::stdout(), &format!("\n{}", options.render_help()));
             }
         }
-        Command::Run { source, .. } => {
-            let script = settings.apply(source.script()?);
+        Command::Run { source, checkpoint, .. } => {
+            let script = checkpoint.iter().cloned().fold(settings.apply(source.script()?), Script::checkpoint);
             if line.needs_cluster() {
                 script.check_with_params()?;
             }
@@ -122,6 +130,12 @@ fn execute(
                 on_cluster(script)?.cancel_on(interrupt_flag(if line.needs_cluster() { CLUSTER_GRACE } else { GRACE }));
             let outputs = progress::showing(script.progress(), |printed| script.run_printing_to(printed))?;
             show(std::io::stderr(), &outputs.stats.unwrap_or_default());
+        }
+        Command::Calibrate => {
+            let [here, there] = [(); 2].map(|()| settings.apply(Script::new("")));
+            let (there, address) = (on_cluster(there)?, settings.cluster().map(|request| request.address));
+            let flag = interrupt_flag(if address.is_some() { CLUSTER_GRACE } else { GRACE });
+            show(std::io::stdout(), &calibration::run(here.cancel_on(flag.clone()), there.cancel_on(flag), address)?);
         }
         Command::Check(source) => settings.apply(source.script()?).check()?,
         &Command::Explain { ref source, format, nodes, cores, network } => {

@@ -150,6 +150,18 @@ def scripts():
         assert ray.is_initialized()
 
 
+def factorizations():
+    """At a size that is cut into blocks by itself."""
+    source = """
+        val (A, T, b) = (randn(2500, 2500), randn(130_000, 50), ones(2500, 1))
+        val S = A + A.t + 200 * eye(2500)
+        val (L, (Q, R), (U, s, V)) = (cholesky(S), qr(T), svd(T))
+        val gaps = [norm(A * solve(A, b) - b) / 1e4, norm(L * (L.t * b) - S * b) / 1e3, abs(logdet(S) - 2 * sum(log(diagonal(L)))) / 1e3,
+          norm(Q * R - T), norm(U * diag(s) * V.t - T) / 10, norm(lstsq(T, T * b[..50]) - 1)]"""
+    with private_cluster(2) as cluster:
+        assert run(cluster, source, ["gaps"])[0]["gaps"].max() < 1e-10
+
+
 def without_scratch():
     loop = "var X = rand({}, 100)\nfor i in 0..450 {{ X = sin(X) + 0.1 }}\nval s = sum(X)"
     with private_cluster(2) as cluster:

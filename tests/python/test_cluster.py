@@ -67,6 +67,7 @@ def joined():
         "lost_after_overwriting_the_input",
         "three_times_the_object_store",
         "scripts",
+        "factorizations",
         "without_scratch",
     ],
 )

@@ -2,6 +2,7 @@
 
 mod api;
 mod blocks;
+mod checkpoints;
 mod command_line;
 mod derivatives;
 mod diagnostics;
@@ -10,6 +11,7 @@ mod examples;
 mod executables;
 mod files;
 mod graphs;
+mod large;
 mod limits;
 mod manual;
 mod plans;

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::grid::{Grid, Layout};
 use crate::facts::Shape;
+use crate::ops::cost::Rates;
 
 /// From this many bytes on, a matrix does not belong on the driver.
 pub const LARGE_BYTES: f64 = 48e6;
@@ -58,24 +59,36 @@ pub struct Cluster {
     /// Each runs one task at a time, on all its cores.
     pub nodes: usize,
     pub cores: usize,
-    /// The bytes a second that one node can receive, and send.
-    pub network: f64,
+    pub rates: Rates,
     /// The bytes of blocks that one node can hold.
     pub memory: f64,
-    /// Whether the nodes are other processes. If not, only what a script or a user asks for is cut into blocks.
+    /// Whether the nodes are other processes.
     pub is_remote: bool,
+    /// The least and the most bytes of a new matrix that is cut into blocks. A larger one has room nowhere.
+    pub large: [f64; 2],
     pub forced: Forced,
 }
 
 impl Cluster {
-    /// 10 Gbit/s.
-    pub const USUAL_NETWORK: f64 = 1.25e9;
     pub const USUAL_MEMORY: f64 = 32e9;
 
-    /// This process, whose threads stand in for nodes.
-    pub fn embedded(threads: usize, forced: Forced) -> Cluster {
-        let (network, memory) = (Self::USUAL_NETWORK, Self::USUAL_MEMORY);
-        Cluster { nodes: threads.max(2), cores: 1, network, memory, is_remote: false, forced }
+    pub fn remote(nodes: usize, cores: usize, memory: f64) -> Cluster {
+        Cluster {
+            nodes,
+            cores,
+            rates: Rates::USUAL,
+            memory,
+            is_remote: true,
+            large: [LARGE_BYTES, f64::INFINITY],
+            forced: Forced::default(),
+        }
+    }
+
+    /// This process. To stay within its budget it runs one task at a time, unless threads must stand in for nodes.
+    pub fn embedded(threads: usize, forced: Forced, budget: f64, large: [f64; 2]) -> Cluster {
+        let (nodes, cores) =
+            if forced.split.is_some() || forced.multiply.is_some() { (threads.max(2), 1) } else { (1, threads) };
+        Cluster { is_remote: false, large, forced, ..Cluster::remote(nodes, cores, budget / 2.0) }
     }
 
     /// Whether a step may need a block plan although all its operands are on the driver.
@@ -85,7 +98,7 @@ impl Cluster {
 
     /// Whether a new matrix of this size is cut into blocks.
     pub fn spreads(&self, bytes: f64) -> bool {
-        bytes > 0.0 && (self.forced.split.is_some() || self.is_remote && bytes >= LARGE_BYTES)
+        bytes > 0.0 && (self.forced.split.is_some() || (self.large[0]..=self.large[1]).contains(&bytes))
     }
 
     /// Whether a result of this size goes back to the driver.

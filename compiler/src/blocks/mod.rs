@@ -17,7 +17,7 @@ pub use schedule::{Call, Kernel, Merge, Operand, SUMMARY_WIDTH, Schedule, Target
 pub use split::{Choice, Steering, counts_of_blocks};
 
 use crate::facts::{Constant, Element, Shape};
-use crate::ops::{Index, Op, Selection};
+use crate::ops::{Index, Op, Selection, lanczos};
 use crate::plan::Work;
 
 /// What the planner knows of an operand.
@@ -49,6 +49,41 @@ pub enum Placement {
     Product(Schedule, Choice),
     /// The operator moves or looks at parts of matrices, as its indices or its file decide when it runs.
     Rearranged,
+    /// A factorization, or a solve with one, which takes many rounds of tasks.
+    Factored(Method),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Method {
+    Panels,
+    /// Strips of a tall matrix are reduced to triangles, and stacks of those again.
+    Tree,
+    /// Block Lanczos, with the products on blocks.
+    Iteration,
+}
+
+impl Method {
+    /// `None` if the first operand is gathered. Sparse factors are made on the driver, where they stay sparse.
+    fn of(request: &Request, op: &Op) -> Option<Method> {
+        let a = request.operands.first().filter(|held| held.layout.is_some())?.shape?;
+        let (long, short) = (a.rows.max(a.cols), a.rows.min(a.cols));
+        match op {
+            Op::Cholesky | Op::Lu if long == short => Some(Method::Panels),
+            Op::Factor | Op::Det | Op::LogDet | Op::Solve | Op::SolveTransposed | Op::Inverse if !a.sparse => {
+                Some(Method::Panels)
+            }
+            Op::Svd if request.operands.len() > 1 && lanczos::pays(&a, request.int(1) as usize) => {
+                Some(Method::Iteration)
+            }
+            Op::Svd if long >= 2 * short => Some(Method::Tree),
+            Op::Qr | Op::LeastSquares if a.rows >= 2 * a.cols && (!a.sparse || *op == Op::Qr) => Some(Method::Tree),
+            _ => None,
+        }
+    }
+
+    pub fn description(self) -> &'static str {
+        ["by panels", "by a reduction tree", "by iteration on blocks"][self as usize]
+    }
 }
 
 pub fn place(request: &Request) -> Placement {
@@ -62,6 +97,7 @@ pub fn place(request: &Request) -> Placement {
         Work::Apply(op) if op.rearranges() => return Placement::Rearranged,
         _ if has_empty => None,
         Work::Apply(op @ (Op::Product | Op::Cross | Op::SteeredProduct)) => return product::place(request, op),
+        Work::Apply(op) if let Some(method) = Method::of(request, op) => return Placement::Factored(method),
         Work::Apply(op) => tiles::schedule(request, op),
         Work::Stage(stage) => pipeline::schedule(request, stage),
     };
@@ -90,7 +126,7 @@ impl Request<'_> {
             .filter_map(|arg| Some((self.operands[arg].shape?, self.operands[arg].layout)))
             .collect();
         let made = self.results.iter().flatten().map(Shape::bytes).fold(0.0, f64::max);
-        let outgrows = |bytes: f64| self.cluster.is_remote && self.cluster.spreads(made) && made > 4.0 * bytes;
+        let outgrows = |bytes: f64| self.cluster.spreads(made) && made > 4.0 * bytes;
         let agrees = |own: &Shape, axis: usize| own.size()[axis] == shape.size()[axis];
         let candidates = aligned.iter().filter_map(|(own, layout)| Some((own, (*layout)?)));
         let leader = candidates

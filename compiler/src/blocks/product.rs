@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::cluster::{Cluster, DRIVER, LARGE_BYTES, Strategy, even_cuts};
+use super::cluster::{Cluster, DRIVER, Strategy, even_cuts};
 use super::grid::{Grid, Layout, Window, ranges};
 use super::schedule::{Call, Kernel, Merge, Operand, Schedule, Target};
 use super::split::{self, Choice, Split, Steering};
@@ -12,9 +12,7 @@ use super::{Held, Placement, Request};
 use crate::facts::Shape;
 use crate::ops::{Op, cost};
 
-const FLOPS_PER_CORE: f64 = 50e9;
-/// To start a round of tasks and hear back from them, and for the driver to submit one task.
-const ROUND_SECONDS: f64 = 5e-3;
+/// For the driver to submit one task.
 const TASK_SECONDS: f64 = 2e-4;
 /// What does not fit a node's memory goes to its disk and back at this many bytes a second.
 const SPILL_RATE: f64 = 250e6;
@@ -38,7 +36,7 @@ pub fn place(request: &Request, op: &Op) -> Placement {
         operands: &operands,
         sizes: [left.rows, left.cols, shapes[1].cols],
         result: cost::product_shape(&shapes[0], &shapes[1]),
-        seconds: cost::product_time(&shapes[0], &shapes[1]) / FLOPS_PER_CORE / request.cluster.cores as f64,
+        seconds: request.cluster.rates.product_seconds(&shapes[0], &shapes[1]) / request.cluster.cores as f64,
         shapes,
         wants_rows: request.wants_rows,
     };
@@ -81,7 +79,8 @@ impl Product<'_> {
         let is_distributed = self.operands.iter().any(|held| held.layout.is_some());
         let is_free = strategy.is_none() && split.is_none() && self.cluster.forced.split.is_none();
         let is_local = strategy == Some(Strategy::Local) || strategy.is_none() && split == Some([1; 3]);
-        if is_local || is_free && !is_distributed && !self.cluster.is_remote {
+        let stays_whole = !is_distributed && !self.cluster.is_remote && !self.cluster.spreads(self.result.bytes());
+        if is_local || is_free && stays_whole {
             return None;
         }
         let holders: Vec<usize> = self.operands.iter().filter_map(|held| Some(held.layout?.holders().len())).collect();
@@ -105,8 +104,7 @@ impl Product<'_> {
         }
         // On one machine, blocks that only this product asked for would slow down everything after it.
         if let Some((schedule, _)) = &mut best {
-            schedule.results[0].goes_to_driver |=
-                !is_distributed && !self.cluster.is_remote && self.cluster.forced.split.is_none();
+            schedule.results[0].goes_to_driver |= stays_whole;
         }
         best
     }
@@ -114,11 +112,14 @@ impl Product<'_> {
     fn seconds_on_driver(&self) -> f64 {
         let distributed =
             (0..2).filter(|&side| self.operands[side].layout.is_some()).map(|side| self.shapes[side].bytes());
-        let held = self.shapes.iter().map(Shape::bytes).fold(LARGE_BYTES, f64::max);
-        if distributed.clone().any(|bytes| bytes >= LARGE_BYTES) || self.result.bytes() > held {
+        let held = self.shapes.iter().map(Shape::bytes).fold(self.cluster.large[0], f64::max);
+        if distributed.clone().any(|bytes| bytes >= self.cluster.large[0]) || self.result.bytes() > held {
             return f64::INFINITY;
         }
-        self.seconds + distributed.map(|bytes| ROUND_SECONDS + bytes / self.cluster.network).sum::<f64>()
+        self.seconds
+            + distributed
+                .map(|bytes| self.cluster.rates.round_seconds + bytes / self.cluster.rates.network)
+                .sum::<f64>()
     }
 
     /// The bytes of A, B and C that one part works on.
@@ -148,12 +149,11 @@ impl Product<'_> {
         let turns = parts.div_ceil(cluster.nodes) as f64;
         let [a, b, c] = self.bytes_per_part(split);
         let regrouping = if self.wants_rows && nb > 1 { self.result.bytes() / parts as f64 } else { 0.0 };
-        let adding =
-            if kb > 1 { ROUND_SECONDS + c / 8.0 * cost::FLOPS_PER_ELEMENT_MOVED * 3.0 / FLOPS_PER_CORE } else { 0.0 };
+        let adding = if kb > 1 { self.cluster.rates.round_seconds + 3.0 * c / cluster.rates.bandwidth } else { 0.0 };
         let spilling = (turns * (a + b + c) - cluster.memory).max(0.0) / SPILL_RATE;
-        let overhead = ROUND_SECONDS + TASK_SECONDS * parts as f64;
+        let overhead = self.cluster.rates.round_seconds + TASK_SECONDS * parts as f64;
         self.seconds * turns / parts as f64
-            + (busiest_bytes + regrouping) / cluster.network
+            + (busiest_bytes + regrouping) / cluster.rates.network
             + adding
             + spilling
             + overhead

@@ -45,6 +45,8 @@ pub struct Request {
     pub outputs: Vec<String>,
     /// Lets required params stay unset. The program can then be examined, but not run.
     pub allow_unset_params: bool,
+    /// Keeps each `read` and `write` out of segments, so that a run can be saved just before one.
+    pub is_resumable: bool,
 }
 
 const MOST_ERRORS: usize = 20;

@@ -3,7 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use crate::blocks::{
-    self, Choice, Cluster, DRIVER, Grid, Held, Layout, Placement, Request, Schedule, Strategy, Target, Traffic, Window,
+    self, Choice, Cluster, DRIVER, Grid, Held, Layout, Method, Placement, Request, Schedule, Strategy, Target, Traffic,
+    Window,
 };
 use crate::facts::{Constant, Shape};
 use crate::ops::{Index, Op, Selection};
@@ -19,6 +20,7 @@ pub struct Placed {
     /// How many nodes have tasks.
     pub nodes: usize,
     pub bytes_moved: f64,
+    pub method: Option<Method>,
     /// Each product's strategy, and its share of the bytes moved.
     pub products: Vec<(NodeId, Choice, f64)>,
     /// The operands that come to the driver.
@@ -100,6 +102,13 @@ fn place(plan: &Plan, step: &Step, request: &Request) -> (Placed, Vec<Option<Lay
     let (schedule, choice) = match (blocks::place(request), &step.work) {
         (Placement::Tasks(schedule), _) => (schedule, None),
         (Placement::Product(schedule, choice), _) => (schedule, Some(choice)),
+        (Placement::Factored(method), Work::Apply(op)) => {
+            let stays = |shape: &Shape| {
+                *op == Op::Factor || method == Method::Panels && !request.cluster.brings_back(shape.bytes())
+            };
+            let layout = request.results[0].filter(stays).map(|shape| request.cluster.natural(&shape));
+            return (Placed { method: Some(method), ..Placed::default() }, vec![layout]);
+        }
         (Placement::Rearranged, Work::Apply(op)) => {
             let (layout, bytes) = rearranged(request, op);
             let mut placed = gathering(first_gathered(request, op));

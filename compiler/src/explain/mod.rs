@@ -33,6 +33,8 @@ struct Section {
     /// Where each step runs.
     placed: Vec<layouts::Placed>,
     loop_depth: usize,
+    /// Whether it lies in no branch, and rests on no guess.
+    is_certain: bool,
     /// `Some` if it rests on a guessed size: then only the sizes listed are known before the run.
     known_sizes: Option<Vec<usize>>,
 }
@@ -121,4 +123,14 @@ pub fn explain(program: &Program, sources: &Sources, options: Options, probe: Pr
 /// The largest distributed matrix that a loop carries from round to round: its bytes, and where it is made.
 pub fn largest_loop_state(program: &Program, options: Options, probe: Probe) -> Option<(f64, SiteId)> {
     walk::walk(program, options, probe).loop_states.into_iter().max_by(|a, b| a.0.total_cmp(&b.0))
+}
+
+/// The largest matrix in blocks that is sure to be gathered: its bytes, and where.
+pub fn largest_gather(program: &Program, options: Options, probe: Probe) -> Option<(f64, SiteId)> {
+    let sections = walk::walk(program, options, probe).sections;
+    let gathers = sections
+        .iter()
+        .filter(|section| section.is_certain)
+        .flat_map(|section| section.gathers().map(|(site, id)| (section.plan.dag.shape(id).bytes(), site)));
+    gathers.max_by(|a, b| a.0.total_cmp(&b.0))
 }

@@ -4,6 +4,7 @@ use super::layouts::Placed;
 use super::{Report, Section};
 use crate::blocks::Choice;
 use crate::ops::Op;
+use crate::ops::cost::Rates;
 use crate::plan::{End, NodeId, Step, Work};
 use crate::units::{bytes, counted, flops};
 
@@ -24,6 +25,10 @@ pub fn render(report: &Report) -> String {
     } else {
         page.push("Some sizes are known only when it runs; `marlinc run --stats` then gives the costs.".into());
     }
+    page.extend(
+        (report.cluster.rates.flops != Rates::USUAL.flops)
+            .then(|| "The costs of products rest on rates that `marlinc calibrate` has measured.".into()),
+    );
     page.join("\n") + "\n"
 }
 
@@ -82,12 +87,13 @@ fn step_lines(report: &Report, section: &Section, step: &Step, placed: &Placed) 
             notes.extend((moved > 0.0).then(|| format!("moves {}", bytes(moved))));
             notes.extend(sizes.iter().all(Option::is_some).then(|| flops(dag.flops(id))));
         }
+        notes.extend(placed.method.map(|method| method.description().into()));
         let blocks = step.results.iter().zip(&placed.blocks).find(|(slot, _)| **slot == id.index());
         notes.extend(blocks.and_then(|(_, blocks)| *blocks).map(|[down, across]| format!("in {down}×{across} blocks")));
         let room = report.cluster.memory * report.cluster.nodes as f64;
-        let spills =
-            report.cluster.is_remote && blocks.is_some() && dag[id].shape.is_some_and(|shape| shape.bytes() > room);
-        notes.extend(spills.then(|| "more than the nodes hold, so it spills to disk".into()));
+        let spills = blocks.is_some_and(|(_, blocks)| blocks.is_some())
+            && dag[id].shape.is_some_and(|shape| shape.bytes() > room);
+        notes.extend(spills.then(|| "more than memory holds, so it is streamed or spilled".into()));
         notes.extend((step.once && step.results.contains(&id.index())).then(|| "first round only".into()));
         notes.retain(|note| !note.is_empty());
         format!("{:>6} | {formula:44} {}", report.line(dag[id].site), notes.join(", ")).trim_end().to_string()

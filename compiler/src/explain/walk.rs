@@ -18,8 +18,19 @@ pub const GUESSED_SIZE: usize = 10_007;
 pub fn walk<'a>(program: &'a Program, options: Options, probe: Probe<'a>) -> Walk<'a> {
     let (facts, guessed, layouts, sections, edge_loops, loop_states) = Default::default();
     let known_sizes = [0, 1].into_iter().collect();
-    let mut walk =
-        Walk { program, options, probe, facts, guessed, known_sizes, layouts, sections, edge_loops, loop_states };
+    let mut walk = Walk {
+        program,
+        options,
+        probe,
+        facts,
+        guessed,
+        known_sizes,
+        layouts,
+        sections,
+        edge_loops,
+        loop_states,
+        is_certain: true,
+    };
     walk.block(&program.body);
     walk
 }
@@ -35,6 +46,8 @@ pub struct Walk<'a> {
     /// Every size that has been met and that is not a guess.
     known_sizes: FxHashSet<usize>,
     layouts: Layouts,
+    /// Whether every run that gets this far comes here, and with these sizes.
+    is_certain: bool,
     pub sections: Vec<Section>,
     pub edge_loops: Vec<EdgeLoop>,
     /// The bytes and the origin of each distributed matrix that a loop carries.
@@ -107,7 +120,10 @@ impl Walk<'_> {
                 Statement::Collect(collect) => self.set(collect.index, Facts::Constant(Constant::Int(0)), false),
                 _ => {}
             }
+            let was_certain = std::mem::replace(&mut self.is_certain, false);
             statement.blocks().for_each(|inner| self.block(inner));
+            let merges = matches!(statement, Statement::If { after, .. } | Statement::Region { after, .. } if !self.program.receivers[*after].is_empty());
+            self.is_certain = was_certain && !merges;
         }
         block.exit.iter().for_each(|exit| self.jump(exit, false));
     }
@@ -214,6 +230,7 @@ impl Walk<'_> {
                 placed,
                 as_written: cost_of(&as_written),
                 loop_depth: segment.depth,
+                is_certain: self.is_certain && !is_guess,
                 known_sizes,
             });
             start = end;

@@ -1,5 +1,7 @@
 //! Estimates of each operator's work.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Op, Source};
 use crate::facts::Shape;
 
@@ -7,6 +9,35 @@ use crate::facts::Shape;
 pub const FLOPS_PER_ELEMENT_MOVED: f64 = 30.0;
 /// How much slower a FLOP is with one sparse operand, and with two, than in a dense product.
 const SPARSE_SLOWDOWN: [f64; 3] = [1.0, 6.0, 60.0];
+
+/// How fast the machines are, for the choice of a product's strategy and split.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rates {
+    /// The FLOP/s of one core in a product with no sparse operand, with one, and with two.
+    pub flops: [f64; 3],
+    /// The bytes a second that one core reads from memory.
+    pub bandwidth: f64,
+    /// The bytes a second that one node can receive, and send.
+    pub network: f64,
+    /// To start a round of tasks and hear back from them.
+    pub round_seconds: f64,
+}
+
+impl Rates {
+    pub const USUAL: Rates = Rates {
+        flops: [50e9, 50e9 / SPARSE_SLOWDOWN[1], 50e9 / SPARSE_SLOWDOWN[2]],
+        bandwidth: 8.0 * 50e9 / FLOPS_PER_ELEMENT_MOVED,
+        network: 1.25e9,
+        round_seconds: 5e-3,
+    };
+
+    /// On one core. Memory traffic counts, since it decides thin products.
+    pub fn product_seconds(&self, a: &Shape, b: &Shape) -> f64 {
+        let rate = self.flops[usize::from(a.sparse) + usize::from(b.sparse)];
+        let arithmetic = (product_flops(a, b) / rate).min(2.0 * a.cells() * b.cols as f64 / self.flops[0]);
+        arithmetic + 8.0 * (a.stored() + b.stored() + product_shape(a, b).stored()) / self.bandwidth
+    }
+}
 
 /// The share of a product's entries that are not zero, if the operands' non-zeros lie at random.
 pub fn product_density(left: f64, right: f64, inner: usize) -> f64 {
@@ -28,11 +59,9 @@ pub fn pass_time(a: &Shape) -> f64 {
     FLOPS_PER_ELEMENT_MOVED * a.stored()
 }
 
-/// The time of a product, in FLOPs of a dense one. Memory traffic counts, since it decides thin products.
+/// The time of a product, in FLOPs of a dense one. Rewrites go by this, so that they are the same on every machine.
 pub fn product_time(a: &Shape, b: &Shape) -> f64 {
-    let slowdown = SPARSE_SLOWDOWN[usize::from(a.sparse) + usize::from(b.sparse)];
-    let arithmetic = (slowdown * product_flops(a, b)).min(2.0 * a.cells() * b.cols as f64);
-    arithmetic + pass_time(a) + pass_time(b) + pass_time(&product_shape(a, b))
+    Rates::USUAL.product_seconds(a, b) * Rates::USUAL.flops[0]
 }
 
 /// Floating-point operations, counting one for any function of one element. Scalar operands are `None`.

@@ -9,6 +9,7 @@ mod infer;
 mod infer_cells;
 mod infer_selection;
 mod int;
+pub mod lanczos;
 mod selection;
 pub mod text;
 

@@ -6,7 +6,7 @@ mod segments;
 
 use crate::program::Program;
 
-pub fn run(program: &mut Program) {
-    segments::form(program);
+pub fn run(program: &mut Program, is_resumable: bool) {
+    segments::form(program, is_resumable);
     lifetimes::mark(program);
 }

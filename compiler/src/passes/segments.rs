@@ -9,17 +9,19 @@ use crate::ops::Op;
 use crate::program::{Apply, Block, Program, Segment, Statement, ValueId};
 use crate::types::Type;
 
-pub fn form(program: &mut Program) {
+pub fn form(program: &mut Program, is_resumable: bool) {
+    let is_barrier =
+        |op: &Op| op.is_barrier() || is_resumable && (op.reads_a_file() || matches!(op, Op::Levels | Op::Write));
     let mut body = std::mem::take(&mut program.body);
-    form_in(program, &mut body, 0, false);
+    form_in(program, &is_barrier, &mut body, 0, false);
     program.body = body;
 }
 
-fn form_in(program: &mut Program, block: &mut Block, depth: usize, may_hoist: bool) {
+fn form_in(program: &mut Program, is_barrier: &dyn Fn(&Op) -> bool, block: &mut Block, depth: usize, may_hoist: bool) {
     let mut open = Open::default();
     for statement in std::mem::take(&mut block.statements) {
         match statement {
-            Statement::Apply(apply) if !apply.op.is_barrier() => {
+            Statement::Apply(apply) if !is_barrier(&apply.op) => {
                 if open.lets_ahead(&apply, program) {
                     block.statements.push(Statement::Apply(apply));
                 } else {
@@ -30,12 +32,14 @@ fn form_in(program: &mut Program, block: &mut Block, depth: usize, may_hoist: bo
                 block.statements.extend(open.close(program, depth, may_hoist));
                 match &mut other {
                     Statement::If { then, otherwise, .. } => {
-                        form_in(program, then, depth, may_hoist);
-                        form_in(program, otherwise, depth, may_hoist);
+                        form_in(program, is_barrier, then, depth, may_hoist);
+                        form_in(program, is_barrier, otherwise, depth, may_hoist);
                     }
-                    Statement::Region { body, .. } => form_in(program, body, depth, may_hoist),
-                    Statement::Loop { body, .. } => form_in(program, body, depth + 1, !reads_the_clock(body)),
-                    Statement::Collect(collect) => form_in(program, &mut collect.body, depth + 1, false),
+                    Statement::Region { body, .. } => form_in(program, is_barrier, body, depth, may_hoist),
+                    Statement::Loop { body, .. } => {
+                        form_in(program, is_barrier, body, depth + 1, !reads_the_clock(body))
+                    }
+                    Statement::Collect(collect) => form_in(program, is_barrier, &mut collect.body, depth + 1, false),
                     _ => {}
                 }
                 block.statements.push(other);

@@ -36,7 +36,6 @@ pub struct Ancestry {
     /// The bytes that the last task wrote.
     pub made: f64,
     /// The earlier ancestries, and the files that the last task reads.
-    #[expect(dead_code, reason = "held to be dropped")]
     pub keeps: Vec<Arc<dyn Any + Send + Sync>>,
 }
 

@@ -1,23 +1,89 @@
 //! The engine that needs nothing installed: tasks run on this process's threads, as they are submitted.
+//!
+//! A block that memory has no room for is spilled; or if it comes from a file or a rule, it is dropped and made again.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use marlin_compiler::blocks::Cluster;
 
-use super::{Engine, Handle, Input, Job, Report, Submitted};
+use super::spill::{Spill, Spilled};
+use super::{Engine, Handle, Input, Job, Report, Submitted, Task};
 use crate::matrix::Matrix;
-use crate::{Result, parallel};
+use crate::{Result, memory, parallel};
+
+/// Blocks stay in memory until this share of the budget is in use. The rest is for the task at hand.
+const RESIDENT_SHARE: f64 = 0.35;
 
 #[derive(Debug)]
 pub struct Embedded {
     pub cluster: Cluster,
     pub cancel: Arc<AtomicBool>,
+    pub spill: Spill,
 }
 
-fn held<T: Clone + 'static>(handle: &Handle) -> T {
-    handle.downcast_ref::<T>().expect("an engine gets back only its own handles").clone()
+#[derive(Clone)]
+enum Stored {
+    Resident(Matrix),
+    Spilled(Arc<Spilled>),
+    Streamed { task: Arc<Task>, output: usize, is_read_before: bool },
+}
+
+fn held<T: 'static>(handle: &Handle) -> &T {
+    handle.downcast_ref().expect("an engine gets back only its own handles")
+}
+
+fn handle(stored: Stored) -> Handle {
+    Arc::new(Mutex::new(stored))
+}
+
+impl Embedded {
+    /// The matrix is among those that are in use.
+    fn has_room_for(&self, matrix: &Matrix) -> bool {
+        memory::in_use() as f64 <= RESIDENT_SHARE * memory::budget().max(memory::ALWAYS_AVAILABLE) as f64
+            || self.cluster.brings_back(matrix.exact_shape().bytes())
+    }
+
+    /// A streamed block is spilled after all if the reader `needs_a_part` of it, or `repeats` an earlier reading.
+    fn matrix(&self, handle: &Handle, needs_a_part: bool, repeats: bool) -> Result<Matrix> {
+        let place = || held::<Mutex<Stored>>(handle).lock().unwrap_or_else(PoisonError::into_inner);
+        let stored = place().clone();
+        match stored {
+            Stored::Resident(matrix) => Ok(matrix),
+            Stored::Spilled(spilled) => spilled.mapped(),
+            Stored::Streamed { task, output, is_read_before } => {
+                let matrix = task.run_for(output, &self.cancel)?;
+                if needs_a_part || repeats && is_read_before {
+                    let spilled = Arc::new(self.spill.store(matrix)?);
+                    *place() = Stored::Spilled(spilled.clone());
+                    return spilled.mapped();
+                }
+                *place() = Stored::Streamed { task, output, is_read_before: repeats };
+                Ok(matrix)
+            }
+        }
+    }
+
+    fn run(&self, Job { task, inputs, node }: Job) -> Result<Submitted> {
+        let (task, is_source) = (Arc::new(task), inputs.is_empty());
+        let fetch = |position: usize| match &inputs[position] {
+            Input::Stored(handle) => self.matrix(handle, task.takes_part_of(position), task.is_product()),
+            Input::Inline(matrix) => Ok(matrix.clone()),
+        };
+        let (outputs, report) = task.run_fetching(inputs.len(), &fetch, &self.cancel)?;
+        let keep = |(output, matrix): (usize, Matrix)| match is_source
+            && task.makes_alone(output)
+            && !self.has_room_for(&matrix)
+        {
+            true => Ok(handle(Stored::Streamed { task: task.clone(), output, is_read_before: false })),
+            false => self.put(matrix.detached()?),
+        };
+        Ok(Submitted {
+            outputs: outputs.into_iter().enumerate().map(keep).collect::<Result<_>>()?,
+            report: Arc::new((node, report)),
+        })
+    }
 }
 
 impl Engine for Embedded {
@@ -26,26 +92,23 @@ impl Engine for Embedded {
     }
 
     fn put(&self, matrix: Matrix) -> Result<Handle> {
-        Ok(Arc::new(matrix))
+        let stays = self.has_room_for(&matrix);
+        Ok(handle(if stays { Stored::Resident(matrix) } else { Stored::Spilled(self.spill.store(matrix)?.into()) }))
     }
 
     fn submit(&self, jobs: Vec<Job>) -> Result<Vec<Submitted>> {
-        parallel::map(jobs, |Job { task, inputs, node }| {
-            let matrix = |input| match input {
-                Input::Stored(handle) => held(&handle),
-                Input::Inline(matrix) => matrix,
-            };
-            let (outputs, report) = task.run(inputs.into_iter().map(matrix).collect(), &self.cancel)?;
-            let outputs = outputs.into_iter().map(|output| self.put(output)).collect::<Result<_>>()?;
-            Ok(Submitted { report: Arc::new((node, report)), outputs })
-        })
+        if self.cluster.nodes == 1 {
+            jobs.into_iter().map(|job| self.run(job)).collect()
+        } else {
+            parallel::map(jobs, |job| self.run(job))
+        }
     }
 
     fn wait(&self, report: &Handle, _: Duration) -> Result<Option<(usize, Report)>> {
-        Ok(Some(held(report)))
+        Ok(Some(held::<(usize, Report)>(report).clone()))
     }
 
     fn get(&self, blocks: &[Handle], _: Duration) -> Result<Option<Vec<Matrix>>> {
-        Ok(Some(blocks.iter().map(held).collect()))
+        blocks.iter().map(|block| self.matrix(block, false, false)).collect::<Result<_>>().map(Some)
     }
 }

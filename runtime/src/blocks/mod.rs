@@ -7,6 +7,7 @@ mod block;
 pub(crate) mod driver;
 mod embedded;
 mod engine;
+pub(crate) mod spill;
 pub mod wire;
 mod worker;
 
@@ -67,6 +68,10 @@ impl Blocks {
 
     pub fn shape(&self) -> Shape {
         self.shape
+    }
+
+    pub(crate) fn layout(&self) -> &Layout {
+        &self.layout
     }
 
     fn size(&self) -> (usize, usize) {

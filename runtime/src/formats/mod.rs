@@ -269,3 +269,15 @@ fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(decode))
         .unwrap_or_else(|_| Err(fault!("the file is corrupt")))
 }
+
+/// The regular files that an operator reads, as they are now.
+pub fn versions(op: &Op, args: &[Value]) -> Vec<parts::Version> {
+    let positions: &[usize] = match op {
+        Op::Read => &[0, 8],
+        Op::Levels | Op::ReadLibsvm => &[0],
+        Op::Graph(marlin_compiler::ops::GraphOp::Read) => &[0, 4],
+        _ => &[],
+    };
+    let paths = positions.iter().filter_map(|&position| input::files(args[position].given()?.text()).ok()).flatten();
+    paths.filter_map(|path| parts::Version::of(std::path::absolute(path).ok()?)).collect()
+}

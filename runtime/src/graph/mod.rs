@@ -69,6 +69,11 @@ impl Graph {
         }
     }
 
+    /// What [`Graph::new`] was given.
+    pub fn parts(&self) -> (&Adjacency, bool, &Labels) {
+        (&self.out, self.directed, &self.labels)
+    }
+
     pub fn vertices(&self) -> usize {
         self.out.vertices()
     }

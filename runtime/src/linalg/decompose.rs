@@ -3,7 +3,7 @@
 use marlin_algebra::dense as algebra;
 use marlin_compiler::facts::Element;
 use marlin_compiler::fault;
-use marlin_compiler::ops::Side;
+use marlin_compiler::ops::{Side, lanczos};
 use ndarray::{Array1, Array2, ArrayViewMut2, Axis, s};
 
 use super::occupied::{Occupied, spread_rows};
@@ -41,21 +41,32 @@ fn symmetrize(dense: &mut Dense, element: Element) -> Result<()> {
             }
         }
     }
+    check_symmetry(asymmetry, size, element)
+}
+
+/// Given the sums of the squares of `A - A.t` and of `A`, in any common unit.
+pub fn check_symmetry(asymmetry: f64, size: f64, element: Element) -> Result<()> {
     if asymmetry > epsilon(element) * size {
         return Err(fault!("the matrix is not symmetric").help("its symmetric part is `(A + A.t) / 2`"));
     }
     Ok(())
 }
 
+/// Overwrites the lower triangle.
+pub(super) fn cholesky_in_place(context: &Context, matrix: ArrayViewMut2<f64>) -> Result<()> {
+    let threads = threads_for(context, (matrix.nrows() as f64).powi(3) / 2.0);
+    let refusal = || {
+        fault!("the matrix is not positive definite")
+            .help("if it is so only through rounding, add a small multiple of `eye(n)`")
+    };
+    algebra::cholesky_in_place(matrix, threads).then_some(()).ok_or_else(refusal)
+}
+
 pub fn cholesky(context: &Context, matrix: &Matrix) -> Result<Dense> {
     let mut dense = working_copy(matrix, 2.0)?;
     dense.make_own()?;
     symmetrize(&mut dense, matrix.element())?;
-    let threads = threads_for(context, (dense.rows() as f64).powi(3) / 2.0);
-    if !algebra::cholesky_in_place(dense.view_mut().reversed_axes(), threads) {
-        return Err(fault!("the matrix is not positive definite")
-            .help("if it is so only through rounding, add a small multiple of `eye(n)`"));
-    }
+    cholesky_in_place(context, dense.view_mut().reversed_axes())?;
     triangle(dense.transposed().into(), Side::Lower, 0)?.into_dense()?.converted(matrix.element().numeric())
 }
 
@@ -92,16 +103,24 @@ pub fn svd(context: &Context, matrix: &Matrix, count: Option<usize>) -> Result<[
     }
     let (u, values, v) = if count == 0 {
         (Array2::zeros((rows, 0)), Array1::zeros(0), Array2::zeros((cols, 0)))
-    } else if largest_singular::pays(matrix, count) {
+    } else if lanczos::pays(&matrix.shape(), count) {
         largest_singular::triples(context, matrix, count)?
     } else {
         let (dense, scale) = normalized(matrix, 7.0)?;
         let (u, values, v) = algebra::svd(dense.view()).ok_or_else(not_converging)?;
         (u, values / scale, v)
     };
+    leading_triples((u, values, v), count, matrix.element())
+}
+
+pub fn leading_triples(
+    (u, values, v): largest_singular::Triples,
+    count: usize,
+    element: Element,
+) -> Result<[Dense; 3]> {
     let values = values.insert_axis(Axis(1));
     let [u, values, v] = [u.slice(s![.., ..count]), values.slice(s![..count, ..]), v.slice(s![.., ..count])]
-        .map(|part| result(part, matrix.element()));
+        .map(|part| result(part, element));
     Ok([u?, values?, v?])
 }
 
@@ -124,7 +143,7 @@ pub fn lu(context: &Context, matrix: &Matrix) -> Result<[Dense; 3]> {
 }
 
 /// Plain elimination. A singular matrix has LU factors too, but faer divides by its zero pivot.
-fn lu_past_zero_pivots(mut matrix: ArrayViewMut2<f64>) -> Vec<usize> {
+pub(super) fn lu_past_zero_pivots(mut matrix: ArrayViewMut2<f64>) -> Vec<usize> {
     let mut order: Vec<usize> = (0..matrix.nrows()).collect();
     for step in 0..matrix.nrows().min(matrix.ncols()) {
         let best = (step..matrix.nrows())

@@ -15,8 +15,15 @@ pub struct Determinant {
 }
 
 impl Determinant {
-    fn of(value: f64) -> Self {
+    pub fn of(value: f64) -> Self {
         Determinant { mantissa: value, exponent: 0.0 }
+    }
+
+    pub fn of_pivots(pivots: Vec<f64>, orders: impl IntoIterator<Item = Vec<usize>>) -> Self {
+        if pivots.contains(&0.0) {
+            return Determinant::of(0.0);
+        }
+        pivots.into_iter().fold(Determinant::of(orders.into_iter().map(sign).product()), Determinant::times)
     }
 
     pub fn value(&self) -> f64 {
@@ -58,10 +65,7 @@ pub fn determinant(context: &Context, matrix: &Matrix) -> Result<Determinant> {
             found => found.map_err(sparse_fault)?,
         },
     };
-    if pivots.contains(&0.0) {
-        return Ok(Determinant::of(0.0));
-    }
-    Ok(pivots.into_iter().fold(Determinant::of(orders.into_iter().map(sign).product()), Determinant::times))
+    Ok(Determinant::of_pivots(pivots, orders))
 }
 
 /// The sign of a permutation.

@@ -7,10 +7,12 @@ use marlin_compiler::facts::{Element, Shape};
 use marlin_compiler::fault;
 use ndarray::{Array2, ArrayViewMut1, ArrayViewMut2, Axis};
 
-use super::scaling::{Scaling, for_each_row, reciprocal_power};
+use super::scaling::{Scaling, for_each_row, largest_by_rows, reciprocal_power, sums_by_rows};
 use super::{epsilon, threads_for};
+use crate::blocks::driver::Panels;
 use crate::matrix::{Csr, Dense, Matrix};
 use crate::memory::Array;
+use crate::value::Value;
 use crate::{Context, Result, parallel};
 
 /// A sparse matrix this small, or this full, is factored faster as a dense one.
@@ -26,9 +28,11 @@ pub enum Form {
 #[derive(Debug)]
 pub struct Factors {
     shape: Shape,
-    scaling: Scaling,
+    pub scaling: Scaling,
     /// Of the scaled matrix.
     kind: Kind,
+    /// The matrix, if a checkpoint may have to stand it in for the factors.
+    pub original: std::sync::OnceLock<Value>,
 }
 
 #[derive(Debug)]
@@ -39,9 +43,11 @@ enum Kind {
     /// Of the transpose, likewise.
     Sparse(SparseFactors),
     SparseTriangle(Csr, Triangle),
+    /// In blocks, so that only the driver can solve with them.
+    Panels(Panels),
 }
 
-fn singular() -> Fault {
+pub fn singular() -> Fault {
     fault!("the matrix is singular to working precision")
         .help("`lstsq` gives the least-norm answer; or add a small multiple of `eye(n)`")
 }
@@ -68,11 +74,19 @@ pub(super) fn as_columns<'a>(csr: &'a Csr, values: &'a [f64]) -> Columns<'a> {
 
 pub fn factor(context: &Context, original: &Matrix) -> Result<Factors> {
     let (shape, matrix) = (original.shape(), prepared(original)?.ok_or_else(singular)?);
-    let (triangle, scaling) = (triangle_of(&matrix)?, Scaling::equilibrating(&matrix)?);
+    let [is_lower, is_upper] = triangles_of(&matrix, 0)?;
+    let (triangle, scaling) = (
+        is_lower.then_some(Triangle::Lower).or(is_upper.then_some(Triangle::Upper)),
+        Scaling::equilibrating(largest_by_rows(&matrix)?)?,
+    );
     let attempt = |scaling: Scaling, make: &dyn Fn(&Scaling) -> Result<Option<Kind>>| -> Result<Option<Factors>> {
         let Some(kind) = make(&scaling)? else { return Ok(None) };
-        let factors = Factors { shape, scaling, kind };
-        let condition = factors.norm(&matrix)? * factors.inverse_norm(context);
+        let factors = Factors { shape, scaling, kind, original: Default::default() };
+        let solved = |mut vector: Array2<f64>, form| {
+            factors.solve_scaled(context, vector.view_mut(), form);
+            Ok(vector)
+        };
+        let condition = factors.norm(&matrix)? * inverse_norm(shape.rows, solved)?;
         Ok((condition * epsilon(shape.element) < 1.0).then_some(factors))
     };
     if let (Matrix::Sparse(sparse), None) = (&matrix, triangle) {
@@ -93,20 +107,22 @@ pub fn factor(context: &Context, original: &Matrix) -> Result<Factors> {
     let general = |scaling: &Scaling| general_kind(context, &matrix, scaling, triangle).map(Some);
     match attempt(scaling.clone(), &general)? {
         Some(factors) => Ok(factors),
-        None => attempt(scaling.balanced(&matrix)?, &general)?.ok_or_else(singular),
+        None => attempt(scaling.balanced(|weights| sums_by_rows(&matrix, weights))?, &general)?.ok_or_else(singular),
     }
 }
 
-fn triangle_of(matrix: &Matrix) -> Result<Option<Triangle>> {
+/// Whether rows that start at `first` fit a lower triangle, and an upper one.
+pub(super) fn triangles_of(matrix: &Matrix, first: usize) -> Result<[bool; 2]> {
     let (mut is_lower, mut is_upper) = (true, true);
     for_each_row(matrix, |row, cols, values| {
+        let row = first + row;
         let (before, after) = cols.map_or((row, row + 1), |cols| {
             (cols.partition_point(|&col| col < row), cols.partition_point(|&col| col <= row))
         });
         is_lower = is_lower && values[after..].iter().all(|&value| value == 0.0);
         is_upper = is_upper && values[..before].iter().all(|&value| value == 0.0);
     })?;
-    Ok(is_lower.then_some(Triangle::Lower).or(is_upper.then_some(Triangle::Upper)))
+    Ok([is_lower, is_upper])
 }
 
 fn scaled_values(csr: &Csr, scaling: &Scaling) -> Result<Array<f64>> {
@@ -144,6 +160,14 @@ fn general_kind(context: &Context, matrix: &Matrix, scaling: &Scaling, triangle:
 }
 
 impl Factors {
+    pub fn in_blocks(shape: Shape, scaling: Scaling, panels: Panels) -> Factors {
+        Factors { shape, scaling, kind: Kind::Panels(panels), original: Default::default() }
+    }
+
+    pub fn panels(&self) -> Option<&Panels> {
+        if let Kind::Panels(panels) = &self.kind { Some(panels) } else { None }
+    }
+
     pub fn shape(&self) -> Shape {
         self.shape
     }
@@ -162,27 +186,6 @@ impl Factors {
             most = most.max(sum);
         })?;
         Ok(most)
-    }
-
-    /// Hager's estimate of the same norm of the scaled matrix's inverse, with Higham's safeguard; nan after a zero pivot.
-    fn inverse_norm(&self, context: &Context) -> f64 {
-        let size = self.shape.rows;
-        if size == 0 {
-            return 0.0;
-        }
-        let solved = |mut vector: Array2<f64>, form| {
-            self.solve_scaled(context, vector.view_mut(), form);
-            vector
-        };
-        let vector = |entry: &dyn Fn(usize) -> f64| Array2::from_shape_fn((size, 1), |(position, _)| entry(position));
-        let length = |vector: &Array2<f64>| vector.iter().map(|entry| entry.abs()).sum::<f64>();
-        let wavy =
-            vector(&|position| (1.0 + position as f64 / size as f64) * if position % 2 == 0 { 1.0 } else { -1.0 });
-        let first = solved(&wavy / length(&wavy), Form::Transposed);
-        let slopes = solved(first.mapv(f64::signum), Form::Plain);
-        let steepest = (0..size).max_by(|&a, &b| slopes[[a, 0]].abs().total_cmp(&slopes[[b, 0]].abs())).unwrap_or(0);
-        let second = solved(vector(&|position| f64::from(position == steepest)), Form::Transposed);
-        if length(&first) > length(&second) { length(&first) } else { length(&second) + 0.0 * length(&first) }
     }
 
     fn solve_scaled(&self, context: &Context, mut sides: ArrayViewMut2<f64>, form: Form) {
@@ -206,6 +209,7 @@ impl Factors {
                 let flipped = if *triangle == Triangle::Lower { Triangle::Upper } else { Triangle::Lower };
                 substitute(matrix.view().reversed_axes(), flipped, &mut sides);
             }
+            (Kind::Panels(_), _) => unreachable!("the driver solves with these"),
             (Kind::Sparse(factors), _) => factors.solve(sides, form == Form::Plain),
             (Kind::SparseTriangle(csr, triangle), _) => {
                 sides.axis_iter_mut(Axis(1)).for_each(|side| substitute_sparse(csr, *triangle, form, side));
@@ -251,7 +255,7 @@ fn magnitude_dot(values: &[f64], scale: f64, weights: &[f64]) -> f64 {
 }
 
 /// With `gather`, row i becomes row `order[i]`; without, the other way round.
-fn permute(mut sides: ArrayViewMut2<f64>, order: &[usize], gather: bool) {
+pub(super) fn permute(mut sides: ArrayViewMut2<f64>, order: &[usize], gather: bool) {
     let mut old = Vec::with_capacity(order.len());
     for mut side in sides.axis_iter_mut(Axis(1)) {
         old.clear();
@@ -276,4 +280,19 @@ fn substitute_sparse(csr: &Csr, triangle: Triangle, form: Form, mut side: ArrayV
             others().for_each(|(&col, value)| side[col] -= value * side[row]);
         }
     }
+}
+
+/// Hager's estimate of an inverse's largest sum of magnitudes along a row, with Higham's safeguard; nan after a zero pivot.
+pub fn inverse_norm(size: usize, mut solved: impl FnMut(Array2<f64>, Form) -> Result<Array2<f64>>) -> Result<f64> {
+    if size == 0 {
+        return Ok(0.0);
+    }
+    let vector = |entry: &dyn Fn(usize) -> f64| Array2::from_shape_fn((size, 1), |(position, _)| entry(position));
+    let length = |vector: &Array2<f64>| vector.iter().map(|entry| entry.abs()).sum::<f64>();
+    let wavy = vector(&|position| (1.0 + position as f64 / size as f64) * if position % 2 == 0 { 1.0 } else { -1.0 });
+    let first = solved(&wavy / length(&wavy), Form::Transposed)?;
+    let slopes = solved(first.mapv(f64::signum), Form::Plain)?;
+    let steepest = (0..size).max_by(|&a, &b| slopes[[a, 0]].abs().total_cmp(&slopes[[b, 0]].abs())).unwrap_or(0);
+    let second = solved(vector(&|position| f64::from(position == steepest)), Form::Transposed)?;
+    Ok(if length(&first) > length(&second) { length(&first) } else { length(&second) + 0.0 * length(&first) })
 }

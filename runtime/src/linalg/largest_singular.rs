@@ -6,11 +6,12 @@ use marlin_algebra::dense as algebra;
 use marlin_compiler::blocks::Window;
 use marlin_compiler::facts::Element;
 use marlin_compiler::fault;
+use marlin_compiler::ops::lanczos;
 use ndarray::{Array1, Array2, ArrayView2, Axis, ShapeBuilder, s};
 
 use super::decompose::not_converging;
 use super::scaling::{for_each_row, largest, reciprocal_power};
-use super::{apply, norm, not_finite, times};
+use super::{Form, apply, norm, not_finite, times};
 use crate::kernels::random;
 use crate::matrix::Matrix;
 use crate::{Context, Result, memory};
@@ -19,27 +20,30 @@ use crate::{Context, Result, memory};
 const TOLERANCE: f64 = 1e-10;
 const MOST_RESTARTS: usize = 1000;
 
-/// The width of a block, how many vectors a restart keeps, and how many the bases hold.
-fn sizes(count: usize) -> (usize, usize, usize) {
-    let (block, kept) = (count, (2 * count).max(count + 12));
-    (block, kept, kept + block * (30 / block).max(4))
-}
+/// There may be more values than were asked for.
+pub type Triples = (Array2<f64>, Array1<f64>, Array2<f64>);
 
-pub fn pays(matrix: &Matrix, count: usize) -> bool {
-    let (shorter, (block, _, basis)) = (matrix.rows().min(matrix.cols()), sizes(count));
-    shorter > 2 * (basis + block) && (matrix.is_sparse() || shorter > 8 * basis)
-}
-
-pub fn triples(context: &Context, matrix: &Matrix, count: usize) -> Result<(Array2<f64>, Array1<f64>, Array2<f64>)> {
-    let ((rows, cols), (block, kept, basis)) = (matrix.size(), sizes(count));
-    memory::ensure_room(16.0 * (rows + cols) as f64 * basis as f64, || {
-        format!("{count} singular vectors of a {rows}×{cols} matrix")
-    })?;
+pub fn triples(context: &Context, matrix: &Matrix, count: usize) -> Result<Triples> {
     let a = if matrix.is_sparse() { matrix.clone().converted(Element::F64)? } else { matrix.to_f64()?.into() };
     let mut most = 0.0f64;
     for_each_row(&a, |_, _, values| most = most.max(largest(values)))?;
+    let forms = [a.clone(), a.transposed()];
+    of_operator(context, matrix.size(), most, count, |form, vectors| apply(context, &forms[form as usize], vectors))
+}
+
+/// `most` is the greatest magnitude in the matrix that `product` multiplies by.
+pub fn of_operator(
+    context: &Context,
+    (rows, cols): (usize, usize),
+    most: f64,
+    count: usize,
+    mut product: impl FnMut(Form, ArrayView2<f64>) -> Result<Array2<f64>>,
+) -> Result<Triples> {
+    let (block, kept, basis) = lanczos::sizes(count);
+    memory::ensure_room(16.0 * (rows + cols) as f64 * basis as f64, || {
+        format!("{count} singular vectors of a {rows}×{cols} matrix")
+    })?;
     let scale = if most.is_finite() { reciprocal_power(most) } else { return Err(not_finite()) };
-    let transposed = a.clone().transposed();
 
     let (mut u, mut v) = (Array2::zeros((rows, basis).f()), Array2::zeros((cols, basis).f()));
     let mut projected = Array2::<f64>::zeros((basis, basis));
@@ -52,7 +56,7 @@ pub fn triples(context: &Context, matrix: &Matrix, count: usize) -> Result<(Arra
         let mut coupling = Array2::zeros((block, block));
         while filled + block <= basis {
             let (new, end) = (s![.., filled..filled + block], filled + block);
-            let image = apply(context, &a, next.view())? * scale;
+            let image = product(Form::Plain, next.view())? * scale;
             let left = extend(u.slice(s![.., ..filled]), &image)?;
             v.slice_mut(new).assign(&next);
             u.slice_mut(new).assign(&left);
@@ -61,7 +65,7 @@ pub fn triples(context: &Context, matrix: &Matrix, count: usize) -> Result<(Arra
                 u.slice(s![.., ..end]).t(),
                 image.view(),
             ));
-            let image = apply(context, &transposed, left.view())? * scale;
+            let image = product(Form::Transposed, left.view())? * scale;
             next = extend(v.slice(s![.., ..end]), &image)?;
             (coupling, filled) = (times(context, next.t(), image.view()), end);
         }

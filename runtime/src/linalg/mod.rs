@@ -3,10 +3,11 @@
 mod decompose;
 mod determinant;
 mod factors;
-mod largest_singular;
+pub mod largest_singular;
 mod least_squares;
 mod occupied;
-mod scaling;
+pub mod panels;
+pub mod scaling;
 mod sparse_least_squares;
 
 use marlin_algebra::{ProductCall, Region, Store};
@@ -14,9 +15,9 @@ use marlin_compiler::facts::Element;
 use marlin_compiler::fault;
 use ndarray::{Array2, ArrayView2, ShapeBuilder};
 
-pub use decompose::{cholesky, eigh, lu, qr, svd};
-pub use determinant::determinant;
-pub use factors::{Factors, Form, factor};
+pub use decompose::{check_symmetry, cholesky, eigh, leading_triples, lu, qr, svd};
+pub use determinant::{Determinant, determinant};
+pub use factors::{Factors, Form, factor, inverse_norm, singular};
 pub use least_squares::least_squares;
 
 use crate::kernels::product;
@@ -24,11 +25,11 @@ use crate::matrix::{Dense, Matrix};
 use crate::{Context, Result, memory, sparse};
 
 /// The spacing of an element's numbers at 1.
-fn epsilon(element: Element) -> f64 {
+pub fn epsilon(element: Element) -> f64 {
     if element == Element::F32 { f32::EPSILON.into() } else { f64::EPSILON }
 }
 
-fn not_finite() -> marlin_compiler::diagnostic::Fault {
+pub fn not_finite() -> marlin_compiler::diagnostic::Fault {
     fault!("the matrix holds nan or inf").help("`is_finite(A)` shows where")
 }
 

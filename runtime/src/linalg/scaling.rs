@@ -47,40 +47,57 @@ pub fn update_columns(totals: &mut [f64], cols: Option<&[usize]>, values: &[f64]
     }
 }
 
+/// What one pass over some rows has found: a scale for each of them, and a total for each column.
+pub type Sweep = (Vec<f64>, Vec<f64>);
+
+/// The scales that make each row's largest entry about 1, and then each column's largest, which is inf after a nan.
+pub fn largest_by_rows(matrix: &Matrix) -> Result<Sweep> {
+    let (mut rows, mut largest_in_cols, mut is_finite) = (vec![1.0; matrix.rows()], vec![0.0; matrix.cols()], true);
+    for_each_row(matrix, |row, cols, values| {
+        let most = largest(values);
+        let scale = reciprocal_power(most);
+        (rows[row], is_finite) = (scale, is_finite && most.is_finite());
+        update_columns(&mut largest_in_cols, cols, values, |most, value| {
+            if (scale * value).abs() > most { (scale * value).abs() } else { most }
+        });
+    })?;
+    Ok((rows, if is_finite { largest_in_cols } else { vec![f64::INFINITY; matrix.cols()] }))
+}
+
+fn reciprocal(sum: f64) -> f64 {
+    if sum.is_normal() { 1.0 / sum } else { 1.0 }
+}
+
+/// With the columns weighted, the scales that make each row's magnitudes sum to 1; and then each column's plain sum.
+pub fn sums_by_rows(matrix: &Matrix, weights: &[f64]) -> Result<Sweep> {
+    let (mut rows, mut sums) = (vec![1.0; matrix.rows()], vec![0.0; weights.len()]);
+    for_each_row(matrix, |row, cols, values| {
+        let weighted = values
+            .iter()
+            .enumerate()
+            .map(|(entry, value)| value.abs() * weights[cols.map_or(entry, |cols| cols[entry])]);
+        let scale = reciprocal(weighted.sum());
+        rows[row] = scale;
+        update_columns(&mut sums, cols, values, |sum, value| sum + scale * value.abs());
+    })?;
+    Ok((rows, sums))
+}
+
 impl Scaling {
-    /// Makes the largest entry of each row, and then of each column, about 1.
-    pub fn equilibrating(matrix: &Matrix) -> Result<Scaling> {
-        let (mut rows, mut largest_in_cols, mut is_finite) = (vec![1.0; matrix.rows()], vec![0.0; matrix.cols()], true);
-        for_each_row(matrix, |row, cols, values| {
-            let most = largest(values);
-            let scale = reciprocal_power(most);
-            (rows[row], is_finite) = (scale, is_finite && most.is_finite());
-            update_columns(&mut largest_in_cols, cols, values, |most, value| {
-                if (scale * value).abs() > most { (scale * value).abs() } else { most }
-            });
-        })?;
-        if !is_finite {
+    /// From [`largest_by_rows`]: makes the largest entry of each row, and then of each column, about 1.
+    pub fn equilibrating((rows, largest_in_cols): Sweep) -> Result<Scaling> {
+        if !largest(&largest_in_cols).is_finite() {
             return Err(super::not_finite());
         }
         Ok(Scaling { rows, cols: largest_in_cols.into_iter().map(reciprocal_power).collect() })
     }
 
-    /// Evens out the sums of rows and of columns (Sinkhorn's iteration). That is slower, but undoes scales on
-    /// both sides at once, which one pass cannot.
-    pub fn balanced(mut self, matrix: &Matrix) -> Result<Scaling> {
-        let reciprocal = |sum: f64| if sum.is_normal() { 1.0 / sum } else { 1.0 };
+    /// Evens out the sums of rows and of columns (Sinkhorn's iteration over [`sums_by_rows`]). That is slower, but undoes
+    /// scales on both sides at once, which one pass cannot.
+    pub fn balanced(mut self, mut sweep: impl FnMut(&[f64]) -> Result<Sweep>) -> Result<Scaling> {
         for _ in 0..ROUNDS {
-            let mut sums = vec![0.0; self.cols.len()];
-            for_each_row(matrix, |row, cols, values| {
-                let weighted = values
-                    .iter()
-                    .enumerate()
-                    .map(|(entry, value)| value.abs() * self.cols[cols.map_or(entry, |cols| cols[entry])]);
-                let scale = reciprocal(weighted.sum());
-                self.rows[row] = scale;
-                update_columns(&mut sums, cols, values, |sum, value| sum + scale * value.abs());
-            })?;
-            self.cols = sums.into_iter().map(reciprocal).collect();
+            let (rows, sums) = sweep(&self.cols)?;
+            self = Scaling { rows, cols: sums.into_iter().map(reciprocal).collect() };
         }
         self.rows.iter_mut().chain(&mut self.cols).for_each(|scale| *scale = 1.0 / reciprocal_power(*scale));
         Ok(self)

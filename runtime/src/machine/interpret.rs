@@ -62,8 +62,8 @@ impl Machine<'_> {
                     assign::set_element(self.cells[cell].matrix_mut(), first, second, value)
                         .map_err(|fault| self.stop(fault, site))?;
                 }
-                Instruction::Apply(apply) => self.run_apply(apply)?,
-                Instruction::Segment(segment) => self.run_segment(segment)?,
+                Instruction::Apply(apply) => self.mind_files(apply, next - 1).and_then(|()| self.run_apply(apply))?,
+                Instruction::Segment(segment) => self.run_segment(segment).and_then(|()| self.save_if_due(next))?,
                 Instruction::Push(push) => self.push(push)?,
                 Instruction::Transfer(ref moves) => self.transfer(moves),
                 Instruction::Release(cell) => self.cells[cell] = Value::Nothing,
@@ -72,6 +72,7 @@ impl Machine<'_> {
                 Instruction::JumpIf { .. } => {}
                 Instruction::Repeat(number) => {
                     self.context.check_cancelled().map_err(|_| Stop::Cancelled)?;
+                    self.save_if_due(next - 1)?;
                     self.count_round(number);
                     next = self.next_round(number);
                 }
@@ -87,7 +88,9 @@ impl Machine<'_> {
                     }
                 }
                 Instruction::Collect { collect, after } => {
+                    self.collecting += 1;
                     self.collect(collect, next..after)?;
+                    self.collecting -= 1;
                     next = after;
                 }
                 Instruction::Return => return Ok(()),

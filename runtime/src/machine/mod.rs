@@ -7,6 +7,7 @@ mod interpret;
 mod loop_code;
 mod lower;
 mod push;
+mod resume;
 mod segment;
 
 use std::io::{ErrorKind, Write};
@@ -22,6 +23,7 @@ use marlin_compiler::program::{Operand, Program, SiteId, ValueId};
 use marlin_compiler::types::Type;
 
 use crate::blocks::driver::{Driver, Step};
+use crate::checkpoint::Checkpoints;
 use crate::graph::push::EdgeLoops;
 use crate::kernels::random::Keys;
 use crate::stats::Stats;
@@ -58,6 +60,9 @@ struct Machine<'a> {
     keys: Keys,
     stats: Option<Stats>,
     world: Option<World<'a>>,
+    checkpoints: Option<Checkpoints>,
+    /// How many calls of `list` or `stack` are under way.
+    collecting: usize,
 }
 
 pub fn run(
@@ -82,6 +87,8 @@ pub fn run(
         loops: code.loops.iter().map(|_| hot_loop::Heat::default()).collect(),
         edge_loops: EdgeLoops::new(settings.options().edges),
         keys: Keys::new(settings.seed),
+        checkpoints: None,
+        collecting: 0,
         stats: settings.gather_stats.then(Stats::default),
         world: Some(World { values, outputs: Vec::new(), printed, warn, started }),
     };
@@ -91,7 +98,10 @@ pub fn run(
         }
     }
     machine.keys.calls = random_calls;
-    machine.interpret(0)?;
+    match &settings.checkpoint {
+        Some(folder) => machine.run_resumably(folder, settings)?,
+        None => machine.interpret(0)?,
+    }
     let stats = machine.stats.map(|stats| Stats::finished(stats, own_start.elapsed()));
     let (outputs, values) = machine.world.map(|world| (world.outputs, world.values)).unwrap_or_default();
     let state = State { values, random_calls: machine.keys.calls, uses_blocks: driver.is_needed_for(None), started };
@@ -110,6 +120,7 @@ impl<'a> Machine<'a> {
             edge_loops: self.edge_loops.clone(),
             stats: None,
             world: None,
+            checkpoints: None,
             ..*self
         }
     }

@@ -134,11 +134,14 @@ impl Machine<'_> {
             };
             let mut args: SmallVec<[Value; 4]> = step.args.iter().map(take).collect();
             let started = self.stats.is_some().then(|| (Instant::now(), memory::take_peak()));
+            let factored =
+                (self.checkpoints.is_some() && matches!(step.work, Work::Apply(Op::Factor))).then(|| args[0].clone());
             let kept = segment.may_hoist.then_some((&mut *sent, *is_warm));
             let results = match self.run_elsewhere(plan, step, kernels, &mut args, kept, segment.depth > 0)? {
                 Some(results) => results,
                 None => self.run_step(plan, step, kernels, &mut args)?,
             };
+            factored.into_iter().for_each(|original| _ = results[0].factors().original.set(original));
             if let (Some((started, _)), Some(stats)) = (started, &mut self.stats) {
                 stats.record(
                     step.nodes.iter().map(|&id| plan.dag[id].site).collect(),
@@ -186,7 +189,9 @@ impl Machine<'_> {
                 return Ok(Some(results));
             }
         }
-        if self.driver.is_needed_for(op) {
+        if self.driver.is_needed_for(op)
+            || step.results.iter().any(|&slot| plan.bytes(slot) >= self.driver.cluster.large[0])
+        {
             Ok(self.run_on_blocks(plan, step, args, kept)?.map(Into::into))
         } else {
             Ok(None)

@@ -14,8 +14,8 @@ pub use pool::clear as release_idle;
 
 use crate::Result;
 
-/// Below this, nothing is refused, which spares small scripts asking the system for its size.
-const ALWAYS_AVAILABLE: usize = 64 << 20;
+/// Below this, nothing is refused.
+pub const ALWAYS_AVAILABLE: usize = 64 << 20;
 
 static IN_USE: AtomicUsize = AtomicUsize::new(0);
 /// 0 for the default.
@@ -45,7 +45,11 @@ pub static CACHE_BYTES: LazyLock<usize> = LazyLock::new(|| {
 
 /// The most bytes that matrices may hold.
 pub fn budget() -> usize {
-    Some(BUDGET.load(Ordering::Relaxed)).filter(|&given| given > 0).unwrap_or_else(|| *ALLOWED)
+    Some(BUDGET.load(Ordering::Relaxed)).filter(|&given| given > 0).unwrap_or_else(allowed)
+}
+
+pub fn allowed() -> usize {
+    *ALLOWED
 }
 
 /// Holds for the whole process. `None` is the default.
@@ -71,7 +75,7 @@ pub fn ensure_room(bytes: f64, what: impl FnOnce() -> String) -> Result<()> {
     }
     let (needed, free) = (units::bytes(bytes), units::bytes(budget().saturating_sub(in_use()) as f64));
     Err(fault!("{} needs {needed} of memory, but only {free} is available", what())
-        .help("work on parts of the data, keep it sparse, or halve its size with `f32`"))
+        .help("raise `--memory` if it is set, keep the data sparse, or halve its size with `f32`"))
 }
 
 /// A share of the budget, given back when dropped.

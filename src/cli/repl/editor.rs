@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::io;
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use marlin_compiler::reference;
@@ -15,7 +14,7 @@ use reedline::{
 
 use super::highlight::{Colours, KEYWORDS, is_in_name};
 use super::{Reader, commands};
-use crate::cli::{has_colour, show};
+use crate::cli::{has_colour, own_folder, show};
 use crate::session::Session;
 
 const REMEMBERED_INPUTS: usize = 10_000;
@@ -34,7 +33,8 @@ impl Editor {
         keys.add_binding(KeyModifiers::NONE, KeyCode::Tab, complete);
         keys.add_binding(KeyModifiers::ALT, KeyCode::Enter, ReedlineEvent::Edit(vec![EditCommand::InsertNewline]));
         // Without a place for it, the history lasts until the end.
-        let history = history_file().and_then(|file| FileBackedHistory::with_file(REMEMBERED_INPUTS, file).ok());
+        let history = own_folder()
+            .and_then(|folder| FileBackedHistory::with_file(REMEMBERED_INPUTS, folder.join("history")).ok());
         let names = Names::default();
         let lines = Reedline::create()
             .with_edit_mode(Box::new(Emacs::new(keys)))
@@ -55,11 +55,6 @@ impl Editor {
         );
         Editor { lines, names, standard: functions.chain(words.map(String::from)).collect() }
     }
-}
-
-fn history_file() -> Option<PathBuf> {
-    let state = std::env::var_os("XDG_STATE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
-    Some(state.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("marlin/history"))
 }
 
 impl Reader for Editor {

@@ -48,9 +48,12 @@ impl<'a> Dispatch<'a> {
         if drafts.is_empty() {
             return Ok(Vec::new());
         }
+        self.driver.is_in_use.store(true, Ordering::Relaxed);
         self.driver.progress.submitted.fetch_add(drafts.len(), Ordering::Relaxed);
         let job = |draft: Draft| {
-            let ancestry = if self.cluster.is_remote { lineage::of(&draft) } else { Arc::default() };
+            // The embedded engine may run a task without inputs again, and needs its files until then.
+            let ancestry =
+                if self.cluster.is_remote || draft.inputs.is_empty() { lineage::of(&draft) } else { Arc::default() };
             let contents = draft.inputs.iter().map(|input| input.state().content.clone()).collect();
             (Job { task: draft.task, inputs: contents, node: draft.node }, (draft.node, draft.inputs, ancestry))
         };
@@ -115,6 +118,10 @@ impl<'a> Dispatch<'a> {
         }
         self.count_moved([0.0, measured]);
         Ok(())
+    }
+
+    pub fn pending_count(&self) -> usize {
+        self.pending.len()
     }
 
     /// Forgets the tasks of an attempt that has failed.

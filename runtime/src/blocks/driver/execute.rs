@@ -119,7 +119,17 @@ impl Dispatch<'_> {
                 }
             };
             let batch = open.entry(call.node).or_insert_with(fresh);
-            if batch.bytes > 0.0 && batch.bytes + batch.bytes_for(call, schedule, delivery) > self.cluster.task_bytes()
+            // The embedded engine holds an input only while a call needs it, so one more term of the same dense sums costs nothing.
+            let is_another_term = |(result, window): (usize, &Window)| {
+                schedule.results[result].shape.is_none_or(|shape| !shape.sparse)
+                    && batch.slots.contains_key(&(result, window.clone()))
+            };
+            let is_free = !self.cluster.is_remote
+                && !call.targets.is_empty()
+                && call.targets.iter().enumerate().all(is_another_term);
+            if !is_free
+                && batch.bytes > 0.0
+                && batch.bytes + batch.bytes_for(call, schedule, delivery) > self.cluster.task_bytes()
             {
                 full.push(std::mem::replace(batch, fresh()));
             }

@@ -5,27 +5,34 @@ mod delivery;
 mod dispatch;
 mod draft;
 mod execute;
+mod factored;
+mod largest;
 mod lineage;
+mod panels;
 mod read;
 mod rearrange;
 mod select;
+mod tall;
 mod write;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use marlin_compiler::blocks::{self, Cluster, Held, Placement, Request, TINY_BYTES};
+use marlin_compiler::blocks::{self, Cluster, Held, Layout, Placement, Request, TINY_BYTES};
 use marlin_compiler::facts::Shape;
 use marlin_compiler::ops::Op;
 use marlin_compiler::plan::Work;
 
-use super::Engine;
 use super::embedded::Embedded;
+use super::spill::Spill;
+use super::{Blocks, Engine};
+use crate::matrix::Matrix;
 use crate::value::Value;
 use crate::{Context, Progress, Result, Settings};
 pub use delivery::{Reuse, Sent};
 use dispatch::Dispatch;
 pub use lineage::require_scratch;
+pub use panels::Panels;
 
 pub struct Driver {
     engine: Arc<dyn Engine>,
@@ -49,7 +56,10 @@ pub struct Step<'a> {
 impl Driver {
     pub fn new(settings: &Settings, has_blocks: bool) -> Driver {
         let cluster = settings.cluster();
-        let embedded = || Arc::new(Embedded { cluster, cancel: settings.cancel.clone() }) as Arc<dyn Engine>;
+        let embedded = || {
+            Arc::new(Embedded { cluster, cancel: settings.cancel.clone(), spill: Spill::new(settings.spill_folder()) })
+                as Arc<dyn Engine>
+        };
         Driver {
             engine: settings.engine.clone().unwrap_or_else(embedded),
             cluster,
@@ -63,10 +73,7 @@ impl Driver {
     /// Whether [`Driver::run`] must see a step. `op` is `None` for a stage.
     #[inline]
     pub fn is_needed_for(&self, op: Option<&Op>) -> bool {
-        if matches!(op, Some(Op::SteeredProduct | Op::Partition)) {
-            self.is_in_use.store(true, Ordering::Relaxed);
-        }
-        self.is_in_use.load(Ordering::Relaxed)
+        matches!(op, Some(Op::SteeredProduct | Op::Partition | Op::Read)) || self.is_in_use.load(Ordering::Relaxed)
     }
 
     /// The bytes that have crossed between nodes since the last call: estimated, and measured.
@@ -78,12 +85,18 @@ impl Driver {
     pub fn run(&self, context: &Context, step: Step, args: &mut [Value]) -> Result<Option<Vec<Value>>> {
         let Step { work, results, wants_rows, reuse } = step;
         let mut dispatch = Dispatch::new(self, context);
+        if let (Work::Apply(op), Some(Value::Factors(factors))) = (work, args.first())
+            && let Some(solved) = dispatch.solve(op, factors, args.get(1))?
+        {
+            return Ok(Some(vec![solved]));
+        }
         let placement =
             blocks::place(&Request { cluster: &self.cluster, work, operands: &held(args), results, wants_rows });
         match (placement, work) {
             (Placement::Tasks(schedule) | Placement::Product(schedule, _), _) => {
                 dispatch.run(schedule, args, reuse).map(Some)
             }
+            (Placement::Factored(_), Work::Apply(op)) => dispatch.factored(op, args).map(|result| Some(vec![result])),
             (Placement::Rearranged, Work::Apply(op)) => {
                 Ok(dispatch.rearrange(op, args, results[0])?.map(|result| vec![result]))
             }
@@ -93,7 +106,34 @@ impl Driver {
 
     /// Cuts a matrix into blocks, if it is one that belongs on the nodes.
     pub fn spread(&self, context: &Context, value: Value) -> Result<Value> {
-        Dispatch::new(self, context).spread(value)
+        if self.cluster.is_active() { Dispatch::new(self, context).spread(value) } else { Ok(value) }
+    }
+
+    /// Calls `visit` with each tile, row by row.
+    pub fn for_each_tile(
+        &self,
+        context: &Context,
+        blocks: &Blocks,
+        mut visit: impl FnMut(Matrix) -> Result<()>,
+    ) -> Result<()> {
+        let mut dispatch = Dispatch::new(self, context);
+        blocks.layout.iter().try_for_each(|(tile, _)| visit(dispatch.gather_uncounted(&blocks.window(&tile).into())?))
+    }
+
+    /// The reverse of that.
+    pub fn of_tiles(
+        &self,
+        context: &Context,
+        layout: &Layout,
+        mut next: impl FnMut() -> Result<Matrix>,
+    ) -> Result<Value> {
+        let (mut dispatch, mut tiles) = (Dispatch::new(self, context), Vec::new());
+        for &node in &layout.tiles {
+            let matrix = next()?;
+            let placed = dispatch.laid_out(&matrix.clone().into(), Layout::single(matrix.shape().size(), node))?;
+            tiles.extend(placed.blocks().map(|blocks| blocks.grid.tiles[0].clone()));
+        }
+        Blocks::of_tiles(tiles, layout.bands(1))
     }
 
     /// Makes a value a matrix on the driver, if it is in blocks.

@@ -29,11 +29,12 @@ static SOURCES: Mutex<BTreeMap<Version, Weak<Source>>> = Mutex::new(BTreeMap::ne
 
 impl Dispatch<'_> {
     pub fn read(&mut self, op: &Op, args: &mut [Value]) -> Result<Value> {
-        let is_worthwhile = |reading: &Reading| self.cluster.spreads(reading.most_bytes());
-        let reading =
-            self.cluster.spreads(f64::INFINITY).then(|| Reading::of(op, args, self.cluster.is_remote)).transpose()?;
+        let is_worthwhile = |reading: &Reading| self.cluster.spreads(reading.most_bytes().min(self.cluster.large[1]));
+        // The plain reader has the better message for what is wrong with the arguments.
+        let reading = Reading::of(op, args, self.cluster.is_remote).ok();
         let Some(reading) = reading.flatten().filter(is_worthwhile) else {
-            return apply::apply(self.context, op, args).and_then(|value| self.placed(value));
+            return apply::apply(self.context, op, args)
+                .and_then(|value| if self.cluster.is_active() { self.placed(value) } else { Ok(value) });
         };
         let attempt = self.read_in_parts(reading.clone()).or_else(|_| {
             self.context.check_cancelled()?;

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use marlin_compiler::blocks::{self, Call, DRIVER, Grid, Kernel, Layout, Operand, Schedule, Target, Window, ranges};
+use marlin_compiler::blocks::{self, DRIVER, Grid, Kernel, Layout, Schedule, Target, Window, ranges};
 use marlin_compiler::facts::{Element, Shape};
 use marlin_compiler::ops::text::{self, Decimals};
-use marlin_compiler::ops::{Axis, Index, Op, Reduction, Selection, Update};
+use marlin_compiler::ops::{Index, Op, Reduction, Selection, Update};
 
 use super::delivery::Delivery;
 use super::dispatch::Dispatch;
@@ -180,14 +180,7 @@ impl Dispatch<'_> {
     }
 
     pub fn count_nonzeros(&mut self, blocks: &Blocks) -> Result<usize> {
-        let target = Target::scalar(self.cluster, Reduction::Count);
-        let call = |(region, &node): (Window, &usize)| {
-            let operands = vec![Operand::Part(0, region.clone()), Operand::Int(0)];
-            Call { node, region, operands, targets: vec![Window::whole([1, 1])] }
-        };
-        let (kernel, calls) =
-            (Kernel::Summarize(Reduction::Count, Axis::All), blocks.layout.iter().map(call).collect());
-        Ok(self.make(Schedule { kernel, calls, results: vec![target] }, &[blocks.clone().into()])?.float() as usize)
+        Ok(self.total(blocks, Reduction::Count)? as usize)
     }
 
     /// A value as a String. Of a matrix in blocks, only what shows is fetched.

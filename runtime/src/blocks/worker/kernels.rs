@@ -15,6 +15,7 @@ use crate::{Context, Result, apply, sparse};
 pub fn run(context: &Context, kernel: &Kernel, region: &Window, args: &mut [Value]) -> Result<Vec<Matrix>> {
     Ok(vec![match kernel {
         Kernel::Copy => args[0].take_matrix(),
+        Kernel::Apply(Op::Qr) => return Ok(crate::linalg::qr(args[0].matrix())?.map(Matrix::from).into()),
         Kernel::Apply(op) => apply::apply(context, op, args)?.take_matrix(),
         Kernel::Generate(op) => generate(op, region, args)?,
         Kernel::Product => return product(context, args, None),

@@ -14,9 +14,11 @@ use marlin_compiler::facts::{Constant, Shape};
 use serde::{Deserialize, Serialize};
 
 use crate::formats::parts::{Findings, Reading, Writing};
+use crate::linalg::panels::Panel;
 use crate::matrix::Matrix;
 use crate::value::Value;
 use crate::{Context, Result};
+use mosaic::{Fetch, Inputs};
 pub use mosaic::{Mosaic, Piece};
 pub use shares::Finish;
 use shares::Slot;
@@ -29,6 +31,7 @@ pub enum Work {
     /// Keeps its operand in a file, from which `Load` gives it back.
     Save(PathBuf),
     Load(PathBuf),
+    Panel(Panel),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -83,31 +86,80 @@ impl Task {
     fn is_right_of_dense_products(&self, argument: usize) -> bool {
         let is_other_and_dense =
             |left: usize| left != argument && matches!(&self.arguments[left], Argument::Matrix(left) if !left.sparse);
+        self.is_product() && self.calls.iter().all(|call| is_other_and_dense(call.arguments[0]))
+    }
+
+    pub(super) fn is_product(&self) -> bool {
         matches!(self.work, Work::Kernel(Kernel::Product))
-            && self.calls.iter().all(|call| is_other_and_dense(call.arguments[0]))
+    }
+
+    pub(super) fn takes_part_of(&self, input: usize) -> bool {
+        let is_part = |piece: &Piece| piece.input == input && piece.window.is_some();
+        self.arguments
+            .iter()
+            .any(|argument| matches!(argument, Argument::Matrix(mosaic) if mosaic.pieces.tiles.iter().any(is_part)))
+    }
+
+    /// Whether an output is the whole result of a single call.
+    pub(super) fn makes_alone(&self, output: usize) -> bool {
+        self.slots[self.outputs[output].slot].is_none() && self.outputs[output].window.is_none()
+    }
+
+    /// Makes one such output of a task without inputs again.
+    pub(super) fn run_for(&self, output: usize, cancel: &AtomicBool) -> Result<Matrix> {
+        Ok(self
+            .run_some(0, &|_| unreachable!("it has no inputs"), &self.outputs[output..=output], cancel)?
+            .0
+            .swap_remove(0))
     }
 
     /// Runs on the present rayon pool.
     pub fn run(&self, inputs: Vec<Matrix>, cancel: &AtomicBool) -> Result<(Vec<Matrix>, Report)> {
+        self.run_fetching(inputs.len(), &|input| Ok(inputs[input].clone()), cancel)
+    }
+
+    /// Holds each of its `count` inputs only from the first call that needs it to the last.
+    pub(super) fn run_fetching(
+        &self,
+        count: usize,
+        fetch: Fetch,
+        cancel: &AtomicBool,
+    ) -> Result<(Vec<Matrix>, Report)> {
+        self.run_some(count, fetch, &self.outputs, cancel)
+    }
+
+    fn run_some(
+        &self,
+        count: usize,
+        fetch: Fetch,
+        outputs: &[Output],
+        cancel: &AtomicBool,
+    ) -> Result<(Vec<Matrix>, Report)> {
+        let is_needed = |call: &&TaskCall| outputs.len() == self.outputs.len() || call.slots.contains(&outputs[0].slot);
         let context = &Context { threads: self.threads, backend: self.backend, cancel };
         let mut uses = vec![0; self.arguments.len()];
         self.calls.iter().flat_map(|call| &call.arguments).for_each(|&argument| uses[argument] += 1);
         let mut assembled = vec![Value::Nothing; self.arguments.len()];
         let mut slots: Vec<Slot> = self.slots.iter().map(|&merge| Slot::new(merge)).collect();
-        let mut findings = Vec::new();
-        for call in &self.calls {
+        let mosaics = self
+            .arguments
+            .iter()
+            .filter_map(|argument| if let Argument::Matrix(mosaic) = argument { Some(mosaic) } else { None });
+        let (mut inputs, mut findings) = (Inputs::new(count, fetch, mosaics), Vec::new());
+        for call in self.calls.iter().filter(is_needed) {
             context.check_cancelled()?;
             let mut args = Vec::with_capacity(call.arguments.len());
             for &argument in &call.arguments {
                 let value = match (std::mem::take(&mut assembled[argument]), &self.arguments[argument]) {
                     (Value::Nothing, Argument::Scalar(constant)) => constant.into(),
-                    (Value::Nothing, Argument::Matrix(mosaic))
-                        if self.is_right_of_dense_products(argument)
-                            && let Some(strips) = mosaic.deep_strips(&inputs)? =>
-                    {
-                        strips
+                    (Value::Nothing, Argument::Matrix(mosaic)) => {
+                        let pieces = inputs.pieces_of(mosaic)?;
+                        if self.is_right_of_dense_products(argument) && mosaic.has_deep_strips() {
+                            mosaic.strips(pieces)?
+                        } else {
+                            mosaic.assemble(pieces)?.into()
+                        }
                     }
-                    (Value::Nothing, Argument::Matrix(mosaic)) => mosaic.assemble(&inputs)?.into(),
                     (known, _) => known,
                 };
                 uses[argument] -= 1;
@@ -125,6 +177,7 @@ impl Task {
                 })?,
                 Work::Write(writing) => writing.part(context, &call.region, args[0].matrix()).map(|()| Vec::new())?,
                 Work::Save(path) => saved::save(path, args[0].take_matrix()).map(|()| Vec::new())?,
+                Work::Panel(step) => step.run(context, &mut args)?,
                 Work::Load(path) => vec![saved::load(path)?],
             };
             drop(args);
@@ -136,7 +189,7 @@ impl Task {
             (_, Some(finish)) => finish.apply(&totals[*slot]),
             _ => Ok(totals[*slot].clone()),
         };
-        let outputs = self.outputs.iter().map(output).collect::<Result<Vec<_>>>()?;
+        let outputs = outputs.iter().map(output).collect::<Result<Vec<_>>>()?;
         let shapes = outputs.iter().map(Matrix::exact_shape).collect();
         Ok((outputs, Report { shapes, findings }))
     }

@@ -42,40 +42,63 @@ impl Piece {
     }
 }
 
+pub type Fetch<'a> = &'a dyn Fn(usize) -> Result<Matrix>;
+
+/// Each input that is at hand, and how many pieces are still to be cut from it.
+pub struct Inputs<'a> {
+    fetch: Fetch<'a>,
+    held: Vec<(Option<Matrix>, usize)>,
+}
+
+impl<'a> Inputs<'a> {
+    pub fn new<'m>(count: usize, fetch: Fetch<'a>, mosaics: impl Iterator<Item = &'m Mosaic>) -> Self {
+        let mut held = vec![(None, 0); count];
+        mosaics.flat_map(|mosaic| &mosaic.pieces.tiles).for_each(|piece| held[piece.input].1 += 1);
+        Inputs { fetch, held }
+    }
+
+    pub fn pieces_of(&mut self, mosaic: &Mosaic) -> Result<Vec<Matrix>> {
+        let cut = |piece: &Piece| {
+            let (held, uses) = &mut self.held[piece.input];
+            let input = held.take().map_or_else(|| (self.fetch)(piece.input), Ok)?;
+            *uses -= 1;
+            *held = (*uses > 0).then(|| input.clone());
+            piece.cut_from(&input)
+        };
+        mosaic.pieces.tiles.iter().map(cut).collect()
+    }
+}
+
 /// A product runs at full speed with an inner size of this.
 const DEEP_STRIP: usize = 512;
 
 impl Mosaic {
-    /// Its strips of rows as a List, if it is dense and a product may as well take them one by one, without a copy.
-    pub fn deep_strips(&self, inputs: &[Matrix]) -> Result<Option<Value>> {
+    /// Whether a product may as well take its strips of rows one by one, without a copy.
+    pub fn has_deep_strips(&self) -> bool {
         let cuts = &self.pieces.cuts[0];
-        if self.sparse
-            || self.pieces.bands(1) > 1
-            || cuts.len() == 2
-            || cuts.windows(2).any(|cut| cut[1] - cut[0] < DEEP_STRIP)
-        {
-            return Ok(None);
-        }
-        let strip = |piece: &Piece| {
-            Ok(Matrix::from(piece.cut_from(&inputs[piece.input])?.into_dense()?.converted(self.element)?).into())
-        };
-        Ok(Some(Value::List(self.pieces.tiles.iter().map(strip).collect::<Result<Vec<_>>>()?.into())))
+        !self.sparse
+            && self.pieces.bands(1) == 1
+            && cuts.len() > 2
+            && cuts.windows(2).all(|cut| cut[1] - cut[0] >= DEEP_STRIP)
     }
 
-    pub fn assemble(&self, inputs: &[Matrix]) -> Result<Matrix> {
+    pub fn strips(&self, pieces: Vec<Matrix>) -> Result<Value> {
+        let strip = |piece: Matrix| Ok(Matrix::from(piece.into_dense()?.converted(self.element)?).into());
+        Ok(Value::List(pieces.into_iter().map(strip).collect::<Result<Vec<_>>>()?.into()))
+    }
+
+    pub fn assemble(&self, pieces: Vec<Matrix>) -> Result<Matrix> {
         // Joined as they are stored, the pieces need no transposing.
         let is_flipped = self.pieces.tiles.iter().all(|piece| piece.transposed);
-        let item = |piece: &Piece| {
-            let part = Piece { transposed: piece.transposed && !is_flipped, ..piece.clone() }
-                .cut_from(&inputs[piece.input])?;
+        let item = |piece: &Matrix| {
+            let part = if is_flipped { piece.clone().transposed() } else { piece.clone() };
             let part = if part.is_sparse() && !self.sparse { part.into_dense()?.into() } else { part };
             part.converted(self.element).map(Value::from)
         };
         let [down, across] = [0, 1].map(|axis| self.pieces.bands(axis));
         let number = |position: usize| if is_flipped { position % down * across + position / down } else { position };
-        let mut items = (0..down * across)
-            .map(|position| item(&self.pieces.tiles[number(position)]))
-            .collect::<Result<Vec<_>>>()?;
+        let mut items =
+            (0..down * across).map(|position| item(&pieces[number(position)])).collect::<Result<Vec<_>>>()?;
         let joined = match (items.len(), is_flipped) {
             (1, _) => items[0].take_matrix(),
             (_, true) => join(&vec![down; across], true, &items)?,

@@ -41,7 +41,12 @@ impl Slot {
     }
 
     pub fn total(mut self) -> Result<Matrix> {
-        if self.shares.len() == 1 { Ok(self.shares.remove(0)) } else { Ok(sparse::sum(&self.shares)?.into()) }
+        match self.shares.len() {
+            // Its call was not needed this time.
+            0 => Ok(Dense::zeros(0, 0, Element::F64)?.into()),
+            1 => Ok(self.shares.remove(0)),
+            _ => Ok(sparse::sum(&self.shares)?.into()),
+        }
     }
 }
 

@@ -42,9 +42,18 @@ impl Version {
         folder.join(format!(".marlin-{}-{name}", self.modified))
     }
 
-    /// Gives its contents a second name, if replacing `target` would take them away.
+    pub fn is_current(&self) -> bool {
+        stamp(&self.path) == Some((self.length, self.modified))
+    }
+
+    /// Whether replacing `target`, a file or a folder with links followed, would take its contents away.
+    pub fn is_replaced_with(&self, target: &Path) -> bool {
+        self.real == target || self.real.parent() == Some(target)
+    }
+
+    /// Gives its contents a second name, if it needs one.
     pub fn spare_from(&self, target: &Path) -> Option<TempPath> {
-        (self.real == target || self.real.parent() == Some(target)).then_some(())?;
+        self.is_replaced_with(target).then_some(())?;
         let spare = self.spare_in(target.parent()?);
         std::fs::hard_link(&self.real, &spare).ok()?;
         TempPath::try_from_path(spare).ok()

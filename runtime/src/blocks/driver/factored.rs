@@ -1,0 +1,226 @@
+//! The factorizations of square matrices in blocks, and solves with them. They refuse what the one-block versions do.
+
+use std::ops::Range;
+
+use marlin_compiler::blocks::{DRIVER, Grid};
+use marlin_compiler::facts::{Element, Shape};
+use marlin_compiler::ops::{Op, lanczos};
+
+use super::dispatch::Dispatch;
+use super::execute::as_blocks;
+use super::panels::{Panels, Strip, inline};
+use crate::Result;
+use crate::blocks::Blocks;
+use crate::blocks::block::{Block, Tile};
+use crate::linalg::panels::{Panel, Part};
+use crate::linalg::scaling::{Scaling, Sweep, largest};
+use crate::linalg::{self, Determinant, Factors, Form};
+use crate::matrix::Dense;
+use crate::value::Value;
+
+fn numbers(row: &Dense) -> &[f64] {
+    &row.as_slice::<f64>()[..row.cols()]
+}
+
+impl Dispatch<'_> {
+    /// For the operators that [`marlin_compiler::blocks::Method`] has a method for.
+    pub fn factored(&mut self, op: &Op, args: &[Value]) -> Result<Value> {
+        let matrix = args[0].blocks().expect("only a matrix in blocks is factored here");
+        match (op, args.get(1)) {
+            (Op::Factor, _) => Ok(Value::Factors(self.factor(matrix)?.into())),
+            (Op::Det, _) => Ok(Value::Float(self.determinant(matrix)?.value())),
+            (Op::LogDet, _) => Ok(Value::Float(self.determinant(matrix)?.log_magnitude())),
+            (Op::Lu, _) => self.named_lu(matrix),
+            (Op::Cholesky, _) => self.named_cholesky(matrix),
+            (Op::Svd, Some(count)) if lanczos::pays(&matrix.shape, count.size()) => {
+                self.largest_singular(matrix, count.size())
+            }
+            _ => self.by_tree(op, matrix, args.get(1)),
+        }
+    }
+
+    fn whole_strips(&mut self, matrix: &Blocks) -> Result<Vec<Strip>> {
+        self.strips(matrix, &self.bands(matrix.shape.rows, matrix.shape.cols), |_| 0..matrix.shape.cols)
+    }
+
+    /// The transpose of the matrix that finished strips make.
+    fn as_columns(&mut self, strips: impl IntoIterator<Item = Grid<Tile>>, element: Element) -> Result<Value> {
+        self.settle()?;
+        self.settled(
+            Blocks::new(Grid::joined(0, strips.into_iter().collect()), element.numeric(), false)
+                .transposed_if(true)
+                .into(),
+        )
+    }
+
+    fn swept(&mut self, outputs: Vec<[std::sync::Arc<Block>; 2]>, combine: fn(f64, f64) -> f64) -> Result<Sweep> {
+        let (mut rows, mut totals) = (Vec::new(), Vec::new());
+        for pair in outputs {
+            let pair = self.fetch_all(pair)?;
+            rows.extend(numbers(&pair[0]));
+            totals.resize(pair[1].cols(), 0.0);
+            totals.iter_mut().zip(numbers(&pair[1])).for_each(|(total, &more)| *total = combine(*total, more));
+        }
+        Ok((rows, totals))
+    }
+
+    /// Also gives the part of the transpose that holds all the non-zeros, if one does.
+    fn survey(&mut self, strips: &[Strip]) -> Result<(Sweep, Option<Part>)> {
+        let (mut sweeps, mut triangles) = (Vec::new(), Vec::new());
+        for strip in strips {
+            let [rows, cols, fits] =
+                self.on_panel(strip.node, Panel::Survey { first: strip.rows.start }, &[&strip.tiles])?;
+            sweeps.push([rows, cols]);
+            triangles.push(fits);
+        }
+        let triangles = self.fetch_all(triangles)?;
+        let side = (0..2).find(|&side| triangles.iter().all(|fits| fits.get(0, side) != 0.0));
+        Ok((self.swept(sweeps, f64::max)?, side.map(|side| [Part::Upper, Part::Lower][side])))
+    }
+
+    fn sums(&mut self, strips: &[Strip], weights: &[f64]) -> Result<Sweep> {
+        let weights = inline(weights)?;
+        let outputs = strips
+            .iter()
+            .map(|strip| self.on_panel(strip.node, Panel::Sums, &[&strip.tiles, &weights]))
+            .collect::<Result<_>>()?;
+        self.swept(outputs, |a, b| a + b)
+    }
+
+    fn factor(&mut self, matrix: &Blocks) -> Result<Factors> {
+        let strips = self.whole_strips(matrix)?;
+        let (sweep, triangle) = self.survey(&strips)?;
+        let scaling = Scaling::equilibrating(sweep)?;
+        if let Some(factors) = self.attempt(matrix.shape, &strips, scaling.clone(), triangle)? {
+            return Ok(factors);
+        }
+        let balanced = scaling.balanced(|weights| self.sums(&strips, weights))?;
+        self.attempt(matrix.shape, &strips, balanced, triangle)?.ok_or_else(linalg::singular)
+    }
+
+    /// `None` if the matrix is singular under this scaling.
+    fn attempt(
+        &mut self,
+        shape: Shape,
+        strips: &[Strip],
+        scaling: Scaling,
+        triangle: Option<Part>,
+    ) -> Result<Option<Factors>> {
+        let scale = |strip: &Strip| self.scaled(strip, &scaling.rows[strip.rows.clone()], &scaling.cols, Element::F64);
+        let strips = strips.iter().map(scale).collect::<Result<Vec<_>>>()?;
+        let norm = self.sums(&strips, &vec![1.0; shape.cols])?.0.into_iter().map(f64::recip).fold(0.0, f64::max);
+        let panels = match triangle {
+            Some(part) => Panels { strips, orders: Vec::new(), parts: vec![part] },
+            None => self.lu(strips)?,
+        };
+        let inverse_norm = linalg::inverse_norm(shape.rows, |vector, form| {
+            let side = Strip { rows: 0..1, node: DRIVER, tiles: inline(&vector.column(0).to_vec())? };
+            let solved = self.substitute(&panels, form, side)?.tiles.tiles[0].block.clone();
+            Ok(self.fetch_all([solved])?[0].view::<f64>().t().to_owned())
+        })?;
+        Ok((norm * inverse_norm * linalg::epsilon(shape.element) < 1.0)
+            .then(|| Factors::in_blocks(shape, scaling, panels)))
+    }
+
+    /// `None` for factors that are on the driver. Without `sides`, it gives the inverse.
+    pub fn solve(&mut self, op: &Op, factors: &Factors, sides: Option<&Value>) -> Result<Option<Value>> {
+        let Some(panels) = factors.panels().filter(|_| matches!(op, Op::Solve | Op::SolveTransposed | Op::Inverse))
+        else {
+            return Ok(None);
+        };
+        let (Scaling { rows, cols }, size) = (&factors.scaling, factors.shape().rows);
+        let (form, before, after) =
+            if *op == Op::SolveTransposed { (Form::Transposed, cols, rows) } else { (Form::Plain, rows, cols) };
+        let element = sides
+            .and_then(Value::shape)
+            .map_or(Element::Mask, |shape| shape.element)
+            .max(factors.shape().element)
+            .numeric();
+        let given = match sides.map(as_blocks) {
+            Some(None) => return Ok(Some(crate::matrix::Matrix::from(Dense::zeros(size, 0, element)?).into())),
+            Some(Some(sides)) => Some(self.whole_strips(&sides.transposed_if(true))?),
+            None => None,
+        };
+        let bands: Vec<Range<usize>> = given
+            .as_ref()
+            .map_or_else(|| self.bands(size, size), |given| given.iter().map(|strip| strip.rows.clone()).collect());
+        let mut solutions = Vec::new();
+        for (number, band) in bands.into_iter().enumerate() {
+            let (ones, node) = (vec![1.0; band.len()], number % self.cluster.nodes);
+            let scaled = match &given {
+                Some(given) => self.scaled(&given[number], &ones, before, Element::F64)?,
+                None => {
+                    let [block] = self.on_panel(node, Panel::Diagonal(band.clone()), &[&inline(before)?])?;
+                    Strip {
+                        tiles: Grid::single([band.len(), size], Tile::whole(block, [band.len(), size])),
+                        rows: band,
+                        node,
+                    }
+                }
+            };
+            let solved = self.substitute(panels, form, scaled)?;
+            solutions.push(self.scaled(&solved, &ones, after, element)?.tiles);
+        }
+        self.as_columns(solutions, element).map(Some)
+    }
+
+    /// Each panel's order, and all the pivots. `None` for a matrix that is not finite.
+    #[expect(clippy::type_complexity, reason = "used twice, just below")]
+    fn pivoted(&mut self, matrix: &Blocks) -> Result<Option<(Vec<Strip>, Vec<Vec<usize>>, Vec<f64>)>> {
+        let strips = self.whole_strips(matrix)?;
+        if !largest(&self.survey(&strips)?.0.1).is_finite() {
+            return Ok(None);
+        }
+        let Panels { strips, orders, .. } = self.lu(strips)?;
+        let found = self.fetch_all(orders.iter().map(|order| order.tiles[0].block.clone()))?;
+        let pivots = found
+            .iter()
+            .zip(&strips)
+            .flat_map(|(order, strip)| (0..strip.rows.len()).map(|col| order.get(1, col)))
+            .collect();
+        let orders = found.iter().map(|order| numbers(order).iter().map(|&row| row as usize).collect()).collect();
+        Ok(Some((strips, orders, pivots)))
+    }
+
+    fn determinant(&mut self, matrix: &Blocks) -> Result<Determinant> {
+        Ok(self
+            .pivoted(matrix)?
+            .map_or(Determinant::of(f64::NAN), |(_, orders, pivots)| Determinant::of_pivots(pivots, orders)))
+    }
+
+    fn named_lu(&mut self, matrix: &Blocks) -> Result<Value> {
+        let (strips, orders, _) = self.pivoted(&matrix.transposed_if(true))?.ok_or_else(linalg::not_finite)?;
+        // From the last panel back: where each final row below a panel was when that panel was factored.
+        let (mut below, mut later) = (Vec::new(), Vec::new());
+        for (strip, order) in strips.iter().zip(&orders).rev() {
+            later.push(below.iter().map(|&row| row as f64).chain([0.0]).collect::<Vec<_>>());
+            below = (0..strip.rows.len())
+                .chain(below.iter().map(|row| row + strip.rows.len()))
+                .map(|row| order[row])
+                .collect();
+        }
+        let (mut final_rows, element) = (vec![0.0; below.len()], matrix.shape.element.numeric());
+        below.iter().enumerate().for_each(|(row, &from)| final_rows[from] = row as f64);
+        let mut factors: [Vec<Grid<Tile>>; 3] = Default::default();
+        for (strip, later) in strips.iter().zip(later.iter().rev()) {
+            let operands = [&strip.tiles, &inline(later)?, &inline(&final_rows[strip.rows.clone()])?];
+            let parts: [_; 3] =
+                self.on_panel(strip.node, Panel::Unpack { first: strip.rows.start, element }, &operands)?;
+            factors.iter_mut().zip(parts).for_each(|(factor, part)| factor.push(strip.replaced_by(part).tiles));
+        }
+        Ok(Value::Tuple(factors.into_iter().map(|strips| self.as_columns(strips, element)).collect::<Result<_>>()?))
+    }
+
+    fn named_cholesky(&mut self, matrix: &Blocks) -> Result<Value> {
+        let strips = self.cholesky(matrix)?;
+        let widen = |strip: Strip| {
+            let (size, work) = (
+                [strip.rows.len(), matrix.shape.cols],
+                Panel::Widen { first: strip.rows.start, element: matrix.shape.element.numeric() },
+            );
+            self.on_panel(strip.node, work, &[&strip.tiles]).map(|[block]| Grid::single(size, Tile::whole(block, size)))
+        };
+        let strips = strips.into_iter().map(widen).collect::<Result<Vec<_>>>()?;
+        self.as_columns(strips, matrix.shape.element)
+    }
+}

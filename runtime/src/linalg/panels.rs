@@ -1,0 +1,226 @@
+//! What the tasks of a block factorization compute.
+//!
+//! A *panel* is some whole columns of a square matrix. It is stored as its transpose, a strip of rows, so the strips of A
+//! are the panels of `A.t`. An LU panel keeps the order of rows that held when it was factored, so a later pivot
+//! never changes an earlier panel.
+
+use std::ops::Range;
+
+use marlin_algebra::dense::{Triangle, lu_in_place, solve_triangular};
+use marlin_algebra::{ProductCall, Region, Store};
+use marlin_compiler::facts::Element;
+use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
+use serde::{Deserialize, Serialize};
+
+use super::decompose::{cholesky_in_place, lu_past_zero_pivots};
+use super::factors::{permute, triangles_of};
+use super::scaling::{largest, largest_by_rows, reciprocal_power, sums_by_rows};
+use super::{not_finite, threads_for};
+use crate::kernels::product;
+use crate::matrix::{Dense, Matrix};
+use crate::memory::Array;
+use crate::value::Value;
+use crate::{Context, Result};
+
+/// The part of the panels that a substitution uses.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Part {
+    /// LU's unit lower triangle, with its pivoting.
+    Pivoted,
+    Lower,
+    Upper,
+}
+
+/// Where a panel has a `first` column, that is also the first row of its diagonal block.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Panel {
+    /// `(strip)`: gives [`largest_by_rows`], and [`triangles_of`].
+    Survey { first: usize },
+    /// `(strip, weights)`: gives [`sums_by_rows`].
+    Sums,
+    /// `(strip, scales of its rows, scales of its columns)`
+    Scale(Element),
+    /// `(scales of the columns)`: these rows of a diagonal matrix.
+    Diagonal(Range<usize>),
+    /// `(strip, panel, order, panel, order, ...)`: solves with each panel in turn. With `then_factor` the result is itself a panel, and
+    /// its LU factors and its order are given. The first row of an order has the rows from `first` on, and the second the pivots.
+    Substitute { part: Part, is_transposed: bool, firsts: Vec<usize>, then_factor: Option<usize> },
+    /// `(strip from the diagonal on, the same part of the transpose)`: their mean; and a unit, with the sums of squares
+    /// of `A - A.t` and of `A` in it.
+    Symmetrize,
+    /// `(strip from the diagonal on, the same columns of finished strips...)`: a step towards Cholesky's upper factor.
+    Eliminate { then_factor: bool },
+    /// `(strip from the diagonal on)`, with zeros before it.
+    Widen { first: usize, element: Element },
+    /// `(panel, the final order of its rows)`: its parts of L, U and P. The last operand is where each column's 1 is in P.
+    Unpack { first: usize, element: Element },
+}
+
+pub fn row_of(numbers: &[f64]) -> Result<Matrix> {
+    Ok(Dense::from_array(1, numbers.len(), Array::copy_of(numbers)?).into())
+}
+
+fn owned(strip: &mut Value) -> Result<Dense> {
+    let mut dense = strip.take_matrix().into_dense()?.converted(Element::F64)?.row_major()?;
+    dense.make_own().map(|()| dense)
+}
+
+fn positions(order: &Value) -> Vec<usize> {
+    order.dense().view::<f64>().row(0).iter().map(|&position| position as usize).collect()
+}
+
+fn subtract_product(context: &Context, a: ArrayView2<f64>, b: ArrayView2<f64>, total: ArrayViewMut2<f64>) {
+    let threads = threads_for(context, 4.0 * total.len() as f64 * a.ncols() as f64);
+    product::multiply(
+        ProductCall { backend: context.backend, threads, store: Store::Add, region: Region::All, factor: -1.0 },
+        a,
+        b,
+        total,
+    );
+}
+
+impl Panel {
+    pub fn run(&self, context: &Context, args: &mut [Value]) -> Result<Vec<Matrix>> {
+        let numbers = |value: &Value| value.matrix().to_f64();
+        Ok(match self {
+            &Panel::Survey { first } => {
+                let strip = numbers(&args[0])?.into();
+                let (rows, cols) = largest_by_rows(&strip)?;
+                vec![row_of(&rows)?, row_of(&cols)?, row_of(&triangles_of(&strip, first)?.map(f64::from))?]
+            }
+            Panel::Sums => {
+                let (rows, cols) = sums_by_rows(&numbers(&args[0])?.into(), numbers(&args[1])?.as_slice())?;
+                vec![row_of(&rows)?, row_of(&cols)?]
+            }
+            &Panel::Scale(element) => {
+                let (mut strip, rows, cols) = (owned(&mut args[0])?, numbers(&args[1])?, numbers(&args[2])?);
+                for (row, scale) in strip.as_mut_slice::<f64>().chunks_mut(cols.cols()).zip(rows.as_slice::<f64>()) {
+                    row.iter_mut()
+                        .zip(cols.as_slice::<f64>())
+                        .for_each(|(entry, other)| *entry = *entry * scale * other);
+                }
+                vec![strip.converted(element)?.into()]
+            }
+            Panel::Diagonal(rows) => {
+                let mut strip = Dense::zeros(rows.len(), args[0].matrix().cols(), Element::F64)?;
+                rows.clone().enumerate().for_each(|(row, col)| strip.set(row, col, args[0].matrix().get(0, col)));
+                vec![strip.into()]
+            }
+            &Panel::Substitute { part, is_transposed, ref firsts, then_factor } => {
+                let mut strip = owned(&mut args[0])?;
+                for (&first, panel) in firsts.iter().zip(args[1..].chunks(2)) {
+                    context.check_cancelled()?;
+                    let order = (part == Part::Pivoted).then(|| positions(&panel[1]));
+                    let (panel, sides) = (panel[0].dense().view().reversed_axes(), strip.view_mut().reversed_axes());
+                    substitute(context, panel, first, part, is_transposed, order, sides);
+                }
+                let order = then_factor.map(|first| factor(context, &mut strip, first)).transpose()?;
+                [strip].into_iter().chain(order).map(Matrix::from).collect()
+            }
+            Panel::Symmetrize => symmetrize(owned(&mut args[0])?, numbers(&args[1])?)?,
+            &Panel::Eliminate { then_factor } => {
+                let mut strip = owned(&mut args[0])?;
+                let height = strip.rows();
+                for finished in args[1..].iter().map(|finished| finished.dense().view::<f64>()) {
+                    context.check_cancelled()?;
+                    subtract_product(context, finished.slice(s![.., ..height]).t(), finished, strip.view_mut());
+                }
+                if then_factor {
+                    let threads = threads_for(context, strip.cells() as f64 * height as f64);
+                    let (mut diagonal, rest) = strip.view_mut::<f64>().split_at(Axis(1), height);
+                    cholesky_in_place(context, diagonal.view_mut().reversed_axes())?;
+                    solve_triangular(diagonal.t(), Triangle::Lower, rest, threads);
+                    (0..height).for_each(|row| diagonal.slice_mut(s![row, ..row]).fill(0.0));
+                }
+                vec![strip.into()]
+            }
+            &Panel::Widen { first, element } => {
+                let mut whole = Dense::zeros(args[0].dense().rows(), first + args[0].dense().cols(), element)?;
+                whole.copy_into_window((0, first), &args[0].dense().clone().converted(element)?);
+                vec![whole.into()]
+            }
+            &Panel::Unpack { first, element } => {
+                let (mut lower, order, ones) = (owned(&mut args[0])?, positions(&args[1]), positions(&args[2]));
+                let (width, mut upper, mut permutation) =
+                    (lower.rows(), lower.copied()?, Dense::zeros(lower.rows(), lower.cols(), element)?);
+                // The order has a spare element at its end, so that it is never empty.
+                permute(
+                    lower.view_mut::<f64>().reversed_axes().slice_mut(s![first + width.., ..]),
+                    &order[..order.len() - 1],
+                    true,
+                );
+                for (col, diagonal) in (first..first + width).enumerate() {
+                    lower.view_mut::<f64>().slice_mut(s![col, ..diagonal]).fill(0.0);
+                    lower.set(col, diagonal, 1.0);
+                    upper.view_mut::<f64>().slice_mut(s![col, diagonal + 1..]).fill(0.0);
+                    permutation.set(col, ones[col], 1.0);
+                }
+                vec![lower.converted(element)?.into(), upper.converted(element)?.into(), permutation.into()]
+            }
+        })
+    }
+}
+
+fn substitute(
+    context: &Context,
+    panel: ArrayView2<f64>,
+    first: usize,
+    part: Part,
+    is_transposed: bool,
+    order: Option<Vec<usize>>,
+    mut sides: ArrayViewMut2<f64>,
+) {
+    let (end, threads) =
+        (first + panel.ncols(), threads_for(context, 4.0 * sides.ncols() as f64 * (panel.ncols() as f64).powi(2)));
+    let (own, others) =
+        (s![first..end, ..], if part == Part::Upper { s![0..first, ..] } else { s![end..panel.nrows(), ..] });
+    let triangle = match (part, is_transposed) {
+        (Part::Pivoted, false) => Triangle::UnitLower,
+        (Part::Pivoted, true) => Triangle::UnitUpper,
+        (Part::Lower, false) | (Part::Upper, true) => Triangle::Lower,
+        _ => Triangle::Upper,
+    };
+    if is_transposed {
+        let (mut unknown, known) = sides.multi_slice_mut((own, others));
+        subtract_product(context, panel.slice(others).t(), known.view(), unknown.view_mut());
+        solve_triangular(panel.slice(own).t(), triangle, unknown, threads);
+        order.iter().for_each(|order| permute(sides.slice_mut(s![first.., ..]), order, false));
+    } else {
+        order.iter().for_each(|order| permute(sides.slice_mut(s![first.., ..]), order, true));
+        let (mut unknown, rest) = sides.multi_slice_mut((own, others));
+        solve_triangular(panel.slice(own), triangle, unknown.view_mut(), threads);
+        subtract_product(context, panel.slice(others), unknown.view(), rest);
+    }
+}
+
+/// Pivots among all the rows from the diagonal block down.
+fn factor(context: &Context, strip: &mut Dense, first: usize) -> Result<Dense> {
+    let (before, threads) = (strip.copied()?, threads_for(context, strip.cells() as f64 * strip.rows() as f64));
+    let mut order = lu_in_place(strip.view_mut().slice_move(s![.., first..]).reversed_axes(), threads);
+    if (0..strip.rows()).any(|col| strip.get(col, first + col) == 0.0) {
+        *strip = before;
+        order = lu_past_zero_pivots(strip.view_mut().slice_move(s![.., first..]).reversed_axes());
+    }
+    let mut result = Dense::zeros(2, order.len(), Element::F64)?;
+    order.iter().enumerate().for_each(|(row, &from)| result.set(0, row, from as f64));
+    (0..strip.rows()).for_each(|col| result.set(1, col, strip.get(col, first + col)));
+    Ok(result)
+}
+
+fn symmetrize(mut strip: Dense, mirrored: Dense) -> Result<Vec<Matrix>> {
+    let (most, height) = (largest(strip.as_slice()).max(largest(mirrored.as_slice())), strip.rows());
+    let scale = if most.is_finite() { reciprocal_power(most) } else { return Err(not_finite()) };
+    let (mut asymmetry, mut size) = (0.0, 0.0);
+    for (own, other) in
+        strip.as_mut_slice::<f64>().chunks_mut(mirrored.cols()).zip(mirrored.as_slice::<f64>().chunks(mirrored.cols()))
+    {
+        for (col, (own, &other)) in own.iter_mut().zip(other).enumerate() {
+            // The diagonal block holds each pair twice.
+            let (weight, a, b) = (if col < height { 0.5 } else { 1.0 }, scale * *own, scale * other);
+            asymmetry += 2.0 * weight * (a - b).powi(2);
+            size += weight * (a * a + b * b);
+            *own = if *own == other { other } else { *own / 2.0 + other / 2.0 };
+        }
+    }
+    Ok(vec![strip.into(), row_of(&[if most == 0.0 { 0.0 } else { 1.0 / scale }, asymmetry, size])?])
+}

@@ -1,0 +1,94 @@
+//! Saves the machine between two instructions, and starts it from there again.
+
+use std::path::Path;
+use std::sync::atomic::Ordering;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use marlin_compiler::fault;
+use marlin_compiler::ops::Op;
+use marlin_compiler::program::Apply;
+
+use super::code::Address;
+use super::{Flow, Machine};
+use crate::checkpoint::{Checkpoints, Position};
+use crate::{Settings, formats};
+
+const PULSE: Duration = Duration::from_millis(100);
+
+impl Machine<'_> {
+    pub(super) fn run_resumably(&mut self, folder: &Path, settings: &Settings) -> Flow<()> {
+        // The room on the disk changes, and decides only what is refused.
+        let cluster = marlin_compiler::blocks::Cluster {
+            large: [self.options.cluster.large[0], 0.0],
+            memory: settings.memory.unwrap_or(0) as f64,
+            ..self.options.cluster
+        };
+        let options =
+            (env!("CARGO_PKG_VERSION"), settings.seed, settings.threads, settings.optimize, settings.backend, cluster);
+        let mut checkpoints = Checkpoints::open(folder, &format!("{options:?} {:?}", self.program))
+            .map_err(|fault| self.stop(fault, 0))?;
+        let mut start = 0;
+        if let Some((position, cells)) =
+            checkpoints.load(&self.context, self.driver).map_err(|fault| self.stop(fault, 0))?
+        {
+            (start, self.words, self.cells, self.keys.calls) =
+                (position.address, position.words, cells, position.random_calls);
+            self.world.iter_mut().for_each(|world| {
+                world.started = Instant::now().checked_sub(position.elapsed).unwrap_or(world.started)
+            });
+        }
+        self.checkpoints = Some(checkpoints);
+        let ((running, ended), progress) = (mpsc::channel::<()>(), self.progress);
+        progress.is_watched.store(true, Ordering::Relaxed);
+        std::thread::scope(|scope| {
+            scope.spawn(move || {
+                while ended.recv_timeout(PULSE) == Err(RecvTimeoutError::Timeout) {
+                    progress.pulse.store(true, Ordering::Relaxed);
+                }
+            });
+            let _running = running;
+            self.interpret(start)
+        })?;
+        self.checkpoints.take().into_iter().for_each(Checkpoints::clear);
+        Ok(())
+    }
+
+    fn save(&mut self, address: Address) -> Flow<()> {
+        let elapsed = self.world.as_ref().map_or(Duration::ZERO, |world| world.started.elapsed());
+        let position = Position { address, words: self.words.clone(), random_calls: self.keys.calls, elapsed };
+        let saved = self
+            .checkpoints
+            .as_mut()
+            .map_or(Ok(()), |own| own.save(&self.context, self.driver, &position, &self.cells));
+        saved.map_err(|fault| self.stop(fault, 0))
+    }
+
+    /// What `list` has gathered so far is in no register, so nothing is saved inside it.
+    #[inline]
+    pub(super) fn save_if_due(&mut self, address: Address) -> Flow<()> {
+        if self.checkpoints.as_ref().is_some_and(Checkpoints::is_due) && self.collecting == 0 {
+            self.save(address)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Before the instruction at this address, which may read or write a file.
+    pub(super) fn mind_files(&mut self, apply: &Apply, address: Address) -> Flow<()> {
+        if self.checkpoints.is_none() || !apply.op.reads_a_file() && !matches!(apply.op, Op::Levels | Op::Write) {
+            return Ok(());
+        }
+        let args: Vec<_> = apply.args.iter().map(|arg| self.peek(arg.value)).collect();
+        let Some(checkpoints) = &mut self.checkpoints else { return Ok(()) };
+        checkpoints.note_reading(formats::versions(&apply.op, &args));
+        match (apply.op == Op::Write && checkpoints.must_precede_writing(Path::new(args[0].text())), self.collecting) {
+            (false, _) => Ok(()),
+            (true, 0) => self.save(address),
+            (true, _) => Err(self.stop(
+                fault!("a run cannot be saved before this `write`, which is inside `list`").help("use a `for` loop"),
+                apply.site,
+            )),
+        }
+    }
+}

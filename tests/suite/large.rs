@@ -1,0 +1,90 @@
+//! Work that does not fit in `--memory`. A budget holds for a whole process, so each run has its own.
+
+use crate::command_line::marlinc;
+
+fn run(source: &str, options: &[&str]) -> String {
+    let (status, out, errors) = marlinc(&[&["run", "-e", source], options].concat());
+    assert_eq!((status, &*errors), (0, ""), "{source}");
+    out
+}
+
+#[test]
+fn a_small_budget_changes_nothing_but_rounding() {
+    let folder = tempfile::tempdir().unwrap();
+    let here = folder.path().to_str().unwrap();
+    for source in [
+        "val X = randn(300_000, 60)\nprint(\"{norm(X.t * X):.6e} {mean(X[X[.., 0] > 0, ..]):.9}\")".into(),
+        "val (A, B) = (randn(3000, 1500), randn(1500, 3000))\nprint(\"{sum(sin(A * B)):.4}\")".into(),
+        "val A = randn(1800, 1800)\nval (S, b) = (A * A.t + eye(1800), ones(1800, 1))\n\
+            print(\"{sum(solve(A, b)):.4} {logdet(S):.6} {sum(cholesky(S)):.5}\")"
+            .into(),
+        "val X = randn(200_000, 50)\nprint(\"{sum(lstsq(X, sin(X[.., 0]))):.9}\")".into(),
+        ["npy", "csv", "parquet"]
+            .map(|ending| {
+                format!(
+                    "write(\"{here}/x.{ending}\", round(9 * randn(250_000, 40)))\nval X = read(\"{here}/x.{ending}\")\n\
+            write(\"{here}/x.{ending}\", [1])\nfor i in 0..2 {{ print(sum(X .* (X + i))) }}\n"
+                )
+            })
+            .concat(),
+    ] {
+        assert_eq!(run(&source, &["--memory", "70MB", "--scratch", here]), run(&source, &[]), "{source}");
+    }
+    assert_eq!(folder.path().read_dir().unwrap().count(), 3);
+}
+
+#[test]
+fn what_has_no_block_form_and_does_not_fit_is_refused_before_the_run() {
+    let (status, out, errors) =
+        marlinc(&["run", "-e", "print(1)\nprint(sum(cumsum(rand(2_000_000, 10))))", "--memory", "100MB"]);
+    assert!(
+        status == 1 && out.is_empty() && errors.contains("<code>:2:") && errors.contains("160 MB"),
+        "{out}{errors}"
+    );
+}
+
+#[test]
+fn factorizations_in_blocks_are_as_good_as_whole_ones_and_refuse_the_same() {
+    let source = "val (A, T, B) = (randn(131, 131), randn(400, 17), randn(131, 40))
+        val (S, K) = (A * A.t, tril(A) + 20 * eye(131))
+        val ((L, U, P), (Q, R), (u, s, v), C) = (lu(A), qr(T), svd(T.t), cholesky(S))
+        val W = rand(700, 500, density = 0.05)
+        val (left, values, right) = svd(W, 2)
+        def gap(a, b) = norm(a - b) / norm(b)
+        val gaps = [gap(L * U, P * A), gap(Q * R, T), gap(Q.t * Q, eye(17)), gap(u * diag(s) * v.t, T.t), gap(C * C.t, S),
+          gap(A * solve(A, B), B) / 100, gap(B.t * inverse(A) * A, B.t) / 100, gap(K * solve(K, B), B), gap(K.t * solve(K.t, B), B),
+          gap(lstsq(T, T * B[..17, ..]), B[..17, ..]), gap(W * right, left .* values.t), abs(2 * logdet(A) / logdet(S) - 1) / 100]
+        print(max(gaps) < 1e-13, max(abs(L)), norm(triu(C, 1)), det([0, 1, 0; 1, 0, 0; 0, 0, 2]), det(ones(5, 5)))";
+    for split in ["1", "2", "7"] {
+        assert_eq!(run(source, &["--split", split]), "true 1.0 0.0 -2.0 0.0\n");
+    }
+    let plan = marlinc(&["explain", "-e", source, "--split", "3"]).1;
+    assert!(["by panels", "by a reduction tree"].iter().all(|method| plan.contains(method)), "{plan}");
+    for call in [
+        "solve(ones(4, 4) + 0 * rand(4, 4), ones(4, 1))",
+        "cholesky(rand(5, 5))",
+        "cholesky(-dense(eye(4)))",
+        "inverse(rand(3, 3) / 0)",
+        "lu(rand(3, 3) / 0)",
+    ] {
+        let source = format!("print({call})");
+        let refusal = marlinc(&["run", "-e", &source]);
+        assert_eq!((1, marlinc(&["run", "-e", &source, "--split", "3"])), (refusal.0, refusal));
+    }
+}
+
+#[test]
+fn calibration_is_kept_and_explain_says_so() {
+    let home = tempfile::tempdir().unwrap();
+    let marlinc = |args: &[&str]| {
+        let done = std::process::Command::new(env!("CARGO_BIN_EXE_marlinc"))
+            .args(args)
+            .env("XDG_STATE_HOME", home.path())
+            .output();
+        String::from_utf8(done.unwrap().stdout).unwrap()
+    };
+    let is_calibrated = || marlinc(&["explain", "-e", "print(rand(9, 9) * rand(9, 9))"]).contains("calibrate");
+    assert!(!is_calibrated());
+    assert!(marlinc(&["calibrate"]).contains("FLOP/s dense"));
+    assert!(is_calibrated());
+}
