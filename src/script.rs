@@ -159,8 +159,9 @@ impl Script {
         self
     }
 
+    /// Drops any calibration, since a new one would change the plans, and so the bits, of a run that resumes.
     pub(crate) fn checkpoint(mut self, folder: PathBuf) -> Script {
-        self.settings.checkpoint = Some(folder);
+        (self.settings.checkpoint, self.settings.rates) = (Some(folder), Rates::USUAL);
         self
     }
 

@@ -73,6 +73,11 @@ fn what_does_not_match_is_refused_and_left_as_it_is() {
     for (source, options) in [(COUNTING, &["n=2"][..]), (COUNTING, &["--seed", "1"]), ("print(1)", &[])] {
         assert!(matches!(run(here, source, options), (1, report) if report.contains("another script, other params")));
     }
+    let elsewhere = tempfile::tempdir().unwrap();
+    std::fs::create_dir(elsewhere.path().join("saved"))
+        .and_then(|()| std::fs::write(elsewhere.path().join("saved/marlin.state"), &saved))
+        .unwrap();
+    assert!(run(elsewhere.path(), COUNTING, &[]).1.contains("in another folder"));
     std::fs::write(here.join("step.csv"), "10\n").unwrap();
     assert!(run(here, COUNTING, &[]).1.contains("step.csv has changed"));
     assert_eq!(std::fs::read(&state).unwrap(), saved);

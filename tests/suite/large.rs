@@ -58,6 +58,13 @@ fn factorizations_in_blocks_are_as_good_as_whole_ones_and_refuse_the_same() {
     for split in ["1", "2", "7"] {
         assert_eq!(run(source, &["--split", split]), "true 1.0 0.0 -2.0 0.0\n");
     }
+    let extreme = "val (x, M) = (rand(400, 1), [1, 2; 3, 4] * 1e-310)
+        val (A, (L, _, _)) = (f32([x, x + 1e-5 * randn(400, 1)]), lu(M))
+        print(lstsq(A, f64(A) * [1; 3]).t, lstsq(f32(fill(12, 1, 2e38)), f32(fill(12, 1, 2e38))), det(M), \"{logdet(M):.1} {L[1, 0]:.3}\")
+        print(\"{logdet([1, 1; -1, 1] * 1e308):.1}\")";
+    for options in [&[][..], &["--split", "3"]] {
+        assert_eq!(run(extreme, options), "1 3 1 -0.0 -1426.9 0.333\n1419.1\n");
+    }
     let plan = marlinc(&["explain", "-e", source, "--split", "3"]).1;
     assert!(["by panels", "by a reduction tree"].iter().all(|method| plan.contains(method)), "{plan}");
     for call in [

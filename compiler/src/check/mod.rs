@@ -34,7 +34,7 @@ use crate::sources::Sources;
 use crate::types::Type;
 use branch::Target;
 use scope::{Scope, Slot};
-pub use session::{Environment, Input, Named};
+pub use session::{Ending, Environment, Input, Named};
 use value::Val;
 
 /// What the caller of the compiler supplies and wants back.
@@ -55,13 +55,12 @@ pub fn check(modules: &Modules, sources: &Sources, request: &Request) -> Result<
     check_with(modules, sources, request, &[], Checker::script).map(|(program, ())| program)
 }
 
-/// Also gives what the next input starts from, and a description of the last value.
 pub fn check_input<'a>(
     modules: &Modules<'a>,
     sources: &Sources,
     earlier: &Environment<'a>,
     input: &Input,
-) -> Result<(Program, (Environment<'a>, Option<String>)), Vec<Diagnostic>> {
+) -> Result<(Program, Ending<'a>), Vec<Diagnostic>> {
     check_with(modules, sources, &input.request, &earlier.names(), |checker| checker.input(earlier, input))
 }
 

@@ -26,6 +26,9 @@ pub struct Environment<'a> {
     types: Vec<Type>,
 }
 
+/// What the next input starts from, and a description of the last value.
+pub type Ending<'a> = (Environment<'a>, Option<String>);
+
 /// How one input is to be checked.
 pub struct Input {
     pub request: Request,
@@ -84,7 +87,7 @@ impl Environment<'_> {
 }
 
 impl<'a> Checker<'a> {
-    pub(super) fn input(&mut self, earlier: &Environment<'a>, input: &Input) -> (Environment<'a>, Option<String>) {
+    pub(super) fn input(&mut self, earlier: &Environment<'a>, input: &Input) -> Ending<'a> {
         if earlier.is_fresh() {
             self.start();
         } else {

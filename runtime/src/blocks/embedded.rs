@@ -15,6 +15,7 @@ use crate::{Result, memory, parallel};
 
 /// Blocks stay in memory until this share of the budget is in use. The rest is for the task at hand.
 const RESIDENT_SHARE: f64 = 0.35;
+const LEAST_SPILLED_BYTES: f64 = 3e4;
 
 #[derive(Debug)]
 pub struct Embedded {
@@ -42,7 +43,7 @@ impl Embedded {
     /// The matrix is among those that are in use.
     fn has_room_for(&self, matrix: &Matrix) -> bool {
         memory::in_use() as f64 <= RESIDENT_SHARE * memory::budget().max(memory::ALWAYS_AVAILABLE) as f64
-            || self.cluster.brings_back(matrix.exact_shape().bytes())
+            || matrix.exact_shape().bytes() < LEAST_SPILLED_BYTES
     }
 
     /// A streamed block is spilled after all if the reader `needs_a_part` of it, or `repeats` an earlier reading.
@@ -68,7 +69,7 @@ impl Embedded {
     fn run(&self, Job { task, inputs, node }: Job) -> Result<Submitted> {
         let (task, is_source) = (Arc::new(task), inputs.is_empty());
         let fetch = |position: usize| match &inputs[position] {
-            Input::Stored(handle) => self.matrix(handle, task.takes_part_of(position), task.is_product()),
+            Input::Stored(handle) => self.matrix(handle, task.takes_part_of(position), !task.is_pipeline()),
             Input::Inline(matrix) => Ok(matrix.clone()),
         };
         let (outputs, report) = task.run_fetching(inputs.len(), &fetch, &self.cancel)?;

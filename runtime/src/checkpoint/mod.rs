@@ -22,6 +22,7 @@ use crate::{Context, Result};
 use values::{Loader, Saver};
 
 const FIRST_LINE: &[u8; 20] = b"marlin checkpoint 1\n";
+const START_OVER: &str = "remove the folder to start over, after restoring any input that the run has overwritten";
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(2);
 /// The run goes on for this many times as long as saving it took.
 const WORK_PER_SAVE: u32 = 20;
@@ -42,8 +43,8 @@ pub struct Checkpoints {
     /// Of the compiled program and of the settings that its results depend on.
     fingerprint: u64,
     inputs: BTreeSet<Version>,
-    /// Whether a file has been read since the last save.
-    has_read: bool,
+    /// Whether a folder or a glob, to which any new file may belong, has been read since the last save.
+    has_listed: bool,
     due: Instant,
 }
 
@@ -52,7 +53,7 @@ fn failure(error: io::Error) -> Fault {
 }
 
 fn damaged() -> Fault {
-    fault!("it is damaged").help("remove the folder to start over")
+    fault!("it is damaged").help(START_OVER)
 }
 
 impl Checkpoints {
@@ -71,7 +72,7 @@ impl Checkpoints {
         sum.update(identity.as_bytes());
         let (fingerprint, due) =
             (u64::from(sum.sum()) << 32 | u64::from(sum.amount()), Instant::now() + SHORTEST_INTERVAL);
-        Ok(Checkpoints { folder: folder.into(), _lock, fingerprint, inputs: BTreeSet::new(), has_read: false, due })
+        Ok(Checkpoints { folder: folder.into(), _lock, fingerprint, inputs: BTreeSet::new(), has_listed: false, due })
     }
 
     fn file(&self) -> PathBuf {
@@ -82,8 +83,8 @@ impl Checkpoints {
         Instant::now() >= self.due
     }
 
-    pub fn note_reading(&mut self, files: Vec<Version>) {
-        self.has_read |= !files.is_empty();
+    pub fn note_reading(&mut self, files: Vec<Version>, path: &Path) {
+        self.has_listed |= !files.is_empty() && !path.is_file();
         self.inputs.extend(files);
     }
 
@@ -91,7 +92,7 @@ impl Checkpoints {
     pub fn must_precede_writing(&mut self, target: &Path) -> bool {
         let (target, known) = (target.canonicalize().unwrap_or_default(), self.inputs.len());
         self.inputs.retain(|input| !input.is_replaced_with(&target));
-        self.has_read || self.inputs.len() < known
+        self.has_listed || self.inputs.len() < known
     }
 
     pub fn save(&mut self, context: &Context, driver: &Driver, position: &Position, cells: &[Value]) -> Result<()> {
@@ -112,7 +113,8 @@ impl Checkpoints {
         write()
             .inspect_err(|_| drop(std::fs::remove_file(&draft)))
             .map_err(|fault| fault.within(format!("cannot save a checkpoint in {}", self.folder.display())))?;
-        (self.has_read, self.due) = (false, Instant::now() + SHORTEST_INTERVAL.max(WORK_PER_SAVE * started.elapsed()));
+        (self.has_listed, self.due) =
+            (false, Instant::now() + SHORTEST_INTERVAL.max(WORK_PER_SAVE * started.elapsed()));
         Ok(())
     }
 
@@ -128,13 +130,12 @@ impl Checkpoints {
             let (fingerprint, inputs, position, count): (u64, BTreeSet<Version>, Position, usize) = loader.record()?;
             if fingerprint != self.fingerprint {
                 return Err(fault!(
-                    "it was saved with another script, other params or options, or another version of Marlin"
+                    "it was saved with another script, other params or options, in another folder, or by another version of Marlin"
                 )
-                .help("run the same command again, or remove the folder to start over"));
+                .help(format!("run the same command again, or else {START_OVER}")));
             }
             if let Some(changed) = inputs.iter().find(|input| !input.is_current()) {
-                return Err(fault!("{} has changed since the run read it", changed.path.display())
-                    .help("remove the folder to start over"));
+                return Err(fault!("{} has changed since the run read it", changed.path.display()).help(START_OVER));
             }
             self.inputs = inputs;
             Ok((position, (0..count).map(|_| loader.value()).collect::<Result<_>>()?))

@@ -13,6 +13,9 @@ const WORK_PER_THREAD: usize = 1 << 20;
 const SMALL_RESULT: usize = 64 * 64;
 /// A product that overwrites its operand goes this many rows at a time, and packs the other operand for each block.
 const OVERWRITTEN_ROWS: usize = 1000;
+/// The multiply-adds that one thread does in about a second, and the inner size that a product needs for its full speed.
+const UNINTERRUPTED_WORK: usize = 1 << 35;
+const SHORTEST_STRETCH: usize = 512;
 /// Below this size, computing half of a symmetric result saves nothing.
 const SMALLEST_SYMMETRIC: usize = 48;
 
@@ -41,13 +44,31 @@ pub fn product(context: &Context, a: &Dense, b: &Dense, factor: f64) -> Result<D
         match threads {
             2.. if destination.len() < SMALL_RESULT => split_inner(call, a, b, destination)?,
             2.. if is_thin => split_outer(call, a, b, destination)?,
-            _ => multiply(call, a, b, destination),
+            _ => in_stretches(context, call, a, b, destination)?,
         }
         if is_symmetric {
             mirror_lower(result.view_mut::<T>());
         }
     });
     Ok(result)
+}
+
+/// A long product goes through its inner size in parts, and looks for Ctrl-C between them.
+fn in_stretches<T: Real>(
+    context: &Context,
+    mut call: ProductCall,
+    a: ArrayView2<T>,
+    b: ArrayView2<T>,
+    mut destination: ArrayViewMut2<T>,
+) -> Result<()> {
+    let length = (UNINTERRUPTED_WORK * call.threads / destination.len().max(1)).max(SHORTEST_STRETCH);
+    for first in (0..a.ncols().max(1)).step_by(length) {
+        context.check_cancelled()?;
+        let inner = first..a.ncols().min(first + length);
+        multiply(call, a.slice(s![.., inner.clone()]), b.slice(s![inner, ..]), destination.view_mut());
+        call.store = Store::Add;
+    }
+    Ok(())
 }
 
 fn is_symmetric(a: &Dense, b: &Dense) -> bool {

@@ -130,7 +130,7 @@ pub fn lu(context: &Context, matrix: &Matrix) -> Result<[Dense; 3]> {
     let (mut factors, least) = (by_columns()?, rows.min(cols));
     let mut order =
         algebra::lu_in_place(factors.view_mut(), threads_for(context, original.cells() as f64 * least as f64));
-    if factors.view::<f64>().diag().iter().any(|&pivot| pivot == 0.0) {
+    if factors.view::<f64>().diag().iter().any(|pivot| !pivot.is_normal()) {
         factors = by_columns()?;
         order = lu_past_zero_pivots(factors.view_mut());
     }

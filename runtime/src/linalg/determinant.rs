@@ -4,9 +4,10 @@ use marlin_algebra::dense::lu_in_place;
 use marlin_algebra::sparse::{Failure, pivots};
 
 use super::factors::{as_columns, prepared, sparse_fault};
-use super::scaling::{for_each_row, largest, reciprocal_power};
+use super::scaling::{largest, largest_by_rows, reciprocal_power};
 use super::threads_for;
 use crate::matrix::Matrix;
+use crate::memory::Array;
 use crate::{Context, Result};
 
 pub struct Determinant {
@@ -19,11 +20,14 @@ impl Determinant {
         Determinant { mantissa: value, exponent: 0.0 }
     }
 
-    pub fn of_pivots(pivots: Vec<f64>, orders: impl IntoIterator<Item = Vec<usize>>) -> Self {
+    /// The rows were multiplied by `scales`, powers of two, so that no pivot overflows or vanishes.
+    pub fn of_pivots(pivots: Vec<f64>, orders: impl IntoIterator<Item = Vec<usize>>, scales: &[f64]) -> Self {
         if pivots.contains(&0.0) {
             return Determinant::of(0.0);
         }
-        pivots.into_iter().fold(Determinant::of(orders.into_iter().map(sign).product()), Determinant::times)
+        let (mantissa, exponent) =
+            (orders.into_iter().map(sign).product(), -scales.iter().map(|scale| scale.log2()).sum::<f64>());
+        pivots.into_iter().fold(Determinant { mantissa, exponent }, Determinant::times)
     }
 
     pub fn value(&self) -> f64 {
@@ -50,22 +54,26 @@ impl Determinant {
 
 pub fn determinant(context: &Context, matrix: &Matrix) -> Result<Determinant> {
     let Some(matrix) = prepared(matrix)? else { return Ok(Determinant::of(0.0)) };
-    let mut is_finite = true;
-    for_each_row(&matrix, |_, _, values| is_finite &= largest(values).is_finite())?;
+    let (scales, largest_in_cols) = largest_by_rows(&matrix)?;
     let (pivots, orders) = match matrix {
-        _ if !is_finite => return Ok(Determinant::of(f64::NAN)),
+        _ if !largest(&largest_in_cols).is_finite() => return Ok(Determinant::of(f64::NAN)),
         Matrix::Dense(mut dense) => {
             dense.make_own()?;
+            dense.view_mut::<f64>().rows_mut().into_iter().zip(&scales).for_each(|(mut row, &scale)| row *= scale);
             let threads = threads_for(context, (dense.rows() as f64).powi(3));
             let order = lu_in_place(dense.view_mut().reversed_axes(), threads);
             (dense.view::<f64>().diag().to_vec(), [order, Vec::new()])
         }
-        Matrix::Sparse(sparse) => match pivots(as_columns(sparse.by_rows()?, &sparse.by_rows()?.values)) {
-            Err(Failure::Singular) => return Ok(Determinant::of(0.0)),
-            found => found.map_err(sparse_fault)?,
-        },
+        Matrix::Sparse(sparse) => {
+            let csr = sparse.by_rows()?;
+            let values = Array::collect(csr.nnz(), csr.entries().map(|(row, _, value)| value * scales[row]))?;
+            match pivots(as_columns(csr, &values)) {
+                Err(Failure::Singular) => return Ok(Determinant::of(0.0)),
+                found => found.map_err(sparse_fault)?,
+            }
+        }
     };
-    Ok(Determinant::of_pivots(pivots, orders))
+    Ok(Determinant::of_pivots(pivots, orders, &scales))
 }
 
 /// The sign of a permutation.

@@ -1,6 +1,7 @@
 //! Least squares by pivoted QR. Columns are scaled first, so that a tiny one is not taken for a dependent one.
 
 use marlin_algebra::dense::{self as algebra, Triangle, solve_triangular};
+use marlin_compiler::facts::Shape;
 use ndarray::{Array2, ArrayView2, Axis, ShapeBuilder, s};
 
 use super::occupied::{Occupied, spread_rows, take_rows};
@@ -16,14 +17,14 @@ const SMALL_SPARSE: f64 = 3e7;
 const REFINED_FROM: f64 = 100.0;
 const MOST_REFINED_SIDES: usize = 8;
 
-/// `first_rows` is how many rows the problem had before any reduction, whose rounding must not pass for rank.
-pub fn least_squares(context: &Context, matrix: &Matrix, sides: &Matrix, first_rows: usize) -> Result<Dense> {
+/// `first` is the matrix's shape before any reduction, whose rounding must not pass for rank.
+pub fn least_squares(context: &Context, matrix: &Matrix, sides: &Matrix, first: Shape) -> Result<Dense> {
     let (element, shape) = (matrix.element().max(sides.element()), matrix.shape());
     if shape.cells() > SMALL_SPARSE
         && let Some(part) = Occupied::of(matrix)?
     {
         return spread_rows(
-            least_squares(context, &part.matrix, &take_rows(sides, &part.rows)?, part.matrix.rows())?,
+            least_squares(context, &part.matrix, &take_rows(sides, &part.rows)?, part.matrix.shape())?,
             &part.cols,
             shape.cols,
         );
@@ -56,7 +57,7 @@ pub fn least_squares(context: &Context, matrix: &Matrix, sides: &Matrix, first_r
     let reduced = (rows > both.ncols()).then(|| algebra::triangular_factor(both.view()));
     let reduced = reduced.as_ref().map_or(both.view(), |factor| factor.slice(s![..cols, ..]));
     let (q, r, order) = algebra::pivoted_qr(reduced.slice(s![.., ..cols]));
-    let noise = 4.0 * epsilon(shape.element) + 8.0 * f64::EPSILON * (first_rows.max(cols) as f64).sqrt();
+    let noise = 4.0 * epsilon(first.element) + 8.0 * f64::EPSILON * (first.rows.max(cols) as f64).sqrt();
     let rank = r.diag().iter().take_while(|pivot| pivot.abs() > noise * r[[0, 0]].abs()).count();
     let leading = r.slice(s![..rank, ..rank]);
     let mut basic = times(context, q.slice(s![.., ..rank]).t(), reduced.slice(s![.., cols..]));

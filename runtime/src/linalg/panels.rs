@@ -197,7 +197,7 @@ fn substitute(
 fn factor(context: &Context, strip: &mut Dense, first: usize) -> Result<Dense> {
     let (before, threads) = (strip.copied()?, threads_for(context, strip.cells() as f64 * strip.rows() as f64));
     let mut order = lu_in_place(strip.view_mut().slice_move(s![.., first..]).reversed_axes(), threads);
-    if (0..strip.rows()).any(|col| strip.get(col, first + col) == 0.0) {
+    if (0..strip.rows()).any(|col| !strip.get(col, first + col).is_normal()) {
         *strip = before;
         order = lu_past_zero_pivots(strip.view_mut().slice_move(s![.., first..]).reversed_axes());
     }

@@ -26,8 +26,9 @@ impl Machine<'_> {
         };
         let options =
             (env!("CARGO_PKG_VERSION"), settings.seed, settings.threads, settings.optimize, settings.backend, cluster);
-        let mut checkpoints = Checkpoints::open(folder, &format!("{options:?} {:?}", self.program))
-            .map_err(|fault| self.stop(fault, 0))?;
+        let mut checkpoints =
+            Checkpoints::open(folder, &format!("{options:?} {:?} {:?}", std::env::current_dir().ok(), self.program))
+                .map_err(|fault| self.stop(fault, 0))?;
         let mut start = 0;
         if let Some((position, cells)) =
             checkpoints.load(&self.context, self.driver).map_err(|fault| self.stop(fault, 0))?
@@ -81,7 +82,7 @@ impl Machine<'_> {
         }
         let args: Vec<_> = apply.args.iter().map(|arg| self.peek(arg.value)).collect();
         let Some(checkpoints) = &mut self.checkpoints else { return Ok(()) };
-        checkpoints.note_reading(formats::versions(&apply.op, &args));
+        checkpoints.note_reading(formats::versions(&apply.op, &args), Path::new(args[0].text()));
         match (apply.op == Op::Write && checkpoints.must_precede_writing(Path::new(args[0].text())), self.collecting) {
             (false, _) => Ok(()),
             (true, 0) => self.save(address),

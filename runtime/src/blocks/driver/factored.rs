@@ -18,6 +18,12 @@ use crate::linalg::{self, Determinant, Factors, Form};
 use crate::matrix::Dense;
 use crate::value::Value;
 
+struct Pivoted {
+    strips: Vec<Strip>,
+    orders: Vec<Vec<usize>>,
+    pivots: Vec<f64>,
+}
+
 fn numbers(row: &Dense) -> &[f64] {
     &row.as_slice::<f64>()[..row.cols()]
 }
@@ -164,13 +170,13 @@ impl Dispatch<'_> {
         self.as_columns(solutions, element).map(Some)
     }
 
-    /// Each panel's order, and all the pivots. `None` for a matrix that is not finite.
-    #[expect(clippy::type_complexity, reason = "used twice, just below")]
-    fn pivoted(&mut self, matrix: &Blocks) -> Result<Option<(Vec<Strip>, Vec<Vec<usize>>, Vec<f64>)>> {
-        let strips = self.whole_strips(matrix)?;
-        if !largest(&self.survey(&strips)?.0.1).is_finite() {
-            return Ok(None);
-        }
+    /// The scales that bring each row's largest entry near 1. `None` for a matrix that is not finite.
+    fn row_scales(&mut self, strips: &[Strip]) -> Result<Option<Vec<f64>>> {
+        let ((scales, largest_in_cols), _) = self.survey(strips)?;
+        Ok(largest(&largest_in_cols).is_finite().then_some(scales))
+    }
+
+    fn pivoted(&mut self, strips: Vec<Strip>) -> Result<Pivoted> {
         let Panels { strips, orders, .. } = self.lu(strips)?;
         let found = self.fetch_all(orders.iter().map(|order| order.tiles[0].block.clone()))?;
         let pivots = found
@@ -179,17 +185,23 @@ impl Dispatch<'_> {
             .flat_map(|(order, strip)| (0..strip.rows.len()).map(|col| order.get(1, col)))
             .collect();
         let orders = found.iter().map(|order| numbers(order).iter().map(|&row| row as usize).collect()).collect();
-        Ok(Some((strips, orders, pivots)))
+        Ok(Pivoted { strips, orders, pivots })
     }
 
     fn determinant(&mut self, matrix: &Blocks) -> Result<Determinant> {
-        Ok(self
-            .pivoted(matrix)?
-            .map_or(Determinant::of(f64::NAN), |(_, orders, pivots)| Determinant::of_pivots(pivots, orders)))
+        let (strips, ones) = (self.whole_strips(matrix)?, vec![1.0; matrix.shape.cols]);
+        let Some(scales) = self.row_scales(&strips)? else { return Ok(Determinant::of(f64::NAN)) };
+        let strips = strips
+            .iter()
+            .map(|strip| self.scaled(strip, &scales[strip.rows.clone()], &ones, Element::F64))
+            .collect::<Result<_>>()?;
+        self.pivoted(strips).map(|found| Determinant::of_pivots(found.pivots, found.orders, &scales))
     }
 
     fn named_lu(&mut self, matrix: &Blocks) -> Result<Value> {
-        let (strips, orders, _) = self.pivoted(&matrix.transposed_if(true))?.ok_or_else(linalg::not_finite)?;
+        let strips = self.whole_strips(&matrix.transposed_if(true))?;
+        self.row_scales(&strips)?.ok_or_else(linalg::not_finite)?;
+        let Pivoted { strips, orders, .. } = self.pivoted(strips)?;
         // From the last panel back: where each final row below a panel was when that panel was factored.
         let (mut below, mut later) = (Vec::new(), Vec::new());
         for (strip, order) in strips.iter().zip(&orders).rev() {

@@ -7,6 +7,7 @@ use marlin_compiler::plan::Work;
 
 use super::Step;
 use super::dispatch::Dispatch;
+use super::tall::converted;
 use crate::blocks::Blocks;
 use crate::linalg::{Form, largest_singular, leading_triples};
 use crate::matrix::{Dense, Matrix};
@@ -26,7 +27,7 @@ impl Dispatch<'_> {
                 let (a, b) = (matrix.transposed_if(form == Form::Transposed), Matrix::from(Dense::from_view(vectors)?));
                 let results = [Some(cost::product_shape(&a.shape, &b.shape()))];
                 let (mut args, step) = (
-                    [self.converted(&a.into(), Element::F64)?, b.into()],
+                    [converted(&a.into(), Element::F64)?, b.into()],
                     Step { work: &Work::Apply(Op::Product), results: &results, wants_rows: false, reuse: None },
                 );
                 let image = match driver.run(context, step, &mut args)? {

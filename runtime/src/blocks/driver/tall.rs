@@ -20,7 +20,23 @@ impl Dispatch<'_> {
     /// `second` is the right side of `lstsq`, or how many values `svd` gives.
     pub fn by_tree(&mut self, op: &Op, matrix: &Blocks, second: Option<&Value>) -> Result<Value> {
         if matrix.shape.rows >= matrix.shape.cols {
-            return self.reduce(op, matrix.clone().into(), second.cloned(), matrix.shape.rows);
+            // Like the one-block versions, it computes in f64 and rounds at the end.
+            let element = second
+                .and_then(Value::shape)
+                .map_or(Element::Mask, |sides| sides.element)
+                .max(matrix.shape.element)
+                .numeric();
+            return match self.reduce(
+                op,
+                converted(&matrix.clone().into(), Element::F64)?,
+                second.cloned(),
+                matrix.shape,
+            )? {
+                Value::Tuple(factors) => {
+                    Ok(Value::Tuple(factors.iter().map(|factor| converted(factor, element)).collect::<Result<_>>()?))
+                }
+                solution => converted(&solution, element),
+            };
         }
         let flipped = self.by_tree(op, &matrix.transposed_if(true), second)?;
         Ok(Value::Tuple(flipped.items().iter().rev().cloned().collect()))
@@ -37,14 +53,14 @@ impl Dispatch<'_> {
         })
     }
 
-    fn reduce(&mut self, op: &Op, mut matrix: Value, mut second: Option<Value>, first_rows: usize) -> Result<Value> {
+    fn reduce(&mut self, op: &Op, mut matrix: Value, mut second: Option<Value>, first: Shape) -> Result<Value> {
         let layout =
-            matrix.blocks().map(|blocks| (self.tall_strips(blocks, blocks.shape.rows < first_rows), blocks.shape));
+            matrix.blocks().map(|blocks| (self.tall_strips(blocks, blocks.shape.rows < first.rows), blocks.shape));
         let Some((strips, shape)) = layout.filter(|(strips, _)| strips.bands(0) > 1) else {
             [&mut matrix].into_iter().chain(&mut second).try_for_each(|operand| self.bring(operand))?;
             return match (op, second) {
                 (Op::LeastSquares, Some(sides)) => {
-                    Ok(Matrix::from(linalg::least_squares(self.context, matrix.matrix(), sides.matrix(), first_rows)?)
+                    Ok(Matrix::from(linalg::least_squares(self.context, matrix.matrix(), sides.matrix(), first)?)
                         .into())
                 }
                 (_, count) => {
@@ -52,7 +68,7 @@ impl Dispatch<'_> {
                 }
             };
         };
-        let (cols, element) = (shape.cols, shape.element.numeric());
+        let cols = shape.cols;
         let stack = Grid {
             cuts: [(0..=strips.bands(0)).map(|band| band * cols).collect(), vec![0, cols]],
             tiles: strips.tiles.clone(),
@@ -64,7 +80,7 @@ impl Dispatch<'_> {
             region: strip,
         };
         let calls = strips.iter().zip(stack.iter()).map(call).collect();
-        let results = [&strips, &stack].map(|layout| target(layout, cols, element)).into();
+        let results = [&strips, &stack].map(|layout| target(layout, cols)).into();
         let [q, r] = <[Value; 2]>::try_from(self.run(
             Schedule { kernel: Kernel::Apply(Op::Qr), calls, results },
             &[matrix],
@@ -73,9 +89,9 @@ impl Dispatch<'_> {
         .expect("there are two results");
         if let (Op::LeastSquares, Some(sides)) = (op, &second) {
             let sides = self.by_strips([q, sides.clone()], [&strips, &strips, &stack], true)?;
-            return self.reduce(op, r, Some(sides), first_rows);
+            return self.reduce(op, r, Some(sides), first);
         }
-        let mut factors = self.reduce(op, r, second, first_rows)?.items().to_vec();
+        let mut factors = self.reduce(op, r, second, first)?.items().to_vec();
         factors[0] = self.by_strips([q, factors[0].clone()], [&strips, &stack, &strips], false)?;
         factors[0] = self.settled(factors[0].clone())?;
         Ok(Value::Tuple(factors.into()))
@@ -89,10 +105,9 @@ impl Dispatch<'_> {
         [left, right, result]: [&Layout; 3],
         is_transposed: bool,
     ) -> Result<Value> {
-        let shapes = operands.each_ref().map(|operand| operand.shape().expect("both are matrices"));
-        let (cols, element) = (shapes[1].cols, shapes[0].element.max(shapes[1].element));
+        let cols = operands[1].shape().map_or(0, |shape| shape.cols);
         if cols == 0 {
-            return crate::blocks::empty([result.size()[0], 0], element, false);
+            return crate::blocks::empty([result.size()[0], 0], Element::F64, false);
         }
         let band = |layout: &Layout, number: usize| layout.window_of(number).with(1, 0..cols);
         let call = |(number, &node): (usize, &usize)| {
@@ -105,21 +120,21 @@ impl Dispatch<'_> {
             }
         };
         let calls = left.tiles.iter().enumerate().map(call).collect();
-        let operands = [self.converted(&operands[0], element)?, self.converted(&operands[1], element)?];
-        self.make(Schedule { kernel: Kernel::Product, calls, results: vec![target(result, cols, element)] }, &operands)
-    }
-
-    /// Tiles are converted as they are read.
-    pub fn converted(&self, matrix: &Value, element: Element) -> Result<Value> {
-        match matrix {
-            Value::Blocks(blocks) => Ok(Blocks::new(blocks.grid.clone(), element, blocks.shape.sparse).into()),
-            _ => matrix.matrix().clone().converted(element).map(Value::from),
-        }
+        let operands = [converted(&operands[0], Element::F64)?, converted(&operands[1], Element::F64)?];
+        self.make(Schedule { kernel: Kernel::Product, calls, results: vec![target(result, cols)] }, &operands)
     }
 }
 
-fn target(bands: &Layout, cols: usize, element: Element) -> Target {
-    let shape = Shape { rows: bands.size()[0], cols, element, sparse: false, density: 1.0 };
+/// Tiles are converted as they are read.
+pub fn converted(matrix: &Value, element: Element) -> Result<Value> {
+    match matrix {
+        Value::Blocks(blocks) => Ok(Blocks::new(blocks.grid.clone(), element, blocks.shape.sparse).into()),
+        _ => matrix.matrix().clone().converted(element).map(Value::from),
+    }
+}
+
+fn target(bands: &Layout, cols: usize) -> Target {
+    let shape = Shape { rows: bands.size()[0], cols, element: Element::F64, sparse: false, density: 1.0 };
     Target {
         shape: Some(shape),
         layout: Grid { cuts: [bands.cuts[0].clone(), vec![0, cols]], tiles: bands.tiles.clone() },

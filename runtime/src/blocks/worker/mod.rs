@@ -86,11 +86,13 @@ impl Task {
     fn is_right_of_dense_products(&self, argument: usize) -> bool {
         let is_other_and_dense =
             |left: usize| left != argument && matches!(&self.arguments[left], Argument::Matrix(left) if !left.sparse);
-        self.is_product() && self.calls.iter().all(|call| is_other_and_dense(call.arguments[0]))
+        matches!(self.work, Work::Kernel(Kernel::Product))
+            && self.calls.iter().all(|call| is_other_and_dense(call.arguments[0]))
     }
 
-    pub(super) fn is_product(&self) -> bool {
-        matches!(self.work, Work::Kernel(Kernel::Product))
+    /// Whether it does so much with each input that making that again is in proportion.
+    pub(super) fn is_pipeline(&self) -> bool {
+        matches!(self.work, Work::Kernel(Kernel::Stage(_) | Kernel::Summarize(..)))
     }
 
     pub(super) fn takes_part_of(&self, input: usize) -> bool {
