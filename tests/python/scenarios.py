@@ -143,11 +143,12 @@ def scripts():
 
         ray.init(cluster.address)
         os.chdir(Path(__file__).parents[1] / "scripts")
-        for path in ("factorizations", "functions", "selections", "sparse_kernels"):
+        for path in ("functions", "selections", "sparse_kernels"):
             source = Path(f"{path}.marlin").read_text()
             wanted = " ".join(line.partition("//>")[2] for line in source.splitlines()).split()
             assert run(cluster, source, split=2)[1].split() == wanted, path
         assert ray.is_initialized()
+        ray.shutdown()
 
 
 def factorizations():
@@ -157,9 +158,11 @@ def factorizations():
         val S = A + A.t + 200 * eye(2500)
         val (L, (Q, R), (U, s, V)) = (cholesky(S), qr(T), svd(T))
         val gaps = [norm(A * solve(A, b) - b) / 1e4, norm(L * (L.t * b) - S * b) / 1e3, abs(logdet(S) - 2 * sum(log(diagonal(L)))) / 1e3,
-          norm(Q * R - T), norm(U * diag(s) * V.t - T) / 10, norm(lstsq(T, T * b[..50]) - 1)]"""
+          norm(Q * R - T), norm(U * diag(s) * V.t - T) / 10, norm(lstsq(T, T * b[..50]) - 1)]
+        val (_, largest, _) = svd(A / 1000 + 1, 1)"""
     with private_cluster(2) as cluster:
-        assert run(cluster, source, ["gaps"])[0]["gaps"].max() < 1e-10
+        found = run(cluster, source, ["gaps", "largest"])[0]
+        assert found["gaps"].max() < 1e-10 and abs(found["largest"][0, 0] - 2500) < 0.01, found
 
 
 def without_scratch():
