@@ -40,13 +40,16 @@ GRID = [
     *((n, n, n, a, a) for n, a in [(10_000, 0.001), (20_000, 0.001), (2000, 0.05)]),
 ]
 STRATEGIES = ("auto", "local", "broadcast", "rmm", "cpmm", "crmm")
+# Each timing has operands of its own, since Ray keeps a copy of any block that a node has fetched.
 TIMING = """
-    def compare(m, k, n, a, b) {{
+    def time(m, k, n, a, b, strategy) {
       val (A, B) = (cache(rand(m, k, density = a)), cache(rand(k, n, density = b)))
-      for round in 0..3 {{ {} }}
-    }}
+      val start = now()
+      val C = multiply(A, B, strategy)
+      val seconds = now() - start
+      print(strategy, seconds, C[0, 0])
+    }
 """
-ONE_TIMING = 'val start = now(); val C = multiply(A, B, "{0}"); val end = now(); print("{0}", end - start, C[0, 0])'
 
 
 def with_peak(command: list[str]) -> tuple[float, float, float]:
@@ -84,12 +87,18 @@ def cholesky() -> None:
 
 
 def grid() -> None:
-    source = TIMING.format("; ".join(map(ONE_TIMING.format, STRATEGIES))) + "\n".join(f"compare{row}" for row in GRID)
-    lines = subprocess.check_output([*WITH_RAY, "run", "-e", source, "--cluster", "local:2"], text=True).splitlines()
+    calls = [f'time({str(row)[1:-1]}, "{name}")' for row in GRID for _ in range(3) for name in STRATEGIES]
+    with tempfile.TemporaryDirectory() as folder:
+        script, own = Path(folder, "grid.marlin"), os.environ | {"XDG_STATE_HOME": folder}
+        script.write_text(TIMING + "\n".join(calls))
+        subprocess.run([*WITH_RAY, "calibrate", "--cluster", "local:2"], env=own, check=True)
+        lines = subprocess.check_output(
+            [*WITH_RAY, "run", script, "--cluster", "local:2"], env=own, text=True
+        ).splitlines()
     ratios, per_row = [], len(lines) // len(GRID)
     for number, (m, k, n, a, b) in enumerate(GRID):
-        own = [line.split() for line in lines[number * per_row : (number + 1) * per_row]]
-        auto, *forced = (min(float(line[1]) for line in own if line[0] == name) for name in STRATEGIES)
+        timings = [line.split() for line in lines[number * per_row : (number + 1) * per_row]]
+        auto, *forced = (min(float(line[1]) for line in timings if line[0] == name) for name in STRATEGIES)
         ratios.append(auto / min(forced))
         best = STRATEGIES[1 + forced.index(min(forced))]
         print(

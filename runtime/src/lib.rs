@@ -108,7 +108,7 @@ impl Settings {
             ];
             Cluster::embedded(self.threads, self.forced, budget, large)
         };
-        Cluster { rates: self.rates, ..own.unwrap_or_else(embedded) }
+        Cluster { rates: self.rates, driver_cores: self.threads, ..own.unwrap_or_else(embedded) }
     }
 
     fn spill_folder(&self) -> PathBuf {

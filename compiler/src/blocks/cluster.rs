@@ -59,6 +59,7 @@ pub struct Cluster {
     /// Each runs one task at a time, on all its cores.
     pub nodes: usize,
     pub cores: usize,
+    pub driver_cores: usize,
     pub rates: Rates,
     /// The bytes of blocks that one node can hold.
     pub memory: f64,
@@ -76,6 +77,7 @@ impl Cluster {
         Cluster {
             nodes,
             cores,
+            driver_cores: cores,
             rates: Rates::USUAL,
             memory,
             is_remote: true,

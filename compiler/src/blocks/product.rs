@@ -116,7 +116,7 @@ impl Product<'_> {
         if distributed.clone().any(|bytes| bytes >= self.cluster.large[0]) || self.result.bytes() > held {
             return f64::INFINITY;
         }
-        self.seconds
+        self.seconds * self.cluster.cores as f64 / self.cluster.driver_cores as f64
             + distributed
                 .map(|bytes| self.cluster.rates.round_seconds + bytes / self.cluster.rates.network)
                 .sum::<f64>()
