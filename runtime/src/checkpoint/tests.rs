@@ -4,7 +4,7 @@
 //! val (A, G) = ([2, 0; 0, 4], graph([0, 1.5; 0, 0]))
 //! val L = list(2, i => ("item {i}", f32(eye(2)) * i))
 //! val (x, P) = (solve(A, [1; 1]), partition([1, 2; 3, 4] > 2, 2, 1))
-//! while now() < 10 {}
+//! while x[0] > 0 {}
 //! print(solve(A, x), G, L, P)
 //! ```
 
