@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use marlin_compiler::blocks::{self, DRIVER, Window};
+use marlin_compiler::blocks::{self, DRIVER, Grid, Window};
 use marlin_compiler::facts::Shape;
 
 use super::engine::Input;
@@ -89,6 +89,11 @@ pub struct Tile {
 impl Tile {
     pub fn whole(block: Arc<Block>, size: [usize; 2]) -> Tile {
         Tile { block, window: Window::whole(size), is_whole: true, transposed: false }
+    }
+
+    /// A block as a matrix of one tile.
+    pub fn alone(block: Arc<Block>, size: [usize; 2]) -> Grid<Tile> {
+        Grid::single(size, Tile::whole(block, size))
     }
 
     pub fn size(&self) -> [usize; 2] {

@@ -42,8 +42,8 @@ impl Blocks {
 
     /// A matrix that is not empty, as one tile that stays on the driver.
     fn on_driver(matrix: &Matrix) -> Blocks {
-        let tile = Tile::whole(Block::on_driver(matrix.clone()), matrix.shape().size());
-        Blocks::new(Grid::single(tile.size(), tile), matrix.element(), matrix.is_sparse())
+        let grid = Tile::alone(Block::on_driver(matrix.clone()), matrix.shape().size());
+        Blocks::new(grid, matrix.element(), matrix.is_sparse())
     }
 
     /// From finished tiles, row by row, whose own sizes decide the bands. Bands without rows are dropped.

@@ -15,8 +15,10 @@ use crate::linalg::Form;
 #[test]
 fn the_sample_of_version_1_gives_back_every_value() {
     let settings = Settings::default();
-    let (context, driver) =
-        (&Context { threads: 1, backend: settings.backend, cancel: &settings.cancel }, &Driver::new(&settings, true));
+    let (context, driver) = (
+        &Context { threads: 1, backend: settings.backend, cancel: &settings.cancel },
+        &Driver::new(&settings, settings.cluster(), true),
+    );
     let mut file = verified(Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/src/checkpoint/version-1.state"))).unwrap();
     let mut loader = Loader { context, driver, input: &mut file };
     let (_, inputs, position, count): (u64, BTreeSet<Version>, Position, usize) = loader.record().unwrap();

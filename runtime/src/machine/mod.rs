@@ -72,20 +72,20 @@ pub fn run(
     printed: &mut (dyn Write + Send),
     warn: &(dyn Fn(Diagnostic) + Sync),
 ) -> Flow<Outcome> {
-    let own_start = Instant::now();
-    let (code, driver) = (lower::lower(program), Driver::new(settings, uses_blocks));
+    let (own_start, options) = (Instant::now(), settings.options());
+    let (code, driver) = (lower::lower(program), Driver::new(settings, options.cluster, uses_blocks));
     let mut machine = Machine {
         program,
         code: &code,
         context: Context { threads: settings.threads, backend: settings.backend, cancel: &settings.cancel },
         driver: &driver,
         progress: &settings.progress,
-        options: settings.options(),
+        options,
         words: vec![0; code.word_count],
         cells: vec![Value::Nothing; code.cell_count],
         plans: segment::Plans::default(),
         loops: code.loops.iter().map(|_| hot_loop::Heat::default()).collect(),
-        edge_loops: EdgeLoops::new(settings.options().edges),
+        edge_loops: EdgeLoops::new(options.edges),
         keys: Keys::new(settings.seed),
         checkpoints: None,
         collecting: 0,

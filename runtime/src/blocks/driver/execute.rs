@@ -4,7 +4,7 @@ use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use marlin_compiler::blocks::{Call, DRIVER, Grid, Kernel, Merge, Operand, Schedule, Target, Window};
+use marlin_compiler::blocks::{Call, DRIVER, Kernel, Merge, Operand, Schedule, Target, Window};
 use marlin_compiler::facts::{Constant, Element};
 use rustc_hash::FxHashMap;
 
@@ -181,7 +181,7 @@ impl Dispatch<'_> {
                         }
                     };
                     for share in group {
-                        let whole = Grid::single(window.size(), Tile::whole(share.clone(), window.size()));
+                        let whole = Tile::alone(share.clone(), window.size());
                         draft.call_on(&whole, stored_as, sparse, Some(slot));
                     }
                     draft.output(slot, None, finish.filter(|_| is_last));

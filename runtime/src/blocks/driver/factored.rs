@@ -157,11 +157,7 @@ impl Dispatch<'_> {
                 Some(given) => self.scaled(&given[number], &ones, before, Element::F64)?,
                 None => {
                     let [block] = self.on_panel(node, Panel::Diagonal(band.clone()), &[&inline(before)?])?;
-                    Strip {
-                        tiles: Grid::single([band.len(), size], Tile::whole(block, [band.len(), size])),
-                        rows: band,
-                        node,
-                    }
+                    Strip { tiles: Tile::alone(block, [band.len(), size]), rows: band, node }
                 }
             };
             let solved = self.substitute(panels, form, scaled)?;
@@ -230,7 +226,7 @@ impl Dispatch<'_> {
                 [strip.rows.len(), matrix.shape.cols],
                 Panel::Widen { first: strip.rows.start, element: matrix.shape.element.numeric() },
             );
-            self.on_panel(strip.node, work, &[&strip.tiles]).map(|[block]| Grid::single(size, Tile::whole(block, size)))
+            self.on_panel(strip.node, work, &[&strip.tiles]).map(|[block]| Tile::alone(block, size))
         };
         let strips = strips.into_iter().map(widen).collect::<Result<Vec<_>>>()?;
         self.as_columns(strips, matrix.shape.element)

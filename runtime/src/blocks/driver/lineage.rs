@@ -7,7 +7,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use marlin_compiler::blocks::{Grid, Kernel, Window};
+use marlin_compiler::blocks::{Kernel, Window};
 use marlin_compiler::diagnostic::Diagnostic;
 use marlin_compiler::explain::largest_loop_state;
 use marlin_compiler::program::Program;
@@ -87,12 +87,7 @@ impl Dispatch<'_> {
     fn on_whole(&self, block: &Arc<Block>, work: Work) -> Draft {
         let (shape, mut draft) = (block.shape(), self.draft(block.node, work));
         let slot = matches!(draft.task.work, Work::Kernel(_)).then(|| draft.slot(None));
-        draft.call_on(
-            &Grid::single(shape.size(), Tile::whole(block.clone(), shape.size())),
-            shape.element,
-            shape.sparse,
-            slot,
-        );
+        draft.call_on(&Tile::alone(block.clone(), shape.size()), shape.element, shape.sparse, slot);
         slot.into_iter().for_each(|slot| draft.output(slot, None, None));
         draft
     }

@@ -54,8 +54,7 @@ pub struct Step<'a> {
 }
 
 impl Driver {
-    pub fn new(settings: &Settings, has_blocks: bool) -> Driver {
-        let cluster = settings.cluster();
+    pub fn new(settings: &Settings, cluster: Cluster, has_blocks: bool) -> Driver {
         let embedded = || {
             Arc::new(Embedded { cluster, cancel: settings.cancel.clone(), spill: Spill::new(settings.spill_folder()) })
                 as Arc<dyn Engine>

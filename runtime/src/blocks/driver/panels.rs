@@ -35,7 +35,7 @@ pub struct Strip {
 impl Strip {
     pub fn replaced_by(&self, block: Arc<Block>) -> Strip {
         let size = self.tiles.size();
-        Strip { tiles: Grid::single(size, Tile::whole(block, size)), ..self.clone() }
+        Strip { tiles: Tile::alone(block, size), ..self.clone() }
     }
 }
 
@@ -103,8 +103,7 @@ impl Dispatch<'_> {
         self.settle()?;
         let fetch = |block: Arc<Block>| {
             let size = block.shape().size();
-            self.gather(&Blocks::new(Grid::single(size, Tile::whole(block, size)), Element::F64, false).into())?
-                .to_f64()
+            self.gather(&Blocks::new(Tile::alone(block, size), Element::F64, false).into())?.to_f64()
         };
         blocks.into_iter().map(fetch).collect()
     }
@@ -140,7 +139,7 @@ impl Dispatch<'_> {
                 strips[number] = if then_factor.is_some() {
                     let ([factors, order], size) =
                         (self.on_panel(own.node, work, &operands)?, [2, own.tiles.size()[1] - own.rows.start]);
-                    orders.push(Grid::single(size, Tile::whole(order, size)));
+                    orders.push(Tile::alone(order, size));
                     own.replaced_by(factors)
                 } else {
                     own.replaced_by(self.on_panel::<1>(own.node, work, &operands)?[0].clone())
