@@ -47,6 +47,10 @@ impl Error {
         Error { kind, diagnostics: vec![fault.at(Span::default())], sources: None }
     }
 
+    pub(crate) fn cancelled() -> Error {
+        Error::plain(ErrorKind::Cancelled, fault!("the run was cancelled"))
+    }
+
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }

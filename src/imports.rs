@@ -1,16 +1,24 @@
 //! Reads scripts, and the files that they import.
 
 use std::cell::RefCell;
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use marlin_compiler::diagnostic::Fault;
-use marlin_compiler::{Loader, fault};
+use marlin_compiler::{Loader, MOST_SOURCE_BYTES, fault, too_long};
 use serde::{Deserialize, Serialize};
 
 use crate::Script;
 
-pub fn decode(bytes: &[u8]) -> Result<String, Fault> {
-    match encoding_rs::UTF_8.decode(bytes) {
+/// Stops at the limit, since the input may never end.
+pub fn read_text(input: impl Read) -> Result<String, Fault> {
+    let mut bytes = Vec::new();
+    input.take(MOST_SOURCE_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(|error| fault!("{error}"))?;
+    if bytes.len() > MOST_SOURCE_BYTES {
+        return Err(too_long());
+    }
+    match encoding_rs::UTF_8.decode(&bytes) {
         (text, _, false) => Ok(text.into_owned()),
         (text, ..) => {
             let line = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or("").matches('\n').count() + 1;
@@ -20,9 +28,9 @@ pub fn decode(bytes: &[u8]) -> Result<String, Fault> {
 }
 
 pub fn read_script(path: &Path) -> Result<String, Fault> {
-    let bytes = std::fs::read(path).map_err(|error| fault!("{error}"));
-    bytes
-        .and_then(|bytes| decode(&bytes))
+    File::open(path)
+        .map_err(|error| fault!("{error}"))
+        .and_then(read_text)
         .map_err(|fault| fault.within(format!("cannot read the script {}", path.display())))
 }
 

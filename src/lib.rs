@@ -19,7 +19,7 @@ pub mod cli;
 mod error;
 mod imports;
 mod script;
-mod session;
+mod threads;
 #[doc(hidden)]
 pub mod units;
 mod value;
@@ -34,6 +34,8 @@ pub use marlin_compiler::params::Param;
 pub use marlin_runtime::Backend;
 pub use ndarray;
 pub use script::{Machines, Outputs, Script};
+#[doc(hidden)]
+pub use threads::interruptibly;
 pub use value::{SparseMatrix, Value};
 
 #[cfg(doctest)]

@@ -1,7 +1,7 @@
 //! A script with its params and settings.
 
 use std::collections::BTreeMap;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::num::NonZeroUsize;
 use std::ops::Index;
 use std::path::{Path, PathBuf};
@@ -22,10 +22,8 @@ use marlin_runtime::value::Value as Running;
 use marlin_runtime::{Backend, Bindings, Outcome, Progress, Settings, State, Stop};
 
 use crate::imports::{self, Import, Imports};
-use crate::{Error, ErrorKind, PushKind, Value, internal_fault};
-
-/// The compiler recurses over the syntax tree. Only the pages that are touched take memory.
-const STACK_BYTES: usize = 256 << 20;
+use crate::threads::on_large_stack;
+use crate::{Error, ErrorKind, PushKind, Value};
 
 /// A product has the cube of this many calls.
 const MOST_SPLIT: usize = 50;
@@ -94,8 +92,8 @@ impl Script {
         Ok(Script::new(source).named(path.as_ref().display().to_string()))
     }
 
-    pub fn from_bytes(bytes: &[u8]) -> Result<Script, Error> {
-        imports::decode(bytes).map(Script::new).map_err(|fault| Error::plain(ErrorKind::Script, fault))
+    pub fn from_reader(input: impl Read) -> Result<Script, Error> {
+        imports::read_text(input).map(Script::new).map_err(|fault| Error::plain(ErrorKind::Script, fault))
     }
 
     /// Sets what diagnostics call the script, and the path that its imports are relative to.
@@ -215,8 +213,9 @@ impl Script {
         self
     }
 
-    pub(crate) fn progress(&self) -> &Progress {
-        &self.settings.progress
+    pub(crate) fn watched_by(mut self, progress: Arc<Progress>) -> Script {
+        self.settings.progress = progress;
+        self
     }
 
     /// Setting the flag, from any thread, stops a run at its next loop round or strip of rows.
@@ -297,7 +296,7 @@ impl Script {
         };
         marlin_runtime::run(program, &self.settings, state, printed, &warn).map_err(|stop| match stop {
             Stop::Failed(diagnostic) => Error::located(vec![*diagnostic], sources.clone()),
-            Stop::Cancelled => Error::plain(ErrorKind::Cancelled, fault!("the run was cancelled")),
+            Stop::Cancelled => Error::cancelled(),
             Stop::OutputClosed => Error::plain(ErrorKind::OutputClosed, fault!("the output was closed")),
         })
     }
@@ -349,20 +348,4 @@ impl Script {
             Err(errors) => Err(Error::located(errors, sources)),
         }
     }
-}
-
-pub(crate) fn without_panics<T>(work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work))
-        .unwrap_or_else(|panic| Err(Error::plain(ErrorKind::Internal, internal_fault(&*panic))))
-}
-
-/// Also turns a panic into an error.
-pub(crate) fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
-    std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
-        thread
-            .map_err(|error| Error::plain(ErrorKind::Script, fault!("cannot start a thread: {error}")))?
-            .join()
-            .unwrap_or_else(|panic| Err(Error::plain(ErrorKind::Internal, internal_fault(&*panic))))
-    })
 }

@@ -73,11 +73,15 @@ impl From<SyntaxError> for Diagnostic {
     }
 }
 
+/// Comparing takes the product of the lengths.
+const LONGEST_COMPARED: usize = 100;
+
 /// The candidate that `word` is most likely a misspelling of.
 pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();
     let allowed = (word.chars().count() + 1) / 4 + usize::from(word.len() == 2);
-    let distances = candidates.into_iter().map(|name| (strsim::osa_distance(&word, &name.to_lowercase()), name));
+    let candidates = candidates.into_iter().filter(|name| name.len().max(word.len()) <= LONGEST_COMPARED);
+    let distances = candidates.map(|name| (strsim::osa_distance(&word, &name.to_lowercase()), name));
     distances.min().filter(|(distance, _)| *distance <= allowed).map(|(_, name)| name)
 }
 

@@ -23,7 +23,7 @@ pub mod units;
 
 pub use check::Request;
 pub use marlin_grammar::Span;
-pub use modules::{Loader, Trees};
+pub use modules::{Loader, MOST_SOURCE_BYTES, Trees, too_long};
 
 use diagnostic::Diagnostic;
 use program::Program;

@@ -5,8 +5,8 @@ use marlin_grammar::{FileId, Span};
 use rustc_hash::FxHashMap;
 
 use crate::diagnostic::{Diagnostic, Fault, quoted_list};
-use crate::fault;
 use crate::sources::Sources;
+use crate::{fault, units};
 
 /// Finds imported files on the compiler's behalf.
 pub trait Loader {
@@ -16,6 +16,8 @@ pub trait Loader {
 }
 
 const DEEPEST_IMPORT: usize = 64;
+/// Of a script and the files that it imports, together.
+pub const MOST_SOURCE_BYTES: usize = 4_000_000;
 
 /// Owns syntax trees for as long as the functions in them may be called.
 #[derive(Default)]
@@ -59,8 +61,11 @@ pub fn load<'a>(
 ) -> Result<Modules<'a>, Vec<Diagnostic>> {
     let (script, modules) = (sources.script(), earlier.cloned().unwrap_or_default());
     let by_name = [(sources.get(script).name.clone(), script)].into_iter().collect();
-    let mut loading = Loading { trees, sources, loader, modules, by_name, errors: Vec::new() };
+    let mut loading = Loading { trees, sources, loader, modules, by_name, bytes: 0, errors: Vec::new() };
     loading.parse(script, 0);
+    if !loading.errors.is_empty() {
+        return Err(loading.errors);
+    }
     if loading.modules.derivatives.is_none() && loading.sources.mentions("grad") {
         loading.modules.derivatives = Some(loading.built_in("derivatives", marlin_stdlib::DERIVATIVES));
     }
@@ -76,6 +81,7 @@ struct Loading<'a, 'l> {
     loader: &'l dyn Loader,
     modules: Modules<'a>,
     by_name: FxHashMap<String, FileId>,
+    bytes: usize,
     errors: Vec<Diagnostic>,
 }
 
@@ -87,12 +93,21 @@ impl Loading<'_, '_> {
     }
 
     fn parse(&mut self, file: FileId, depth: usize) {
-        let statements = marlin_grammar::parse(&self.sources.get(file).text, file).unwrap_or_else(|errors| {
+        let source = self.sources.get(file);
+        self.bytes += if source.standard { 0 } else { source.text.len() };
+        if self.bytes > MOST_SOURCE_BYTES {
+            self.modules.statements.insert(file, &[]);
+            return self.errors.push(too_long().at(Span::default()));
+        }
+        let statements = marlin_grammar::parse(&source.text, file).unwrap_or_else(|errors| {
             self.errors.extend(errors.into_iter().map(Diagnostic::from));
             Vec::new()
         });
         for statement in &statements {
             let Statement::Import { target, span } = statement else { continue };
+            if self.bytes > MOST_SOURCE_BYTES {
+                break;
+            }
             match self.import(target, file, depth + 1) {
                 Ok(imported) => drop(self.modules.imports.insert(*span, imported)),
                 Err(fault) => self.errors.push(fault.at(*span)),
@@ -119,6 +134,11 @@ impl Loading<'_, '_> {
             }
         }
     }
+}
+
+pub fn too_long() -> Fault {
+    fault!("the script has more than {}, with what it imports", units::bytes(MOST_SOURCE_BYTES as f64))
+        .help("keep data in files of its own, and `read` them")
 }
 
 fn standard_module(name: &str) -> Result<&'static str, Fault> {

@@ -30,6 +30,15 @@ impl Type {
         matches!(self, Type::Bool | Type::Int)
     }
 
+    /// How many types it names, itself included.
+    pub fn parts(&self) -> usize {
+        match self {
+            Type::List(item) => 1 + item.parts(),
+            Type::Tuple(items) => 1 + items.iter().map(Type::parts).sum::<usize>(),
+            _ => 1,
+        }
+    }
+
     /// The narrowest type that both widen to.
     pub fn common(&self, other: &Type) -> Option<Type> {
         match (self, other) {

@@ -13,6 +13,7 @@ type Pair<'a> = pest::iterators::Pair<'a, Rule>;
 
 /// Every later pass recurses over the tree, so its depth is bounded here.
 const DEEPEST_TREE: usize = 4000;
+const DEEPEST_PATTERN: usize = 100;
 
 static PRECEDENCE: LazyLock<PrattParser<Rule>> = LazyLock::new(|| {
     PrattParser::new()
@@ -114,7 +115,7 @@ impl Builder<'_> {
         match rule {
             Rule::binding => Statement::Bind {
                 mutable: required(parts).as_rule() == Rule::var_word,
-                pattern: self.pattern(required(parts)),
+                pattern: self.pattern(required(parts), 1),
                 value: self.expression(required(parts)),
             },
             Rule::param => Statement::Param { parameter: self.parameter(required(parts)), doc: self.doc(span.start) },
@@ -151,12 +152,16 @@ impl Builder<'_> {
         ImportTarget::File(path)
     }
 
-    fn pattern(&self, pair: Pair) -> Pattern {
+    fn pattern(&self, pair: Pair, depth: usize) -> Pattern {
         if pair.as_rule() == Rule::name {
             return Pattern::Name(self.name(pair));
         }
         let span = self.span(&pair);
-        Pattern::Tuple(parts(pair).map(|part| self.pattern(part)).collect(), span)
+        if depth > DEEPEST_PATTERN {
+            self.error(span, "these names are nested too deeply", "take the tuple apart in several steps");
+            return Pattern::Tuple(Vec::new(), span);
+        }
+        Pattern::Tuple(parts(pair).map(|part| self.pattern(part, depth + 1)).collect(), span)
     }
 
     fn function<'a>(&self, rest: &mut impl Iterator<Item = Pair<'a>>) -> Function {
@@ -305,7 +310,7 @@ impl Builder<'_> {
             Rule::push_loop => {
                 let mut parts = parts(pair).peekable();
                 let (pattern, graph) =
-                    (self.pattern(required(&mut parts)), Box::new(self.expression(required(&mut parts))));
+                    (self.pattern(required(&mut parts), 1), Box::new(self.expression(required(&mut parts))));
                 let frontier = parts
                     .next_if(|part| part.as_rule() == Rule::expression)
                     .map(|part| Box::new(self.expression(part)));
@@ -348,7 +353,7 @@ impl Builder<'_> {
 
     fn for_loop(&self, pair: Pair) -> ExprKind {
         let mut parts = parts(pair).filter(|part| part.as_rule() != Rule::dots).peekable();
-        let pattern = self.pattern(required(&mut parts));
+        let pattern = self.pattern(required(&mut parts), 1);
         let first = self.expression(required(&mut parts));
         let mut bound = || parts.next_if(|part| part.as_rule() == Rule::expression).map(|part| self.expression(part));
         let over = match bound() {

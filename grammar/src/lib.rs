@@ -14,6 +14,12 @@ pub use syntax_error::{SyntaxError, is_incomplete};
 #[grammar = "marlin.pest"]
 struct Grammar;
 
+/// The last three may also be names.
+pub const KEYWORDS: [&str; 18] = [
+    "val", "var", "param", "def", "import", "if", "else", "for", "in", "while", "break", "continue", "return", "true",
+    "false", "by", "push", "from",
+];
+
 /// Which source text a span lies in; the caller numbers them.
 pub type FileId = u32;
 
@@ -63,5 +69,6 @@ pub fn parse(text: &str, file: FileId) -> Result<Vec<ast::Statement>, Vec<Syntax
         repair.apply(mended.to_mut());
     }
     errors.sort_by_key(|error| error.span.start);
+    errors.truncate(MOST_ERRORS);
     Err(errors)
 }

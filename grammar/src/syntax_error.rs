@@ -31,7 +31,8 @@ pub struct Repair {
 
 impl Repair {
     pub fn apply(self, text: &mut String) {
-        let padded = format!("{:1$}", self.replacement, self.range.len());
+        let padded =
+            self.replacement.to_string() + &" ".repeat(self.range.len().saturating_sub(self.replacement.len()));
         text.replace_range(self.range, &padded);
     }
 }
@@ -99,8 +100,7 @@ fn unexpected(span: Span, token: &str, expected: &[Rule]) -> SyntaxError {
             SyntaxError::new(span, format!("expected {} or {last}, but found {found}", others.join(", ")))
         }
     };
-    let keywords = ["val", "var", "param", "def", "import", "if", "else", "for", "in", "while", "return"];
-    if keywords.contains(&token) && wanted.contains(&"a name") {
+    if crate::KEYWORDS.contains(&token) && wanted.contains(&"a name") {
         return error.help(format!("`{token}` is a keyword, so it cannot be a name"));
     }
     error

@@ -3,9 +3,6 @@
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
-use std::time::Duration;
 
 use marlin::{ExplainFormat, Machines, Strategy};
 use marlin_runtime::matrix::Matrix;
@@ -19,9 +16,6 @@ use crate::parcel::{self, Access};
 use crate::{engine, to_exception};
 
 pyo3::import_exception!(marlin._errors, Error);
-
-/// How often a run looks for Ctrl-C.
-const POLL: Duration = Duration::from_millis(30);
 
 fn raised(error: marlin::Error) -> PyErr {
     Error::new_err(error.to_string().trim_end().to_string())
@@ -119,25 +113,16 @@ impl Script {
         ray: Option<Bound<PyAny>>,
         print: Py<PyAny>,
     ) -> PyResult<Vec<(String, Bound<'py, PyAny>)>> {
-        let cancel = Arc::new(AtomicBool::new(false));
-        let script = ray
-            .map(|ray| engine::of(&ray))
-            .transpose()?
-            .into_iter()
-            .fold(self.0.clone().cancel_on(cancel.clone()), marlin::Script::engine);
-        let (sender, receiver) = mpsc::channel();
-        // Python delivers Ctrl-C only to its main thread, so that one must stay free.
-        std::thread::Builder::new().spawn(move || sender.send(script.run_to_outcome(&mut Printer(print))))?;
-        let (receiver, mut interruption) = (Mutex::new(receiver), Ok(()));
-        let outcome = loop {
-            if let Ok(outcome) =
-                py.detach(|| receiver.lock().unwrap_or_else(PoisonError::into_inner).recv_timeout(POLL))
-            {
-                break outcome;
-            }
-            interruption = interruption.and(py.check_signals());
-            cancel.store(interruption.is_err(), Ordering::Relaxed);
+        let script =
+            ray.map(|ray| engine::of(&ray)).transpose()?.into_iter().fold(self.0.clone(), marlin::Script::engine);
+        let mut interruption = Ok(());
+        // Python delivers Ctrl-C only to its main thread, which is the one that waits here.
+        let is_interrupted = || {
+            interruption = Python::attach(|py| py.check_signals());
+            interruption.is_err()
         };
+        let run = |cancel| script.cancel_on(cancel).run_to_outcome(&mut Printer(print));
+        let outcome = py.detach(|| marlin::interruptibly(is_interrupted, run));
         interruption?;
         outcome
             .map_err(raised)?

@@ -10,7 +10,7 @@ use marlin_compiler::units::counted;
 use crate::kernels::{assign, create, form, join, order, product, random, select};
 use crate::matrix::{Matrix, display};
 use crate::value::Value;
-use crate::{Context, Result, formats, graph, linalg, sparse};
+use crate::{Context, Result, formats, graph, linalg, memory, sparse};
 
 /// An operand that nothing else holds may be taken over by the result.
 pub fn apply(context: &Context, op: &Op, args: &mut [Value]) -> Result<Value> {
@@ -31,6 +31,7 @@ pub fn apply(context: &Context, op: &Op, args: &mut [Value]) -> Result<Value> {
         Op::Cast(ty) => std::mem::take(&mut args[0]).widened(ty),
         Op::ToIndex => Value::Int(to_index(args[0].float())?),
         Op::Format(pieces) => {
+            Value::ensure_printable(args)?;
             Value::String(text::assemble(pieces, |position, decimals| args[position].to_text(decimals)).into())
         }
         Op::CompareStrings => Value::Int(args[0].text().cmp(args[1].text()) as i64),
@@ -44,7 +45,14 @@ pub fn apply(context: &Context, op: &Op, args: &mut [Value]) -> Result<Value> {
             let (mut list, item) = (std::mem::take(&mut args[0]), std::mem::take(&mut args[1]));
             match args.get(2).map(|index| list_position(&list, index)).transpose()? {
                 Some(position) => list.items_mut()[position] = item,
-                None => list.items_mut().push(item),
+                None => {
+                    // Room for twice the items is taken before the old is given up.
+                    let count = list.items().len();
+                    memory::ensure_room((3 * count * size_of::<Value>()) as f64, || {
+                        format!("a List of {count} items")
+                    })?;
+                    list.items_mut().push(item)
+                }
             }
             list
         }
@@ -65,7 +73,6 @@ pub fn apply(context: &Context, op: &Op, args: &mut [Value]) -> Result<Value> {
         Op::IsSparse => Value::Bool(args[0].matrix().is_sparse()),
         Op::Element => Value::Float(select::element(args[0].matrix(), args[1].int(), args.get(2).map(Value::int))?),
         Op::Reduce(reduction, axis) => sparse::reduce(*reduction, *axis, args[1].holds(), args[0].matrix())?,
-        Op::Quantile => Value::Float(order::quantile(args[0].matrix(), args[1].float())?),
         Op::Entries => Value::tuple(sparse::entries(&args[0].matrix().to_sparse()?)?),
         Op::Factor => Value::Factors(linalg::factor(context, args[0].matrix())?.into()),
         Op::Det => Value::Float(linalg::determinant(context, args[0].matrix())?.value()),
@@ -124,10 +131,7 @@ fn making_a_matrix(context: &Context, op: &Op, args: &mut [Value]) -> Result<Mat
             product::product(context, &args[0].dense().clone().transposed(), args[1].dense(), factor())?.into()
         }
         Op::Kron => form::kron(matrix(0), matrix(1))?,
-        Op::Cumsum => order::cumsum(matrix(0))?.into(),
-        Op::Sort => order::sort(matrix(0), args[1].holds())?.into(),
-        Op::Argsort => order::argsort(matrix(0), args[1].holds())?.into(),
-        Op::Unique => order::unique(matrix(0))?.into(),
+        Op::Kernel(name) => order::run(name, args)?.into(),
         Op::Find => order::find(matrix(0))?.into(),
         Op::Solve => args[0].factors().solve(context, matrix(1), linalg::Form::Plain)?.into(),
         Op::SolveTransposed => args[0].factors().solve(context, matrix(1), linalg::Form::Transposed)?.into(),

@@ -4,6 +4,7 @@ mod apply;
 pub mod blocks;
 mod cells;
 mod checkpoint;
+pub mod draft;
 mod formats;
 mod graph;
 mod kernels;
@@ -38,7 +39,7 @@ use marlin_compiler::program::Program;
 use marlin_compiler::{fault, units};
 
 use blocks::Engine;
-pub use progress::Progress;
+pub use progress::{Progress, ticking};
 use stats::Stats;
 use value::Value;
 
@@ -101,7 +102,7 @@ impl Settings {
         let own = self.engine.as_ref().map(|engine| Cluster { forced: self.forced, ..engine.cluster() });
         let embedded = || {
             // Blocks cost time, so without a budget of the user's own they wait until nothing else could work.
-            let budget = self.memory.unwrap_or_else(memory::allowed).max(memory::ALWAYS_AVAILABLE) as f64;
+            let budget = memory::budget_for(self.memory) as f64;
             let large = [
                 budget / if self.memory.is_some() { 5.0 } else { 2.0 },
                 budget + blocks::spill::room(&self.spill_folder()),
@@ -174,7 +175,7 @@ impl Context<'_> {
 
 /// Refuses at the start what a budget of the user's own would stop later.
 fn require_room(program: &Program, settings: &Settings) -> std::result::Result<(), Box<Diagnostic>> {
-    let Some(budget) = settings.memory.map(|bytes| bytes.max(memory::ALWAYS_AVAILABLE) as f64) else { return Ok(()) };
+    let Some(budget) = settings.memory.map(|bytes| memory::budget_for(Some(bytes)) as f64) else { return Ok(()) };
     let Some((bytes, site)) =
         largest_gather(program, settings.options(), &probe_header).filter(|gather| gather.0 > budget)
     else {

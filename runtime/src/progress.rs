@@ -1,6 +1,10 @@
 //! How far a run has come, for another thread to show.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+const TICK: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Default)]
 pub struct Progress {
@@ -12,14 +16,28 @@ pub struct Progress {
     pub rounds_done: AtomicUsize,
     /// 0 for a `while`.
     pub rounds: AtomicUsize,
-    /// Set by a watcher, who must then set `pulse` at short intervals.
+    /// Set before the run by whoever needs the rounds counted.
     pub is_watched: AtomicBool,
     /// Brings compiled loops back to the interpreter, which counts their rounds and looks for a cancellation.
-    pub pulse: AtomicBool,
+    pub(crate) pulse: AtomicBool,
 }
 
 impl Progress {
     pub(crate) fn reset(&self) {
         [&self.submitted, &self.done, &self.line].into_iter().for_each(|count| count.store(0, Ordering::Relaxed));
     }
+}
+
+/// Calls `tick` on another thread, at short intervals, for as long as `work` takes.
+pub fn ticking<T>(tick: impl Fn() + Send, work: impl FnOnce() -> T) -> T {
+    let (working, ended) = mpsc::channel::<()>();
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
+                tick();
+            }
+        });
+        let _working = working;
+        work()
+    })
 }

@@ -7,12 +7,15 @@ use std::sync::Arc;
 use marlin_compiler::facts::{Constant, Facts, Shape};
 use marlin_compiler::ops::text::{Decimals, constant_text};
 use marlin_compiler::types::Type;
+use marlin_compiler::{fault, units};
 
 use crate::blocks::Blocks;
 use crate::graph::Graph;
 use crate::graph::renumbered::Renumbered;
 use crate::linalg::Factors;
 use crate::matrix::{Dense, Matrix, Sparse};
+
+const LONGEST_STRING: usize = 250_000_000;
 
 #[derive(Clone, Debug, Default)]
 pub enum Value {
@@ -189,6 +192,21 @@ impl Value {
             Value::List(items) => Value::List(each(&items)?.into()),
             Value::Tuple(items) => Value::Tuple(each(&items)?.into()),
             other => other,
+        })
+    }
+
+    /// Refuses to make a String of these that would be very long. Lists that share their items can stand for any number.
+    pub(crate) fn ensure_printable(values: &[Value]) -> crate::Result<()> {
+        fn room_after(room: usize, value: &Value) -> Option<usize> {
+            match value {
+                Value::String(text) => room.checked_sub(text.len() + 2),
+                Value::List(_) | Value::Tuple(_) => value.items().iter().try_fold(room.checked_sub(16)?, room_after),
+                _ => room.checked_sub(value.shape().map_or(1.0, |shape| shape.cells().clamp(1.0, 200.0)) as usize * 16),
+            }
+        }
+        values.iter().try_fold(LONGEST_STRING, room_after).map(drop).ok_or_else(|| {
+            fault!("this String would have more than {}", units::bytes(LONGEST_STRING as f64))
+                .help("print it in parts, or `write` the numbers to a file")
         })
     }
 

@@ -1,6 +1,5 @@
 //! The command line.
 
-use std::io::Read;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
@@ -114,7 +113,7 @@ pub struct Settings {
     /// Run every operator as written: no rewrites and no fusion
     #[arg(long, global = true)]
     no_optimize: bool,
-    /// The library for dense products [default: openblas if it is built in, else faer]
+    /// What computes dense products [default: openblas if it is built in, else marlin]
     #[arg(long, global = true, value_enum)]
     blas: Option<Blas>,
     /// The memory for each machine, as 4GB [default: most of what the machine or container allows]
@@ -161,6 +160,7 @@ impl From<Format> for ExplainFormat {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Blas {
+    Marlin,
     Faer,
     Openblas,
 }
@@ -174,13 +174,7 @@ impl Source {
     pub fn script(&self) -> Result<Script, crate::Error> {
         let (script, first_param) = match (&self.code, self.file.as_deref()) {
             (Some(code), first_param) => (Script::new(code).named("<code>"), first_param),
-            (None, Some("-")) => {
-                let mut bytes = Vec::new();
-                std::io::stdin()
-                    .read_to_end(&mut bytes)
-                    .unwrap_or_else(|error| refuse(&format!("cannot read standard input: {error}")));
-                (Script::from_bytes(&bytes)?.named("<stdin>"), None)
-            }
+            (None, Some("-")) => (Script::from_reader(std::io::stdin())?.named("<stdin>"), None),
             (None, Some(file)) => (executable::script_in(file.as_ref())?, None),
             (None, None) => refuse("give a script: a FILE, `-` for standard input, or `-e CODE`"),
         };
@@ -199,6 +193,7 @@ impl Settings {
     pub fn apply(&self, script: Script) -> Script {
         let backend = match self.blas {
             None => Backend::default(),
+            Some(Blas::Marlin) => Backend::Marlin,
             Some(Blas::Faer) => Backend::Faer,
             #[cfg(feature = "openblas")]
             Some(Blas::Openblas) => Backend::OpenBlas,

@@ -3,8 +3,10 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
 
 use marlin_compiler::fault;
+use marlin_runtime::draft::Draft;
 use serde::{Deserialize, Serialize};
 
 use crate::imports::Import;
@@ -20,7 +22,7 @@ struct Packed {
     imports: Vec<Import>,
 }
 
-pub fn build(script: &Script, output: &Path) -> Result<(), Error> {
+pub fn build(script: &Script, output: &Path, cancel: &AtomicBool) -> Result<(), Error> {
     let imports = script.imports()?;
     let failed = |cause: &dyn std::fmt::Display| {
         Error::plain(ErrorKind::Script, fault!("cannot build {}: {cause}", output.display()))
@@ -29,23 +31,21 @@ pub fn build(script: &Script, output: &Path) -> Result<(), Error> {
         return Err(failed(&"that is an existing folder or file, and not an executable that marlinc built"));
     }
     let file_name = Path::new(&script.name).file_name().unwrap_or_default().display().to_string();
-    write(&Packed { file_name, source: script.source.clone(), imports }, output).map_err(|error| failed(&error))
+    write(&Packed { file_name, source: script.source.clone(), imports }, output, cancel).map_err(|error| failed(&error))
 }
 
 fn is_executable_or_empty(path: &Path) -> bool {
     path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() == 0) || payload(path).is_some()
 }
 
-fn write(packed: &Packed, output: &Path) -> io::Result<()> {
-    let folder = output.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+fn write(packed: &Packed, output: &Path, cancel: &AtomicBool) -> io::Result<()> {
     let (mut marlinc, text) = (File::open(std::env::current_exe()?)?, serde_json::to_vec(packed)?);
-    folder.metadata()?;
-    let mut draft = tempfile::Builder::new().prefix(".marlin-").tempfile_in(folder)?;
-    io::copy(&mut marlinc, draft.as_file_mut())?;
-    draft.write_all(&[&text[..], &(text.len() as u64).to_le_bytes(), MARK].concat())?;
-    draft.as_file().set_permissions(marlinc.metadata()?.permissions())?;
-    draft.as_file().sync_all()?;
-    draft.persist(output).map(drop).map_err(io::Error::from)
+    let (draft, mut file) = Draft::beside(cancel, output, |path| File::create_new(path))?;
+    io::copy(&mut marlinc, &mut file)?;
+    file.write_all(&[&text[..], &(text.len() as u64).to_le_bytes(), MARK].concat())?;
+    file.set_permissions(marlinc.metadata()?.permissions())?;
+    file.sync_all()?;
+    draft.commit(|path| std::fs::rename(path, output))
 }
 
 fn payload(path: &Path) -> Option<Vec<u8>> {

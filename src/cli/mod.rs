@@ -4,6 +4,7 @@ mod arguments;
 mod calibration;
 mod cluster;
 mod executable;
+mod interrupt;
 mod progress;
 mod repl;
 
@@ -11,9 +12,6 @@ use std::ffi::OsString;
 use std::io::{IsTerminal, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
 use clap::{Args, CommandFactory, Parser};
 use marlin_compiler::fault;
@@ -21,12 +19,6 @@ use marlin_compiler::fault;
 use crate::{Error, ErrorKind, Machines, Param, Script};
 use arguments::{Command, CommandLine};
 pub use cluster::{ClusterRequest, Connect, parse_address, private_nodes};
-
-const INTERRUPTED: u8 = 130;
-/// How long a run has after Ctrl-C to stop by itself, and so to remove a file that it was writing.
-const GRACE: Duration = Duration::from_millis(700);
-/// The same where there are nodes to remove.
-const CLUSTER_GRACE: Duration = Duration::from_secs(30);
 
 /// A panic comes back as an error. Its trace is for those who work on Marlin.
 pub fn silence_panics() {
@@ -64,7 +56,7 @@ fn has_colour() -> bool {
 fn report(error: &Error) -> u8 {
     let status = match error.kind() {
         ErrorKind::OutputClosed => return 0,
-        ErrorKind::Cancelled => return INTERRUPTED,
+        ErrorKind::Cancelled => return interrupt::STATUS,
         ErrorKind::Usage => 2,
         ErrorKind::Script | ErrorKind::Internal => 1,
     };
@@ -97,7 +89,10 @@ fn execute(
                 fault.help("use the one from `cargo install --locked --path .`"),
             ));
         }
-        Command::Build { file, output } => executable::build(&Script::from_file(file)?, output)?,
+        Command::Build { file, output } => {
+            let (script, output) = (Script::from_file(file)?, output.clone());
+            interrupt::stoppable(move |cancel| executable::build(&script, &output, &cancel))?
+        }
         &Command::Completions { shell } => {
             let mut text = Vec::new();
             clap_complete::generate(shell, &mut CommandLine::command(), "marlinc", &mut text);
@@ -126,16 +121,16 @@ fn execute(
             if line.needs_cluster() {
                 script.check_with_params()?;
             }
-            let script =
-                on_cluster(script)?.cancel_on(interrupt_flag(if line.needs_cluster() { CLUSTER_GRACE } else { GRACE }));
-            let outputs = progress::showing(script.progress(), |printed| script.run_printing_to(printed))?;
+            let outputs = progress::showing(on_cluster(script)?, |script, printed| script.run_printing_to(printed))?;
             show(std::io::stderr(), &outputs.stats.unwrap_or_default());
         }
         Command::Calibrate => {
             let [here, there] = [(); 2].map(|()| settings.apply(Script::new("")));
-            let (there, address) = (on_cluster(there)?, settings.cluster().map(|request| request.address));
-            let flag = interrupt_flag(if address.is_some() { CLUSTER_GRACE } else { GRACE });
-            show(std::io::stdout(), &calibration::run(here.cancel_on(flag.clone()), there.cancel_on(flag), address)?);
+            let (there, address) = (on_cluster(there)?, settings.cluster().map(|request| request.address.to_string()));
+            let report = interrupt::stoppable(move |flag| {
+                calibration::run(here.cancel_on(flag.clone()), there.cancel_on(flag), address.as_deref())
+            })?;
+            show(std::io::stdout(), &report);
         }
         Command::Check(source) => settings.apply(source.script()?).check()?,
         &Command::Explain { ref source, format, nodes, cores, network } => {
@@ -146,22 +141,10 @@ fn execute(
             });
             let script = on_cluster(settings.apply(source.script()?))?;
             let script = imagined.or(settings.private_machines()).into_iter().fold(script, Script::planned_for);
-            show(std::io::stdout(), &script.explain(format.into())?)
+            show(std::io::stdout(), &interrupt::stoppable(move |_| script.explain(format.into()))?)
         }
     }
     Ok(0)
-}
-
-fn interrupt_flag(grace: Duration) -> Arc<AtomicBool> {
-    let flag = Arc::new(AtomicBool::new(false));
-    let shared = flag.clone();
-    // Without a handler, Ctrl-C still ends the process.
-    let _ = ctrlc::set_handler(move || {
-        shared.store(true, Ordering::Relaxed);
-        std::thread::sleep(grace);
-        std::process::exit(INTERRUPTED.into());
-    });
-    flag
 }
 
 fn params_help(call: &str, params: &[Param]) -> String {

@@ -1,21 +1,23 @@
 //! A bar on the terminal that shows the rounds of a long loop, and the tasks done.
 
 use std::io::{self, Write};
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use marlin_runtime::Progress;
+use marlin_runtime::{Progress, ticking};
+
+use super::interrupt;
+use crate::{Error, Script};
 
 /// Shorter work shows nothing.
 const QUIET: Duration = Duration::from_secs(1);
-const REFRESH: Duration = Duration::from_millis(100);
 
 /// Standard output, which takes the bar off the screen while it writes.
-struct Printer<'a>(&'a ProgressBar);
+struct Printer(ProgressBar);
 
-impl Write for Printer<'_> {
+impl Write for Printer {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.0.is_hidden() { io::stdout().write(bytes) } else { self.0.suspend(|| io::stdout().write(bytes)) }
     }
@@ -25,29 +27,26 @@ impl Write for Printer<'_> {
     }
 }
 
-/// Shows the progress of `run`, which gets the place to print to.
-pub fn showing<T>(progress: &Progress, run: impl FnOnce(&mut (dyn Write + Send)) -> T) -> T {
-    let bar = ProgressBar::hidden();
+/// Runs a script until it ends or Ctrl-C comes, and shows its progress. `run` also gets the place to print to.
+pub fn showing<T: Send + 'static>(
+    script: Script,
+    run: impl FnOnce(Script, &mut (dyn Write + Send)) -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    let (bar, progress) = (ProgressBar::hidden(), Arc::<Progress>::default());
+    let (script, mut printer) = (script.watched_by(progress.clone()), Printer(bar.clone()));
+    let run = || interrupt::stoppable(move |cancel| run(script.cancel_on(cancel), &mut printer));
     if ProgressDrawTarget::stderr().is_hidden() {
-        return run(&mut Printer(&bar));
+        return run();
     }
     progress.is_watched.store(true, Ordering::Relaxed);
-    let (running, ended) = mpsc::channel::<()>();
-    std::thread::scope(|scope| {
-        let bar = &bar;
-        scope.spawn(move || {
-            while ended.recv_timeout(REFRESH) == Err(RecvTimeoutError::Timeout) {
-                progress.pulse.store(true, Ordering::Relaxed);
-                if bar.elapsed() > QUIET && update(bar, progress) && bar.is_hidden() {
-                    bar.set_draw_target(ProgressDrawTarget::stderr());
-                }
-            }
-            bar.finish_and_clear();
-        });
-        let result = run(&mut Printer(bar));
-        drop(running);
-        result
-    })
+    let refresh = || {
+        if bar.elapsed() > QUIET && update(&bar, &progress) && bar.is_hidden() {
+            bar.set_draw_target(ProgressDrawTarget::stderr());
+        }
+    };
+    let result = ticking(refresh, run);
+    bar.finish_and_clear();
+    result
 }
 
 /// Returns whether there is anything to show.

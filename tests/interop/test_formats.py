@@ -129,3 +129,10 @@ def test_what_is_not_a_real_number_is_refused_by_name():
         done = marlin(f'print(read("{name}"))')
         assert done.returncode == 1
         assert words in done.stderr
+
+
+@pytest.mark.parametrize("kind", [pa.int64(), pa.uint64()])
+def test_large_identifiers_stay_apart_as_categories(kind):
+    pq.write_table(pa.table({"id": pa.array([2**60 + 1, 2**60, None, 2**60 + 1], kind)}), "in.parquet")
+    result = np.load(through_marlin("in.parquet", arguments=', categories = "id"'))
+    np.testing.assert_array_equal(result.T, [[1, 0, np.nan, 1]])

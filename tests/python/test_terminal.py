@@ -70,3 +70,13 @@ def test_a_long_loop_shows_progress_and_ctrl_c_undoes_it(tmp_path, arguments):
         terminal.type(CTRL_C, "as it was before this input.\nmarlin>")
     terminal.type("sum(X * X) + n\r", "64.0\nmarlin>")
     assert terminal.leave() == 0
+
+
+def test_ctrl_c_abandons_a_factorization_and_what_follows_it(tmp_path):
+    terminal = Terminal(tmp_path)
+    terminal.type("", "marlin>")
+    terminal.type('val A = rand(9000, 9000); print("go" + "ne", now() < 0); val (_, s, _) = svd(A)\r', "gone false")
+    time.sleep(3)
+    terminal.type(CTRL_C, "as it was before this input.\nmarlin>")
+    terminal.type("sum(ones(3, 3))\r", "9.0\nmarlin>")
+    assert terminal.leave() == 0

@@ -107,10 +107,27 @@ fn a_closed_pipe_ends_the_run_quietly() {
 
 #[cfg(unix)]
 #[test]
-fn ctrl_c_gives_status_130() {
-    let child = after_first_line("print(1); while true { }");
-    assert!(Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap().success());
-    assert_eq!(finish(child).0, 130);
+fn ctrl_c_gives_status_130_and_leaves_no_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let in_folder = |name: &str| format!("\"{}/{name}\"", folder.path().display());
+    // None of these would end for minutes.
+    let endless = [
+        ("while true { }".to_string(), 0),
+        ("val (_, s, _) = svd(rand(9000, 9000)); print(s)".into(), 0),
+        (format!("write({}, rand(100_000, 100_000, density = 1e-6))", in_folder("x.csv.gz")), 1),
+        (format!("write({}, rand(100_000, 100_000, density = 1e-6))", in_folder("x.csv/")), 1),
+    ];
+    for (code, drafts) in endless {
+        let child = after_first_line(&format!("print(now()); {code}"));
+        while folder.path().read_dir().unwrap().count() < drafts {
+            std::thread::yield_now();
+        }
+        assert!(Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap().success());
+        assert_eq!(
+            (finish(child), folder.path().read_dir().unwrap().count()),
+            ((130, String::new(), String::new()), 0)
+        );
+    }
 }
 
 #[cfg(unix)]

@@ -168,3 +168,24 @@ fn matrix_work_under_an_if_may_use_a_computed_index() {
         push (u, v) in G { if u > 0 { y[v] += sum([1, 2; 3, 4][k - 1, ..]) + (k - 1) } }\nprint(y)";
     assert_eq!(output(source), "8 8");
 }
+
+#[test]
+fn a_matrix_is_not_taken_for_edges() {
+    for matrix in ["0 1 0\n1 0 1\n0 1 0\n", "0,2,0,0\n0,0,3,0\n0,0,0,4\n5,0,0,0\n"] {
+        assert!(read("g.csv", matrix, "").contains("write `graph(read(path))`"), "{matrix}");
+    }
+    assert_eq!(read("g.txt", "0 1 1\n1 0 1\n1 1 0\n", ", weighted = true"), "[0, 1] 0 1 1 0");
+}
+
+#[test]
+fn ranks_do_not_depend_on_the_unit_of_the_weights() {
+    for (function, unit) in [("pagerank", "1e-310"), ("pagerank", "5e307"), ("pagerank_delta", "1e-310")] {
+        let ranks = |unit: &str| format!("{function}(graph([0, 3, 2; 1, 0, 0; 0, 1, 0] * {unit}), weighted = true)");
+        assert_eq!(output(&format!("import graph\nprint(norm({} - {}) < 1e-8)", ranks(unit), ranks("1"))), "true");
+    }
+}
+
+#[test]
+fn the_two_ends_of_an_edge_need_two_names() {
+    assert!(failure("var x = [0]\npush (u, u) in graph([1]) { x[u] += 1 }").contains("already include `u`"));
+}

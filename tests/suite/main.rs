@@ -10,6 +10,7 @@ mod edge_loops;
 mod examples;
 mod executables;
 mod files;
+mod fuzz_inputs;
 mod graphs;
 mod large;
 mod limits;

@@ -32,6 +32,8 @@ pub struct Generator {
     variables: Vec<Variable>,
     counters: Vec<String>,
     names_made: usize,
+    /// The argument of the function being written for `grad`, which must have no kinks and no fresh random numbers.
+    argument: Option<(usize, usize)>,
 }
 
 const VAR_BOUND: f64 = 9.0;
@@ -49,7 +51,7 @@ impl Generator {
             size(&[4, 7, 16, 17, 33, 65]),
             size(&[6, 9, 40, 70, 130, 515, 1100, 2100]),
         ];
-        Generator { random, flavour, sizes, variables: Vec::new(), counters: Vec::new(), names_made: 0 }
+        Generator { random, flavour, sizes, variables: Vec::new(), counters: Vec::new(), names_made: 0, argument: None }
     }
 
     /// The source, and the names of its outputs.
@@ -83,7 +85,9 @@ impl Generator {
     fn statement(&mut self, nesting: usize) -> String {
         let vars: Vec<_> =
             self.variables.iter().filter(|known| known.is_var).map(|var| (var.name.clone(), var.size)).collect();
-        match self.random.random_range(0..12) {
+        match self.random.random_range(0..14) {
+            12 => self.edge_loop(),
+            13 if self.flavour == Flavour::Smooth => self.derivative(),
             0..=2 if !vars.is_empty() => {
                 let (name, (rows, cols)) = self.pick(&vars);
                 format!("{name} = {}", self.within((rows, cols), 3, VAR_BOUND).0)
@@ -117,6 +121,43 @@ impl Generator {
                 format!("{} {name} = {}", if is_var { "var" } else { "val" }, value.0)
             }
         }
+    }
+
+    /// A `push` in a loop, with formulas before and after it, which see its vector in whatever order it is kept.
+    fn edge_loop(&mut self) -> String {
+        let (vertices, name) = (self.pick(&self.sizes.map(|size| size.clamp(1, 130))), self.fresh_name("m"));
+        let [weights, read, start] =
+            [(vertices, vertices), (vertices, 1), (vertices, 1)].map(|size| self.within(size, 1, VAR_BOUND).0);
+        let graph = format!("graph({weights} .* (rand({vertices}, {vertices}) < 1 ./ arange(1, {vertices} + 1).t))");
+        let frontier = self.pick(&["".to_string(), format!("from rand({vertices}, 1) < 0.5")]);
+        let update = format!("{name}[{}] {}", self.pick(&["u", "v", "v"]), self.pick(&["+=", "-=", "min=", "max="]));
+        let value = self.pick(&["x[u] * w", "x[v] + 1", "@[u]", "w - @[v]"]).replace('@', &name);
+        self.variables.push(Variable { name: name.clone(), size: (vertices, 1), bound: VAR_BOUND, is_var: true });
+        let (shrunk, then) = (self.shrunk(Expr(name.clone(), f64::MAX)).0, self.within((vertices, 1), 2, VAR_BOUND).0);
+        format!(
+            "var {name} = {start}\n{{\nval (G, x) = ({graph}, {read})\nfor pass in 0..3 {{\n\
+             push (u, v, w) in G {frontier} {{ {update} {value} }}\n{name} = {shrunk}\n{name} = ({name} + {then}) % 7\n}}\n}}"
+        )
+        .replace(") % 7\n}", if self.flavour == Flavour::Smooth { ") / 2\n}" } else { ") % 7\n}" })
+    }
+
+    /// A `grad`, which the script itself checks against a central difference.
+    fn derivative(&mut self) -> String {
+        let (size @ (rows, cols), inner, name) = (self.any_size(), self.any_size(), self.fresh_name("m"));
+        let point = self.within(size, 1, VAR_BOUND).0;
+        self.argument = Some(size);
+        let (step, end) = (self.within(size, 2, 3.0).0, self.within(inner, 3, 30.0).0);
+        self.argument = None;
+        self.variables.push(Variable { name: name.clone(), size, bound: 1.0, is_var: false });
+        let rounds = self.random.random_range(0..3);
+        format!(
+            "val {name} = {{\ndef f(start) {{\nvar x = start\nfor turn in 0..{rounds} {{ x = {step} }}\n\
+             sum(sin({end})) + sum(x .* x)\n}}\nval (at, by) = (dense({point}), 1e-7 * randn({rows}, {cols}))\n\
+             val (value, slope) = grad(f, at)\nval change = (f(at + by) - f(at - by)) / 2\n\
+             assert(abs(dot(slope, by) - change) <= 1e-10 * norm(slope) + 1e-13 * (abs(value) + {}), \"wrong slope\")\n\
+             slope / (1 + norm(slope))\n}}",
+            30 * inner.0 * inner.1 + 100
+        )
     }
 
     fn update(&mut self, name: &str, (rows, cols): (usize, usize)) -> String {
@@ -187,7 +228,8 @@ impl Generator {
             0 if depth > 0 => {
                 let (rows, cols) = self.any_size();
                 let inner = self.within((rows, cols), depth, self.limit() / (rows * cols).max(1) as f64);
-                let reductions: &[_] = if rows * cols == 0 { &["sum"] } else { &["sum", "sum", "max", "min"] };
+                let reductions: &[_] =
+                    if rows * cols == 0 || self.argument.is_some() { &["sum"] } else { &["sum", "sum", "max", "min"] };
                 Expr(format!("{}({})", self.pick(reductions), inner.0), inner.1 * (rows * cols).max(1) as f64)
             }
             1 if depth > 0 => {
@@ -201,6 +243,11 @@ impl Generator {
     }
 
     fn leaf(&mut self, (rows, cols): (usize, usize)) -> Expr {
+        if let Some((height, width)) = self.argument.filter(|size| size.0 * size.1 > 0 && self.random.random_bool(0.6))
+        {
+            let part = format!("x[arange(0, {rows}) % {height}, arange(0, {cols}) % {width}]");
+            return Expr(if (rows, cols) == (height, width) { "x".into() } else { part }, VAR_BOUND);
+        }
         let fitting = self.variables.iter().filter_map(|known| match known.size {
             size if size == (rows, cols) => Some(Expr(known.name.clone(), known.bound)),
             size if size == (cols, rows) => Some(Expr(format!("{}.t", known.name), known.bound)),
@@ -210,7 +257,7 @@ impl Generator {
         if !fitting.is_empty() && self.random.random_bool(0.7) {
             return self.pick(&fitting);
         }
-        let seed = self.pick(&["", ", seed = 1", ", seed = 2"]);
+        let seed = self.pick(&["", ", seed = 1", ", seed = 2"][usize::from(self.argument.is_some())..]);
         let (whole, density) =
             (if self.flavour == Flavour::Smooth { "" } else { "round" }, self.pick(&[0.01, 0.1, 0.5]));
         let dense = format!("{whole}(rand({rows}, {cols}, -3, 3{seed}))");
@@ -272,6 +319,7 @@ impl Generator {
         let (a, b) = if self.random.random_bool(0.5) { (whole, other) } else { (other, whole) };
         let (larger, smooth) = (a.1.max(b.1), self.flavour == Flavour::Smooth);
         match self.random.random_range(0..14) {
+            6..=7 | 9 if self.argument.is_some() => Expr(format!("({} ./ (2 + cos({})))", a.0, b.0), a.1),
             0..=2 => Expr(format!("({} {} {})", a.0, self.pick(&["+", "-"]), b.0), a.1 + b.1),
             3..=5 => Expr(format!("({} .* {})", a.0, b.0), a.1 * b.1),
             6 => Expr(format!("{}({}, {})", self.pick(&["min", "max"]), a.0, b.0), larger),
@@ -299,6 +347,7 @@ impl Generator {
             if cols == 1 { ("row", (rows, length)) } else { (rows == 1).then_some(("col", (length, cols)))? };
         let name = match self.flavour {
             _ if length == 0 => "sum",
+            _ if self.argument.is_some() => self.pick(&["sum", "mean"]),
             Flavour::Smooth => self.pick(&["sum", "mean", "max", "norm"]),
             _ => self.pick(&["sum", "sum", "max", "min", "argmax", "argmin"]),
         };

@@ -1,10 +1,10 @@
-//! Neither the optimizer nor a block plan may change what a program computes. `MARLIN_PROGRAMS=100000` makes this a long run, and
-//! `MARLIN_FIRST_PROGRAM` picks the seed that it starts from.
+//! No choice of the optimizer, of blocks, of edge loops or of threads may change what a program computes.
+//! `MARLIN_PROGRAMS=100000` makes this a long run, and `MARLIN_FIRST_PROGRAM` picks the seed that it starts from.
 
 use std::num::NonZeroUsize;
 
 use marlin::ndarray::Array2;
-use marlin::{Outputs, Script, Strategy, Value};
+use marlin::{Outputs, PushKind, Script, Strategy, Value};
 
 use crate::program_generator::{Flavour, Generator};
 
@@ -42,25 +42,20 @@ fn check(seed: u64) -> Result<(), String> {
     let count = |count: u64| NonZeroUsize::new(count as usize).unwrap();
     let run_script =
         |script: Script| outputs.iter().fold(script, Script::output).run().map_err(|error| complain(error.to_string()));
-    let run = |source: &str, optimize: bool, threads: u64| {
-        run_script(Script::new(source).optimize(optimize).threads(count(threads)))
-    };
-    let as_written = run(&source, false, 1)?;
-    let tolerance = if generator.flavour == Flavour::Smooth { 1e-6 } else { 0.0 };
-    let mut found = difference(&run(&source, true, 1 + seed % 3)?, &as_written, tolerance, true);
-    if found.is_none() {
-        let in_blocks = Script::new(&source).threads(count(1 + seed % 3)).split(count(2 + seed % 4));
-        let strategy = Strategy::NAMES.get(seed as usize % 11).map(|entry| entry.0);
-        found = difference(
-            &run_script(strategy.into_iter().fold(in_blocks, Script::multiply))?,
-            &as_written,
-            tolerance,
-            true,
-        );
+    let run = |source: &str| run_script(Script::new(source).optimize(false).threads(count(1)));
+    let (as_written, tolerance) = (run(&source)?, if generator.flavour == Flavour::Smooth { 1e-6 } else { 0.0 });
+    let optimized = Script::new(&source).threads(count([1, 2, 3, 7][seed as usize % 4]));
+    let forced_kind = PushKind::NAMES.get(seed as usize % 7).map(|entry| entry.0);
+    let optimized = forced_kind.into_iter().fold(optimized, |script, kind| script.push(kind).hubs(seed as usize % 5));
+    let strategy = Strategy::NAMES.get(seed as usize % 11).map(|entry| entry.0);
+    let in_blocks = strategy.into_iter().fold(optimized.clone().split(count(2 + seed % 3)), Script::multiply);
+    let mut found = None;
+    for script in [optimized, in_blocks] {
+        found = found.or(difference(&run_script(script)?, &as_written, tolerance, true));
     }
     // Among finite numbers sparseness changes no value, so the dense kernels can vouch for the sparse ones.
     if found.is_none() && generator.flavour == Flavour::Exact && source.contains("sparse(") {
-        found = difference(&run(&source.replace("sparse(", "dense("), false, 1)?, &as_written, 0.0, false);
+        found = difference(&run(&source.replace("sparse(", "dense("))?, &as_written, 0.0, false);
     }
     found.map_or(Ok(()), |what| Err(complain(what)))
 }

@@ -75,6 +75,7 @@ impl<'a> Checker<'a> {
             return Val::Never;
         }
         let vars = self.var_values(&self.targets[target].vars);
+        self.count_steps(vars.iter().map(|var| self.parts(var)).sum());
         if !self.dead {
             let values = [&value].into_iter().chain(&vars).flat_map(Val::leaves).map(Into::into).collect();
             self.block.exit = Some(Jump { label: self.targets[target].label, values });

@@ -16,8 +16,6 @@ use crate::program::{Statement, ValueId};
 use crate::types::Type;
 use crate::units::counted;
 
-const DEEPEST_CALL: usize = 200;
-
 pub struct Arg<'a> {
     pub name: Option<&'a Name>,
     pub value: Val<'a>,
@@ -91,9 +89,6 @@ impl<'a> Checker<'a> {
     }
 
     fn call_closure(&mut self, closure: &Closure<'a>, args: Vec<Arg<'a>>, span: Span) -> Val<'a> {
-        if self.frame.call_depth > DEEPEST_CALL {
-            return self.give_up(span, "calls are nested too deeply; functions cannot be recursive");
-        }
         let standard = self.is_standard(closure.function.body.span);
         let given = match match_arguments(closure, standard, args) {
             Ok(given) => given,

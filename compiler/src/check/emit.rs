@@ -137,9 +137,10 @@ impl<'a> Checker<'a> {
         if let Facts::Constant(constant) = facts {
             return self.constant(constant);
         }
-        if op == Op::Now {
+        if op == Op::Now && std::mem::take(&mut self.has_factors) {
             self.computed.results.retain(|key, _| key.0 != Op::Factor);
         }
+        self.has_factors |= op == Op::Factor;
         // Matrices are shared only within a plan: holding one from further back would cost memory, or force
         // it into being. Factors are worth it.
         let on_scalars = ty.is_scalar() && args.iter().all(|&arg| self.ty(arg).is_scalar()) && !op.is_effect();

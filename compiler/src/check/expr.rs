@@ -15,10 +15,6 @@ use crate::ops::text::Piece;
 use crate::program::ValueId;
 use crate::types::Type;
 
-/// Functions that call each other twice double in size at every level.
-const MOST_EXPRESSIONS: usize = 3_000_000;
-const DEEPEST_NESTING: usize = 20_000;
-
 /// A string under construction.
 #[derive(Default)]
 pub struct Text {
@@ -35,27 +31,7 @@ impl Text {
 
 impl<'a> Checker<'a> {
     pub(super) fn expr(&mut self, expr: &'a Expr) -> Val<'a> {
-        if self.expression_count > MOST_EXPRESSIONS {
-            return Val::Poison;
-        }
-        self.expression_count += 1;
-        if self.expression_count > MOST_EXPRESSIONS || self.nesting > DEEPEST_NESTING {
-            return self.give_up(expr.span, "the script is too large once its calls are expanded");
-        }
-        self.nesting += 1;
-        let value = self.expr_by_kind(expr);
-        self.nesting -= 1;
-        value
-    }
-
-    /// Reports that a limit is passed, and stops all further checking.
-    pub(super) fn give_up(&mut self, span: Span, message: &str) -> Val<'a> {
-        self.expression_count = usize::MAX;
-        self.fail(span, fault!("{message}").help("every call is expanded in place; repeat work with a loop instead"))
-    }
-
-    pub(super) fn gave_up(&self) -> bool {
-        self.expression_count > MOST_EXPRESSIONS
+        self.within_limits(expr.span, |checker| checker.expr_by_kind(expr))
     }
 
     fn expr_by_kind(&mut self, expr: &'a Expr) -> Val<'a> {

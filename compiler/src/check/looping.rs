@@ -132,7 +132,7 @@ impl<'a> Checker<'a> {
                     self.loop_facts.entry(key).and_modify(|known| *known = known.join(&holds)).or_insert(holds);
                 }
             }
-            if settled || self.gave_up() {
+            if settled || self.effort.gave_up {
                 let range =
                     if let Driver::Count { start, end, step, .. } = *driver { Some([start, end, step]) } else { None };
                 let line = if self.is_standard(whole.span) {

@@ -9,6 +9,7 @@ mod grad;
 mod hints;
 mod index;
 mod lift;
+mod limits;
 mod looping;
 mod names;
 mod operators;
@@ -73,14 +74,14 @@ fn check_with<'a, T>(
 ) -> Result<(Program, T), Vec<Diagnostic>> {
     let mut errors = names::check(modules, sources, earlier);
     // A var that is ever assigned a Float is one from the start, so finding one means starting over.
-    let mut var_types = FxHashMap::default();
+    let (mut var_types, mut effort) = Default::default();
     let (checker, result) = loop {
-        let mut checker = Checker::new(modules, sources, request, var_types);
+        let mut checker = Checker { effort, ..Checker::new(modules, sources, request, var_types) };
         let result = top_level(&mut checker);
-        if !checker.var_types_changed {
+        if !checker.var_types_changed || checker.effort.gave_up {
             break (checker, result);
         }
-        var_types = checker.var_types;
+        (var_types, effort) = (checker.var_types, checker.effort);
     };
     errors.extend(checker.errors);
     if errors.is_empty() {
@@ -148,8 +149,9 @@ struct Checker<'a> {
     var_types_changed: bool,
     /// What holds of a loop's carried matrices in every round, by their position.
     loop_facts: FxHashMap<(Instance, usize), MatrixFacts>,
-    expression_count: usize,
-    nesting: usize,
+    effort: limits::Effort,
+    /// Whether `computed` may hold factors, which must not be shared across `now()`.
+    has_factors: bool,
 }
 
 impl<'a> Checker<'a> {
@@ -178,8 +180,8 @@ impl<'a> Checker<'a> {
             var_types,
             var_types_changed: false,
             loop_facts: FxHashMap::default(),
-            expression_count: 0,
-            nesting: 0,
+            effort: limits::Effort::default(),
+            has_factors: false,
         }
     }
 

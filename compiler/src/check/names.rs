@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use marlin_grammar::ast::*;
 use marlin_grammar::{FileId, Span};
+use rustc_hash::FxHashSet;
 
 use super::primitives::PREDEFINED;
 use super::scope::{Scope, Slot};
@@ -93,6 +94,11 @@ impl<'a> Names<'a> {
         self.errors.push(fault.at(span));
     }
 
+    /// A script full of unknown names must not take quadratic time over hints that will not be shown.
+    fn has_enough_errors(&self) -> bool {
+        self.errors.len() >= super::MOST_ERRORS
+    }
+
     fn top_level(&mut self, statement: &Statement, file: FileId) {
         match statement {
             Statement::Import { span, .. } => {
@@ -121,7 +127,7 @@ impl<'a> Names<'a> {
         match statement {
             Statement::Bind { mutable, pattern, value } => {
                 self.expr(value);
-                for name in pattern.names() {
+                for name in self.bound_by(pattern) {
                     self.refuse_hiding_a_var(name);
                     self.declare(name, if *mutable { Kind::Var } else { Kind::Val });
                 }
@@ -169,6 +175,19 @@ impl<'a> Names<'a> {
         }
     }
 
+    fn refuse_repeats<'n>(&mut self, names: impl IntoIterator<Item = &'n Name>, complaint: &str) {
+        let mut seen = FxHashSet::default();
+        for Name { text, span } in names.into_iter().filter(|name| &*name.text != "_" && !seen.insert(&name.text)) {
+            self.report(*span, fault!("{complaint} `{text}`"));
+        }
+    }
+
+    /// The names that a pattern binds.
+    fn bound_by<'p>(&mut self, pattern: &'p Pattern) -> Vec<&'p Name> {
+        self.refuse_repeats(pattern.names(), "these names already include");
+        pattern.names()
+    }
+
     fn refuse_hiding_a_var(&mut self, name: &Name) {
         let Some(slot) = self.scope.lookup(&name.text) else { return };
         let (kind, declared_at) = self.declared[slot];
@@ -202,7 +221,7 @@ impl<'a> Names<'a> {
     fn assigned(&mut self, name: &Name) {
         let text = &name.text;
         let Some(slot) = self.scope.lookup(text).filter(|&slot| self.declared[slot].0 != Kind::Standard) else {
-            let vars = self.scope.visible_names();
+            let vars = if self.has_enough_errors() { Vec::new() } else { self.scope.visible_names() };
             let is_var = |name: &&str| self.scope.lookup(name).is_some_and(|slot| self.declared[slot].0 == Kind::Var);
             let guess = closest(text, vars.iter().map(|name| &**name).filter(is_var));
             let guess = guess.map_or(String::new(), |guess| format!("did you mean `{guess}`? Otherwise "));
@@ -250,13 +269,11 @@ impl<'a> Names<'a> {
             std::mem::take(&mut self.in_push),
         );
         self.nested(|names| {
-            for (position, parameter) in function.parameters.iter().enumerate() {
-                let Name { text, span } = &parameter.name;
-                if &**text != "_" && function.parameters[..position].iter().any(|earlier| earlier.name.text == *text) {
-                    names.report(*span, fault!("this function already has an argument `{text}`"));
-                }
-                names.parameter(parameter, Kind::Parameter);
-            }
+            names.refuse_repeats(
+                function.parameters.iter().map(|parameter| &parameter.name),
+                "this function already has an argument",
+            );
+            function.parameters.iter().for_each(|parameter| names.parameter(parameter, Kind::Parameter));
             names.expr(&function.body);
         });
         (self.function_start, self.in_loop, self.in_push) = outer;
@@ -285,13 +302,14 @@ impl<'a> Names<'a> {
             }
             ExprKind::For { pattern, over, body } => {
                 over.operands().for_each(|operand| self.expr(operand));
-                self.loop_body(pattern.names(), body);
+                let variables = self.bound_by(pattern);
+                self.loop_body(variables, body);
             }
             ExprKind::Push { pattern, graph, frontier, body } => {
                 [graph].into_iter().chain(frontier).for_each(|operand| self.expr(operand));
                 let outer = (std::mem::take(&mut self.in_loop), std::mem::replace(&mut self.in_push, true));
                 self.nested(|names| {
-                    pattern.names().into_iter().for_each(|name| names.declare(name, Kind::LoopVariable));
+                    names.bound_by(pattern).into_iter().for_each(|name| names.declare(name, Kind::LoopVariable));
                     names.expr(body);
                 });
                 (self.in_loop, self.in_push) = outer;
@@ -308,16 +326,14 @@ impl<'a> Names<'a> {
 
     fn used(&mut self, name: &Name) {
         let text = &name.text;
-        if self.scope.lookup(text).is_some() {
+        if self.scope.lookup(text).is_some() || self.has_enough_errors() {
             return;
         }
         let fault = if self.defining.contains(text) {
             fault!("`{text}` calls itself, and functions cannot be recursive").help("use a `for` or `while` loop")
         } else {
             let defined_later = self.modules.exports(name.span.file).any(|def| def.text == *text);
-            // A script full of unknown names must not take quadratic time over suggestions.
-            let visible = if self.errors.len() < super::MOST_ERRORS { self.scope.visible_names() } else { Vec::new() };
-            hints::unknown_name(text, defined_later, &visible)
+            hints::unknown_name(text, defined_later, &self.scope.visible_names())
         };
         self.report(name.span, fault);
     }

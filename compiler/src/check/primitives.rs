@@ -25,7 +25,6 @@ fn plain(name: &str) -> Option<(Op, Type)> {
         "cols" => return Some((Op::Cols, Type::Int)),
         "is_sparse" => return Some((Op::IsSparse, Type::Bool)),
         "length" => return Some((Op::ListLength, Type::Int)),
-        "quantile" => return Some((Op::Quantile, Type::Float)),
         "assert" => return Some((Op::Assert, Type::Nothing)),
         "warn" => return Some((Op::Warn, Type::Nothing)),
         "now" => return Some((Op::Now, Type::Float)),
@@ -70,10 +69,6 @@ fn plain(name: &str) -> Option<(Op, Type)> {
         "gather" => Op::Gather,
         "cache" => Op::Cache,
         "kron" => Op::Kron,
-        "cumsum" => Op::Cumsum,
-        "sort" => Op::Sort,
-        "argsort" => Op::Argsort,
-        "unique" => Op::Unique,
         "find" => Op::Find,
         "solve" => Op::Solve,
         "solve_transposed" => Op::SolveTransposed,
@@ -131,6 +126,7 @@ impl<'a> Checker<'a> {
             }
             ("list", [count, function]) => self.collection(Collection::List, count, function),
             ("stack", [count, function]) => self.collection(Collection::Rows, count, function),
+            ("kernel", [name, rows, cols, operands @ ..]) => self.kernel(name, operands.iter().chain([rows, cols])),
             ("append", [list, item]) => self.append(list, item),
             ("multiply", [a, b, strategy, split]) => return self.multiply([a, b, strategy], split),
             ("is_unset", [arg]) => Some(self.constant(Constant::Bool(matches!(arg.value, Val::Nothing)))),
@@ -158,6 +154,15 @@ impl<'a> Checker<'a> {
         let given = args.iter().filter(|arg| by_position || !matches!(arg.value, Val::Nothing));
         let operands: Option<Vec<_>> = given.map(|arg| self.pack(arg.span, &arg.value)).collect();
         operands.map_or(Val::Poison, |operands| self.emit_value(op, &operands, ty))
+    }
+
+    fn kernel<'x>(&mut self, name: &Arg, args: impl Iterator<Item = &'x Arg<'a>>) -> Option<ValueId>
+    where
+        'a: 'x,
+    {
+        let Constant::String(name) = self.program.constant(name.value.data()?)?.clone() else { return None };
+        let operands: Vec<_> = args.map(|arg| self.pack(arg.span, &arg.value)).collect::<Option<_>>()?;
+        self.emit(Op::Kernel(name), &operands, Type::Matrix)
     }
 
     /// With nothing to steer, it is the plain product, which the optimizer may rewrite.

@@ -74,7 +74,7 @@ pub fn flops(op: &Op, args: &[Option<Shape>], result: Option<Shape>) -> f64 {
     let cubic = if a.sparse { a.stored() * short.sqrt() } else { long * short * short };
     let produced = result.map_or(0.0, |result| result.stored());
     match op {
-        Op::Cell(_) | Op::Kron | Op::Cumsum => produced,
+        Op::Cell(_) | Op::Kron | Op::Kernel(_) => produced,
         Op::Map(formula) => produced * formula.terms.len() as f64,
         Op::Reduce(..) => a.stored(),
         Op::Product | Op::SteeredProduct => product_flops(&a, &second),

@@ -266,14 +266,7 @@ fn rule(op: &Op, operands: &mut Operands) -> Result<Facts, Fault> {
             let facts = MatrixFacts::dense(times(a.rows, b.rows)?, times(a.cols, b.cols)?, operands.element());
             facts.stored_as(all_hold([a.sparse, b.sparse].into_iter()), a.density * b.density).into()
         }
-        Op::Cumsum | Op::Sort => {
-            if *op == Op::Sort {
-                operands.length(0)?;
-            }
-            operands.dense(a.rows, a.cols)
-        }
-        Op::Argsort => operands.length(0).map(|_| indices(a.rows, a.cols))?,
-        Op::Unique => operands.dense(None, Some(1)),
+        Op::Kernel(_) => indices(operands.size(operands.args.len() - 2)?, operands.size(operands.args.len() - 1)?),
         Op::Find => {
             operands.length(0).map_err(|fault| fault.help("`entries(A)` gives the non-zeros of a matrix"))?;
             indices(None, Some(1))

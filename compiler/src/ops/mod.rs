@@ -98,8 +98,6 @@ pub enum Op {
     Element,
     /// `(A, skip_nan)`
     Reduce(Reduction, Axis),
-    /// `(A, q)`
-    Quantile,
 
     // Making matrices.
     /// `(rows, cols, value)`
@@ -160,12 +158,9 @@ pub enum Op {
     /// `(A, B)`, or in a plan `(A, B, factor)`
     Product,
     Kron,
-    Cumsum,
-    /// `(x, descending)`
-    Sort,
-    /// `(x, descending)`
-    Argsort,
-    Unique,
+    /// `(operands..., rows, cols)`: the runtime's kernel of this name, which needs its operands whole, and gives a dense
+    /// f64 matrix of that size. A size that depends on the data is left out. No pass knows any more about it.
+    Kernel(Arc<str>),
     Find,
 
     Graph(GraphOp),
@@ -293,6 +288,7 @@ impl Op {
         match self {
             Op::Graph(GraphOp::OfMatrix) => "graph".into(),
             Op::Graph(op) => snake_case(op),
+            Op::Kernel(name) => name.to_string(),
             Op::Uniform => "rand".into(),
             Op::Normal => "randn".into(),
             Op::Densify => "dense".into(),

@@ -12,7 +12,9 @@ use crate::views::{as_faer, as_faer_mut, parallelism};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Backend {
+    /// Marlin's own kernel where that is faster, and faer elsewhere.
     #[cfg_attr(not(feature = "openblas"), default)]
+    Marlin,
     Faer,
     #[cfg(feature = "openblas")]
     #[default]

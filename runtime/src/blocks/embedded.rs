@@ -42,7 +42,7 @@ fn handle(stored: Stored) -> Handle {
 impl Embedded {
     /// The matrix is among those that are in use.
     fn has_room_for(&self, matrix: &Matrix) -> bool {
-        memory::in_use() as f64 <= RESIDENT_SHARE * memory::budget().max(memory::ALWAYS_AVAILABLE) as f64
+        memory::in_use() as f64 <= RESIDENT_SHARE * memory::budget() as f64
             || matrix.exact_shape().bytes() < LEAST_SPILLED_BYTES
     }
 

@@ -16,6 +16,7 @@ use marlin_compiler::fault;
 use serde::{Deserialize, Serialize};
 
 use crate::blocks::driver::Driver;
+use crate::draft::Draft;
 use crate::formats::parts::Version;
 use crate::value::Value;
 use crate::{Context, Result};
@@ -96,9 +97,11 @@ impl Checkpoints {
     }
 
     pub fn save(&mut self, context: &Context, driver: &Driver, position: &Position, cells: &[Value]) -> Result<()> {
-        let (started, draft) = (Instant::now(), self.folder.join("marlin.draft"));
+        let (started, path) = (Instant::now(), self.folder.join("marlin.draft"));
         let write = || {
-            let mut out = CrcWriter::new(BufWriter::new(File::create(&draft).map_err(failure)?));
+            let (draft, file) =
+                Draft::begin(context.cancel, || File::create(&path).map(|file| (path, file))).map_err(failure)?;
+            let mut out = CrcWriter::new(BufWriter::new(file));
             out.write_all(FIRST_LINE).map_err(failure)?;
             let mut saver = Saver { context, driver, out: &mut out };
             saver.record(&(self.fingerprint, &self.inputs, position, cells.len()))?;
@@ -108,11 +111,12 @@ impl Checkpoints {
                 .and_then(|()| file.flush())
                 .and_then(|()| file.get_ref().sync_all())
                 .map_err(failure)?;
-            std::fs::rename(&draft, self.file()).and_then(|()| File::open(&self.folder)?.sync_all()).map_err(failure)
+            draft
+                .commit(|path| std::fs::rename(path, self.file()))
+                .and_then(|()| File::open(&self.folder)?.sync_all())
+                .map_err(failure)
         };
-        write()
-            .inspect_err(|_| drop(std::fs::remove_file(&draft)))
-            .map_err(|fault| fault.within(format!("cannot save a checkpoint in {}", self.folder.display())))?;
+        write().map_err(|fault| fault.within(format!("cannot save a checkpoint in {}", self.folder.display())))?;
         (self.has_listed, self.due) =
             (false, Instant::now() + SHORTEST_INTERVAL.max(WORK_PER_SAVE * started.elapsed()));
         Ok(())

@@ -7,20 +7,20 @@ use std::path::Path;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use marlin_compiler::fault;
 
 use super::input::{io_fault, is_gzip};
+use crate::draft::Draft;
 use crate::matrix::Matrix;
 use crate::{Context, Result, parallel};
 
 pub type Output<'a> = dyn Write + Send + 'a;
 
 pub fn replace(context: &Context, path: &Path, fill: impl FnOnce(&mut Output) -> Result<()>) -> Result<()> {
-    replace_by_draft(path, |file, _| fill_file(context, file, is_gzip(path), fill))
+    replace_by_draft(context, path, |file, _| fill_file(context, file, is_gzip(path), fill))
 }
 
 /// `fill` gets the draft and its path; or the file itself, if that is a pipe or a device.
-pub fn replace_by_draft(path: &Path, fill: impl FnOnce(&File, &Path) -> Result<()>) -> Result<()> {
+pub fn replace_by_draft(context: &Context, path: &Path, fill: impl FnOnce(&File, &Path) -> Result<()>) -> Result<()> {
     // A link must keep pointing at the new contents.
     let target = path.canonicalize().unwrap_or_else(|_| path.into());
     let old = std::fs::metadata(&target).ok();
@@ -31,17 +31,10 @@ pub fn replace_by_draft(path: &Path, fill: impl FnOnce(&File, &Path) -> Result<(
             return fill(&existing, &target);
         }
     }
-    let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    if !folder.is_dir() {
-        return Err(fault!("there is no folder {}", folder.display()));
-    }
-    // Made as any new file is, so that it gets the usual permissions.
-    let draft =
-        tempfile::Builder::new().prefix(".marlin-").make_in(folder, |path| File::create_new(path)).map_err(io_fault)?;
-    old.map_or(Ok(()), |old| draft.as_file().set_permissions(old.permissions())).map_err(io_fault)?;
-    fill(draft.as_file(), draft.path())?;
-    draft.as_file().sync_all().map_err(io_fault)?;
-    draft.persist(&target).map(drop).map_err(|failure| io_fault(failure.error))
+    let (draft, file) = Draft::beside(context.cancel, &target, |path| File::create_new(path)).map_err(io_fault)?;
+    old.map_or(Ok(()), |old| file.set_permissions(old.permissions())).map_err(io_fault)?;
+    fill(&file, &draft.path)?;
+    file.sync_all().and_then(|()| draft.commit(|path| std::fs::rename(path, &target))).map_err(io_fault)
 }
 
 fn fill_file(context: &Context, file: &File, gzip: bool, fill: impl FnOnce(&mut Output) -> Result<()>) -> Result<()> {

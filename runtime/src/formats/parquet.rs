@@ -97,9 +97,17 @@ fn read_table(file: &dyn FileReader, groups: Range<usize>, options: &ReadOptions
         for (group, space) in groups.clone().zip(parallel::split(space, heights.iter().copied())) {
             let reader =
                 file.get_row_group(group).and_then(|group| group.get_column_reader(pick.source)).map_err(corrupt)?;
-            read_column(reader, kind, space, &mut dictionary)?;
-            if pick.category.is_some() && kind != Kind::Text {
-                code_numbers(space, &mut dictionary)?;
+            match (reader, kind, pick.category) {
+                // As Floats, large identifiers would run together.
+                (ColumnReader::Int64ColumnReader(reader), Kind::Signed | Kind::Unsigned, Some(_)) => {
+                    let whole = |id: i64| if kind == Kind::Signed { i128::from(id) } else { (id as u64).into() };
+                    fill(reader, space, |&id| dictionary.code(&whole(id).to_string()))?
+                }
+                (reader, Kind::Text, _) | (reader, _, None) => read_column(reader, kind, space, &mut dictionary)?,
+                (reader, ..) => {
+                    read_column(reader, kind, space, &mut dictionary)?;
+                    code_numbers(space, &mut dictionary)?
+                }
             }
         }
         Ok(dictionary)

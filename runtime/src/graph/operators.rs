@@ -14,13 +14,16 @@ use crate::{Context, Result, formats};
 
 pub fn apply(context: &Context, op: GraphOp, args: &[Value]) -> Result<Value> {
     match op {
-        GraphOp::Read => return formats::read_graph(args).map(Value::from),
+        GraphOp::Read => formats::read_graph(args).map(Value::from),
         GraphOp::OfMatrix => {
             let lists = Adjacency::of_matrix(args[0].matrix().to_sparse()?.by_rows()?)?;
-            return Ok(Graph::new(lists.into(), true, Labels::CountedFrom(0).into()).into());
+            Ok(Graph::new(lists.into(), true, Labels::CountedFrom(0).into()).into())
         }
-        _ => {}
+        _ => on_a_graph(context, op, args),
     }
+}
+
+fn on_a_graph(context: &Context, op: GraphOp, args: &[Value]) -> Result<Value> {
     let graph = args[0].graph();
     let (out, vertices) = (&*graph.out, graph.vertices());
     let vector = |numbers: Array<f64>| Value::from(Matrix::from(Dense::column(numbers)));
@@ -70,7 +73,8 @@ pub fn apply(context: &Context, op: GraphOp, args: &[Value]) -> Result<Value> {
         GraphOp::Components => vector(components::lowest_members(graph)?),
         GraphOp::Triangles => vector(triangles::per_vertex(context, graph)?),
         GraphOp::Distances => vector(distances::from_source(context, out, checked(graph, args[1].float())?)?),
-        GraphOp::Reverse | GraphOp::Read | GraphOp::OfMatrix => args[0].clone(),
+        GraphOp::Reverse => args[0].clone(),
+        GraphOp::Read | GraphOp::OfMatrix => unreachable!("these make a graph"),
     })
 }
 

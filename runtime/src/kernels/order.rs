@@ -2,7 +2,6 @@
 
 use std::cmp::Ordering;
 
-use marlin_compiler::facts::Element;
 use marlin_compiler::fault;
 use rayon::prelude::*;
 
@@ -11,6 +10,20 @@ use super::summary::add_exactly;
 use crate::Result;
 use crate::matrix::{Dense, Matrix};
 use crate::memory::Array;
+use crate::value::Value;
+
+/// The kernels that standard modules call as `_kernel(name, rows, cols, operands...)`.
+pub fn run(name: &str, args: &[Value]) -> Result<Dense> {
+    let matrix = args[0].matrix();
+    match name {
+        "sort" => sort(matrix, args[1].holds()),
+        "argsort" => argsort(matrix, args[1].holds()),
+        "unique" => unique(matrix),
+        "quantile" => Array::copy_of(&[quantile(matrix, args[1].float())?]).map(Dense::column),
+        "cumsum" => cumsum(matrix),
+        _ => Err(fault!("there is no kernel `{name}`")),
+    }
+}
 
 /// A key that orders Floats as integers, with both zeros equal and nan last in either direction.
 fn rank(number: f64, descending: bool) -> u64 {
@@ -32,23 +45,19 @@ fn stored_elements(matrix: &Matrix) -> Result<(Array<f64>, f64)> {
     Ok((stored, zeros as f64))
 }
 
-pub fn sort(vector: &Matrix, descending: bool) -> Result<Dense> {
+fn sort(vector: &Matrix, descending: bool) -> Result<Dense> {
     let mut sorted = vector.to_f64()?;
     sorted.make_own()?;
     sorted.as_mut_slice::<f64>().par_sort_unstable_by_key(|&number| rank(number, descending));
-    sorted.converted(vector.element().numeric())
+    Ok(sorted)
 }
 
-pub fn argsort(vector: &Matrix, descending: bool) -> Result<Dense> {
+fn argsort(vector: &Matrix, descending: bool) -> Result<Dense> {
     let numbers = vector.to_f64()?;
     let ranked = numbers.as_slice().iter().zip(0..).map(|(&number, position)| [rank(number, descending), position]);
     let mut ranked = Array::collect(numbers.cells(), ranked)?;
     ranked.par_sort_unstable_by_key(|&[rank, position]| u128::from(rank) << 64 | u128::from(position));
-    Ok(Dense::from_array(
-        vector.rows(),
-        vector.cols(),
-        Array::collect(ranked.len(), ranked.iter().map(|pair| pair[1] as f64))?,
-    ))
+    Array::collect(ranked.len(), ranked.iter().map(|pair| pair[1] as f64)).map(Dense::column)
 }
 
 pub fn unique(matrix: &Matrix) -> Result<Dense> {
@@ -58,7 +67,7 @@ pub fn unique(matrix: &Matrix) -> Result<Dense> {
     }
     numbers.par_sort_unstable_by_key(|&number| rank(number, false));
     let firsts = || numbers.chunk_by(|&a, &b| rank(a, false) == rank(b, false)).map(|equal| equal[0]);
-    Dense::column(Array::collect(firsts().count(), firsts())?).converted(matrix.element().numeric())
+    Array::collect(firsts().count(), firsts()).map(Dense::column)
 }
 
 pub fn find(vector: &Matrix) -> Result<Dense> {
@@ -66,7 +75,7 @@ pub fn find(vector: &Matrix) -> Result<Dense> {
     Ok(Dense::column(Array::collect(positions.len(), positions.iter().map(|&position| position as f64))?))
 }
 
-pub fn quantile(matrix: &Matrix, share: f64) -> Result<f64> {
+fn quantile(matrix: &Matrix, share: f64) -> Result<f64> {
     if !(0.0..=1.0).contains(&share) {
         return Err(fault!("`quantile` needs a `q` from 0 to 1, but it is {share}"));
     }
@@ -97,8 +106,8 @@ pub fn quantile(matrix: &Matrix, share: f64) -> Result<f64> {
     })
 }
 
-pub fn cumsum(matrix: &Matrix) -> Result<Dense> {
-    let mut result = matrix.to_f64()?.relabelled(Element::F64);
+fn cumsum(matrix: &Matrix) -> Result<Dense> {
+    let mut result = matrix.to_f64()?;
     result.make_own()?;
     let mut totals = Array::<[f64; 2]>::zeroed(matrix.cols())?;
     for row in result.as_mut_slice::<f64>().chunks_exact_mut(matrix.cols().max(1)) {
@@ -108,5 +117,5 @@ pub fn cumsum(matrix: &Matrix) -> Result<Dense> {
             *element = if next.is_finite() { next + *lost } else { next };
         }
     }
-    result.converted(matrix.element().numeric())
+    Ok(result)
 }

@@ -1,10 +1,10 @@
-//! Dense products: the choice between thin loops, faer or OpenBLAS, and how many threads.
+//! Dense products: the choice between thin loops, the packed kernel, faer or OpenBLAS, and how many threads.
 
-use marlin_algebra::{ProductCall, Region, Store};
+use marlin_algebra::{Backend, ProductCall, Region, Store};
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
 
 use crate::matrix::{Dense, Real, with_real};
-use crate::simd::{thin, vectorized};
+use crate::simd::{Level, packed, thin, vectorized};
 use crate::{Context, Result, parallel};
 
 /// Each thread must get this many multiply-adds: faer would go parallel much earlier, and lose.
@@ -206,6 +206,17 @@ pub fn multiply<T: Real>(call: ProductCall, a: ArrayView2<T>, b: ArrayView2<T>, 
                 result.fill(T::ZERO);
             }
             return thin::add_weighted_rows(a.t(), |row| factor * vector[row], result);
+        }
+    }
+    if call.backend == Backend::Marlin && Level::best().is_widest() {
+        let (a, b, destination) = match destination.view_mut() {
+            by_columns if call.region == Region::All && by_columns.strides()[1] != 1 => {
+                (b.t(), a.t(), by_columns.reversed_axes())
+            }
+            by_rows => (a.view(), b.view(), by_rows),
+        };
+        if packed::suits(&a, &destination) && packed::multiply(Level::best(), call, a, b, destination).is_some() {
+            return;
         }
     }
     T::multiply(call, a, b, destination);

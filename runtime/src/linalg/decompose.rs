@@ -6,6 +6,7 @@ use marlin_compiler::fault;
 use marlin_compiler::ops::{Side, lanczos};
 use ndarray::{Array1, Array2, ArrayViewMut2, Axis, s};
 
+use super::elimination::{lu_in_place, lu_past_zero_pivots};
 use super::occupied::{Occupied, spread_rows};
 use super::scaling::{largest, reciprocal_power};
 use super::{epsilon, largest_singular, result, threads_for, working_copy};
@@ -128,8 +129,7 @@ pub fn lu(context: &Context, matrix: &Matrix) -> Result<[Dense; 3]> {
     let (original, (rows, cols)) = (working_copy(matrix, 4.0)?, matrix.size());
     let by_columns = || original.clone().transposed().copied().map(Dense::transposed);
     let (mut factors, least) = (by_columns()?, rows.min(cols));
-    let mut order =
-        algebra::lu_in_place(factors.view_mut(), threads_for(context, original.cells() as f64 * least as f64));
+    let mut order = lu_in_place(context, factors.view_mut())?;
     if factors.view::<f64>().diag().iter().any(|pivot| !pivot.is_normal()) {
         factors = by_columns()?;
         order = lu_past_zero_pivots(factors.view_mut());
@@ -140,28 +140,4 @@ pub fn lu(context: &Context, matrix: &Matrix) -> Result<[Dense; 3]> {
     let mut permutation = Dense::zeros(rows, rows, matrix.element().numeric())?;
     order.iter().enumerate().for_each(|(row, &from)| permutation.set(row, from, 1.0));
     Ok([lower.converted(permutation.element())?, upper.converted(permutation.element())?, permutation])
-}
-
-/// Plain elimination. A singular matrix has LU factors too, but faer divides by its zero pivot.
-pub(super) fn lu_past_zero_pivots(mut matrix: ArrayViewMut2<f64>) -> Vec<usize> {
-    let mut order: Vec<usize> = (0..matrix.nrows()).collect();
-    for step in 0..matrix.nrows().min(matrix.ncols()) {
-        let best = (step..matrix.nrows())
-            .rev()
-            .max_by(|&a, &b| matrix[[a, step]].abs().total_cmp(&matrix[[b, step]].abs()))
-            .unwrap_or(step);
-        order.swap(step, best);
-        (0..matrix.ncols()).for_each(|col| matrix.swap([step, col], [best, col]));
-        let (pivot, (mut multipliers, mut rest)) =
-            (matrix[[step, step]], matrix.slice_mut(s![step.., step..]).split_at(Axis(1), 1));
-        let mut multipliers = multipliers.slice_mut(s![1.., 0]);
-        if pivot != 0.0 {
-            multipliers /= pivot;
-            for mut column in rest.columns_mut() {
-                let top = column[0];
-                column.slice_mut(s![1..]).scaled_add(-top, &multipliers);
-            }
-        }
-    }
-    order
 }

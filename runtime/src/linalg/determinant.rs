@@ -1,11 +1,10 @@
 //! Determinants, kept as a mantissa and a power of two so that nothing overflows on the way.
 
-use marlin_algebra::dense::lu_in_place;
 use marlin_algebra::sparse::{Failure, pivots};
 
+use super::elimination::lu_in_place;
 use super::factors::{as_columns, prepared, sparse_fault};
 use super::scaling::{largest, largest_by_rows, reciprocal_power};
-use super::threads_for;
 use crate::matrix::Matrix;
 use crate::memory::Array;
 use crate::{Context, Result};
@@ -60,8 +59,7 @@ pub fn determinant(context: &Context, matrix: &Matrix) -> Result<Determinant> {
         Matrix::Dense(mut dense) => {
             dense.make_own()?;
             dense.view_mut::<f64>().rows_mut().into_iter().zip(&scales).for_each(|(mut row, &scale)| row *= scale);
-            let threads = threads_for(context, (dense.rows() as f64).powi(3));
-            let order = lu_in_place(dense.view_mut().reversed_axes(), threads);
+            let order = lu_in_place(context, dense.view_mut().reversed_axes())?;
             (dense.view::<f64>().diag().to_vec(), [order, Vec::new()])
         }
         Matrix::Sparse(sparse) => {

@@ -1,12 +1,13 @@
 //! A square matrix, scaled and factored for `solve` and `inverse`.
 
-use marlin_algebra::dense::{Triangle, lu_in_place, solve_triangular};
+use marlin_algebra::dense::{Triangle, solve_triangular};
 use marlin_algebra::sparse::{Columns, Failure, SparseFactors};
 use marlin_compiler::diagnostic::Fault;
 use marlin_compiler::facts::{Element, Shape};
 use marlin_compiler::fault;
 use ndarray::{Array2, ArrayViewMut1, ArrayViewMut2, Axis};
 
+use super::elimination::{lu_in_place, permute};
 use super::scaling::{Scaling, for_each_row, largest_by_rows, reciprocal_power, sums_by_rows};
 use super::{epsilon, threads_for};
 use crate::blocks::driver::Panels;
@@ -155,7 +156,7 @@ fn general_kind(context: &Context, matrix: &Matrix, scaling: &Scaling, triangle:
     if let Some(triangle) = triangle {
         return Ok(Kind::DenseTriangle(scaled, triangle));
     }
-    let order = lu_in_place(scaled.view_mut().reversed_axes(), threads_for(context, (size as f64).powi(3)));
+    let order = lu_in_place(context, scaled.view_mut().reversed_axes())?;
     Ok(Kind::Dense(scaled.transposed(), order))
 }
 
@@ -243,28 +244,17 @@ impl Factors {
 }
 
 fn magnitude_dot(values: &[f64], scale: f64, weights: &[f64]) -> f64 {
+    let ((blocks, rest), (block_weights, rest_weights)) = (values.as_chunks::<8>(), weights.as_chunks::<8>());
     let mut lanes = [0.0; 8];
-    for (values, weights) in values.chunks(8).zip(weights.chunks(8)) {
+    let mut add = |values: &[f64], weights: &[f64]| {
         lanes
             .iter_mut()
-            .zip(values)
-            .zip(weights)
-            .for_each(|((sum, value), weight)| *sum += (value * scale).abs() * weight);
-    }
+            .zip(values.iter().zip(weights))
+            .for_each(|(sum, (value, weight))| *sum += (value * scale).abs() * weight);
+    };
+    blocks.iter().zip(block_weights).for_each(|(values, weights)| add(values, weights));
+    add(rest, rest_weights);
     lanes.iter().sum()
-}
-
-/// With `gather`, row i becomes row `order[i]`; without, the other way round.
-pub(super) fn permute(mut sides: ArrayViewMut2<f64>, order: &[usize], gather: bool) {
-    let mut old = Vec::with_capacity(order.len());
-    for mut side in sides.axis_iter_mut(Axis(1)) {
-        old.clear();
-        old.extend(side.iter());
-        order
-            .iter()
-            .enumerate()
-            .for_each(|(new, &from)| if gather { side[new] = old[from] } else { side[from] = old[new] });
-    }
 }
 
 fn substitute_sparse(csr: &Csr, triangle: Triangle, form: Form, mut side: ArrayViewMut1<f64>) {

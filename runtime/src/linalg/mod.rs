@@ -2,6 +2,7 @@
 
 mod decompose;
 mod determinant;
+mod elimination;
 mod factors;
 pub mod largest_singular;
 mod least_squares;

@@ -12,8 +12,9 @@ use marlin_compiler::facts::Element;
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
 use serde::{Deserialize, Serialize};
 
-use super::decompose::{cholesky_in_place, lu_past_zero_pivots};
-use super::factors::{permute, triangles_of};
+use super::decompose::cholesky_in_place;
+use super::elimination::{lu_past_zero_pivots, permute};
+use super::factors::triangles_of;
 use super::scaling::{largest, largest_by_rows, reciprocal_power, sums_by_rows};
 use super::{not_finite, threads_for};
 use crate::kernels::product;
@@ -112,7 +113,7 @@ impl Panel {
                     context.check_cancelled()?;
                     let order = (part == Part::Pivoted).then(|| positions(&panel[1]));
                     let (panel, sides) = (panel[0].dense().view().reversed_axes(), strip.view_mut().reversed_axes());
-                    substitute(context, panel, first, part, is_transposed, order, sides);
+                    substitute(context, panel, first, part, is_transposed, order.as_deref(), sides);
                 }
                 let order = then_factor.map(|first| factor(context, &mut strip, first)).transpose()?;
                 [strip].into_iter().chain(order).map(Matrix::from).collect()
@@ -161,13 +162,14 @@ impl Panel {
     }
 }
 
-fn substitute(
+/// Solves with one panel, and takes its share out of the other rows.
+pub(super) fn substitute(
     context: &Context,
     panel: ArrayView2<f64>,
     first: usize,
     part: Part,
     is_transposed: bool,
-    order: Option<Vec<usize>>,
+    order: Option<&[usize]>,
     mut sides: ArrayViewMut2<f64>,
 ) {
     let (end, threads) =

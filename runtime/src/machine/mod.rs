@@ -28,7 +28,7 @@ use crate::graph::push::EdgeLoops;
 use crate::kernels::random::Keys;
 use crate::stats::Stats;
 use crate::value::Value;
-use crate::{Context, Outcome, Progress, Settings, State, Stop, apply};
+use crate::{Context, Outcome, Progress, Settings, State, Stop, apply, ticking};
 use code::Code;
 
 type Flow<T> = Result<T, Stop>;
@@ -98,10 +98,14 @@ pub fn run(
         }
     }
     machine.keys.calls = random_calls;
-    match &settings.checkpoint {
-        Some(folder) => machine.run_resumably(folder, settings)?,
-        None => machine.interpret(0)?,
-    }
+    let mut run = || match &settings.checkpoint {
+        Some(folder) => machine.run_resumably(folder, settings),
+        None => machine.interpret(0),
+    };
+    let Progress { is_watched, pulse, .. } = &*settings.progress;
+    // A checkpoint too needs compiled loops to come back now and then.
+    is_watched.fetch_or(settings.checkpoint.is_some(), Ordering::Relaxed);
+    if is_watched.load(Ordering::Relaxed) { ticking(|| pulse.store(true, Ordering::Relaxed), run) } else { run() }?;
     let stats = machine.stats.map(|stats| Stats::finished(stats, own_start.elapsed()));
     let (outputs, values) = machine.world.map(|world| (world.outputs, world.values)).unwrap_or_default();
     let state = State { values, random_calls: machine.keys.calls, uses_blocks: driver.is_needed_for(None), started };
@@ -179,6 +183,7 @@ impl<'a> Machine<'a> {
     /// Applies any operator, effects included.
     fn apply(&mut self, op: &Op, args: &mut [Value], site: SiteId) -> Flow<Value> {
         match (op, &mut self.world) {
+            _ if op.is_visible() && self.context.check_cancelled().is_err() => Err(Stop::Cancelled),
             (Op::RandomKey, _) => {
                 Ok(Value::Int(args.first().map_or_else(|| self.keys.next_key(), |seed| Keys::pinned(seed.int()))))
             }

@@ -1,8 +1,6 @@
 //! Saves the machine between two instructions, and starts it from there again.
 
 use std::path::Path;
-use std::sync::atomic::Ordering;
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use marlin_compiler::fault;
@@ -13,8 +11,6 @@ use super::code::Address;
 use super::{Flow, Machine};
 use crate::checkpoint::{Checkpoints, Position};
 use crate::{Settings, formats};
-
-const PULSE: Duration = Duration::from_millis(100);
 
 impl Machine<'_> {
     pub(super) fn run_resumably(&mut self, folder: &Path, settings: &Settings) -> Flow<()> {
@@ -40,17 +36,7 @@ impl Machine<'_> {
             });
         }
         self.checkpoints = Some(checkpoints);
-        let ((running, ended), progress) = (mpsc::channel::<()>(), self.progress);
-        progress.is_watched.store(true, Ordering::Relaxed);
-        std::thread::scope(|scope| {
-            scope.spawn(move || {
-                while ended.recv_timeout(PULSE) == Err(RecvTimeoutError::Timeout) {
-                    progress.pulse.store(true, Ordering::Relaxed);
-                }
-            });
-            let _running = running;
-            self.interpret(start)
-        })?;
+        self.interpret(start)?;
         self.checkpoints.take().into_iter().for_each(Checkpoints::clear);
         Ok(())
     }

@@ -55,6 +55,16 @@ impl Dense {
         }
     }
 
+    /// Its elements, if they are f64, lie row by row, fill its buffer, and nothing else holds them.
+    pub fn into_array(mut self) -> std::result::Result<Array<f64>, Dense> {
+        let is_whole = self.precision() == Precision::F64 && self.buffer.len() == self.cells() * size_of::<f64>();
+        let is_free = is_whole && self.is_row_major() && !self.is_lent();
+        match Arc::get_mut(&mut self.buffer).filter(|_| is_free) {
+            Some(bytes) => Ok(std::mem::take(bytes).into_cast()),
+            None => Err(self),
+        }
+    }
+
     pub fn column(elements: Array<f64>) -> Dense {
         Self::from_array(elements.len(), 1, elements)
     }
@@ -130,8 +140,8 @@ impl Dense {
     }
 
     fn layout(&self) -> ndarray::StrideShape<ndarray::Ix2> {
-        let strides = if self.cells() == 0 { [0, 0] } else { self.strides };
-        (self.rows(), self.cols()).strides((strides[0], strides[1]))
+        let size = (self.rows(), self.cols());
+        if self.cells() == 0 { size.into() } else { size.strides(self.strides.into()) }
     }
 
     pub fn view<T: Real>(&self) -> ArrayView2<'_, T> {
@@ -246,6 +256,9 @@ const TILE: usize = 16;
 
 pub fn copy<From: Real, To: Real>(source: ArrayView2<From>, mut destination: ArrayViewMut2<To>) {
     let convert = |to: &mut To, from: &From| *to = To::of(from.wide());
+    if source.is_empty() {
+        return;
+    }
     if source.strides()[1] == 1 || source.nrows() <= 1 || source.ncols() <= 1 {
         return destination.zip_mut_with(&source, convert);
     }

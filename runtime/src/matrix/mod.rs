@@ -103,7 +103,7 @@ impl Matrix {
 
     pub fn to_sparse(&self) -> Result<Sparse> {
         match self {
-            Matrix::Dense(dense) => Sparse::from_dense(dense),
+            Matrix::Dense(dense) => Sparse::from_dense(dense.clone()),
             Matrix::Sparse(sparse) => Ok(sparse.clone()),
         }
     }

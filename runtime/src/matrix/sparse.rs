@@ -44,9 +44,12 @@ impl Sparse {
         Ok(Sparse::new(csr, element))
     }
 
-    pub fn from_dense(dense: &Dense) -> Result<Sparse> {
-        let csr = with_real!(dense.precision(), T => crate::sparse::compress::<T>(&dense.clone().row_major()?))?;
-        Ok(Sparse::new(csr, dense.element()))
+    pub fn from_dense(dense: Dense) -> Result<Sparse> {
+        let element = dense.element();
+        Ok(Sparse::new(
+            with_real!(element.precision(), T => crate::sparse::compress::<T>(dense.row_major()?))?,
+            element,
+        ))
     }
 
     pub fn size(&self) -> (usize, usize) {

@@ -57,7 +57,7 @@ impl<T: Pod> Array<T> {
             let start = NonNull::from(&mut words[skip..]).cast();
             return Ok((Array { start, len, capacity: len, owner: Owner::Small(words) }, true));
         }
-        ensure_room(len as f64 * size_of::<T>() as f64, || format!("room for {len} numbers"))?;
+        ensure_room(len as f64 * size_of::<T>() as f64, || "this step".into())?;
         let (mut buffer, is_zero) = pool::take(bytes)
             .map_err(|error| fault!("the system refused {} of memory: {error}", units::bytes(bytes as f64)))?;
         let start = NonNull::from(&mut buffer[..]).cast();
@@ -155,11 +155,25 @@ impl<T: Pod> Array<T> {
         self.len = self.len.min(len);
     }
 
-    /// The same bytes as other numbers. `U` must divide `T` in size.
+    /// The same bytes as other numbers, for which they must be aligned. Only a loan may fail to be.
     pub fn into_cast<U: Pod>(self) -> Array<U> {
-        const { assert!(size_of::<T>().is_multiple_of(size_of::<U>()) && align_of::<U>() <= align_of::<u64>()) };
-        let ratio = size_of::<T>() / size_of::<U>();
-        Array { start: self.start.cast(), len: self.len * ratio, capacity: self.capacity * ratio, owner: self.owner }
+        assert!(self.start.cast::<U>().is_aligned());
+        let [len, capacity] = [self.len, self.capacity].map(|count| count * size_of::<T>() / size_of::<U>());
+        Array { start: self.start.cast(), len, capacity, owner: self.owner }
+    }
+}
+
+impl<T: Pod + PartialEq> Array<T> {
+    /// Keeps the first of each run of equal items.
+    pub fn dedup(&mut self) {
+        let mut kept = 0;
+        for position in 0..self.len {
+            if kept == 0 || self[position] != self[kept - 1] {
+                self[kept] = self[position];
+                kept += 1;
+            }
+        }
+        self.len = kept;
     }
 }
 

@@ -14,8 +14,8 @@ pub use pool::clear as release_idle;
 
 use crate::Result;
 
-/// Below this, nothing is refused.
-pub const ALWAYS_AVAILABLE: usize = 64 << 20;
+/// No budget is smaller.
+const ALWAYS_AVAILABLE: usize = 64 << 20;
 
 static IN_USE: AtomicUsize = AtomicUsize::new(0);
 /// 0 for the default.
@@ -45,16 +45,17 @@ pub static CACHE_BYTES: LazyLock<usize> = LazyLock::new(|| {
 
 /// The most bytes that matrices may hold.
 pub fn budget() -> usize {
-    Some(BUDGET.load(Ordering::Relaxed)).filter(|&given| given > 0).unwrap_or_else(allowed)
+    budget_for(Some(BUDGET.load(Ordering::Relaxed)).filter(|&given| given > 0))
 }
 
-pub fn allowed() -> usize {
-    *ALLOWED
+/// What a budget that was asked for comes to. `None` is the default.
+pub fn budget_for(bytes: Option<usize>) -> usize {
+    bytes.unwrap_or_else(|| *ALLOWED).max(ALWAYS_AVAILABLE)
 }
 
 /// Holds for the whole process. `None` is the default.
 pub fn set_budget(bytes: Option<usize>) {
-    BUDGET.store(bytes.unwrap_or(0), Ordering::Relaxed);
+    BUDGET.store(bytes.map_or(0, |bytes| bytes.max(1)), Ordering::Relaxed);
 }
 
 /// The bytes that the matrices of this process hold now.
@@ -70,6 +71,7 @@ pub fn take_peak() -> usize {
 /// Refuses `bytes` more if they do not fit. `what` names what they are for.
 pub fn ensure_room(bytes: f64, what: impl FnOnce() -> String) -> Result<()> {
     let total = in_use() as f64 + bytes;
+    // The first test spares a small script the look at the machine.
     if total <= ALWAYS_AVAILABLE as f64 || total <= budget() as f64 {
         return Ok(());
     }

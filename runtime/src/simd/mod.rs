@@ -6,6 +6,7 @@ mod blocks;
 pub mod folds;
 pub mod lookahead;
 pub mod math;
+pub mod packed;
 pub mod thin;
 
 use std::sync::LazyLock;
@@ -44,6 +45,14 @@ impl Level {
         #[cfg(not(target_arch = "x86_64"))]
         let wider: [Option<Width>; 0] = [];
         [Width::Portable].into_iter().chain(wider.into_iter().flatten()).map(Level).collect()
+    }
+
+    /// Whether it has 32 registers of a whole block each.
+    pub fn is_widest(self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        return self.0 == Width::Avx512;
+        #[cfg(not(target_arch = "x86_64"))]
+        false
     }
 
     /// Whether multiply-add is one instruction.

@@ -1,5 +1,7 @@
 //! Between sparse matrices and lists of their entries.
 
+use std::sync::Arc;
+
 use marlin_compiler::facts::Element;
 
 use crate::matrix::{Csr, CsrBuilder, Dense, Matrix, Pattern, Real, Sparse};
@@ -57,8 +59,8 @@ pub fn with_nonzeros(sparse: &Sparse, values: &Matrix) -> Result<Sparse> {
     Ok(Sparse::new(csr, values.element()))
 }
 
-/// The non-zeros of a row-major matrix.
-pub fn compress<T: Real>(dense: &Dense) -> Result<Csr> {
+/// The non-zeros of a row-major matrix. If it has no zeros, and nothing else holds it, its memory becomes the values.
+pub fn compress<T: Real>(dense: Dense) -> Result<Csr> {
     let (rows, cols, elements) = (dense.rows(), dense.cols(), dense.as_slice::<T>());
     let row = |row: usize| &elements[row * cols..][..cols];
     let mut starts = Array::<usize>::zeroed(rows + 1)?;
@@ -68,19 +70,34 @@ pub fn compress<T: Real>(dense: &Dense) -> Result<Csr> {
             .for_each(|(position, count)| *count = row(position).iter().filter(|&&item| item != T::ZERO).count());
     });
     (0..rows).for_each(|row| starts[row + 1] += starts[row]);
-    let (mut columns, mut values) = (Array::scratch(starts[rows])?, Array::scratch(starts[rows])?);
     let tasks = parallel::even_ranges(rows, parallel::task_count(dense.cells()));
     let lengths = || tasks.iter().map(|rows| starts[rows.end] - starts[rows.start]);
-    let pieces = parallel::split(&mut columns, lengths()).into_iter().zip(parallel::split(&mut values, lengths()));
-    parallel::map(tasks.iter().cloned().zip(pieces).collect(), |(rows, (columns, values))| {
-        let mut slots = columns.iter_mut().zip(values);
+    let mut columns = Array::scratch(starts[rows])?;
+    parallel::map(tasks.iter().cloned().zip(parallel::split(&mut columns, lengths())).collect(), |(rows, columns)| {
+        let mut slots = columns.iter_mut();
         for position in rows {
             let nonzeros = row(position).iter().enumerate().filter(|(_, item)| **item != T::ZERO);
-            nonzeros.zip(&mut slots).for_each(|((col, item), slot)| (*slot.0, *slot.1) = (col, item.wide()));
+            nonzeros.zip(&mut slots).for_each(|((col, _), slot)| *slot = col);
         }
         Ok(())
     })?;
-    Ok(Csr { pattern: Pattern { rows, cols, row_ids: None, starts, columns }.into(), values })
+    let pattern = Arc::new(Pattern { rows, cols, row_ids: None, starts, columns });
+    let dense = match if pattern.columns.len() == dense.cells() { dense.into_array() } else { Err(dense) } {
+        Ok(values) => return Ok(Csr { pattern, values }),
+        Err(dense) => dense,
+    };
+    let (mut values, elements) = (Array::scratch(pattern.columns.len())?, dense.as_slice::<T>());
+    let pieces =
+        parallel::split(&mut values, tasks.iter().map(|rows| pattern.starts[rows.end] - pattern.starts[rows.start]));
+    parallel::map(tasks.into_iter().zip(pieces).collect(), |(rows, values)| {
+        let mut slots = values.iter_mut();
+        for row in rows {
+            let columns = pattern.columns[pattern.entries_in(row)].iter();
+            columns.zip(&mut slots).for_each(|(col, slot)| *slot = elements[row * cols + col].wide());
+        }
+        Ok(())
+    })?;
+    Ok(Csr { pattern, values })
 }
 
 /// Of one or more matrices of one shape. Each element is added up in their order.

@@ -69,7 +69,7 @@ fn both_sparse(context: &Context, a: &Sparse, b: &Sparse, element: Element) -> R
     let [half_dense, all_dense] = times_with_dense(a, width);
     let filled_in = half_dense.min(all_dense) + (cells(b) + 2.0 * result_cells) * CONVERSION_NS;
     if filled_in < multiplications * SPARSE_SPARSE_NS && has_room(cells(b) + 2.0 * result_cells) && is_finite(a) {
-        return Sparse::from_dense(&with_dense(context, a, densified(b, element)?, element)?);
+        return Sparse::from_dense(with_dense(context, a, densified(b, element)?, element)?);
     }
     Sparse::rounded(times_sparse::product(context, left, right, multiplications as usize)?, element)
 }

@@ -8,8 +8,8 @@ use marlin_compiler::diagnostic::{Fault, closest};
 use marlin_compiler::params::ParamValue;
 use marlin_compiler::{fault, reference};
 
-use crate::cli::{progress, show};
-use crate::session::{Entry, Session};
+use super::session::{Entry, Session};
+use crate::cli::show;
 use crate::{Error, ErrorKind, Script};
 
 const LIST: [(&str, &str); 7] = [
@@ -82,7 +82,7 @@ const KEYS: &str =
     "Tab completes a name, Alt-Enter starts a new line, Ctrl-R searches the history, and Ctrl-C stops an input.\n";
 
 fn run(session: &mut Session, entry: Entry) -> Result<(), Error> {
-    let stats = progress::showing(session.template.progress(), |printed| session.run(entry, printed))?;
+    let stats = session.run(entry)?;
     show(io::stderr(), &stats.unwrap_or_default());
     Ok(())
 }

@@ -12,10 +12,10 @@ use reedline::{
     Suggestion, ValidationResult, Validator,
 };
 
-use super::highlight::{Colours, KEYWORDS, is_in_name};
+use super::highlight::{Colours, is_in_name};
+use super::session::Session;
 use super::{Reader, commands};
 use crate::cli::{has_colour, own_folder, show};
-use crate::session::Session;
 
 const REMEMBERED_INPUTS: usize = 10_000;
 const MENU: &str = "names";
@@ -48,7 +48,7 @@ impl Editor {
             .with_partial_completions(true)
             .use_bracketed_paste(true);
         let functions = reference::entries().into_iter().filter(|entry| entry.module.is_none()).map(|entry| entry.name);
-        let words = KEYWORDS.into_iter().chain(commands::names());
+        let words = marlin_grammar::KEYWORDS.into_iter().chain(commands::names());
         show(
             io::stderr(),
             concat!("Marlin ", env!("CARGO_PKG_VERSION"), ". `:help` lists the commands, and Ctrl-D leaves.\n"),

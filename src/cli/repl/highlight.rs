@@ -1,12 +1,8 @@
 //! Colours an input as it is typed, when it need not parse yet.
 
+use marlin_grammar::KEYWORDS;
 use nu_ansi_term::{Color, Style};
 use reedline::{Highlighter, StyledText};
-
-pub const KEYWORDS: [&str; 17] = [
-    "val", "var", "param", "def", "import", "if", "else", "for", "in", "by", "while", "push", "break", "continue",
-    "return", "true", "false",
-];
 
 pub fn is_in_name(c: char) -> bool {
     c.is_alphanumeric() || c == '_'

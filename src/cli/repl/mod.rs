@@ -4,17 +4,16 @@ mod commands;
 mod editor;
 mod highlight;
 mod piped;
+mod session;
 
 use std::io::{self, IsTerminal};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use marlin_compiler::{Trees, fault};
 
-use super::{INTERRUPTED, report, show};
-use crate::script::{on_large_stack, without_panics};
-use crate::session::Session;
+use super::{interrupt, report, show};
+use crate::threads::{on_large_stack, without_panics};
 use crate::{Error, ErrorKind, Script};
+use session::Session;
 
 /// Where the inputs come from.
 trait Reader {
@@ -24,13 +23,6 @@ trait Reader {
 
 /// Gives the status, which for piped input says whether every input went well.
 pub fn run(template: Script) -> Result<u8, Error> {
-    let [cancel, is_busy]: [Arc<AtomicBool>; 2] = Default::default();
-    let template = template.cancel_on(cancel.clone());
-    let (flag, busy) = (cancel.clone(), is_busy.clone());
-    let _ = ctrlc::set_handler(move || match busy.load(Ordering::Relaxed) {
-        true => flag.store(true, Ordering::Relaxed),
-        false => std::process::exit(INTERRUPTED.into()),
-    });
     on_large_stack(|| {
         let (trees, is_interactive) = (Trees::default(), io::stdin().is_terminal() && io::stderr().is_terminal());
         let mut reader: Box<dyn Reader> =
@@ -39,9 +31,8 @@ pub fn run(template: Script) -> Result<u8, Error> {
         for number in 1.. {
             let unreadable = |error| Error::plain(ErrorKind::Script, fault!("cannot read the input: {error}"));
             let Some(input) = reader.next(&session).map_err(unreadable)? else { break };
-            cancel.store(false, Ordering::Relaxed);
-            is_busy.store(true, Ordering::Relaxed);
-            match without_panics(|| commands::carry_out(&mut session, &format!("<input {number}>"), &input)) {
+            let carry_out = || commands::carry_out(&mut session, &format!("<input {number}>"), &input);
+            match interrupt::held_during(|| without_panics(carry_out)) {
                 Ok(flow) if flow.is_break() => break,
                 Ok(_) => {}
                 Err(error) if error.kind() == ErrorKind::OutputClosed => break,
@@ -53,7 +44,6 @@ pub fn run(template: Script) -> Result<u8, Error> {
                     status = u8::from(!is_interactive);
                 }
             }
-            is_busy.store(false, Ordering::Relaxed);
         }
         Ok(status)
     })

@@ -5,7 +5,7 @@ use std::io;
 use marlin_grammar::is_incomplete;
 
 use super::Reader;
-use crate::session::Session;
+use super::session::Session;
 
 #[derive(Default)]
 pub struct Piped {

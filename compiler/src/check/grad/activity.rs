@@ -28,7 +28,7 @@ pub fn follows(op: &Op, position: usize) -> bool {
             false
         }
         Cell(self::Cell::Where) | Choose => position > 0,
-        Reduce(Reduction::Argmin | Reduction::Argmax | Reduction::Count, _) | Argsort | Find | OneHot | Sample => false,
+        Reduce(Reduction::Argmin | Reduction::Argmax | Reduction::Count, _) | Find | OneHot | Sample => false,
         Select(_) | Element | OrientLike | PrecisionLike | SumLike | Spread => position == 0,
         Assign(..) | SetElement => position < 2,
         FromEntries => position == 2,

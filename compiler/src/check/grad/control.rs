@@ -7,9 +7,6 @@ use crate::ops::{Index, IntOp, Op, Selection};
 use crate::program::{Block, Collect, Collection, Jump, Label, Statement, ValueId};
 use crate::types::Type;
 
-/// Each way through an `if` that may leave early gets its own copy of what follows, so those copies can multiply.
-const MOST_VALUES: usize = 3_000_000;
-
 /// What lies beyond a label.
 #[derive(Clone)]
 pub enum Ending<'t> {
@@ -29,7 +26,8 @@ impl Reverse<'_, '_> {
         exit: Option<&'t Jump>,
         endings: &Endings<'t>,
     ) -> Option<()> {
-        if self.checker.program.values.len() > MOST_VALUES {
+        // Each way through an `if` that may leave early gets its own copy of what follows, so those copies can multiply.
+        if self.checker.is_too_large() {
             return self.refuse("this many ways through `if`s with `break`, `continue` or `return`");
         }
         let straight = statements.iter().position(leaves_early).unwrap_or(statements.len());

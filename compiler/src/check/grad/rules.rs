@@ -109,12 +109,17 @@ impl Reverse<'_, '_> {
             }
             (Op::SteeredProduct, _) => "product".into(),
             (Op::Triangle(side), _) => if *side == Side::Lower { "tril" } else { "triu" }.into(),
+            (Op::Kernel(name), _) => name.to_string(),
             (op, _) => snake_case(op),
         };
         let Some(rule) = self.rule(&format!("{name}_{position}")) else {
             return self.refuse(&format!("`{}`", apply.op.name()));
         };
-        let operands = if apply.op == Op::SteeredProduct { &args[..2] } else { args };
+        let operands = match apply.op {
+            Op::SteeredProduct => &args[..2],
+            Op::Kernel(_) => &args[..args.len() - 2],
+            _ => args,
+        };
         self.call(&rule, [g, self.value(apply.result)].into_iter().chain(operands.iter().copied()).map(Val::Data))
     }
 

@@ -38,6 +38,7 @@ impl Dispatch<'_> {
                 None => return Ok(None),
             },
             (Op::Format(pieces), _) => {
+                Value::ensure_printable(args)?;
                 let mut texts = Vec::new();
                 for piece in pieces.iter() {
                     if let text::Piece::Value(decimals) = piece {

@@ -76,6 +76,14 @@ impl<'t> Layout<'t> {
         self.body.split_inclusive(char::from(self.dialect.line_end)).map_while(cells).filter(|line| !line.1.is_empty())
     }
 
+    /// Three edges with weights are too usual to doubt, unless all is 0 or 1.
+    fn may_be_a_matrix(&self) -> bool {
+        let width = self.lines().next().map_or(0, |line| line.1.len());
+        let fits = |cell: &str| parse_number(cell).is_some_and(|number| width > 3 || number == 0.0 || number == 1.0);
+        let is_row = |(_, cells): &(&str, Cells)| cells.len() == width && cells.iter().all(|cell| fits(cell));
+        width >= 3 && self.lines().take(width).take_while(is_row).count() == width && self.lines().nth(width).is_none()
+    }
+
     fn guessed(whole: &'t str, labels: usize, is_dimacs: bool, options: Options<'t>) -> Result<Layout<'t>> {
         if whole.bytes().take(1 << 16).any(|byte| byte == 0) {
             return Err(fault!("it is not UTF-8 text").help("save it as UTF-8; a packed file needs the ending `.gz`"));
@@ -146,6 +154,10 @@ pub fn of_edges<'t>(whole: &'t str, is_alone: bool, options: Options<'t>) -> Res
         options.header.filter(|_| problem.is_none()),
     )?;
     let layout = Layout { matrix: problem.filter(|_| is_alone), ..layout };
+    if options.weighted.is_none() && layout.may_be_a_matrix() {
+        return Err(fault!("it has as many lines as columns, so it may hold a graph's matrix and not its edges")
+            .help("for a matrix, write `graph(read(path))`; for edges, give `weighted = true` or `false`"));
+    }
     let has_third = layout.lines().next().is_some_and(|line| line.1.len() > 2);
     Ok(Layout { has_weights: options.weighted.unwrap_or(has_third), ..layout })
 }

@@ -83,8 +83,9 @@ fn by_bitmap(pieces: &mut [Piece], low: i64, span: usize) -> Result<Array<i64>> 
 fn by_sorting(pieces: &mut [Piece]) -> Result<Array<i64>> {
     let distinct = |mut labels: Array<i64>| {
         labels.par_sort_unstable();
-        let firsts = || labels.chunk_by(|a, b| a == b).map(|same| same[0]);
-        Array::collect(firsts().count(), firsts())
+        labels.dedup();
+        // A copy, since most of the room is now spare.
+        Array::copy_of(&labels)
     };
     let own = |piece: &Piece| distinct(Array::collect(piece.ends.len() + piece.loners.len(), labels_in(piece))?);
     let mut all = Array::default();

@@ -1,7 +1,7 @@
 //! Outputs that several tasks write at once. They write into a draft, which one rename then commits.
 
 use std::fs::{self, File};
-use std::io::{Seek, SeekFrom, Write};
+use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use marlin_compiler::blocks::Window;
@@ -10,6 +10,7 @@ use marlin_compiler::fault;
 use serde::{Deserialize, Serialize};
 
 use super::Plain;
+use crate::draft::Draft;
 use crate::formats::input::io_fault;
 use crate::formats::{self, FORMATS, Format, Strips, npy, output};
 use crate::matrix::Matrix;
@@ -19,10 +20,10 @@ use crate::{Context, Result};
 const PART: &str = "part-";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Writing(Draft);
+pub struct Writing(Destination);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-enum Draft {
+enum Destination {
     /// The elements start after `header` bytes.
     Npy { path: PathBuf, header: u64 },
     /// `args` are the operands of `write`.
@@ -34,7 +35,7 @@ impl Writing {
     pub fn part(&self, context: &Context, region: &Window, matrix: &Matrix) -> Result<()> {
         let rows = region.0[0].clone();
         match &self.0 {
-            Draft::Npy { path, header } => {
+            Destination::Npy { path, header } => {
                 let width = if matrix.element() == Element::Mask { 1 } else { matrix.element().precision().bytes() };
                 let mut file = File::options().write(true).open(path).map_err(|error| {
                     io_fault(error)
@@ -45,7 +46,7 @@ impl Writing {
                 npy::write_elements(&mut file, &matrix.to_dense()?)?;
                 file.sync_all().map_err(io_fault)
             }
-            Draft::Folder { path, ending, args } => {
+            Destination::Folder { path, ending, args } => {
                 let mut args: Vec<Value> = args.iter().map(Plain::value).collect();
                 args[0] = (&Constant::String(
                     path.join(format!("{PART}{:015}.{ending}", rows.start)).to_string_lossy().into(),
@@ -61,12 +62,15 @@ impl Writing {
 }
 
 pub fn write_npy(context: &Context, path: &Path, strips: &dyn Strips) -> Result<()> {
-    output::replace_by_draft(path, |mut file, draft| {
+    output::replace_by_draft(context, path, |mut file, draft| {
         let header = npy::header_of(strips.shape().element, &strips.shape().size())?;
         file.write_all(&header).and_then(|()| file.sync_all()).map_err(io_fault)?;
         strips.write_in_parts(
             context,
-            Writing(Draft::Npy { path: std::path::absolute(draft).map_err(io_fault)?, header: header.len() as u64 }),
+            Writing(Destination::Npy {
+                path: std::path::absolute(draft).map_err(io_fault)?,
+                header: header.len() as u64,
+            }),
         )
     })
 }
@@ -83,7 +87,7 @@ pub fn write_folder(context: &Context, args: &[Value], strips: &dyn Strips) -> R
     let is_old = target.exists();
     if is_old {
         let entries =
-            fs::read_dir(&target).and_then(|entries| entries.collect::<std::io::Result<Vec<_>>>()).map_err(io_fault)?;
+            fs::read_dir(&target).and_then(|entries| entries.collect::<io::Result<Vec<_>>>()).map_err(io_fault)?;
         let is_part = |path: &Path| {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             path.is_file()
@@ -99,34 +103,27 @@ pub fn write_folder(context: &Context, args: &[Value], strips: &dyn Strips) -> R
                 .help("a path that ends in `/` replaces the whole folder with the matrix's parts"));
         }
     }
-    let parent =
-        target.parent().filter(|parent| parent.is_dir()).ok_or_else(|| fault!("there is no folder for it to be in"))?;
-    // The folders inside are made as any is, so that they get the usual permissions.
-    let workshop = tempfile::Builder::new().prefix(".marlin-").tempdir_in(parent).map_err(io_fault)?;
-    let [draft, old] = ["new", "old"].map(|name| workshop.path().join(name));
-    fs::create_dir(&draft).map_err(io_fault)?;
-    strips.write_in_parts(
-        context,
-        Writing(Draft::Folder {
-            path: draft.clone(),
-            ending: ending.into(),
-            args: args.iter().map(Plain::of).collect(),
-        }),
-    )?;
-    if !is_old {
-        return fs::rename(&draft, &target).map_err(io_fault);
-    }
-    fs::metadata(&target).and_then(|own| fs::set_permissions(&draft, own.permissions())).map_err(io_fault)?;
+    let (draft, ()) = Draft::beside(context.cancel, &target, |path| fs::create_dir(path)).map_err(io_fault)?;
+    let (path, args) = (draft.path.clone(), args.iter().map(Plain::of).collect());
+    strips.write_in_parts(context, Writing(Destination::Folder { path, ending: ending.into(), args }))?;
+    draft.commit(|draft| if is_old { exchange(draft, &target) } else { fs::rename(draft, &target) }).map_err(io_fault)
+}
+
+/// Leaves the old folder where the draft was.
+fn exchange(draft: &Path, target: &Path) -> io::Result<()> {
+    fs::set_permissions(draft, fs::metadata(target)?.permissions())?;
     #[cfg(target_os = "linux")]
-    if rustix::fs::renameat_with(rustix::fs::CWD, &draft, rustix::fs::CWD, &target, rustix::fs::RenameFlags::EXCHANGE)
+    if rustix::fs::renameat_with(rustix::fs::CWD, draft, rustix::fs::CWD, target, rustix::fs::RenameFlags::EXCHANGE)
         .is_ok()
     {
         return Ok(());
     }
     // Network file systems cannot exchange two folders.
-    fs::rename(&target, &old).map_err(io_fault)?;
-    fs::rename(&draft, &target).map_err(|error| match fs::rename(&old, &target) {
-        Ok(()) => io_fault(error),
-        Err(_) => io_fault(error).help(format!("the old and the new folder are in {}", workshop.keep().display())),
-    })
+    let old = draft.with_extension("old");
+    fs::rename(target, &old)?;
+    match fs::rename(draft, target) {
+        Ok(()) => fs::rename(&old, draft),
+        Err(error) if fs::rename(&old, target).is_ok() => Err(error),
+        Err(error) => Err(io::Error::other(format!("{error}; the old folder is now {}", old.display()))),
+    }
 }

@@ -62,7 +62,7 @@ impl Frontier {
         }
         if !list.is_sorted_by(|a, b| a < b) {
             list.sort_unstable();
-            list = Array::collect(list.len(), list.chunk_by(|a, b| a == b).map(|same| same[0]))?;
+            list.dedup();
         }
         let edges = list.iter().map(|&vertex| graph.out.degree(vertex as usize)).sum();
         Ok(Frontier { list: Some(list), bitmap: None, edges })

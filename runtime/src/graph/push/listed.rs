@@ -60,7 +60,7 @@ impl Job<'_> {
         changed.truncate(if self.wants_changed { count } else { 0 });
         if vectors.len() > 1 {
             changed.sort_by(f64::total_cmp);
-            changed = Array::collect(changed.len(), changed.chunk_by(|a, b| a == b).map(|same| same[0]))?;
+            changed.dedup();
         }
         Ok(changed)
     }

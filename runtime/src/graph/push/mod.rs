@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use marlin_compiler::diagnostic::Fault;
-use marlin_compiler::edges::{self, Body, Choice, EdgeOptions, Kind, Pass, Term, Traits};
+use marlin_compiler::edges::{self, Body, Choice, EdgeOptions, Kind, Pass, Traits};
 use marlin_compiler::fault;
 use marlin_compiler::program::SiteId;
 use rustc_hash::FxHashMap;
@@ -99,10 +99,11 @@ impl EdgeLoops {
         let mut frontier = Frontier::of(graph, request.frontier)?;
         let is_read_by_vertex = |(operand, value)| operands::is_read_by_vertex(body, operand, value, vertices);
         let by_vertex: SmallVec<[bool; 4]> = operands.iter().enumerate().map(is_read_by_vertex).collect();
-        let is_proved = |term: usize| matches!(&body.terms[term].0, Term::Element(operand, indices) if by_vertex[*operand] && indices.len() == 1);
+
         let mut pass = Pass {
             body,
-            one_edge_settles: body.one_edge_settles(is_proved),
+            one_edge_settles: body
+                .one_edge_settles(|term| operands::cannot_fail(body, term, |operand| by_vertex[operand])),
             threads: context.threads,
             vertices,
             edges: graph.out.edges(),

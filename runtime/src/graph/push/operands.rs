@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use marlin_compiler::edges::{Body, Term};
+use marlin_compiler::edges::{Body, Term, TermId};
 use marlin_compiler::facts::{MatrixFacts, Precision};
 use marlin_compiler::fault;
 use smallvec::SmallVec;
@@ -92,6 +92,11 @@ pub fn is_read_by_vertex(body: &Body, operand: usize, value: &Value, vertices: u
         }
         _ => true,
     })
+}
+
+/// Whether a term takes the element at an edge's end from a vector that [`is_read_by_vertex`].
+pub fn cannot_fail(body: &Body, term: TermId, by_vertex: impl Fn(usize) -> bool) -> bool {
+    matches!(&body.terms[term].0, Term::Element(operand, indices) if indices.len() == 1 && by_vertex(*operand))
 }
 
 pub fn access(value: &Value, by_vertex: bool) -> Access {

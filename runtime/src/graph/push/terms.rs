@@ -44,7 +44,7 @@ extern "C" fn int_fails(op: usize, a: i64, b: i64) -> usize {
 impl Generator<'_, '_> {
     /// Whether a term cannot fail for these operands.
     pub fn is_proved(&self, term: TermId) -> bool {
-        matches!(&self.body.terms[term].0, Term::Element(operand, indices) if indices.len() == 1 && self.spec.accesses[*operand] != Access::Anywhere)
+        super::operands::cannot_fail(self.body, term, |operand| self.spec.accesses[operand] != Access::Anywhere)
     }
 
     pub fn term(&mut self, id: TermId) -> Checked {

@@ -1,7 +1,5 @@
 //! What a REPL has defined so far. An input that fails leaves it as it was.
 
-use std::io::Write;
-
 use marlin_compiler::explain::Format;
 use marlin_compiler::params::ParamValue;
 use marlin_compiler::session::{self, Compiled, Input, Named};
@@ -10,12 +8,13 @@ use marlin_compiler::{Request, Trees};
 use marlin_runtime::State;
 use marlin_runtime::value::Value;
 
+use crate::cli::progress;
 use crate::imports::Files;
 use crate::{Error, Script};
 
 pub struct Session<'a> {
     /// Only its settings count.
-    pub template: &'a Script,
+    template: &'a Script,
     trees: &'a Trees,
     sources: Sources,
     compiler: session::Session<'a>,
@@ -55,9 +54,12 @@ impl<'a> Session<'a> {
     }
 
     /// Gives the table of stats, if the settings ask for it.
-    pub fn run(&mut self, entry: Entry, printed: &mut (dyn Write + Send)) -> Result<Option<String>, Error> {
+    pub fn run(&mut self, entry: Entry) -> Result<Option<String>, Error> {
         let (Compiled { program, session, .. }, sources) = self.compile(entry)?;
-        let outcome = self.template.execute(&program, &sources, self.state.clone(), printed)?;
+        let (texts, state) = (sources.clone(), self.state.clone());
+        let (outcome, program) = progress::showing(self.template.clone(), move |script, printed| {
+            script.execute(&program, &texts, state, printed).map(|outcome| (outcome, program))
+        })?;
         let stats = outcome.stats.map(|stats| stats.report(&program, &sources));
         (self.compiler, self.sources, self.state) = (session, sources, outcome.state);
         Ok(stats)

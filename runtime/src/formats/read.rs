@@ -1,0 +1,106 @@
+//! `read`, `levels` and `read_libsvm`: each file in its format, and the files' rows one after another.
+
+use std::path::{Path, PathBuf};
+
+use marlin_compiler::fault;
+
+use super::arguments::{self, ReadOptions};
+use super::table::{self, Table};
+use super::{Format, delimited, idx, indexed_rows, input, libsvm, matrix_market, npy, npz, parquet};
+use crate::Result;
+use crate::kernels::join::join;
+use crate::matrix::Matrix;
+use crate::value::Value;
+
+pub(super) fn in_file<T>(path: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    work().map_err(|fault| fault.within(format!("cannot `read` {}", path.display())))
+}
+
+/// The operands are those of [`marlin_compiler::ops::Op::Read`].
+pub fn read(args: &[Value]) -> Result<Matrix> {
+    let options = ReadOptions::of_read(args)?;
+    let tables = read_tables(args[0].text(), &options)?;
+    coded_and_stacked(tables, options.levels_from.map(|path| levels_in(path, &options)).transpose()?, &options)
+}
+
+pub(super) fn coded_and_stacked(
+    mut tables: Vec<(PathBuf, Table)>,
+    known: Option<table::Levels>,
+    options: &ReadOptions,
+) -> Result<Matrix> {
+    if !options.categories.is_empty() {
+        table::code_categories(&mut tables, known)?;
+    }
+    stack(tables)
+}
+
+pub(super) fn levels_in<'a>(path: &'a str, options: &ReadOptions) -> Result<table::Levels<'a>> {
+    let only_categories = ReadOptions { columns: Some(options.categories.clone()), ..options.clone() };
+    Ok(table::Levels {
+        source: path,
+        names: table::sorted_levels(&read_tables(path, &only_categories)?, options.categories.len()),
+    })
+}
+
+/// The operands are those of [`marlin_compiler::ops::Op::Levels`].
+pub fn levels(args: &[Value]) -> Result<Value> {
+    let names = levels_in(args[0].text(), &ReadOptions::of_levels(args)?)?.names.swap_remove(0);
+    Ok(Value::List(names.into_iter().map(|name| Value::String(name.into())).collect::<Vec<_>>().into()))
+}
+
+/// The operands are those of [`marlin_compiler::ops::Op::ReadLibsvm`].
+pub fn read_libsvm(args: &[Value]) -> Result<Value> {
+    read_libsvm_files(input::files(args[0].text())?, args)
+}
+
+pub(super) fn read_libsvm_files(files: Vec<PathBuf>, args: &[Value]) -> Result<Value> {
+    let cols = args[1].given().map(|cols| arguments::count(cols, "cols")).transpose()?;
+    let mut examples = libsvm::Examples::default();
+    for path in files {
+        in_file(&path, || input::with_text(&path, |text| examples.add(text, cols)))?;
+    }
+    examples.finish(cols)
+}
+
+fn read_tables(path: &str, options: &ReadOptions) -> Result<Vec<(PathBuf, Table)>> {
+    let read_one = |path: PathBuf| in_file(&path, || read_file(&path, options)).map(|table| (path, table));
+    input::files(path)?.into_iter().map(read_one).collect()
+}
+
+pub(super) fn read_file(path: &Path, options: &ReadOptions) -> Result<Table> {
+    let format = Format::of(path, options.format)?;
+    if let Some(argument) = options.text_only_argument().filter(|_| !matches!(format, Format::Delimited(_))) {
+        return Err(fault!("`{argument}` is only for delimited text"));
+    }
+    let matrix = match format {
+        Format::Delimited(_) => return input::with_text(path, |text| delimited::read(text, options)),
+        Format::Parquet => return parquet::read(path, options),
+        Format::MatrixMarket => input::with_text(path, matrix_market::read)?,
+        Format::IndexedRows => input::with_text(path, indexed_rows::read)?.into(),
+        Format::Npy => npy::read(input::open(path)?)?.into(),
+        Format::Npz => npz::read(&input::contents(path)?)?,
+        Format::Idx => idx::read(&input::contents(path)?)?.into(),
+    };
+    Table::of_numbers(matrix, options)
+}
+
+/// The rows of all files, one after another.
+fn stack(mut tables: Vec<(PathBuf, Table)>) -> Result<Matrix> {
+    let (first_path, first) = &tables[0];
+    for (path, table) in &tables[1..] {
+        let (cols, expected, first_path) = (table.matrix.cols(), first.matrix.cols(), first_path.display());
+        in_file(path, || match (&table.names, &first.names) {
+            _ if cols != expected => Err(fault!("it has {cols} columns, but {first_path} has {expected}")),
+            (Some(names), Some(expected)) if names != expected => {
+                Err(fault!("its header differs from that of {first_path}")
+                    .help("pick the columns by name with `columns =`"))
+            }
+            _ => Ok(()),
+        })?;
+    }
+    if tables.len() == 1 {
+        return Ok(tables.remove(0).1.matrix);
+    }
+    let parts: Vec<Value> = tables.into_iter().map(|(_, table)| table.matrix.into()).collect();
+    join(&vec![1; parts.len()], true, &parts)
+}

@@ -1,0 +1,78 @@
+//! `write`: a file in its format, or a folder of parts.
+
+use std::path::Path;
+
+use marlin_compiler::blocks::Window;
+use marlin_compiler::facts::Shape;
+use marlin_compiler::fault;
+
+use super::arguments::Names;
+use super::{Format, delimited, indexed_rows, input, matrix_market, npy, npz, output, parquet, parts};
+use crate::matrix::Matrix;
+use crate::value::Value;
+use crate::{Context, Result};
+
+/// A matrix to write, which may be too large to look at all at once.
+pub trait Strips {
+    fn shape(&self) -> Shape;
+    fn nonzeros(&self) -> Result<usize>;
+    /// Shows each strip of rows (axis 0) or of columns in order, with its first row or column.
+    fn visit(&self, axis: usize, visitor: &mut dyn FnMut(usize, &Matrix) -> Result<()>) -> Result<()>;
+    /// Has each strip of rows written by whoever holds it.
+    fn write_in_parts(&self, context: &Context, writing: parts::Writing) -> Result<()>;
+}
+
+impl Strips for Matrix {
+    fn shape(&self) -> Shape {
+        Matrix::shape(self)
+    }
+
+    fn nonzeros(&self) -> Result<usize> {
+        Ok(self.to_sparse()?.nnz())
+    }
+
+    fn visit(&self, _: usize, visitor: &mut dyn FnMut(usize, &Matrix) -> Result<()>) -> Result<()> {
+        visitor(0, self)
+    }
+
+    fn write_in_parts(&self, context: &Context, writing: parts::Writing) -> Result<()> {
+        writing.part(context, &Window::whole(self.shape().size()), self)
+    }
+}
+
+/// The operands are those of [`marlin_compiler::ops::Op::Write`], with `strips` for its matrix.
+pub fn write(context: &Context, args: &[Value], strips: &dyn Strips) -> Result<()> {
+    if let Value::Graph(graph) = &args[4] {
+        let labels = (0..graph.vertices()).map(|vertex| Value::String(graph.labels().of(vertex).into()));
+        return write(context, &[&args[..4], &[Value::Tuple(labels.collect())]].concat(), strips);
+    }
+    let (text, path) = (args[0].text(), Path::new(args[0].text()));
+    let is_npy = || Format::of(path, args[2].given().map(Value::text)).is_ok_and(|format| format == Format::Npy);
+    let has_plain_draft = || !input::is_gzip(path) && (path.is_file() || !path.exists());
+    let written = Names::of_write(args, &strips.shape()).and_then(|names| match args[1] {
+        _ if text.ends_with(std::path::is_separator) => parts::write_folder(context, args, strips),
+        Value::Blocks(_) if is_npy() && has_plain_draft() && names.is_empty() => {
+            parts::write_npy(context, path, strips)
+        }
+        _ => write_file(context, args, strips),
+    });
+    written.map_err(|fault| fault.within(format!("cannot `write` {text}")))
+}
+
+pub(super) fn write_file(context: &Context, args: &[Value], strips: &dyn Strips) -> Result<()> {
+    let path = Path::new(args[0].text());
+    let (format, names) =
+        (Format::of(path, args[2].given().map(Value::text))?, Names::of_write(args, &strips.shape())?);
+    if !names.is_empty() && !matches!(format, Format::Delimited(_) | Format::Parquet) {
+        return Err(fault!("only delimited text and Parquet can hold `columns` and `labels`"));
+    }
+    output::replace(context, path, |out| match format {
+        Format::Delimited(separator) => delimited::write(out, strips, separator, &names),
+        Format::MatrixMarket => matrix_market::write(out, strips),
+        Format::Npy => npy::write(out, strips),
+        Format::Npz => npz::write(out, strips),
+        Format::Parquet => parquet::write(out, strips, &names),
+        Format::IndexedRows => indexed_rows::write(out, strips),
+        Format::Idx => Err(fault!("IDX files can only be read").help("save it as `.npy`")),
+    })
+}

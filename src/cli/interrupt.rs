@@ -1,0 +1,42 @@
+//! Ctrl-C, and the other signals that ask a process to end.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Once};
+
+use crate::Error;
+use crate::threads::interruptibly;
+
+pub const STATUS: u8 = 130;
+
+static IS_HELD: AtomicBool = AtomicBool::new(false);
+static HAS_COME: AtomicBool = AtomicBool::new(false);
+
+/// From now on a signal only ends [`stoppable`] work, so that its callers can clean up. Gives whether that held before.
+fn hold() -> bool {
+    static HANDLER: Once = Once::new();
+    let was_held = IS_HELD.swap(true, Ordering::Relaxed);
+    // Without a handler, Ctrl-C still ends the process.
+    HANDLER.call_once(|| {
+        let _ = ctrlc::set_handler(|| match IS_HELD.load(Ordering::Relaxed) {
+            true => HAS_COME.store(true, Ordering::Relaxed),
+            false => std::process::exit(STATUS.into()),
+        });
+    });
+    was_held
+}
+
+/// Afterwards a signal ends the process again.
+pub fn held_during<T>(work: impl FnOnce() -> T) -> T {
+    HAS_COME.store(false, Ordering::Relaxed);
+    let was_held = hold();
+    let result = work();
+    IS_HELD.store(was_held, Ordering::Relaxed);
+    result
+}
+
+pub fn stoppable<T: Send + 'static>(
+    work: impl FnOnce(Arc<AtomicBool>) -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    hold();
+    interruptibly(|| HAS_COME.load(Ordering::Relaxed), work)
+}
