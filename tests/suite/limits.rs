@@ -13,7 +13,7 @@ fn a_matrix_that_cannot_fit_is_refused_with_its_size_and_line() {
         "print(ones(4_000_000_000_000, 4_000_000_000_000))",
         "print(rand(10_000_000, 10_000_000, density = 0.5))",
         "print(kron(ones(3000, 3000), ones(3000, 3000)))",
-        "print(arange(0, 1e17))",
+        "print(arange(0, 1e15))",
         "print(length(list(1_000_000_000_000_000, i => i)))",
         "print(sparse(ones(2_000_000, 1)) * sparse(ones(1, 2_000_000)))",
         "val (values, _) = eigh(eye(2_000_000)); print(values)",
@@ -54,7 +54,8 @@ fn each_limit_names_itself() {
             format!("{}\nwhile true {{{}}}", many("var a@ = 0", 4000), many("if now() < 0 { a@ = 1; break }", 4000)),
             "too large",
         ),
-        ("val x = 1 $ ".repeat(20_000), "found `$`"),
+        ("print(entries(from_entries([0], [1], [2], 1, 2^53 + 1)))".into(), "up to 2^53 rows or columns"),
+        ("val x = 1 $ ".repeat(20_000), "`$` is not Marlin"),
     ];
     for (source, complaint) in cases {
         let error = Script::new(&source).run().expect_err(complaint).to_string();

@@ -23,6 +23,7 @@ pub fn infer(op: &Op, args: &[&Facts]) -> Result<Inferred, Fault> {
     }
     let mut operands = Operands { args, wanted: SmallVec::new() };
     let facts = rule(op, &mut operands)?;
+    facts.matrix().iter().flat_map(|matrix| [matrix.rows, matrix.cols]).flatten().try_for_each(addressable)?;
     Ok(Inferred { facts, wanted: operands.wanted })
 }
 
@@ -140,6 +141,14 @@ pub(super) fn all_hold(flags: impl Iterator<Item = Option<bool>>) -> Option<bool
         all = all.and(flag);
     }
     all
+}
+
+/// Positions are held in Floats, which count no further exactly.
+pub fn addressable(size: usize) -> Result<(), Fault> {
+    if size > 1 << f64::MANTISSA_DIGITS {
+        return Err(fault!("a matrix can have up to 2^53 rows or columns, but this has {size}"));
+    }
+    Ok(())
 }
 
 pub(super) fn fitting(size: Option<usize>) -> Result<usize, Fault> {

@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 pub use cell::Cell;
 pub use formula::{Formula, FormulaOutput, Sampled, Source, Term};
 pub use graph::GraphOp;
-pub use infer::{Inferred, arange_length, infer};
+pub use infer::{Inferred, addressable, arange_length, infer};
 pub use infer_cells::working_element;
 pub use int::{IntOp, to_index, to_int};
 pub use selection::{Index, Selection, Update, misfit, one_index_fault};

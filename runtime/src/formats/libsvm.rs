@@ -2,6 +2,7 @@
 
 use marlin_compiler::facts::Element;
 use marlin_compiler::fault;
+use marlin_compiler::ops::addressable;
 
 use super::lines::{number, parse_each, quoted, whole_number};
 use crate::Result;
@@ -44,6 +45,7 @@ impl Examples {
             })
         };
         let cols = cols.unwrap_or_else(|| entries().map(|entry| entry.1 + 1).max().unwrap_or(0));
+        addressable(cols)?;
         let csr = Csr::from_sorted(labels.len(), cols, self.0.iter().map(|part| part.values.len()).sum(), entries())?;
         Ok(Value::tuple([Matrix::from(Sparse::new(csr, Element::F64)), Dense::column(labels).into()]))
     }

@@ -15,6 +15,8 @@ use super::output::Output;
 use crate::Result;
 use crate::matrix::{Dense, Real, with_real};
 
+const SAVE_PLAINLY: &str = "save a plain array, or save the table as Parquet or CSV";
+
 /// An array's header, and the reader that is about to give its elements.
 pub struct Stored<'a> {
     pub header: NpyHeader,
@@ -42,14 +44,32 @@ fn extended(bytes: &[u8]) -> f64 {
     if top >> 15 == 1 { -magnitude } else { magnitude }
 }
 
+/// All that comes before the elements. npyz would allocate any length, and take exponential time over nested brackets.
+fn header_bytes(reader: &mut dyn Read) -> Result<Vec<u8>> {
+    let mut bytes = vec![0; 12];
+    reader.read_exact(&mut bytes).map_err(io_fault)?;
+    let (start, length) = match bytes[..] {
+        _ if !bytes.starts_with(b"\x93NUMPY") => return Err(fault!("it does not start like one")),
+        [.., 1, _, low, high, _, _] => (10, u16::from_le_bytes([low, high])),
+        [.., low, high, 0, 0] => (12, u16::from_le_bytes([low, high])),
+        _ => return Err(fault!("its header is too long")),
+    };
+    bytes.resize((start + usize::from(length)).max(12), 0);
+    reader.read_exact(&mut bytes[12..]).map_err(io_fault)?;
+    // A plain array's header opens two.
+    if bytes[start..].iter().filter(|byte| b"([{".contains(byte)).count() > 6 {
+        return Err(fault!("it holds records, or its header is corrupt").help(SAVE_PLAINLY));
+    }
+    Ok(bytes)
+}
+
 impl<'a> Stored<'a> {
     pub fn open(mut input: Input<'a>) -> Result<Self> {
-        let header = super::guarded(|| NpyHeader::from_reader(&mut input.reader).map_err(io_fault));
+        let header = header_bytes(&mut input.reader)
+            .and_then(|bytes| super::guarded(|| NpyHeader::from_reader(&bytes[..]).map_err(io_fault)));
         let header = header.map_err(|fault| fault.within("it is not a valid .npy file"))?;
         let DType::Plain(ty) = header.dtype() else {
-            return Err(
-                fault!("it holds records, not numbers").help("save a plain array, or save the table as Parquet or CSV")
-            );
+            return Err(fault!("it holds records, not numbers").help(SAVE_PLAINLY));
         };
         let needed =
             header.shape().iter().map(|&size| size as f64).product::<f64>() * ty.num_bytes().unwrap_or(0) as f64;

@@ -54,7 +54,8 @@ pub fn outline(path: &Path) -> Result<(usize, f64)> {
 
 /// Touches only the bytes of these row groups.
 pub fn read_groups(path: &Path, groups: Range<usize>, options: &ReadOptions) -> Result<Table> {
-    // SAFETY: the bytes are only parsed, and the caller discards the result if the file has changed meanwhile.
+    // SAFETY: relies on no other process writing into the file, or shortening it, during the call. One that is replaced
+    // stays mapped as it was.
     let mapped = File::open(path).and_then(|file| unsafe { memmap2::Mmap::map(&file) }).map_err(input::io_fault)?;
     let bytes = bytes::Bytes::from_owner(mapped);
     super::guarded(|| read_table(&SerializedFileReader::new(bytes).map_err(corrupt)?, groups, options))

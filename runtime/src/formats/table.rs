@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use marlin_compiler::diagnostic::{Fault, closest};
 use marlin_compiler::fault;
-use marlin_compiler::ops::{Index, Selection};
+use marlin_compiler::ops::{Index, Selection, addressable};
 use marlin_compiler::units::counted;
 use rustc_hash::FxHashMap;
 
@@ -117,6 +117,7 @@ pub fn text_column_help(fault: Fault, names: Option<&[String]>, source: usize) -
 impl Table {
     /// From a format that holds only numbers.
     pub fn of_numbers(mut matrix: Matrix, options: &ReadOptions) -> Result<Table> {
+        addressable(matrix.rows().max(matrix.cols()))?;
         if !options.categories.is_empty() {
             return Err(fault!("this format has no text columns to code"));
         }

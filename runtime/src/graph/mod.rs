@@ -3,6 +3,7 @@
 mod adjacency;
 mod components;
 mod distances;
+mod edge_list;
 mod labels;
 mod operators;
 mod order;
@@ -20,7 +21,8 @@ use marlin_compiler::facts::GraphFacts;
 use crate::Result;
 use crate::matrix::Dense;
 use crate::memory::Array;
-pub use adjacency::{Adjacency, Edges, Repeats};
+pub use adjacency::Adjacency;
+pub use edge_list::{Edges, Repeats};
 pub use labels::Labels;
 pub use operators::apply;
 use order::Order;

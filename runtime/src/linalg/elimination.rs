@@ -8,8 +8,8 @@ use super::threads_for;
 use crate::{Context, Result, parallel};
 
 /// The columns that are factored at a time. Smaller matrices are left to faer.
-const PANEL: usize = 192;
-const FEWEST_PANELS: usize = 5;
+const PANEL: usize = 256;
+const FEWEST_PANELS: usize = 4;
 /// The most columns that one task updates.
 const UPDATED: usize = 480;
 

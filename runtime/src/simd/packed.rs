@@ -27,10 +27,11 @@ thread_local! {
     static PANELS: Cell<Array<f64>> = Cell::default();
 }
 
-/// Whether there is enough work on each element to repay packing it.
+/// Whether there is enough work on each element to repay packing it. Otherwise faer is as fast, or faster.
 pub fn suits<T: Real>(a: &ArrayView2<T>, destination: &ArrayViewMut2<T>) -> bool {
     let (rows, cols) = destination.dim();
-    destination.strides()[1] == 1 && rows >= 6 * ROWS && cols >= 2 * BLOCKS * T::Block::LANES && a.ncols() >= 32
+    let fewest_cols = T::Block::LANES * if a.strides()[1] == 1 { 2 * BLOCKS } else { 100 };
+    destination.strides()[1] == 1 && rows >= 6 * ROWS && cols >= fewest_cols && a.ncols() >= 32
 }
 
 /// The destination's rows must be contiguous. Gives `None`, and changes nothing, if the panels do not fit in memory.

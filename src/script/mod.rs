@@ -1,48 +1,36 @@
-//! A script with its params and settings.
+//! A script with its params: checking, explaining and running it.
+
+mod settings;
 
 use std::collections::BTreeMap;
 use std::io::{Read, Write};
 use std::num::NonZeroUsize;
 use std::ops::Index;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::path::Path;
 
-use marlin_compiler::blocks::{Cluster, Strategy};
+use marlin_compiler::blocks::Cluster;
 use marlin_compiler::diagnostic::{Diagnostic, Fault};
 use marlin_compiler::explain::{Format, explain};
+use marlin_compiler::ops::addressable;
 use marlin_compiler::ops::cost::Rates;
 use marlin_compiler::params::{self, Param, ParamValue};
 use marlin_compiler::program::Program;
 use marlin_compiler::sources::Sources;
 use marlin_compiler::{Request, fault};
-use marlin_runtime::blocks::Engine;
 use marlin_runtime::matrix::Matrix;
 use marlin_runtime::value::Value as Running;
-use marlin_runtime::{Backend, Bindings, Outcome, Progress, Settings, State, Stop};
+use marlin_runtime::{Bindings, Outcome, Settings, State, Stop};
 
 use crate::imports::{self, Import, Imports};
 use crate::threads::on_large_stack;
-use crate::{Error, ErrorKind, PushKind, Value};
-
-/// A product has the cube of this many calls.
-const MOST_SPLIT: usize = 50;
+use crate::{Error, ErrorKind, Value};
+pub use settings::Machines;
 
 #[derive(Clone, Debug)]
 enum Given {
     Text(String),
     Value(Value),
     Matrix(Matrix),
-}
-
-/// A cluster that [`Script::explain`] plans for, although it is not there.
-#[derive(Clone, Copy, Debug)]
-pub struct Machines {
-    pub nodes: NonZeroUsize,
-    /// Of each node. The default is the script's number of threads.
-    pub cores: Option<NonZeroUsize>,
-    /// In bytes a second. The default is 10 Gbit/s.
-    pub network: Option<f64>,
 }
 
 #[derive(Clone, Debug)]
@@ -118,109 +106,10 @@ impl Script {
         self
     }
 
-    /// The default is the number of cores that this process may use.
-    pub fn threads(mut self, threads: NonZeroUsize) -> Script {
-        self.settings.threads = threads.get();
-        self
-    }
-
-    pub fn seed(mut self, seed: u64) -> Script {
-        self.settings.seed = seed;
-        self
-    }
-
-    /// With `false`, nothing is rewritten or fused.
-    pub fn optimize(mut self, optimize: bool) -> Script {
-        self.settings.optimize = optimize;
-        self
-    }
-
-    pub fn backend(mut self, backend: Backend) -> Script {
-        self.settings.backend = backend;
-        self
-    }
-
-    pub fn stats(mut self, gather: bool) -> Script {
-        self.settings.gather_stats = gather;
-        self
-    }
-
-    /// The most bytes that matrices may hold on one machine. It holds for the whole process while the script runs.
-    pub fn memory(mut self, bytes: u64) -> Script {
-        self.settings.memory = Some(usize::try_from(bytes).unwrap_or(usize::MAX));
-        self
-    }
-
-    /// Where matrices that do not fit in memory are spilled. The default is the system's temporary folder.
-    pub fn scratch(mut self, folder: impl Into<PathBuf>) -> Script {
-        self.settings.scratch = Some(folder.into());
-        self
-    }
-
-    /// Drops any calibration, since a new one would change the plans, and so the bits, of a run that resumes.
-    pub(crate) fn checkpoint(mut self, folder: PathBuf) -> Script {
-        (self.settings.checkpoint, self.settings.rates) = (Some(folder), Rates::USUAL);
-        self
-    }
-
-    pub(crate) fn rates(mut self, rates: Rates) -> Script {
-        self.settings.rates = rates;
-        self
-    }
-
-    pub(crate) fn cluster(&self) -> Cluster {
-        self.settings.cluster()
-    }
-
-    /// Cuts every matrix, however small, into up to this many blocks a side.
-    pub fn split(mut self, blocks: NonZeroUsize) -> Script {
-        self.settings.forced.split = Some(blocks.get().min(MOST_SPLIT));
-        self
-    }
-
-    /// Forces one strategy on every product.
-    pub fn multiply(mut self, strategy: Strategy) -> Script {
-        self.settings.forced.multiply = Some(strategy);
-        self
-    }
-
-    /// Forces one kind of loop on every `push`.
-    pub fn push(mut self, kind: PushKind) -> Script {
-        self.settings.push = Some(kind);
-        self
-    }
-
-    /// How many vertices each thread of an edge loop has its own copy of.
-    pub fn hubs(mut self, hubs: usize) -> Script {
-        self.settings.hubs = Some(hubs);
-        self
-    }
-
-    pub fn planned_for(self, machines: Machines) -> Script {
-        Script { machines: Some(machines), ..self }
-    }
-
-    #[doc(hidden)]
-    pub fn engine(mut self, engine: Arc<dyn Engine>) -> Script {
-        self.settings.engine = Some(engine);
-        self
-    }
-
     /// Sets a param to a matrix that is used where it lies.
     #[doc(hidden)]
     pub fn param_matrix(mut self, name: impl Into<String>, matrix: Matrix) -> Script {
         self.params.push((name.into(), Given::Matrix(matrix)));
-        self
-    }
-
-    pub(crate) fn watched_by(mut self, progress: Arc<Progress>) -> Script {
-        self.settings.progress = progress;
-        self
-    }
-
-    /// Setting the flag, from any thread, stops a run at its next loop round or strip of rows.
-    pub fn cancel_on(mut self, flag: Arc<AtomicBool>) -> Script {
-        self.settings.cancel = flag;
         self
     }
 
@@ -326,20 +215,19 @@ impl Script {
         };
         let mut inputs = Vec::new();
         let mut input = |matrix: Matrix| {
+            addressable(matrix.rows().max(matrix.cols()))?;
             inputs.push(Running::from(matrix));
-            ParamValue::Input(inputs.len() - 1, inputs[inputs.len() - 1].facts())
+            Ok(ParamValue::Input(inputs.len() - 1, inputs[inputs.len() - 1].facts()))
         };
         for (name, given) in &self.params {
             let value = match given {
-                Given::Text(text) => ParamValue::Text(text.clone()),
-                Given::Value(value) if let Some(constant) = value.constant() => ParamValue::Constant(constant),
-                Given::Value(value) => {
-                    let blamed =
-                        |fault: Fault| Error::plain(ErrorKind::Usage, fault.within(format!("the param `{name}`")));
-                    input(value.to_matrix().map_err(blamed)?)
-                }
+                Given::Text(text) => Ok(ParamValue::Text(text.clone())),
+                Given::Value(value) if let Some(constant) = value.constant() => Ok(ParamValue::Constant(constant)),
+                Given::Value(value) => value.to_matrix().and_then(&mut input),
                 Given::Matrix(matrix) => input(matrix.clone()),
             };
+            let value = value
+                .map_err(|fault: Fault| Error::plain(ErrorKind::Usage, fault.within(format!("the param `{name}`"))))?;
             request.params.push((name.clone(), value));
         }
         let mut sources = Sources::of_script(&self.name, &self.source);
