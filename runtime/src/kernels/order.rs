@@ -1,8 +1,9 @@
-//! Sorting, searching and running sums.
+//! Sorting, searching and running totals.
 
 use std::cmp::Ordering;
 
 use marlin_compiler::fault;
+use marlin_compiler::ops::Cell;
 use rayon::prelude::*;
 
 use super::positions;
@@ -21,6 +22,7 @@ pub fn run(name: &str, args: &[Value]) -> Result<Dense> {
         "unique" => unique(matrix),
         "quantile" => Array::copy_of(&[quantile(matrix, args[1].float())?]).map(Dense::column),
         "cumsum" => cumsum(matrix),
+        "cummax" => cummax(matrix),
         _ => Err(fault!("there is no kernel `{name}`")),
     }
 }
@@ -116,6 +118,16 @@ fn cumsum(matrix: &Matrix) -> Result<Dense> {
             (*sum, *lost) = (next, *lost + error);
             *element = if next.is_finite() { next + *lost } else { next };
         }
+    }
+    Ok(result)
+}
+
+fn cummax(matrix: &Matrix) -> Result<Dense> {
+    let mut result = matrix.to_f64()?;
+    result.make_own()?;
+    let (elements, cols) = (result.as_mut_slice::<f64>(), matrix.cols());
+    for position in cols..elements.len() {
+        elements[position] = Cell::Max.apply(elements[position - cols], elements[position], 0.0);
     }
     Ok(result)
 }
