@@ -1,8 +1,7 @@
 #!/usr/bin/env python3
 """Races marlinc against its peers on the same inputs, and checks that the answers agree.
 
-    pip install -r requirements.txt
-    race.py [WORKLOAD ...] [--marlinc COMMAND] [--scale 1.0] [--rounds 3]
+    benches/race/run [WORKLOAD ...] [--marlinc COMMAND] [--scale 1.0] [--rounds 3]
 
 Contestants take turns, each in a process of its own; the best round counts. Loading the inputs is
 not timed, nor is a peer's first run. Exit status 1 if an answer differs or a target is missed.

@@ -14,7 +14,8 @@ use marlin_compiler::{Loader, Request, fault};
 use marlin_runtime::{Settings, State, Stop};
 
 static FORMAT: LazyLock<String> = LazyLock::new(|| std::env::var("MARLIN_FORMAT").expect("fuzz/run sets the format"));
-static FILE: LazyLock<PathBuf> = LazyLock::new(|| tempfile::tempdir().unwrap().keep().join("input").with_extension(&*FORMAT));
+static FILE: LazyLock<PathBuf> =
+    LazyLock::new(|| tempfile::tempdir().unwrap().keep().join("input").with_extension(&*FORMAT));
 
 /// Compiled once, since compiling takes longer than reading.
 static PROGRAMS: LazyLock<Vec<Program>> = LazyLock::new(|| {
@@ -23,7 +24,10 @@ static PROGRAMS: LazyLock<Vec<Program>> = LazyLock::new(|| {
         marlin_compiler::compile(&mut sources, &NoImports, &Request::default()).unwrap()
     };
     let lines = include_str!("../readings").lines().filter_map(|line| line.split_once(": "));
-    lines.filter(|(formats, _)| formats.split(' ').any(|format| format == *FORMAT)).map(|line| compile(line.1)).collect()
+    lines
+        .filter(|(formats, _)| formats.split(' ').any(|format| format == *FORMAT))
+        .map(|line| compile(line.1))
+        .collect()
 });
 
 struct NoImports;

@@ -71,6 +71,7 @@ const MATRICES: &[&str] = &[
     "tril(A)",
     "triu(A, 1)",
     "cumsum(A)",
+    "cummax(A)",
     "sort(A[.., 0])",
     "sort(A[1, ..], descending = true)",
     "A[[2; 0; 2], ..]",
