@@ -3,7 +3,7 @@
 /// `4GB`, `256 MiB` or a plain number of bytes.
 pub fn parse_size(text: &str) -> Result<u64, String> {
     let size = text.parse::<bytesize::ByteSize>().ok().map(|size| size.as_u64());
-    size.filter(|&size| size >= 1 << 20).ok_or_else(|| "give a size of 1MB or more, as in `4GB`".into())
+    size.filter(|&size| size >= 1_000_000).ok_or_else(|| "give a size of 1MB or more, as in `4GB`".into())
 }
 
 /// `1Gbit`, `25 Gbit/s` or `125MB/s`, as bytes a second.

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs marlinc on a tenth of each job of the race and on all of it, and shows how time and peak memory grow.
 
-    growth.py [WORKLOAD ...]
+growth.py [WORKLOAD ...]
 """
 
 import os

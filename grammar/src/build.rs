@@ -200,7 +200,9 @@ impl Builder<'_> {
         if outer + levels > DEEPEST_TREE {
             let start = pair.as_span().start();
             let span = Span { file: self.file, start, end: self.text.ceil_char_boundary(start + 1) };
-            self.error(span, "this expression is too long or too deeply nested", "name its parts with `val`");
+            let help =
+                format!("it can have about {DEEPEST_TREE} operands, operators and brackets; name its parts with `val`");
+            self.error(span, "this expression is too long or too deeply nested", &help);
             return Expr { kind: ExprKind::Int(0), span };
         }
         self.depth.set(outer + levels);

@@ -46,11 +46,8 @@ pub fn apply(context: &Context, op: &Op, args: &mut [Value]) -> Result<Value> {
             match args.get(2).map(|index| list_position(&list, index)).transpose()? {
                 Some(position) => list.items_mut()[position] = item,
                 None => {
-                    // Room for twice the items is taken before the old is given up.
-                    let count = list.items().len();
-                    memory::ensure_room((3 * count * size_of::<Value>()) as f64, || {
-                        format!("a List of {count} items")
-                    })?;
+                    let count = list.items().len() + 1;
+                    memory::ensure_room((count * size_of::<Value>()) as f64, || format!("a List of {count} items"))?;
                     list.items_mut().push(item)
                 }
             }

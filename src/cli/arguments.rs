@@ -13,8 +13,6 @@ use crate::units::{parse_size, parse_speed};
 use crate::{Backend, ExplainFormat, Machines, PushKind, Script, Strategy};
 
 /// More threads than this only exhaust the system.
-const MOST_THREADS: u64 = 4096;
-const MOST_NODES: u64 = 10_000;
 
 /// Compiles and runs scripts in Marlin, a linear-algebra language. Without a command, starts the REPL.
 #[derive(Parser)]
@@ -62,7 +60,7 @@ pub enum Command {
         #[arg(long, value_enum, default_value_t = Format::Text)]
         format: Format,
         /// Plan for a cluster of this many nodes, which need not exist
-        #[arg(long, value_name = "N", conflicts_with = "cluster", value_parser = clap::value_parser!(u64).range(1..=MOST_NODES))]
+        #[arg(long, value_name = "N", conflicts_with = "cluster", value_parser = clap::value_parser!(u64).range(1..=crate::script::MOST_NODES as u64))]
         nodes: Option<u64>,
         /// The cores of each of those nodes [default: this machine's]
         #[arg(long, value_name = "N", requires = "nodes")]
@@ -102,7 +100,7 @@ pub struct Source {
 #[derive(Args)]
 pub struct Settings {
     /// How many threads to use [default: the cores that this process may use]
-    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=MOST_THREADS))]
+    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=crate::script::MOST_THREADS as u64))]
     threads: Option<u64>,
     /// The seed of the random numbers
     #[arg(long, global = true, value_name = "N", default_value_t = 0)]

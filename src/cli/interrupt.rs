@@ -12,7 +12,7 @@ static IS_HELD: AtomicBool = AtomicBool::new(false);
 static HAS_COME: AtomicBool = AtomicBool::new(false);
 
 /// From now on a signal only ends [`stoppable`] work, so that its callers can clean up. Gives whether that held before.
-fn hold() -> bool {
+pub fn hold() -> bool {
     static HANDLER: Once = Once::new();
     let was_held = IS_HELD.swap(true, Ordering::Relaxed);
     // Without a handler, Ctrl-C still ends the process.
@@ -25,18 +25,17 @@ fn hold() -> bool {
     was_held
 }
 
-/// Afterwards a signal ends the process again.
 pub fn held_during<T>(work: impl FnOnce() -> T) -> T {
-    HAS_COME.store(false, Ordering::Relaxed);
     let was_held = hold();
     let result = work();
     IS_HELD.store(was_held, Ordering::Relaxed);
+    HAS_COME.fetch_and(was_held, Ordering::Relaxed);
     result
 }
 
+/// All that may wait for a pipe belongs inside the work.
 pub fn stoppable<T: Send + 'static>(
     work: impl FnOnce(Arc<AtomicBool>) -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
-    hold();
-    interruptibly(|| HAS_COME.load(Ordering::Relaxed), work)
+    held_during(|| interruptibly(|| HAS_COME.load(Ordering::Relaxed), work))
 }

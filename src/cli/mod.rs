@@ -76,7 +76,13 @@ fn execute(
     connect: Option<Connect>,
 ) -> Result<u8, Error> {
     let on_cluster = |script: Script| match connect.zip(settings.cluster()).filter(|_| line.needs_cluster()) {
-        Some((connect, request)) => connect(&request).map(|engine| script.engine(engine)),
+        Some((connect, request)) => connect(&request).map(|engine| {
+            // The nodes are removed only if this function returns. The REPL sees to that input by input.
+            if !matches!(command, None | Some(Command::Repl)) {
+                interrupt::hold();
+            }
+            script.engine(engine)
+        }),
         None => Ok(script),
     };
     match command.as_ref().unwrap_or(&Command::Repl) {
@@ -141,7 +147,7 @@ fn execute(
             });
             let script = on_cluster(settings.apply(source.script()?))?;
             let script = imagined.or(settings.private_machines()).into_iter().fold(script, Script::planned_for);
-            show(std::io::stdout(), &interrupt::stoppable(move |_| script.explain(format.into()))?)
+            interrupt::stoppable(move |_| script.explain(format.into()).map(|plan| show(std::io::stdout(), &plan)))?
         }
     }
     Ok(0)

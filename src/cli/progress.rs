@@ -15,9 +15,9 @@ use crate::{Error, Script};
 const QUIET: Duration = Duration::from_secs(1);
 
 /// Standard output, which takes the bar off the screen while it writes.
-struct Printer(ProgressBar);
+struct Printer<'a>(&'a ProgressBar);
 
-impl Write for Printer {
+impl Write for Printer<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.0.is_hidden() { io::stdout().write(bytes) } else { self.0.suspend(|| io::stdout().write(bytes)) }
     }
@@ -32,21 +32,29 @@ pub fn showing<T: Send + 'static>(
     script: Script,
     run: impl FnOnce(Script, &mut (dyn Write + Send)) -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
-    let (bar, progress) = (ProgressBar::hidden(), Arc::<Progress>::default());
-    let (script, mut printer) = (script.watched_by(progress.clone()), Printer(bar.clone()));
-    let run = || interrupt::stoppable(move |cancel| run(script.cancel_on(cancel), &mut printer));
-    if ProgressDrawTarget::stderr().is_hidden() {
-        return run();
-    }
-    progress.is_watched.store(true, Ordering::Relaxed);
-    let refresh = || {
-        if bar.elapsed() > QUIET && update(&bar, &progress) && bar.is_hidden() {
-            bar.set_draw_target(ProgressDrawTarget::stderr());
+    interrupt::stoppable(move |cancel| {
+        let (bar, progress) = (ProgressBar::hidden(), Arc::<Progress>::default());
+        let script = script.watched_by(progress.clone()).cancel_on(cancel.clone());
+        if ProgressDrawTarget::stderr().is_hidden() {
+            return run(script, &mut Printer(&bar));
         }
-    };
-    let result = ticking(refresh, run);
-    bar.finish_and_clear();
-    result
+        progress.is_watched.store(true, Ordering::Relaxed);
+        let clear = || {
+            bar.finish_and_clear();
+            // A run that has been abandoned must not draw over the next prompt.
+            bar.set_draw_target(ProgressDrawTarget::hidden());
+        };
+        let refresh = || {
+            if cancel.load(Ordering::Relaxed) {
+                clear();
+            } else if bar.elapsed() > QUIET && update(&bar, &progress) && bar.is_hidden() {
+                bar.set_draw_target(ProgressDrawTarget::stderr());
+            }
+        };
+        let result = ticking(refresh, || run(script, &mut Printer(&bar)));
+        clear();
+        result
+    })
 }
 
 /// Returns whether there is anything to show.

@@ -24,7 +24,7 @@ use marlin_runtime::{Bindings, Outcome, Settings, State, Stop};
 use crate::imports::{self, Import, Imports};
 use crate::threads::on_large_stack;
 use crate::{Error, ErrorKind, Value};
-pub use settings::Machines;
+pub use settings::{MOST_NODES, MOST_THREADS, Machines};
 
 #[derive(Clone, Debug)]
 enum Given {
@@ -207,6 +207,7 @@ impl Script {
         imports: &Imports,
         allow_unset_params: bool,
     ) -> Result<(Program, Sources, Vec<Running>), Error> {
+        self.check_settings()?;
         let mut request = Request {
             params: Vec::new(),
             outputs: self.outputs.clone(),

@@ -6,15 +6,18 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use marlin_compiler::blocks::{Cluster, Strategy};
+use marlin_compiler::fault;
 use marlin_compiler::ops::cost::Rates;
 use marlin_runtime::blocks::Engine;
 use marlin_runtime::{Backend, Progress};
 
 use super::Script;
-use crate::PushKind;
+use crate::{Error, ErrorKind, PushKind};
 
 /// A product has the cube of this many calls.
 const MOST_SPLIT: usize = 50;
+pub const MOST_THREADS: usize = 4096;
+pub const MOST_NODES: usize = 10_000;
 
 /// A cluster that [`Script::explain`] plans for, although it is not there.
 #[derive(Clone, Copy, Debug)]
@@ -27,6 +30,17 @@ pub struct Machines {
 }
 
 impl Script {
+    pub(super) fn check_settings(&self) -> Result<(), Error> {
+        let nodes = self.machines.map_or(1, |machines| machines.nodes.get());
+        if self.settings.threads > MOST_THREADS || nodes > MOST_NODES {
+            return Err(Error::plain(
+                ErrorKind::Usage,
+                fault!("there can be up to {MOST_THREADS} threads and {MOST_NODES} nodes"),
+            ));
+        }
+        Ok(())
+    }
+
     /// The default is the number of cores that this process may use.
     pub fn threads(mut self, threads: NonZeroUsize) -> Script {
         self.settings.threads = threads.get();

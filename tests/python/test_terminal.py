@@ -1,6 +1,8 @@
 """The REPL and the progress bar, in an emulated terminal."""
 
 import os
+import signal
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -80,3 +82,15 @@ def test_ctrl_c_abandons_a_factorization_and_what_follows_it(tmp_path):
     terminal.type(CTRL_C, "as it was before this input.\nmarlin>")
     terminal.type("sum(ones(3, 3))\r", "9.0\nmarlin>")
     assert terminal.leave() == 0
+
+
+@pytest.mark.parametrize("command", ["run", "explain"])
+def test_ctrl_c_ends_a_process_whose_output_is_not_read(tmp_path, command):
+    script = tmp_path / "long.marlin"
+    script.write_text("var X = rand(9, 9)\n" + "X = X * X; print(X)\n" * 3000 + "while true { print(X) }")
+    _, terminal = os.openpty()
+    with subprocess.Popen([MARLINC, command, script], stdout=subprocess.PIPE, stderr=terminal) as process:
+        process.stdout.read(1)
+        time.sleep(1.5)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 130

@@ -177,3 +177,8 @@ fn what_has_no_derivative_is_refused_by_name() {
         assert!(report.contains(cause), "{report}");
     }
 }
+
+#[test]
+fn positions_are_constants() {
+    assert_eq!(crate::output("print(grad(x => quantile(argsort(x), 0.5) * sum(x), [3, 1, 2]))"), "(6.0, 1 1 1)");
+}

@@ -189,3 +189,20 @@ fn replacing_a_file_keeps_its_permissions_and_the_links_to_it() {
     assert_eq!(run_in(&folder, "write(\"{dir}/link.csv\", [2])\nprint(read(\"{dir}/x.csv\"))"), "2");
     assert!(link.is_symlink() && file.metadata().unwrap().permissions().mode() & 0o777 == 0o600);
 }
+
+#[test]
+fn numbers_as_names_are_read_back_as_a_header() {
+    let source = "write(\"{dir}/y.csv\", [1, 2], columns = (\"2023\", \"2024\")); print(read(\"{dir}/y.csv\"))";
+    assert_eq!(run_in(&tempfile::tempdir().unwrap(), source), "1 2");
+    assert_eq!(read("x.csv", "\"1\",\"2\"\n\"3\",\"4\"\n", ""), "2 1 2 3 4");
+    assert_eq!(read("x.csv", "\"1,5\",\"2,5\"\n3,4\n", ""), "2 1.5 2.5 3 4");
+}
+
+#[test]
+fn a_folder_takes_its_ending_as_a_file_does_and_spares_the_parts_of_others() {
+    let folder = tempfile::tempdir().unwrap();
+    assert_eq!(run_in(&folder, "write(\"{dir}/x.CSV.gz/\", [1, 2]); print(read(\"{dir}/x.CSV.gz\"))"), "1 2");
+    assert!(folder.path().join("x.CSV.gz/part-000000000000000.csv.gz").is_file());
+    std::fs::write(folder.path().join("x.CSV.gz/part-00000.csv"), "5,6").unwrap();
+    assert!(run_in(&folder, "write(\"{dir}/x.CSV.gz/\", [1, 2])").contains("holds part-00000.csv"));
+}

@@ -62,6 +62,7 @@ fn each_limit_names_itself() {
         assert!(error.contains(complaint), "{complaint} is not in {error}");
     }
     assert_eq!(Script::new("print(1 < 2 < 3)\n".repeat(50_000)).check().unwrap_err().messages().count(), 10);
+    assert!(Script::new("").threads(crate::count(1 << 40)).run().unwrap_err().to_string().contains("4096 threads"));
     assert!(Script::from_reader(std::io::repeat(b' ')).unwrap_err().to_string().contains("more than 4.0 MB"));
 }
 

@@ -256,12 +256,12 @@ impl Product<'_> {
                 }
             }
         }
-        let mut target =
-            Target::merged(self.cluster, Some(self.result), Merge::Add, self.result_layout(&parts, &makers));
-        if split[1] == 1 {
-            let tiles = Target::tiles(self.cluster, self.result, self.result_layout(&parts, &makers));
-            target = Target { merge: Some(Merge::Add), ..tiles };
-        } else if self.result.sparse {
+        let layout = self.result_layout(&parts, &makers);
+        let mut target = match split[1] {
+            1 => Target { merge: Some(Merge::Add), ..Target::tiles(self.cluster, self.result, layout) },
+            _ => Target::merged(self.cluster, Some(self.result), Merge::Add, layout),
+        };
+        if split[1] > 1 && self.result.sparse {
             let density = self.result.density * self.share_bytes(split[1]) / self.result.bytes().max(f64::MIN_POSITIVE);
             target.shape = Some(Shape { density, ..self.result });
         }

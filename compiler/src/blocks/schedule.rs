@@ -68,9 +68,13 @@ pub struct Target {
 }
 
 impl Target {
+    /// It stays on the nodes, however small it is.
+    pub fn kept(shape: Shape, layout: Layout) -> Target {
+        Target { shape: Some(shape), layout, merge: None, goes_to_driver: false }
+    }
+
     pub fn tiles(cluster: &Cluster, shape: Shape, layout: Layout) -> Target {
-        let goes_to_driver = cluster.brings_back(shape.bytes());
-        Target { shape: Some(shape), layout, merge: None, goes_to_driver }
+        Target { goes_to_driver: cluster.brings_back(shape.bytes()), ..Target::kept(shape, layout) }
     }
 
     /// `layout` is used unless the result is small.

@@ -244,7 +244,7 @@ fn match_arguments<'a>(
                 return Err((Some(arg.span), fault.help(signature())));
             }
             Some(name) => names().position(|known| known == &*name.text).ok_or_else(|| {
-                let help = hints::foreign_argument(function, &name.text)
+                let help = hints::foreign_argument(function, &name.text, |own| names().any(|known| known == own))
                     .filter(|_| standard && (is_reduction || !["axis", "dim"].contains(&&*name.text)))
                     .or_else(|| closest(&name.text, names()).map(|guess| format!("did you mean `{guess}`?")));
                 let fault = fault!("{} has no argument `{}`", title(closure), name.text);

@@ -85,11 +85,11 @@ pub fn arrow_fault(name: &Name) -> Fault {
 }
 
 /// What to write instead of a named argument that a standard function does not have.
-pub fn foreign_argument(function: &str, argument: &str) -> Option<String> {
+pub fn foreign_argument(function: &str, argument: &str, has: impl Fn(&str) -> bool) -> Option<String> {
     match argument {
         "axis" | "dim" => Some(per_axis(function)),
-        "reverse" | "decreasing" => Some("write `descending = true`".into()),
-        "sep" | "delimiter" => Some("write `separator =`".into()),
+        "reverse" | "decreasing" if has("descending") => Some("write `descending = true`".into()),
+        "sep" | "delimiter" if has("separator") => Some("write `separator =`".into()),
         _ => None,
     }
 }

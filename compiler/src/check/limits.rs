@@ -26,8 +26,17 @@ pub struct Effort {
 impl<'a> Checker<'a> {
     /// Checks an expression, unless a limit has been passed.
     pub(super) fn within_limits(&mut self, span: Span, check: impl FnOnce(&mut Self) -> Val<'a>) -> Val<'a> {
-        if self.effort.steps > MOST_STEPS || self.effort.nesting > DEEPEST_NESTING {
-            self.give_up(span, fault!("the script is too large once its calls are expanded").help(EXPANDED));
+        if self.effort.nesting > DEEPEST_NESTING {
+            self.give_up(
+                span,
+                fault!("the script is nested over {DEEPEST_NESTING} deep once its calls are expanded").help(EXPANDED),
+            );
+        } else if self.effort.steps > MOST_STEPS {
+            self.give_up(
+                span,
+                fault!("the script is too large: it has over {MOST_STEPS} expressions once its calls are expanded")
+                    .help(EXPANDED),
+            );
         } else if self.frame.call_depth > DEEPEST_CALL {
             self.give_up(span, fault!("calls are nested too deeply; functions cannot be recursive").help(EXPANDED));
         }

@@ -13,6 +13,7 @@ mod limits;
 mod looping;
 mod names;
 mod operators;
+mod params;
 mod primitives;
 mod push;
 mod scope;

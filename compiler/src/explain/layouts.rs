@@ -73,8 +73,7 @@ pub fn place_steps(
             _ => dag[NodeId::new(slot)].shape,
         };
         let results: Vec<_> = step.results.iter().map(shape).collect();
-        let wants_rows = matches!(step.work, Work::Apply(Op::Product | Op::Cross | Op::SteeredProduct))
-            && plan.wants_rows_of(step.results[0]);
+        let wants_rows = plan.wants_rows_of(step);
         let (mut placed, made) = place(
             plan,
             step,
@@ -171,9 +170,10 @@ fn first_gathered(request: &Request, op: &Op) -> usize {
 fn rearranged(request: &Request, op: &Op) -> (Option<Layout>, f64) {
     let (cluster, operands, result) = (request.cluster, request.operands, request.results[0]);
     let first = operands.first().and_then(|held| held.layout);
-    if let (Op::Write, [path, Held { shape: Some(shape), layout: Some(layout), .. }, ..]) = (op, operands) {
+    if let (Op::Write, [path, Held { shape: Some(shape), layout: Some(layout), .. }, format, ..]) = (op, operands) {
+        let ends = |held: &Held, end: &str| matches!(&held.constant, Some(Constant::String(text)) if text.to_lowercase().ends_with(end));
         let by_nodes =
-            matches!(&path.constant, Some(Constant::String(path)) if path.ends_with(".npy") || path.ends_with('/'));
+            ends(path, "/") || ends(if ends(format, "") { format } else { path }, "npy") && !ends(path, ".gz");
         return (None, if by_nodes { 0.0 } else { blocks::bytes_to_driver(shape, layout) });
     }
     let Some(shape) = result.filter(|shape| shape.cells() > 0.0) else {
@@ -186,7 +186,7 @@ fn rearranged(request: &Request, op: &Op) -> (Option<Layout>, f64) {
             Schedule::copying(target.clone()).traffic(&[Held { shape: result, layout: from, constant: None }]).total();
         ((!target.goes_to_driver).then_some(target.layout), bytes)
     };
-    let kept = |layout: Layout| Target { goes_to_driver: false, ..Target::tiles(cluster, shape, layout) };
+    let kept = |layout: Layout| Target::kept(shape, layout);
     match (op, first) {
         (Op::Transpose, _) => (first.map(Layout::transposed), 0.0),
         (Op::Assign(..), _) | (Op::Cache, Some(_)) => (first.cloned(), 0.0),

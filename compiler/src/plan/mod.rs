@@ -109,14 +109,16 @@ impl Plan {
         a.sparse && a.rows == a.cols && !x.sparse && x.cols == 1 && is_double && self.dag[left].invariant
     }
 
-    /// Whether a stage that needs whole rows goes through what a slot holds.
-    pub fn wants_rows_of(&self, slot: Slot) -> bool {
-        self.steps.iter().any(|step| match &step.work {
+    /// Whether a step is a product whose result a stage needs in whole rows.
+    pub fn wants_rows_of(&self, product: &Step) -> bool {
+        let needs_rows = |step: &Step| match &step.work {
             Work::Stage(stage) if !stage.is_elementwise() => {
-                stage.streamed_args().iter().any(|&arg| step.args[arg].0 == slot)
+                stage.streamed_args().iter().any(|&arg| step.args[arg].0 == product.results[0])
             }
             _ => false,
-        })
+        };
+        matches!(product.work, Work::Apply(Op::Product | Op::Cross | Op::SteeredProduct))
+            && self.steps.iter().any(needs_rows)
     }
 }
 

@@ -35,6 +35,8 @@ pub unsafe fn run(instruction: &Instruction, tiles: &[*mut u8], scalars: &[f64],
     }
 }
 
+/// # Safety
+/// The pointers must be to two separate tiles of `len` elements.
 unsafe fn convert<From: Real, To: Real>(from: *const From, to: *mut To, len: usize) {
     // SAFETY: the caller gives two separate tiles of `len` elements.
     let (from, to) = unsafe { (from_raw_parts(from, len), from_raw_parts_mut(to, len)) };
@@ -75,6 +77,8 @@ pub unsafe fn apply<T: Elementary>(level: Level, cell: Cell, operands: [*const T
     }
 }
 
+/// # Safety
+/// As for [`apply`].
 #[inline(always)]
 unsafe fn each<T: Real>(from: *const T, to: *mut T, len: usize, function: impl Fn(T) -> T) {
     for start in (0..len).step_by(ELEMENTS_PER_TICK) {
@@ -99,6 +103,8 @@ unsafe fn each<T: Real>(from: *const T, to: *mut T, len: usize, function: impl F
     }
 }
 
+/// # Safety
+/// As for [`apply`].
 #[inline(always)]
 unsafe fn side_by_side<T: Real>(cell: Cell, [a, b, c]: [*const T; 3], to: *mut T, len: usize) {
     // The vectorized loop runs only if the destination is apart from the operands.

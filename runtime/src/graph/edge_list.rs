@@ -42,7 +42,7 @@ impl Repeats {
 struct Shared<T>(*mut T);
 
 // SAFETY: its users write only to elements that no other thread touches.
-unsafe impl<T> Sync for Shared<T> {}
+unsafe impl<T: Send> Sync for Shared<T> {}
 
 impl Adjacency {
     /// With `both_ways`, each edge but a self-loop is also added in reverse. `name` says what a vertex is called.
@@ -68,8 +68,8 @@ impl Adjacency {
             (Shared(listed.targets.as_mut_ptr()), listed.weights.as_mut().map(|weights| Shared(weights.as_mut_ptr())));
         for_each_edge(edges, both_ways, |source, target, weight| {
             let (edge, (targets, weights)) = (take(source), &places);
-            assert!(edge < count);
-            // SAFETY: each edge number is inside the arrays, and is taken once.
+            assert!(edge < listed.starts[source as usize + 1], "both passes see the same edges");
+            // SAFETY: the number lies in its source's own part of the arrays, and the counter gives it out once.
             unsafe {
                 targets.0.add(edge).write(target);
                 weights.iter().for_each(|weights| weights.0.add(edge).write(weight));

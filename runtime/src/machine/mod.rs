@@ -9,6 +9,7 @@ mod lower;
 mod push;
 mod resume;
 mod segment;
+mod steps;
 
 use std::io::{ErrorKind, Write};
 use std::sync::Arc;

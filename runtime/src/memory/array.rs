@@ -40,7 +40,7 @@ pub trait Lender: AsRef<[u8]> + Debug + Send + Sync {}
 
 impl<T: AsRef<[u8]> + Debug + Send + Sync> Lender for T {}
 
-// SAFETY: an Array owns its elements like a Vec, and they are plain numbers.
+// SAFETY: the elements are plain numbers, which an Array owns like a Vec, or holds by a loan that any thread may drop.
 unsafe impl<T: Pod> Send for Array<T> {}
 // SAFETY: as above; a shared Array only gives shared access.
 unsafe impl<T: Pod> Sync for Array<T> {}
@@ -197,7 +197,8 @@ impl<T: Pod> DerefMut for Array<T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut [T] {
         debug_assert!(!self.is_lent());
-        // SAFETY: as in `deref`, and nothing else refers to the elements while `self` is borrowed exclusively.
+        // SAFETY: as in `deref`. It relies on no lent array being written, for which `Dense` and `Sparse` copy first. Any
+        // other owns its elements, and `self` is borrowed exclusively. This is too hot a path to check that in a release.
         unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
     }
 }

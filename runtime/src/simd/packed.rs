@@ -3,8 +3,6 @@
 //!
 //! An element's terms are added in an order that depends on the inner size alone, so threads change no bit.
 
-use std::cell::Cell;
-
 use marlin_algebra::{ProductCall, Region, Store};
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
 use rayon::prelude::*;
@@ -22,10 +20,6 @@ const DEPTH: usize = 512;
 const RIGHT_BYTES: usize = 400 << 10;
 /// This many rows of the left operand stay in the last-level cache.
 const TILE_ROWS: usize = 1040;
-
-thread_local! {
-    static PANELS: Cell<Array<f64>> = Cell::default();
-}
 
 /// Whether there is enough work on each element to repay packing it. Otherwise faer is as fast, or faster.
 pub fn suits<T: Real>(a: &ArrayView2<T>, destination: &ArrayViewMut2<T>) -> bool {
@@ -61,8 +55,7 @@ pub fn multiply<T: Real>(
             |level| Tile { level, call, depth, reach }.multiply(a, b, tile, bytemuck::cast_slice_mut(panels)),
         );
     };
-    let kept = || Some(PANELS.take()).filter(|kept| size_of_val(&kept[..]) >= bytes);
-    let fresh = |_| kept().or_else(|| Array::scratch(bytes / size_of::<f64>()).ok());
+    let fresh = |_| Array::scratch(bytes / size_of::<f64>()).ok();
     let mut panels: Vec<Array<f64>> = (0..call.threads.min(tiles.len())).map(fresh).collect::<Option<_>>()?;
     if let [only] = &mut panels[..] {
         tiles.into_iter().for_each(|tile| run(only, tile));
@@ -72,7 +65,6 @@ pub fn multiply<T: Real>(
         let next = || tiles.lock().ok()?.pop();
         panels.par_iter_mut().for_each(|own| std::iter::from_fn(next).for_each(|tile| run(own, tile)));
     }
-    PANELS.set(panels.swap_remove(0));
     Some(())
 }
 

@@ -55,6 +55,9 @@ pub unsafe fn run(
 }
 
 /// Writes `rows` rows of `cols` elements, from a place that is as wide or has a single column.
+///
+/// # Safety
+/// The place must have these rows, each contiguous, and the tile must be apart from it with room for them.
 unsafe fn spread<T: Real>(place: &Place, first_row: usize, rows: usize, cols: usize, tile: *mut T) {
     // SAFETY: the caller gives a tile of `rows * cols` elements.
     let tile = unsafe { std::slice::from_raw_parts_mut(tile, rows * cols) };

@@ -56,12 +56,7 @@ impl Dispatch<'_> {
         let schedule = Schedule {
             kernel: Kernel::Apply(Op::Assign(Selection::Grid(down, across), update)),
             calls: rows.iter().flat_map(|rows| cols.iter().map(move |cols| (rows, cols))).map(call).collect(),
-            results: vec![Target {
-                shape: Some(blocks.shape),
-                layout: blocks.layout.clone(),
-                merge: None,
-                goes_to_driver: false,
-            }],
+            results: vec![Target::kept(blocks.shape, blocks.layout.clone())],
         };
         let changed = self.run_for_tiles(&schedule, None, &args, None)?.swap_remove(0);
         // A mask stops being one if any tile does.

@@ -13,6 +13,7 @@ mod read;
 mod rearrange;
 mod select;
 mod tall;
+mod transfer;
 mod write;
 
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -79,16 +79,13 @@ impl Dispatch<'_> {
         let value = match reading.divide(self.cluster)? {
             Division::Whole => return Ok(None),
             Division::Windows(shape) => {
-                let target = Target {
-                    goes_to_driver: false,
-                    ..Target::tiles(self.cluster, shape, self.cluster.natural(&shape))
-                };
+                let target = Target::kept(shape, self.cluster.natural(&shape));
                 let schedule = Schedule::for_each_tile(Kernel::Copy, target, |_| operands(&Part::WINDOW));
                 self.run_reading(&reading, &schedule)?.swap_remove(0)
             }
             Division::Entries(shape, parts) => {
                 let layout = self.cluster.natural(&shape);
-                let target = Target { shape: Some(shape), layout, merge: Some(Merge::Add), goes_to_driver: false };
+                let target = Target { merge: Some(Merge::Add), ..Target::kept(shape, layout) };
                 let whole = Window::whole(shape.size());
                 let call = |(part, node)| Call {
                     node,
@@ -123,7 +120,7 @@ impl Dispatch<'_> {
             region,
         };
         let calls = layout.iter().zip(parts).map(call).collect();
-        let target = Target { shape: Some(stand_in), layout, merge: None, goes_to_driver: false };
+        let target = Target::kept(stand_in, layout);
         self.run_reading(reading, &Schedule { kernel: Kernel::Copy, calls, results: vec![target; outputs] })
     }
 

@@ -55,8 +55,7 @@ impl Dispatch<'_> {
     /// `args` are the matrix and its indices.
     pub fn select(&mut self, blocks: &Blocks, selection: Selection, args: &mut [Value]) -> Result<Value> {
         let part = if blocks::filters_rows(selection, &held(args)) {
-            let target =
-                Target { shape: Some(blocks.shape), layout: blocks.layout.clone(), merge: None, goes_to_driver: false };
+            let target = Target::kept(blocks.shape, blocks.layout.clone());
             let operands = |tile: &Window| vec![Operand::Part(0, tile.clone()), Operand::Part(1, tile.with(1, 0..1))];
             self.make(Schedule::for_each_tile(Kernel::Apply(Op::Select(selection)), target, operands), args)?
         } else {
@@ -154,8 +153,7 @@ impl Dispatch<'_> {
             node
         });
         let [rows, cols] = layout.size();
-        let target =
-            Target { shape: Some(Shape { rows, cols, ..blocks.shape }), layout, merge: None, goes_to_driver: false };
+        let target = Target::kept(Shape { rows, cols, ..blocks.shape }, layout);
         let schedule = Schedule { kernel: Kernel::Apply(Op::Select(listed_along(axis))), calls, results: vec![target] };
         self.make(schedule, &[blocks.clone().into(), as_indices(within)?])
     }

@@ -135,10 +135,5 @@ pub fn converted(matrix: &Value, element: Element) -> Result<Value> {
 
 fn target(bands: &Layout, cols: usize) -> Target {
     let shape = Shape { rows: bands.size()[0], cols, element: Element::F64, sparse: false, density: 1.0 };
-    Target {
-        shape: Some(shape),
-        layout: Grid { cuts: [bands.cuts[0].clone(), vec![0, cols]], tiles: bands.tiles.clone() },
-        merge: None,
-        goes_to_driver: false,
-    }
+    Target::kept(shape, Grid { cuts: [bands.cuts[0].clone(), vec![0, cols]], tiles: bands.tiles.clone() })
 }

@@ -8,7 +8,7 @@ use super::numbers::{Marks, Reading, is_missing, reading};
 use super::records::{Cells, Dialect, Separator, unguarded};
 use crate::Result;
 use crate::formats::arguments::ReadOptions;
-use crate::formats::lines::{at_line, line_end, line_of, quoted};
+use crate::formats::lines::{at_line, line_end, line_of, parse_number, quoted};
 use crate::formats::table::{Pick, picks};
 
 pub struct Layout<'t> {
@@ -38,6 +38,10 @@ impl Record<'_> {
     /// The number of cells up to the last that is not empty.
     fn used(&self) -> usize {
         self.cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)
+    }
+
+    fn quotes(&self) -> usize {
+        self.from[..self.from.len() - self.rest.len()].matches('"').count()
     }
 
     fn has_number(&self) -> bool {
@@ -209,12 +213,16 @@ fn is_header(opening: &[Record]) -> Result<bool> {
     };
     let texts = || first.cells.iter().enumerate().filter(|(_, cell)| is_text(cell));
     let counts_up = || first.cells[1..].iter().zip(0..).all(|(cell, number)| cell.parse() == Ok(number));
+    let is_quoted_for_nothing =
+        first.quotes() == 2 * first.cells.len() && first.cells.iter().all(|cell| parse_number(cell).is_some());
     match texts().find(|(col, _)| is_numeric_below(*col)) {
         Some((_, cell)) if first.has_number() => ask(format!("it holds both numbers and the text {}", quoted(cell))),
         Some((_, cell)) if texts().all(|(_, cell)| !is_plain_name(cell)) => {
             ask(format!("{} is neither a number nor a plain name", quoted(cell)))
         }
         Some(_) => Ok(true),
+        None if is_quoted_for_nothing && later.is_empty() => ask("its numbers are in quotes".into()),
+        None if is_quoted_for_nothing && later.iter().all(|record| record.quotes() == 0) => Ok(true),
         // This is how pandas heads a frame whose columns have no names.
         None if first.cells.len() > 2 && first.cells[0].is_empty() && counts_up() => {
             ask("it counts the columns".into())

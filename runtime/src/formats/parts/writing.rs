@@ -18,6 +18,8 @@ use crate::value::Value;
 use crate::{Context, Result};
 
 const PART: &str = "part-";
+/// A part is named after its first row. Spark and Hadoop use fewer digits, so their parts are never taken for these.
+const ROW_DIGITS: usize = 15;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Writing(Destination);
@@ -49,7 +51,7 @@ impl Writing {
             Destination::Folder { path, ending, args } => {
                 let mut args: Vec<Value> = args.iter().map(Plain::value).collect();
                 args[0] = (&Constant::String(
-                    path.join(format!("{PART}{:015}.{ending}", rows.start)).to_string_lossy().into(),
+                    path.join(format!("{PART}{:0ROW_DIGITS$}.{ending}", rows.start)).to_string_lossy().into(),
                 ))
                     .into();
                 if let Value::Tuple(labels) = &args[4] {
@@ -79,24 +81,20 @@ pub fn write_npy(context: &Context, path: &Path, strips: &dyn Strips) -> Result<
 pub fn write_folder(context: &Context, args: &[Value], strips: &dyn Strips) -> Result<()> {
     let given = std::path::absolute(args[0].text()).map_err(io_fault)?;
     let target = given.canonicalize().unwrap_or_else(|_| given.components().collect());
-    let own = given
-        .extension()
-        .and_then(|ending| ending.to_str())
-        .filter(|ending| FORMATS.iter().any(|format| format.0 == *ending));
-    let ending = args[2].given().map(Value::text).or(own).unwrap_or(if strips.shape().sparse { "npz" } else { "npy" });
+    let name = given.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let (name, packed) = name.strip_suffix(".gz").map_or((&*name, ""), |name| (name, ".gz"));
+    let own =
+        name.rsplit_once('.').map(|parts| parts.1).filter(|ending| FORMATS.iter().any(|format| format.0 == *ending));
+    let format = args[2].given().map(Value::text).or(own).unwrap_or(if strips.shape().sparse { "npz" } else { "npy" });
+    let ending = format!("{format}{packed}");
     let is_old = target.exists();
     if is_old {
         let entries =
             fs::read_dir(&target).and_then(|entries| entries.collect::<io::Result<Vec<_>>>()).map_err(io_fault)?;
         let is_part = |path: &Path| {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
-            path.is_file()
-                && (name
-                    .strip_prefix(PART)
-                    .is_some_and(|rest| rest.get(..5).is_some_and(|number| number.parse::<u32>().is_ok()))
-                    && Format::of(path, None).is_ok()
-                    || name == "_SUCCESS"
-                    || name.starts_with('.') && name.ends_with(".crc"))
+            let row = name.strip_prefix(PART).and_then(|rest| rest.split_once('.')).map_or("", |parts| parts.0);
+            path.is_file() && row.len() == ROW_DIGITS && row.parse::<u64>().is_ok() && Format::of(path, None).is_ok()
         };
         if let Some(other) = entries.iter().find(|entry| !is_part(&entry.path())) {
             return Err(fault!("the folder holds {}, which would be lost", other.file_name().display())
@@ -105,7 +103,7 @@ pub fn write_folder(context: &Context, args: &[Value], strips: &dyn Strips) -> R
     }
     let (draft, ()) = Draft::beside(context.cancel, &target, |path| fs::create_dir(path)).map_err(io_fault)?;
     let (path, args) = (draft.path.clone(), args.iter().map(Plain::of).collect());
-    strips.write_in_parts(context, Writing(Destination::Folder { path, ending: ending.into(), args }))?;
+    strips.write_in_parts(context, Writing(Destination::Folder { path, ending, args }))?;
     draft.commit(|draft| if is_old { exchange(draft, &target) } else { fs::rename(draft, &target) }).map_err(io_fault)
 }
 

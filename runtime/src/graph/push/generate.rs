@@ -2,7 +2,8 @@
 //! those that leave it when pushing, and those that enter it when pulling.
 //!
 //! The code relies on the lists of neighbours and the frontier being inside the graph, on each operand with
-//! `Access::Rows` having a row for each vertex, and on the sizes that each [`Sink`] states. It checks every other index.
+//! `Access::Rows` having a row for each vertex and at least one column, and on the sizes that each [`Sink`] states.
+//! It checks every other index.
 
 use std::mem::offset_of;
 

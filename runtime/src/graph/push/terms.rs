@@ -1,4 +1,4 @@
-//! The code of a body's terms. None traps or reads outside a matrix, whatever its operands are.
+//! The code of a body's terms. None traps, and any index that a script computes is checked.
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Value, types};
@@ -17,17 +17,17 @@ use crate::native;
 /// A value, and whether computing it has failed if it can.
 type Checked = (Value, Option<Value>);
 
-/// `matrix` is the address of a [`Matrix`] that outlives the loop, and `count` says how many of the indices are given.
-fn look_up(matrix: usize, first: i64, second: i64, count: usize) -> Option<f64> {
-    // SAFETY: the frame holds the address of an operand, which stays where it is during the pass.
-    select::element(unsafe { &*(matrix as *const Matrix) }, first, (count == 2).then_some(second)).ok()
+/// `count` says how many of the indices are given.
+fn look_up(matrix: &Matrix, first: i64, second: i64, count: usize) -> Option<f64> {
+    select::element(matrix, first, (count == 2).then_some(second)).ok()
 }
 
-extern "C" fn element(matrix: usize, first: i64, second: i64, count: usize) -> f64 {
+/// The compiled code passes the address of an operand from its frame, which stays where it is during the pass.
+extern "C" fn element(matrix: &Matrix, first: i64, second: i64, count: usize) -> f64 {
     look_up(matrix, first, second, count).unwrap_or(0.0)
 }
 
-extern "C" fn is_outside(matrix: usize, first: i64, second: i64, count: usize) -> usize {
+extern "C" fn is_outside(matrix: &Matrix, first: i64, second: i64, count: usize) -> usize {
     look_up(matrix, first, second, count).is_none().into()
 }
 
