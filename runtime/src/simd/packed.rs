@@ -38,7 +38,8 @@ pub fn multiply<T: Real>(
 ) -> Option<()> {
     let [height, width] = tile_size::<T>(destination.dim(), call);
     let depth = a.ncols().div_ceil(a.ncols().div_ceil(DEPTH));
-    let bytes = RIGHT_BYTES + if a.strides()[1] == 1 { 0 } else { height * depth * size_of::<T>() };
+    let packs_left = a.strides()[1] != 1;
+    let bytes = RIGHT_BYTES + usize::from(packs_left) * height * depth * size_of::<T>();
     let mut tiles = Vec::new();
     for (top, mut band) in (0..).step_by(height).zip(destination.axis_chunks_iter_mut(Axis(0), height)) {
         for left in (0..b.ncols()).step_by(width) {
@@ -52,7 +53,9 @@ pub fn multiply<T: Real>(
         let reach = if call.region == Region::All { isize::MAX / 2 } else { top as isize - left as isize };
         level.run(
             #[inline(always)]
-            |level| Tile { level, call, depth, reach }.multiply(a, b, tile, bytemuck::cast_slice_mut(panels)),
+            |level| {
+                Tile { level, call, depth, packs_left, reach }.multiply(a, b, tile, bytemuck::cast_slice_mut(panels))
+            },
         );
     };
     let fresh = |_| Array::scratch(bytes / size_of::<f64>()).ok();
@@ -84,6 +87,7 @@ struct Tile {
     level: Level,
     call: ProductCall,
     depth: usize,
+    packs_left: bool,
     /// The last column that the first row needs. Each further row needs one more.
     reach: isize,
 }
@@ -96,8 +100,8 @@ impl Tile {
         let width = right.len() / self.depth / run * run;
         let needed = (self.reach + sums.nrows() as isize).clamp(0, sums.ncols() as isize) as usize;
         for (a, b) in a.axis_chunks_iter(Axis(1), self.depth).zip(b.axis_chunks_iter(Axis(0), self.depth)) {
-            let (depth, is_packed) = (a.ncols(), a.strides()[1] != 1);
-            if is_packed {
+            let depth = a.ncols();
+            if self.packs_left {
                 pack(a.t(), ROWS, left);
             }
             for first in (0..needed).step_by(width) {
@@ -108,7 +112,7 @@ impl Tile {
                     let mut own: [&mut [T]; ROWS] = Default::default();
                     own.iter_mut().zip(&mut rows).for_each(|(own, row)| *own = row.into_slice().unwrap_or_default());
                     let needed = self.reach + (top + ROWS) as isize - first as isize;
-                    if is_packed {
+                    if self.packs_left {
                         let panel = &left[top * depth..].as_chunks::<ROWS>().0[..depth];
                         self.row_of_patches(depth, |row, term| panel[term][row], right, own, needed);
                     } else {

@@ -259,7 +259,10 @@ fn line_ranges(path: &Path, bytes: Range<usize>, count: usize, minds_quotes: boo
     for cut in &mut cuts[1..last] {
         position = if minds_quotes { position } else { *cut };
         reader.seek(SeekFrom::Start(position as u64))?;
-        while (position <= *cut || is_quoted) && reader.read_until(b'\n', &mut line)? > 0 {
+        // Blank lines stay with the run before them, since only the last run knows that they may end the file.
+        let is_blank = |line: &[u8]| line.iter().all(|byte| b" \r\n\x1a".contains(byte));
+        line.clear();
+        while reader.read_until(b'\n', &mut line)? > 0 && (position <= *cut || is_quoted || is_blank(&line)) {
             is_quoted ^= minds_quotes && memchr::memchr_iter(b'"', &line).count() % 2 == 1;
             position += line.len();
             line.clear();
