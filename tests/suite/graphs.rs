@@ -170,10 +170,11 @@ fn matrix_work_under_an_if_may_use_a_computed_index() {
 }
 
 #[test]
-fn a_matrix_is_not_taken_for_edges() {
+fn neither_a_matrix_nor_nothing_is_taken_for_edges() {
     for matrix in ["0 1 0\n1 0 1\n0 1 0\n", "0,2,0,0\n0,0,3,0\n0,0,0,4\n5,0,0,0\n"] {
         assert!(read("g.csv", matrix, "").contains("write `graph(read(path))`"), "{matrix}");
     }
+    assert!(read("g.csv", "", "").contains("it is empty"));
     assert_eq!(read("g.txt", "0 1 1\n1 0 1\n1 1 0\n", ", weighted = true"), "[0, 1] 0 1 1 0");
 }
 

@@ -121,7 +121,7 @@ pub fn detect<'t>(whole: &'t str, options: &ReadOptions<'t>, limit: usize) -> Re
     let body = if header.is_some() && commented.is_none() { first.rest } else { first.from };
     let sample = || records(dialect, body).take(limit);
     let used = sample().map(|record| record.used()).max().unwrap_or(0);
-    let width = used.min(header.unwrap_or(first).cells.len()).max(header.map_or(1, Record::used));
+    let width = used.min(header.unwrap_or(first).cells.len()).max(header.map_or(0, Record::used)).max(1);
     let names: Option<Vec<String>> =
         header.map(|header| (0..width).map(|col| unguarded(&header.cells[col]).into()).collect());
     let lacks_names = header.is_none_or(|header| header.used() < width);

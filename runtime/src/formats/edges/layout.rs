@@ -147,6 +147,9 @@ fn dimacs_problem(whole: &str) -> Option<Matrix> {
 
 /// `is_alone` says that no other file adds edges or vertices.
 pub fn of_edges<'t>(whole: &'t str, is_alone: bool, options: Options<'t>) -> Result<Layout<'t>> {
+    if is_alone && whole.trim().is_empty() {
+        return Err(fault!("it is empty"));
+    }
     let problem = dimacs_problem(whole);
     let layout = Layout::guessed(whole, 2, problem.is_some(), options)?.after_header(
         whole,
