@@ -190,3 +190,19 @@ fn ranks_do_not_depend_on_the_unit_of_the_weights() {
 fn the_two_ends_of_an_edge_need_two_names() {
     assert!(failure("var x = [0]\npush (u, u) in graph([1]) { x[u] += 1 }").contains("already include `u`"));
 }
+
+#[test]
+fn a_large_graph_adds_along_its_edges_as_a_product_does() {
+    let source = "val n = 300_000
+        val A = from_entries(sample(n, 3 * n, true), floor(n * rand(3 * n, 1) .^ 4), ones(3 * n, 1), n, n) != 0
+        val (G, x) = (graph(A), round(rand(n, 1, -5, 5)))
+        var (y, z) = (zeros(n, 1), zeros(n, 1))
+        for pass in 0..2 {
+          push (u, v) in G { y[v] += x[u] }
+          push (u, v) in G { if x[u] > 0 { z[v] -= 2 } }
+        }
+        print(all(y == 2 * A.t * x), all(z == -4 * A.t * (x > 0)))";
+    for (kind, name) in marlin::PushKind::NAMES {
+        assert_eq!(printed(&Script::new(source).push(kind).threads(count(3))).unwrap(), "true true\n", "{name}");
+    }
+}

@@ -12,7 +12,7 @@ use crate::matrix::{Real, with_real};
 use crate::simd::math::{self, Elementary};
 use crate::simd::{Level, lookahead, vectorized};
 
-const ELEMENTS_PER_TICK: usize = 64;
+const ELEMENTS_PER_TICK: usize = 128;
 
 /// # Safety
 /// As for [`super::Kernel::run`].
@@ -60,6 +60,10 @@ pub unsafe fn apply<T: Elementary>(level: Level, cell: Cell, operands: [*const T
                         each(operands[0], to, len, #[inline(always)] |x| math::$routine(x, level.is_fused()))
                     }
                 }),)*
+                Cell::Tanh => level.run(#[inline(always)] |level| {
+                    // SAFETY: passed on from the caller.
+                    unsafe { tanh(operands[0], to, len, level.is_fused()) }
+                }),
                 $(Cell::$simple => level.run(#[inline(always)] |_| {
                     // SAFETY: passed on from the caller.
                     unsafe { side_by_side(Cell::$simple, operands, to, len) }
@@ -71,7 +75,7 @@ pub unsafe fn apply<T: Elementary>(level: Level, cell: Cell, operands: [*const T
     }
     by_cell! {
         routines: Exp exp or ordinary_exp if suits_ordinary_exp, Log log or ordinary_log if suits_ordinary_log,
-            Sigmoid sigmoid or ordinary_sigmoid if suits_ordinary_exp, Log1p log1p, Tanh tanh;
+            Sigmoid sigmoid or ordinary_sigmoid if suits_ordinary_exp, Log1p log1p;
         arithmetic: Copy Negate Abs Sign Sqrt Floor Ceil Round IsNan IsFinite Not Add Subtract Multiply Divide Min Max
             Equal NotEqual Less LessOrEqual Greater GreaterOrEqual And Or Where
     }
@@ -99,6 +103,29 @@ unsafe fn each<T: Real>(from: *const T, to: *mut T, len: usize, function: impl F
                     *value = function(*value);
                 }
             }
+        }
+    }
+}
+
+/// In two loops, since one would be too long for the processor to overlap its rounds.
+///
+/// # Safety
+/// As for [`apply`].
+#[inline(always)]
+unsafe fn tanh<T: Elementary>(from: *const T, to: *mut T, len: usize, fused: bool) {
+    let [mut tops, mut errors] = [[T::ZERO; ELEMENTS_PER_TICK]; 2];
+    for start in (0..len).step_by(ELEMENTS_PER_TICK) {
+        lookahead::tick();
+        let len = ELEMENTS_PER_TICK.min(len - start);
+        // SAFETY: `from` has these elements, and is no longer borrowed when `to` is.
+        for ((top, error), &x) in tops.iter_mut().zip(&mut errors).zip(unsafe { from_raw_parts(from.add(start), len) })
+        {
+            (*top, *error) = math::start_tanh(x, fused);
+        }
+        lookahead::tick();
+        // SAFETY: `to` has these elements.
+        for ((&top, &error), to) in tops.iter().zip(&errors).zip(unsafe { from_raw_parts_mut(to.add(start), len) }) {
+            *to = math::finish_tanh(top, error, fused);
         }
     }
 }

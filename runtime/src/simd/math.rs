@@ -94,11 +94,17 @@ fn rounder<T: Elementary>() -> T {
     T::of(1.5 * (1u64 << T::MANTISSA_BITS) as f64)
 }
 
+/// By pairs of terms, which halves the chain of operations that wait for each other.
 #[inline(always)]
 fn polynomial<T: Real>(x: T, coefficients: &[f64], fused: bool) -> T {
-    let mut sum = T::of(coefficients[coefficients.len() - 1]);
-    for &coefficient in coefficients.iter().rev().skip(1) {
-        sum = sum.times_plus(x, T::of(coefficient), fused);
+    let (square, (pairs, odd)) = (x * x, coefficients.as_chunks::<2>());
+    let pair = |[low, high]: [f64; 2]| T::of(high).times_plus(x, T::of(low), fused);
+    let (mut sum, lower) = match odd {
+        [top] => (T::of(*top), pairs),
+        _ => (pair(pairs[pairs.len() - 1]), &pairs[..pairs.len() - 1]),
+    };
+    for &terms in lower.iter().rev() {
+        sum = sum.times_plus(square, pair(terms), fused);
     }
     sum
 }
@@ -216,20 +222,26 @@ fn residual<T: Elementary>(a: T, b: T, c: T, fused: bool) -> T {
     c - a_high * b_high - a_high * b_low - a_low * b_high - a_low * b_low
 }
 
-/// `t / (t + 2)` with `t = exp(2|x|) - 1`. Each rounding error is carried along, since together they come to 3 ulp.
+/// `tanh` is `t / (t + 2)` with `t = exp(2|x|) - 1`. Each rounding error is carried along, since together they come to 3 ulp.
+/// This gives t with the sign of x, and its error.
 #[inline(always)]
-pub fn tanh<T: Elementary>(x: T, fused: bool) -> T {
+pub fn start_tanh<T: Elementary>(x: T, fused: bool) -> (T, T) {
     let (one, two, saturated) = (T::of(1.0), T::of(2.0), T::of(20.0));
     let (k, r, tail) = reduce(two * pick(x.magnitude() > saturated, saturated, x.magnitude()), fused);
     let scale = T::two_to(k);
     let rough = scale.times_plus(r, scale - one, fused);
     let rest = scale.times_plus(tail, scale.times_plus(r, (scale - one) - rough, fused), fused);
     let top = rough + rest;
-    let top_error = (rough - top) + rest;
+    (top.with_sign_of(x), (rough - top) + rest)
+}
+
+#[inline(always)]
+pub fn finish_tanh<T: Elementary>(signed: T, top_error: T, fused: bool) -> T {
+    let (one, two, top) = (T::of(1.0), T::of(2.0), signed.magnitude());
     let bottom = top + two;
     let bottom_error = pick(top > two, (top - bottom) + two, (two - bottom) + top) + top_error;
     let reciprocal = one / bottom;
     let quotient = top * reciprocal;
     let excess = (-quotient).times_plus(bottom_error, residual(quotient, bottom, top, fused) + top_error, fused);
-    excess.times_plus(reciprocal, quotient, fused).with_sign_of(x)
+    excess.times_plus(reciprocal, quotient, fused).with_sign_of(signed)
 }

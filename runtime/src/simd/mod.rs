@@ -103,13 +103,25 @@ macro_rules! vectorized {
 }
 pub(crate) use vectorized;
 
-/// Asks for a cache line that will be needed soon. Any address is harmless.
+/// Asks for a cache line that will be needed soon, in the second-level cache. Any address is harmless.
 #[inline(always)]
 pub fn prefetch<T>(address: *const T) {
+    fetch_into::<2, T>(address)
+}
+
+/// The same, in the first-level cache.
+#[inline(always)]
+pub fn prefetch_near<T>(address: *const T) {
+    fetch_into::<3, T>(address)
+}
+
+/// `NEARNESS` is as x86 counts it.
+#[inline(always)]
+fn fetch_into<const NEARNESS: i32, T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch never faults, and every x86-64 has SSE.
     unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+        std::arch::x86_64::_mm_prefetch::<NEARNESS>(address.cast());
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;

@@ -17,6 +17,8 @@ use crate::value::Value;
 pub enum Word {
     Starts,
     Targets,
+    /// How many there are of those.
+    Edges,
     Weights,
     List,
     Bitmap,
@@ -59,6 +61,7 @@ impl Job<'_> {
         words[..=Word::Hubs as usize].copy_from_slice(&[
             address(Some(&self.lists.starts)),
             address(Some(&self.lists.targets)),
+            self.lists.edges(),
             address(self.lists.weights.as_deref()),
             address(self.frontier.list.as_deref()),
             address(self.frontier.bitmap.as_deref()),

@@ -14,8 +14,9 @@ use marlin_compiler::edges::{Action, Body, Combine, Effect, TermId};
 
 use super::frame::{self, Word};
 use super::listed::Update;
+use super::scatter;
 use super::spec::{Sink, Spec};
-use crate::native::NativeFunction;
+use crate::native::{self, NativeFunction};
 
 /// The function takes a frame and a range of the outer loop. It gives 0, or one more than the action whose check failed.
 pub fn compile(body: &Body, spec: &Spec) -> Option<NativeFunction> {
@@ -138,6 +139,15 @@ impl Generator<'_, '_> {
         self.go_on_if(has_edges, true, skip);
         (0..body.terms.len()).filter(|&term| body.level(term).is_known_at(outer)).for_each(|term| _ = self.term(term));
 
+        if let [(_, only)] = actions[..]
+            && only.guard.iter().all(|test| passed.contains(test))
+            && let Some((sums, value)) = self.scattered(only)
+        {
+            let args = [sums, self.word(Word::Targets), self.word(Word::Edges), first, last, value];
+            native::call(self.builder, scatter::add as *const (), &args, types::I64);
+            return;
+        }
+
         // The updates at this end meet in a register.
         let mut total_of = |(vector, combine): (usize, &Combine)| {
             body.updates(vector, outer).then(|| {
@@ -170,6 +180,15 @@ impl Generator<'_, '_> {
             self.record(vector, vertex, total);
             self.fall_into(after);
         }
+    }
+
+    /// The accumulator and the number, if [`scatter::add`] can stand in for an inner loop that has only this action.
+    fn scattered(&mut self, action: &Action) -> Option<(Value, Value)> {
+        let Effect::Update { vector, at, value } = action.effect else { return None };
+        let word = [Sink::Own, Sink::Copy].iter().position(|&sink| sink == self.spec.sinks[vector])?;
+        let is_same_for_all = at != self.spec.outer && self.body.level(value).is_known_at(self.spec.outer);
+        (self.spec.looks_ahead && is_same_for_all && self.body.vectors[vector] == Combine::Add)
+            .then(|| (self.words[frame::of_vector(vector) + word], self.term(value).0))
     }
 
     fn guard<'t>(&mut self, tests: impl Iterator<Item = &'t (TermId, bool)>, otherwise: Block) {

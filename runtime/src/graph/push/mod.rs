@@ -9,6 +9,7 @@ mod frontier;
 mod generate;
 mod listed;
 mod operands;
+mod scatter;
 mod spec;
 mod terms;
 

@@ -4,6 +4,7 @@ use marlin_compiler::edges::{self, Choice, End, Kind, Pass};
 use smallvec::SmallVec;
 
 use super::frontier::Frontier;
+use super::scatter;
 use crate::graph::Adjacency;
 
 /// Where the updates of a vector go.
@@ -45,6 +46,8 @@ pub struct Spec {
     pub has_bitmap: bool,
     /// Whether a vertex is done after its first update.
     pub stops_early: bool,
+    /// Whether it takes every edge of a graph so large that prefetching pays.
+    pub looks_ahead: bool,
     pub is_renumbered: bool,
     pub is_weighted: bool,
     pub sinks: SmallVec<[Sink; 2]>,
@@ -78,6 +81,9 @@ impl Spec {
             has_list: frontier.list.is_some(),
             has_bitmap: frontier.bitmap.is_some(),
             stops_early,
+            looks_ahead: pass.vertices >= scatter::FEWEST_VERTICES
+                && frontier.list.is_none()
+                && frontier.bitmap.is_none(),
             is_renumbered: kind.renumbers(),
             is_weighted: lists.weights.is_some(),
             sinks: (0..pass.body.vectors.len()).map(sink).collect(),
