@@ -95,6 +95,7 @@ impl Element {
     }
 
     /// A mask is stored as the f64s 0 and 1.
+    #[inline]
     pub fn precision(self) -> Precision {
         if self == Element::F32 { Precision::F32 } else { Precision::F64 }
     }
@@ -106,6 +107,7 @@ impl Element {
 }
 
 impl Precision {
+    #[inline]
     pub fn bytes(self) -> usize {
         if self == Precision::F32 { 4 } else { 8 }
     }

@@ -54,10 +54,12 @@ pub unsafe fn apply<T: Elementary>(level: Level, cell: Cell, operands: [*const T
                 $(Cell::$name => level.run(#[inline(always)] |level| {
                     // SAFETY: passed on from the caller.
                     unsafe {
-                        $(if from_raw_parts(operands[0], len).iter().fold(true, |all, &x| all & math::$suits(x)) {
-                            return each(operands[0], to, len, #[inline(always)] |x| math::$ordinary(x, level.is_fused()));
+                        $(// Unless its operand is overwritten, the short routine is tried first and judged meanwhile.
+                        let may_suit = operands[0] != to || from_raw_parts(to, len).iter().fold(true, |all, &x| all & math::$suits(x));
+                        if may_suit && each(operands[0], to, len, #[inline(always)] |x| (math::$ordinary(x, level.is_fused()), math::$suits(x))) {
+                            return;
                         })?
-                        each(operands[0], to, len, #[inline(always)] |x| math::$routine(x, level.is_fused()))
+                        each(operands[0], to, len, #[inline(always)] |x| (math::$routine(x, level.is_fused()), true));
                     }
                 }),)*
                 Cell::Tanh => level.run(#[inline(always)] |level| {
@@ -81,10 +83,12 @@ pub unsafe fn apply<T: Elementary>(level: Level, cell: Cell, operands: [*const T
     }
 }
 
+/// `function` also says whether its result is right. Gives whether all are, and may stop once one is not.
+///
 /// # Safety
 /// As for [`apply`].
 #[inline(always)]
-unsafe fn each<T: Real>(from: *const T, to: *mut T, len: usize, function: impl Fn(T) -> T) {
+unsafe fn each<T: Real>(from: *const T, to: *mut T, len: usize, function: impl Fn(T) -> (T, bool)) -> bool {
     for start in (0..len).step_by(ELEMENTS_PER_TICK) {
         lookahead::tick();
         let len = ELEMENTS_PER_TICK.min(len - start);
@@ -92,19 +96,25 @@ unsafe fn each<T: Real>(from: *const T, to: *mut T, len: usize, function: impl F
         let (to, from) = unsafe {
             (from_raw_parts_mut(to.add(start), len), (from != to).then(|| from_raw_parts(from.add(start), len)))
         };
+        let mut are_right = true;
         match from {
             Some(from) => {
                 for (to, &from) in to.iter_mut().zip(from) {
-                    *to = function(from);
+                    let (result, is_right) = function(from);
+                    (*to, are_right) = (result, are_right & is_right);
                 }
             }
             None => {
                 for value in to {
-                    *value = function(*value);
+                    *value = function(*value).0;
                 }
             }
         }
+        if !are_right {
+            return false;
+        }
     }
+    true
 }
 
 /// In two loops, since one would be too long for the processor to overlap its rounds.
