@@ -166,6 +166,7 @@ impl Tile {
         }
         let mut sums = [[T::Block::splat(T::ZERO); N]; ROWS];
         for (term, right) in right.iter().enumerate() {
+            #[expect(clippy::needless_range_loop, reason = "plain counters unroll, which keeps the sums in registers")]
             for row in 0..ROWS {
                 for block in 0..N {
                     sums[row][block] =
