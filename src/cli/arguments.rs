@@ -12,8 +12,6 @@ use super::executable;
 use crate::units::{parse_size, parse_speed};
 use crate::{Backend, ExplainFormat, Machines, PushKind, Script, Strategy};
 
-/// More threads than this only exhaust the system.
-
 /// Compiles and runs scripts in Marlin, a linear-algebra language. Without a command, starts the REPL.
 #[derive(Parser)]
 #[command(name = "marlinc", version)]

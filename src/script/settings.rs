@@ -16,6 +16,7 @@ use crate::{Error, ErrorKind, PushKind};
 
 /// A product has the cube of this many calls.
 const MOST_SPLIT: usize = 50;
+/// More threads than this only exhaust the system.
 pub const MOST_THREADS: usize = 4096;
 pub const MOST_NODES: usize = 10_000;
 
