@@ -62,6 +62,7 @@ pub fn apply(context: &Context, op: &Op, args: &mut [Value]) -> Result<Value> {
         Op::Graph(op) => graph::apply(context, *op, args)?,
         Op::Plot => formats::plot(context, args).map(|()| Value::Nothing)?,
         Op::Levels => formats::levels(args)?,
+        Op::Names => formats::names(args)?,
         Op::ReadLibsvm => formats::read_libsvm(args)?,
         Op::Write => formats::write(context, args, args[1].matrix()).map(|()| Value::Nothing)?,
 

@@ -14,7 +14,7 @@ use crate::program::ValueId;
 use crate::types::Type;
 
 /// As [`Op::Read`] lists them.
-const OPERANDS_OF_READ: usize = 10;
+const OPERANDS_OF_READ: usize = 12;
 
 impl<'a> Checker<'a> {
     pub(super) fn blame_caller(&mut self, fault: Fault) -> Option<ValueId> {

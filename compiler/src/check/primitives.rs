@@ -32,6 +32,7 @@ fn plain(name: &str) -> Option<(Op, Type)> {
         "write" => return Some((Op::Write, Type::Nothing)),
         "plot" => return Some((Op::Plot, Type::Nothing)),
         "levels" => return Some((Op::Levels, Type::List(Type::String.into()))),
+        "names" => return Some((Op::Names, Type::List(Type::String.into()))),
         "read_libsvm" => return Some((Op::ReadLibsvm, matrices(2))),
         "entries" => return Some((Op::Entries, matrices(3))),
         "factor" => return Some((Op::Factor, Type::Factors)),

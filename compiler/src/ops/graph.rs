@@ -10,7 +10,7 @@ use crate::types::Type;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum GraphOp {
-    /// `(path, directed, weighted, repeats, vertices, header, separator, labels)`
+    /// `(path, directed, weighted, repeats, vertices, header, separator, labels, columns, encoding)`
     Read,
     OfMatrix,
     Adjacency,

@@ -79,11 +79,13 @@ pub enum Op {
     Output(Arc<str>),
     /// Keeps its operands, where they are, as the inputs of the next run.
     Keep,
-    /// `(path, format, header, separator, skip, empty_rows, columns, categories, levels_from, decimal)`
+    /// `(path, format, header, separator, skip, empty_rows, columns, categories, levels_from, decimal, encoding, name)`
     Read,
-    /// `(path, format, header, separator, skip, empty_rows, column)`
+    /// `(path, format, header, separator, skip, empty_rows, column, encoding)`
     Levels,
-    /// `(path, cols)`
+    /// `(path)`
+    Names,
+    /// `(path, cols, zero_based)`
     ReadLibsvm,
     /// `(path, matrix, format, columns, labels)`
     Write,
@@ -304,7 +306,7 @@ impl Op {
         use Op::*;
         matches!(
             self,
-            Print | Assert | Now | RandomKey | Output(_) | Read | Levels | ReadLibsvm | Write | ExpectSize(_)
+            Print | Assert | Now | RandomKey | Output(_) | Read | Levels | Names | ReadLibsvm | Write | ExpectSize(_)
         ) || matches!(self, Warn | Plot | Keep | RandomPosition | Graph(GraphOp::Read) | EdgeUpdate(..))
     }
 

@@ -10,8 +10,9 @@ use crate::program::{Apply, Block, Program, Segment, Statement, ValueId};
 use crate::types::Type;
 
 pub fn form(program: &mut Program, is_resumable: bool) {
-    let is_barrier =
-        |op: &Op| op.is_barrier() || is_resumable && (op.reads_a_file() || matches!(op, Op::Levels | Op::Write));
+    let is_barrier = |op: &Op| {
+        op.is_barrier() || is_resumable && (op.reads_a_file() || matches!(op, Op::Levels | Op::Names | Op::Write))
+    };
     let mut body = std::mem::take(&mut program.body);
     form_in(program, &is_barrier, &mut body, 0, false);
     program.body = body;

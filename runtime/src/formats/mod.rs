@@ -30,7 +30,7 @@ pub use edges::read as read_graph;
 pub use plot::plot;
 pub use probe::{probe, probe_header, versions};
 use read::{coded_and_stacked, in_file, levels_in, read_file, read_libsvm_files};
-pub use read::{levels, read, read_libsvm};
+pub use read::{levels, names, read, read_libsvm};
 use write::write_file;
 pub use write::{Strips, write};
 

@@ -41,6 +41,14 @@ impl Archive<'_> {
     }
 }
 
+pub fn names(bytes: &[u8]) -> Result<Vec<String>> {
+    let archive = ZipArchive::new(Cursor::new(bytes)).map_err(corrupt)?;
+    let mut names: Vec<String> =
+        archive.file_names().flatten().map(|name| name.trim_end_matches(".npy").into()).collect();
+    names.sort();
+    Ok(names)
+}
+
 pub fn read(bytes: &[u8]) -> Result<Matrix> {
     let mut archive = Archive(ZipArchive::new(Cursor::new(bytes)).map_err(corrupt)?);
     let names: Vec<String> =

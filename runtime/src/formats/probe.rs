@@ -41,7 +41,7 @@ pub fn probe_header(op: &Op, args: &[Constant]) -> Option<Facts> {
 pub fn versions(op: &Op, args: &[Value]) -> Vec<parts::Version> {
     let positions: &[usize] = match op {
         Op::Read => &[0, 8],
-        Op::Levels | Op::ReadLibsvm => &[0],
+        Op::Levels | Op::Names | Op::ReadLibsvm => &[0],
         Op::Graph(marlin_compiler::ops::GraphOp::Read) => &[0, 4],
         _ => &[],
     };

@@ -45,7 +45,17 @@ pub(super) fn levels_in<'a>(path: &'a str, options: &ReadOptions) -> Result<tabl
 /// The operands are those of [`marlin_compiler::ops::Op::Levels`].
 pub fn levels(args: &[Value]) -> Result<Value> {
     let names = levels_in(args[0].text(), &ReadOptions::of_levels(args)?)?.names.swap_remove(0);
-    Ok(Value::List(names.into_iter().map(|name| Value::String(name.into())).collect::<Vec<_>>().into()))
+    Ok(list_of(names))
+}
+
+/// The operands are those of [`marlin_compiler::ops::Op::Names`].
+pub fn names(args: &[Value]) -> Result<Value> {
+    let path = Path::new(args[0].text());
+    in_file(path, || npz::names(&input::contents(path)?)).map(list_of)
+}
+
+fn list_of(names: Vec<String>) -> Value {
+    Value::List(names.into_iter().map(|name| Value::String(name.into())).collect::<Vec<_>>().into())
 }
 
 /// The operands are those of [`marlin_compiler::ops::Op::ReadLibsvm`].

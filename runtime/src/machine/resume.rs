@@ -63,7 +63,9 @@ impl Machine<'_> {
 
     /// Before the instruction at this address, which may read or write a file.
     pub(super) fn mind_files(&mut self, apply: &Apply, address: Address) -> Flow<()> {
-        if self.checkpoints.is_none() || !apply.op.reads_a_file() && !matches!(apply.op, Op::Levels | Op::Write) {
+        if self.checkpoints.is_none()
+            || !apply.op.reads_a_file() && !matches!(apply.op, Op::Levels | Op::Names | Op::Write)
+        {
             return Ok(());
         }
         let args: Vec<_> = apply.args.iter().map(|arg| self.peek(arg.value)).collect();
