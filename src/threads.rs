@@ -37,9 +37,11 @@ pub(crate) fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T, Error> + 
 }
 
 /// Returns soon after `is_interrupted` holds, which sets the flag that `work` gets. A library's kernel never looks at that,
-/// so work that goes on is abandoned: it has no further effects, and ends when its present operator does.
+/// so work that goes on is abandoned: it has no further effects, and ends when its present operator does. That waits
+/// until `may_abandon` holds.
 pub fn interruptibly<T: Send + 'static>(
     mut is_interrupted: impl FnMut() -> bool,
+    may_abandon: impl Fn() -> bool,
     work: impl FnOnce(Arc<AtomicBool>) -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
     let (cancel, (sender, receiver)) = (Arc::new(AtomicBool::new(false)), mpsc::channel());
@@ -55,7 +57,10 @@ pub fn interruptibly<T: Send + 'static>(
         }
     }
     cancel.store(true, Ordering::Relaxed);
-    let _ = receiver.recv_timeout(GRACE);
+    let goes_on = |time| matches!(receiver.recv_timeout(time), Err(RecvTimeoutError::Timeout));
+    if goes_on(GRACE) {
+        while !may_abandon() && goes_on(POLL) {}
+    }
     marlin_runtime::draft::abandon(&cancel);
     Err(Error::cancelled())
 }

@@ -195,6 +195,28 @@ impl Block {
         visit(self);
         self.statements.iter().flat_map(Statement::blocks).for_each(|inner| inner.for_each_block(visit));
     }
+
+    /// Every value that it or a block inside it reads, with repeats.
+    pub fn reads(&self) -> Vec<ValueId> {
+        let mut read = Vec::new();
+        self.for_each_block(&mut |block| {
+            for statement in &block.statements {
+                read.extend(statement.applies().iter().flat_map(|apply| &apply.args).map(|arg| arg.value));
+                match statement {
+                    Statement::If { condition, .. } => read.push(*condition),
+                    Statement::Loop { enter, .. } => read.extend(enter.values.iter().map(|given| given.value)),
+                    Statement::Collect(collect) => read.push(collect.count),
+                    Statement::Push(push) => {
+                        let operands = push.operands.iter().chain(&push.frontier).chain([&push.graph]);
+                        read.extend(operands.map(|operand| operand.value));
+                    }
+                    _ => {}
+                }
+            }
+            read.extend(block.exit.iter().flat_map(|exit| &exit.values).map(|given| given.value));
+        });
+        read
+    }
 }
 
 impl Program {

@@ -52,8 +52,7 @@ impl AsRef<[u8]> for Imported {
         match self.0.len_bytes() {
             0 => &[],
             // SAFETY: the buffer is contiguous and stays exported while this lives. Ray's are immutable, and the
-            // manual tells callers not to change an input during a run. An abandoned run may still read one that is changing,
-            // but it checks every index that it reads there, and its results are dropped.
+            // manual tells callers not to change an input during a run. A run is abandoned only where it has its own copies.
             length => unsafe { std::slice::from_raw_parts(self.0.buf_ptr().cast(), length) },
         }
     }

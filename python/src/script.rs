@@ -3,14 +3,16 @@
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use marlin::{ExplainFormat, Machines, Strategy};
+use marlin_runtime::Progress;
 use marlin_runtime::matrix::Matrix;
 use marlin_runtime::value::Value;
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyFloat, PyInt, PyString};
+use pyo3::types::{PyBool, PyFloat, PyInt, PyString, PyTuple};
 
 use crate::parcel::{self, Access};
 use crate::{engine, to_exception};
@@ -52,7 +54,11 @@ struct Request<'py> {
 }
 
 #[pyclass(frozen)]
-pub struct Script(marlin::Script);
+pub struct Script {
+    script: marlin::Script,
+    /// Whether it reads any of the caller's arrays where they lie.
+    borrows: bool,
+}
 
 #[pymethods]
 impl Script {
@@ -60,6 +66,7 @@ impl Script {
     fn new(request: Request) -> PyResult<Script> {
         let script = request.path.map(marlin::Script::from_file).transpose().map_err(raised)?;
         let mut script = script.unwrap_or_else(|| marlin::Script::new(request.source.unwrap_or_default()));
+        let borrows = request.inputs.iter().any(|(_, value)| value.is_instance_of::<PyTuple>());
         for (name, value) in request.inputs {
             script = match value {
                 _ if value.is_instance_of::<PyBool>() => script.param(name, value.extract::<bool>()?),
@@ -78,12 +85,12 @@ impl Script {
         script = request.threads.into_iter().fold(script, marlin::Script::threads);
         script = request.memory.into_iter().fold(script, marlin::Script::memory);
         script = request.split.into_iter().fold(script, marlin::Script::split);
-        Ok(Script(multiply.into_iter().fold(script, marlin::Script::multiply)))
+        Ok(Script { script: multiply.into_iter().fold(script, marlin::Script::multiply), borrows })
     }
 
     /// Fails as a run would before its first statement.
     fn prepare(&self, py: Python) -> PyResult<()> {
-        py.detach(|| self.0.check_with_params()).map_err(raised)
+        py.detach(|| self.script.check_with_params()).map_err(raised)
     }
 
     fn explain(
@@ -101,8 +108,8 @@ impl Script {
             _ => return Err(invalid("format")("give \"text\", \"dot\" or \"json\"".into())),
         };
         let network = network.map(marlin::units::parse_speed).transpose().map_err(invalid("network"))?;
-        let script =
-            nodes.map_or(self.0.clone(), |nodes| self.0.clone().planned_for(Machines { nodes, cores, network }));
+        let script = nodes
+            .map_or(self.script.clone(), |nodes| self.script.clone().planned_for(Machines { nodes, cores, network }));
         py.detach(|| script.explain(format)).map_err(raised)
     }
 
@@ -114,15 +121,19 @@ impl Script {
         print: Py<PyAny>,
     ) -> PyResult<Vec<(String, Bound<'py, PyAny>)>> {
         let script =
-            ray.map(|ray| engine::of(&ray)).transpose()?.into_iter().fold(self.0.clone(), marlin::Script::engine);
+            ray.map(|ray| engine::of(&ray)).transpose()?.into_iter().fold(self.script.clone(), marlin::Script::engine);
         let mut interruption = Ok(());
         // Python delivers Ctrl-C only to its main thread, which is the one that waits here.
         let is_interrupted = || {
             interruption = Python::attach(|py| py.check_signals());
             interruption.is_err()
         };
+        let progress = Arc::<Progress>::default();
+        let script = script.watched_by(progress.clone());
+        // Once this call returns, the caller may change its arrays.
+        let may_abandon = || !self.borrows || progress.is_done_with_loans();
         let run = |cancel| script.cancel_on(cancel).run_to_outcome(&mut Printer(print));
-        let outcome = py.detach(|| marlin::interruptibly(is_interrupted, run));
+        let outcome = py.detach(|| marlin::interruptibly(is_interrupted, may_abandon, run));
         interruption?;
         outcome
             .map_err(raised)?

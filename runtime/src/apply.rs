@@ -7,10 +7,10 @@ use marlin_compiler::ops::{Op, text, to_index, to_int};
 use marlin_compiler::types::Type;
 use marlin_compiler::units::counted;
 
-use crate::kernels::{assign, create, form, join, order, product, random, select};
+use crate::kernels::{assign, create, form, join, named, order, positions, product, random, select};
 use crate::matrix::{Matrix, display};
 use crate::value::Value;
-use crate::{Context, Result, formats, graph, linalg, memory, sparse};
+use crate::{Context, Result, formats, graph, linalg, sparse};
 
 /// An operand that nothing else holds may be taken over by the result.
 pub fn apply(context: &Context, op: &Op, args: &mut [Value]) -> Result<Value> {
@@ -44,12 +44,8 @@ pub fn apply(context: &Context, op: &Op, args: &mut [Value]) -> Result<Value> {
         Op::ListSet | Op::ListAppend => {
             let (mut list, item) = (std::mem::take(&mut args[0]), std::mem::take(&mut args[1]));
             match args.get(2).map(|index| list_position(&list, index)).transpose()? {
-                Some(position) => list.items_mut()[position] = item,
-                None => {
-                    let count = list.items().len() + 1;
-                    memory::ensure_room((count * size_of::<Value>()) as f64, || format!("a List of {count} items"))?;
-                    list.items_mut().push(item)
-                }
+                Some(position) => list.list_mut().set(position, item)?,
+                None => list.list_mut().push(item)?,
             }
             list
         }
@@ -105,6 +101,7 @@ fn making_a_matrix(context: &Context, op: &Op, args: &mut [Value]) -> Result<Mat
         Op::Convert(element) => args[0].take_matrix().converted(*element)?,
         Op::Sparsify => matrix(0).to_sparse()?.into(),
         Op::WithNonzeros => sparse::with_nonzeros(&matrix(0).to_sparse()?, matrix(1))?.into(),
+        Op::AsIndex(flags) => positions::refuse_flags(*flags, matrix(0)).map(|()| args[0].take_matrix())?,
         Op::Select(selection) => select::select(matrix(0), *selection, &args[1..], select::Sharing::LargePartsOnly)?,
         Op::Assign(selection, update) => {
             let (target, value) = (args[0].take_matrix(), std::mem::take(&mut args[1]));
@@ -129,7 +126,7 @@ fn making_a_matrix(context: &Context, op: &Op, args: &mut [Value]) -> Result<Mat
             product::product(context, &args[0].dense().clone().transposed(), args[1].dense(), factor())?.into()
         }
         Op::Kron => form::kron(matrix(0), matrix(1))?,
-        Op::Kernel(name) => order::run(name, args)?.into(),
+        Op::Kernel(name) => named::run(name, args)?.into(),
         Op::Find => order::find(matrix(0))?.into(),
         Op::Solve => args[0].factors().solve(context, matrix(1), linalg::Form::Plain)?.into(),
         Op::SolveTransposed => args[0].factors().solve(context, matrix(1), linalg::Form::Transposed)?.into(),

@@ -9,6 +9,7 @@ mod formats;
 mod graph;
 mod kernels;
 mod linalg;
+mod list;
 mod machine;
 pub mod matrix;
 pub mod memory;
@@ -27,6 +28,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
+pub use checkpoint::export as export_checkpoint;
 pub use formats::{probe, probe_header};
 pub use marlin_algebra::Backend;
 use marlin_compiler::blocks::{Cluster, Forced};
@@ -116,6 +118,16 @@ impl Settings {
         self.scratch.clone().unwrap_or_else(std::env::temp_dir)
     }
 
+    fn context(&self) -> Context<'_> {
+        Context { threads: self.threads, backend: self.backend, cancel: &self.cancel }
+    }
+
+    /// Runs work on threads of its own, which end with it.
+    pub fn on_threads<T: Send>(&self, work: impl FnOnce() -> T + Send) -> Result<T> {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(self.threads).stack_size(STACK_BYTES).build();
+        Ok(pool.map_err(|error| fault!("cannot start {} threads: {error}", self.threads))?.install(work))
+    }
+
     pub fn options(&self) -> Options {
         let edges = EdgeOptions { forced: self.push, hubs: self.hubs, cache_bytes: *memory::CACHE_BYTES };
         Options { optimize: self.optimize, threads: self.threads, cluster: self.cluster(), edges }
@@ -199,12 +211,9 @@ pub fn run(
 ) -> std::result::Result<Outcome, Stop> {
     blocks::driver::require_scratch(program, settings).map_err(Stop::Failed)?;
     require_room(program, settings).map_err(Stop::Failed)?;
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(settings.threads).stack_size(STACK_BYTES).build();
-    let pool = pool.map_err(|error| {
-        Stop::Failed(program.diagnose(fault!("cannot start {} threads: {error}", settings.threads), 0, &[]).into())
-    })?;
     memory::set_budget(settings.memory);
-    let outcome = pool.install(|| machine::run(program, settings, state, printed, warn));
+    let outcome = settings.on_threads(|| machine::run(program, settings, state, printed, warn));
+    let outcome = outcome.map_err(|fault| Stop::Failed(program.diagnose(fault, 0, &[]).into()))?;
     settings.progress.reset();
     memory::release_idle();
     // The last step may not have looked.

@@ -126,6 +126,17 @@ pub fn arithmetic(builder: &mut FunctionBuilder, ty: Type, cell: Cell, args: &[V
         Cell::Subtract => builder.ins().fsub(a, b),
         Cell::Multiply => builder.ins().fmul(a, b),
         Cell::Divide => builder.ins().fdiv(a, b),
+        Cell::ZeroWinsMultiply => {
+            let (is_needed, product) = (predicate(builder, ty, Cell::And, args), builder.ins().fmul(a, b));
+            select(builder, ty, is_needed, product, zero)
+        }
+        Cell::ZeroWinsDivide => {
+            let (magnitude, infinity) = (builder.ins().fabs(b), number(builder, ty, f64::INFINITY));
+            let [above, below] =
+                [[a, zero], [magnitude, infinity]].map(|pair| predicate(builder, ty, Cell::Equal, &pair));
+            let (vanishes, quotient) = (builder.ins().bor(above, below), builder.ins().fdiv(a, b));
+            select(builder, ty, vanishes, zero, quotient)
+        }
         Cell::Sign => {
             let [negative, positive] = [Cell::Less, Cell::Greater].map(|test| predicate(builder, ty, test, &[a, zero]));
             let rest = select(builder, ty, negative, minus_one, a);

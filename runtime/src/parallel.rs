@@ -9,8 +9,14 @@ use crate::Result;
 /// About 20 µs of simple work, which is several times the cost of handing it to another thread.
 const TASK_ELEMENTS: usize = 1 << 15;
 
+/// Work outside a run's pool stays on its thread. rayon's global pool would outlive the run, and a forked process would
+/// wait for its threads for ever.
+fn threads() -> usize {
+    if rayon::current_thread_index().is_some() { rayon::current_num_threads() } else { 1 }
+}
+
 pub fn pays(elements: usize) -> bool {
-    elements >= 2 * TASK_ELEMENTS && rayon::current_num_threads() > 1
+    elements >= 2 * TASK_ELEMENTS && threads() > 1
 }
 
 pub fn rows_per_task(row_work: usize) -> usize {
@@ -19,7 +25,7 @@ pub fn rows_per_task(row_work: usize) -> usize {
 
 /// Calls `work` with the position of each piece of `items`, and the piece; on all threads if there are several.
 pub fn for_each_piece<T: Send>(items: &mut [T], piece: usize, work: impl Fn(usize, &mut [T]) + Sync) {
-    if items.len() > piece.max(1) && rayon::current_num_threads() > 1 {
+    if items.len() > piece.max(1) && threads() > 1 {
         items.par_chunks_mut(piece.max(1)).enumerate().for_each(|(number, items)| work(number * piece, items));
     } else {
         items.chunks_mut(piece.max(1)).enumerate().for_each(|(number, items)| work(number * piece, items));
@@ -28,7 +34,7 @@ pub fn for_each_piece<T: Send>(items: &mut [T], piece: usize, work: impl Fn(usiz
 
 /// The results of the tasks, in order. Of several errors, the first task's is the one reported.
 pub fn map<T: Send, R: Send>(tasks: Vec<T>, work: impl Fn(T) -> Result<R> + Sync + Send) -> Result<Vec<R>> {
-    if tasks.len() <= 1 {
+    if tasks.len() <= 1 || threads() == 1 {
         return tasks.into_iter().map(work).collect();
     }
     tasks.into_par_iter().with_max_len(1).map(work).collect::<Vec<_>>().into_iter().collect()
@@ -42,7 +48,7 @@ pub fn even_ranges(len: usize, count: usize) -> Vec<Range<usize>> {
 
 /// How many tasks to make of this much work: enough to balance, and none too small.
 pub fn task_count(elements: usize) -> usize {
-    if pays(elements) { (elements / TASK_ELEMENTS).min(8 * rayon::current_num_threads()) } else { 1 }
+    if pays(elements) { (elements / TASK_ELEMENTS).min(8 * threads()) } else { 1 }
 }
 
 /// Cuts a slice into consecutive pieces of the given lengths.

@@ -1,6 +1,6 @@
 //! How far a run has come, for another thread to show.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering, fence};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
@@ -18,11 +18,19 @@ pub struct Progress {
     pub rounds: AtomicUsize,
     /// Set before the run by whoever needs the rounds counted.
     pub is_watched: AtomicBool,
+    /// Whether the run is inside an operator that reads nothing on loan, and will end after it if it is cancelled by then.
+    pub(crate) is_apart: AtomicBool,
     /// Brings compiled loops back to the interpreter, which counts their rounds and looks for a cancellation.
     pub(crate) pulse: AtomicBool,
 }
 
 impl Progress {
+    /// Whether a run that has been cancelled is sure to read no more of the arrays that it has borrowed.
+    pub fn is_done_with_loans(&self) -> bool {
+        fence(Ordering::SeqCst);
+        self.is_apart.load(Ordering::SeqCst)
+    }
+
     pub(crate) fn reset(&self) {
         [&self.submitted, &self.done, &self.line].into_iter().for_each(|count| count.store(0, Ordering::Relaxed));
     }

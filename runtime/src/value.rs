@@ -13,6 +13,7 @@ use crate::blocks::Blocks;
 use crate::graph::Graph;
 use crate::graph::renumbered::Renumbered;
 use crate::linalg::Factors;
+pub use crate::list::List;
 use crate::matrix::{Dense, Matrix, Sparse};
 
 const LONGEST_STRING: usize = 250_000_000;
@@ -32,7 +33,7 @@ pub enum Value {
     Renumbered(Renumbered),
     Graph(Arc<Graph>),
     Factors(Arc<Factors>),
-    List(Arc<Vec<Value>>),
+    List(List),
     Tuple(Arc<[Value]>),
 }
 
@@ -122,8 +123,8 @@ impl Value {
         }
     }
 
-    pub(crate) fn items_mut(&mut self) -> &mut Vec<Value> {
-        if let Value::List(items) = self { Arc::make_mut(items) } else { self.mistyped("a List") }
+    pub(crate) fn list_mut(&mut self) -> &mut List {
+        if let Value::List(list) = self { list } else { self.mistyped("a List") }
     }
 
     /// `None` for an argument that was left out.
@@ -169,12 +170,25 @@ impl Value {
         self.shape().map_or(0.0, |shape| shape.bytes())
     }
 
+    /// A register that is not in use holds nothing, and so does a List's place while its item is updated.
+    pub(crate) fn is_nothing_or(&self, ty: &Type) -> bool {
+        match (self, ty) {
+            (Value::List(items), Type::List(ty)) => items.iter().all(|item| item.is_nothing_or(ty)),
+            (Value::Tuple(items), Type::Tuple(types)) => {
+                items.len() == types.len() && items.iter().zip(&**types).all(|(item, ty)| item.is_nothing_or(ty))
+            }
+            (Value::Nothing, _) | (Value::Graph(_), Type::Graph) | (Value::Factors(_), Type::Factors) => true,
+            (_, Type::Matrix) => self.shape().is_some(),
+            _ => self.constant().is_some_and(|constant| constant.ty() == *ty),
+        }
+    }
+
     pub(crate) fn widened(self, ty: &Type) -> Value {
         match (self, ty) {
             (whole @ (Value::Bool(_) | Value::Int(_)), Type::Float) => Value::Float(whole.float()),
             (Value::Bool(value), Type::Int) => Value::Int(value.into()),
             (Value::List(items), Type::List(ty)) => {
-                Value::List(Arc::new(items.iter().map(|item| item.clone().widened(ty)).collect()))
+                Value::List(items.iter().map(|item| item.clone().widened(ty)).collect::<Vec<_>>().into())
             }
             (Value::Tuple(items), Type::Tuple(types)) => {
                 Value::Tuple(items.iter().zip(types.iter()).map(|(item, ty)| item.clone().widened(ty)).collect())

@@ -78,8 +78,23 @@ pub enum Command {
     Repl,
     /// Measure this machine, or with --cluster its nodes and network, for the cost model
     Calibrate,
+    /// Work with the folder of a saved run
+    #[command(subcommand)]
+    Checkpoint(CheckpointCommand),
     /// Print a script that completes marlinc's commands in a shell
     Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Subcommand)]
+pub enum CheckpointCommand {
+    /// Write each of its values as .npy or .npz, whichever release has saved it
+    Export {
+        /// The folder that --checkpoint named, which stays as it is
+        dir: PathBuf,
+        /// A new or empty folder for the files
+        #[arg(short, long, value_name = "FOLDER")]
+        output: PathBuf,
+    },
 }
 
 #[derive(Args)]

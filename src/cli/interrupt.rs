@@ -17,12 +17,28 @@ pub fn hold() -> bool {
     let was_held = IS_HELD.swap(true, Ordering::Relaxed);
     // Without a handler, Ctrl-C still ends the process.
     HANDLER.call_once(|| {
-        let _ = ctrlc::set_handler(|| match IS_HELD.load(Ordering::Relaxed) {
-            true => HAS_COME.store(true, Ordering::Relaxed),
-            false => std::process::exit(STATUS.into()),
-        });
+        keeping_nohup(|| {
+            let _ = ctrlc::set_handler(|| match IS_HELD.load(Ordering::Relaxed) {
+                true => HAS_COME.store(true, Ordering::Relaxed),
+                false => std::process::exit(STATUS.into()),
+            });
+        })
     });
     was_held
+}
+
+/// A process that was started with hangups ignored goes on ignoring them.
+fn keeping_nohup(install_handlers: impl FnOnce()) {
+    // SAFETY: ignoring a signal runs no code.
+    #[cfg(unix)]
+    let ignore_hangups = || unsafe { libc::signal(libc::SIGHUP, libc::SIG_IGN) };
+    #[cfg(unix)]
+    let were_ignored = ignore_hangups() == libc::SIG_IGN;
+    install_handlers();
+    #[cfg(unix)]
+    if were_ignored {
+        ignore_hangups();
+    }
 }
 
 pub fn held_during<T>(work: impl FnOnce() -> T) -> T {
@@ -37,5 +53,5 @@ pub fn held_during<T>(work: impl FnOnce() -> T) -> T {
 pub fn stoppable<T: Send + 'static>(
     work: impl FnOnce(Arc<AtomicBool>) -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
-    held_during(|| interruptibly(|| HAS_COME.load(Ordering::Relaxed), work))
+    held_during(|| interruptibly(|| HAS_COME.load(Ordering::Relaxed), || true, work))
 }

@@ -15,9 +15,10 @@ use std::path::PathBuf;
 
 use clap::{Args, CommandFactory, Parser};
 use marlin_compiler::fault;
+use marlin_runtime::{Settings, export_checkpoint};
 
 use crate::{Error, ErrorKind, Machines, Param, Script};
-use arguments::{Command, CommandLine};
+use arguments::{CheckpointCommand, Command, CommandLine};
 pub use cluster::{ClusterRequest, Connect, parse_address, private_nodes};
 
 /// A panic comes back as an error. Its trace is for those who work on Marlin.
@@ -137,6 +138,15 @@ fn execute(
                 calibration::run(here.cancel_on(flag.clone()), there.cancel_on(flag), address.as_deref())
             })?;
             show(std::io::stdout(), &report);
+        }
+        Command::Checkpoint(CheckpointCommand::Export { dir, output }) => {
+            let (dir, output) = (dir.clone(), output.clone());
+            interrupt::stoppable(move |cancel| {
+                let listing = export_checkpoint(&dir, &output, &Settings { cancel, ..Settings::default() });
+                listing
+                    .map(|listing| show(std::io::stdout(), &listing))
+                    .map_err(|fault| Error::plain(ErrorKind::Script, fault))
+            })?
         }
         Command::Check(source) => settings.apply(source.script()?).check()?,
         &Command::Explain { ref source, format, nodes, cores, network } => {

@@ -11,8 +11,9 @@ use std::path::Path;
 use marlin_compiler::blocks::Cluster;
 use marlin_compiler::diagnostic::{Diagnostic, Fault};
 use marlin_compiler::explain::{Format, explain};
-use marlin_compiler::ops::addressable;
+use marlin_compiler::facts::Constant;
 use marlin_compiler::ops::cost::Rates;
+use marlin_compiler::ops::{Op, addressable};
 use marlin_compiler::params::{self, Param, ParamValue};
 use marlin_compiler::program::Program;
 use marlin_compiler::sources::Sources;
@@ -145,7 +146,8 @@ impl Script {
             let usual = Cluster::remote(nodes.get(), cores.map_or(self.settings.threads, NonZeroUsize::get), memory);
             options.cluster = Cluster { rates, forced: self.settings.forced, ..usual };
         }
-        explain(program, sources, options, &marlin_runtime::probe, format)
+        let probe = |op: &Op, args: &[Constant]| self.settings.on_threads(|| marlin_runtime::probe(op, args)).ok()?;
+        explain(program, sources, options, &probe, format)
     }
 
     /// Runs it, printing to standard output.

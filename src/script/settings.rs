@@ -130,7 +130,8 @@ impl Script {
         self
     }
 
-    pub(crate) fn watched_by(mut self, progress: Arc<Progress>) -> Script {
+    #[doc(hidden)]
+    pub fn watched_by(mut self, progress: Arc<Progress>) -> Script {
         self.settings.progress = progress;
         self
     }

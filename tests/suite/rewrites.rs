@@ -18,7 +18,7 @@ const CASES: &[(&str, &str, &str)] = &[
     ("common subexpression", "show(A * B + exp(A * B / 99))", "show(randn(9, 9) .* randn(9, 9))"),
     ("double transpose removed", "show(A.t.t)", "show(A.t)"),
     ("transpose moved out of a reduction", "show(row_max(A.t))", "print(argmax(x.t))"),
-    ("transpose moved out of a selection", "show((U * V.t).t[3, ..])", "show(A.t[3, ..])"),
+    ("transpose moved under a selection", "show((U * V.t).t[3, ..])", "show(A.t[3, ..])"),
     ("transpose moved out of element-wise work", "show(A.t .* B.t + x)", "show(A.t .* B)"),
     ("transpose moved out of a product", "show(U.t[.., ..9] * randn(3000, 9).t)", "show(A * B.t)"),
     (

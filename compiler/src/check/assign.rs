@@ -180,7 +180,7 @@ impl<'a> Checker<'a> {
             Op::Assign(indices.selection, direct.unwrap_or(Update::Replace))
         };
         let leading = [old.leaves(), self.floats(&[given])].concat();
-        self.emit(op, &indices.after(&leading), Type::Matrix).into()
+        self.emit_indexing(op, &leading, indices).into()
     }
 
     fn updated_list(

@@ -46,7 +46,9 @@ impl<'a> Checker<'a> {
             && matches!(axis, Argument { name: None, value: Expr { kind: ExprKind::Int(0 | 1), .. } })
         {
             let help = format!("{}; `{name}(X, 0)` compares each element with 0", hints::per_axis(name));
-            return self.fail(span, fault!("`{name}` takes no axis").help(help));
+            self.fail(span, fault!("`{name}` takes no axis").help(help));
+            self.last_error_holds_for_any_call();
+            return Val::Poison;
         }
         self.call(&function, args, span)
     }
@@ -56,7 +58,7 @@ impl<'a> Checker<'a> {
         if let ExprKind::Name(name) = &callee.kind
             && let Some(slot) = self.scope.find(&name.text, |slot| self.bindings[slot].value.is_function())
         {
-            return self.bindings[slot].value.clone();
+            return self.meaning(name, slot);
         }
         let value = self.expr(callee);
         if value.is_function() {
@@ -70,8 +72,8 @@ impl<'a> Checker<'a> {
         let outer_site = self.site;
         self.enter_site(span, &args.iter().map(|arg| (arg.span, &arg.value)).collect::<Vec<_>>());
         let result = match function {
-            _ if args.iter().any(|arg| arg.value.is_void()) => Val::Poison,
             Val::Closure(closure) => self.call_closure(closure, args, span),
+            _ if args.iter().any(|arg| arg.value.is_void()) => Val::Poison,
             Val::Primitive(name) => self.primitive(name, &args, span),
             _ => self.mismatch(span, function, "a function is needed", Some("write one like `x => 2 * x`")).into(),
         };
@@ -92,7 +94,11 @@ impl<'a> Checker<'a> {
         let standard = self.is_standard(closure.function.body.span);
         let given = match match_arguments(closure, standard, args) {
             Ok(given) => given,
-            Err((at, fault)) => return self.fail(at.unwrap_or(span), fault),
+            Err((at, fault)) => {
+                self.fail(at.unwrap_or(span), fault);
+                self.last_error_holds_for_any_call();
+                return Val::Poison;
+            }
         };
         if standard && !self.is_standard(span) {
             self.program.sites[self.site].standard_callee = closure.name.clone();
@@ -109,6 +115,9 @@ impl<'a> Checker<'a> {
             if !checker.bind_arguments(closure, given, span) {
                 return Val::Poison;
             }
+            if !standard {
+                checker.uncalled.note_call(closure);
+            }
             let outer = std::mem::replace(&mut checker.frame, frame);
             let result = checker.function_body(&closure.function.body);
             checker.frame = outer;
@@ -121,8 +130,8 @@ impl<'a> Checker<'a> {
         for (parameter, arg) in closure.function.parameters.iter().zip(given) {
             let (value, span) = match (arg, &parameter.default) {
                 (Some(arg), _) => (arg.value, arg.span),
-                (None, Some(default)) => (self.expr(default), default.span),
-                (None, None) => (Val::Poison, span),
+                (None, Some(default)) if all_fit => (self.expr(default), default.span),
+                (None, _) => (Val::Poison, span),
             };
             self.site = site;
             let role = || format!("`{}` of {}", parameter.name.text, title(closure));
@@ -185,7 +194,7 @@ impl<'a> Checker<'a> {
         if all_fit { value } else { Val::Poison }
     }
 
-    fn function_body(&mut self, body: &'a Expr) -> Val<'a> {
+    pub(super) fn function_body(&mut self, body: &'a Expr) -> Val<'a> {
         let mut returns = false;
         body.for_each_statement(&mut |statement| returns |= matches!(statement, ast::Statement::Return(..)));
         if !returns {

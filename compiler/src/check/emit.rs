@@ -40,10 +40,15 @@ impl<'a> Checker<'a> {
         if let Some(&known) = self.constants.get(&constant) {
             return known;
         }
-        let value = self.new_value(constant.ty(), Facts::Constant(constant.clone()));
+        let value = self.new_constant(constant.clone());
+        self.constants.insert(constant, value);
+        value
+    }
+
+    pub(super) fn new_constant(&mut self, constant: Constant) -> ValueId {
+        let value = self.new_value(constant.ty(), Facts::Constant(constant));
         let info = &mut self.program.values[value];
         (info.depth, info.varies_to) = (0, 0);
-        self.constants.insert(constant, value);
         value
     }
 
@@ -103,6 +108,10 @@ impl<'a> Checker<'a> {
             Err(fault) => {
                 let shapes: Vec<_> = args.iter().filter_map(|&arg| Some((arg, *self.facts(arg).matrix()?))).collect();
                 self.errors.push(self.program.diagnose(fault, self.site, &shapes));
+                // An assignment of something unknown leaves a var with a shape that it would not have.
+                if self.uncalled.unknowns == 0 {
+                    self.last_error_holds_for_any_call();
+                }
                 None
             }
         }

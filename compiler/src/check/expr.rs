@@ -7,6 +7,7 @@ use marlin_grammar::Span;
 use marlin_grammar::ast::{Decimals, Expr, ExprKind, Function, Name, StringPart};
 
 use super::Checker;
+use super::scope::Slot;
 use super::value::{Closure, Val};
 use crate::facts::Constant;
 use crate::fault;
@@ -74,14 +75,25 @@ impl<'a> Checker<'a> {
         }
     }
 
-    pub(super) fn closure(&self, name: Option<Arc<str>>, function: &'a Function) -> Val<'a> {
-        Val::Closure(Rc::new(Closure { name, function, scope: self.scope.clone(), limit: self.bindings.len() }))
+    pub(super) fn closure(&mut self, name: Option<Arc<str>>, function: &'a Function) -> Val<'a> {
+        let closure = Rc::new(Closure { name, function, scope: self.scope.clone(), limit: self.bindings.len() });
+        if !self.is_standard(function.body.span) {
+            self.uncalled.meet(&closure);
+        }
+        Val::Closure(closure)
+    }
+
+    /// What a use of a name stands for.
+    pub(super) fn meaning(&mut self, name: &Name, slot: Slot) -> Val<'a> {
+        let value = self.bindings[slot].value.clone();
+        self.uncalled.unknowns += usize::from(value.is_void());
+        if self.refuse_clash(name, slot) { Val::Poison } else { value }
     }
 
     /// An unknown name has already been reported, with the other names.
     fn named(&mut self, name: &Name) -> Val<'a> {
         match self.scope.lookup(&name.text) {
-            Some(slot) => self.bindings[slot].value.clone(),
+            Some(slot) => self.meaning(name, slot),
             None if !self.is_standard(name.span) => Val::Poison,
             None if &*name.text == "_unset" => Val::Nothing,
             None => Val::Primitive(name.text.clone()),

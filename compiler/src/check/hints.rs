@@ -100,3 +100,15 @@ pub fn per_axis(reduction: &str) -> String {
     }
     format!("`col_{reduction}(X)` gives one result for each column, and `row_{reduction}(X)` one for each row")
 }
+
+/// NumPy's `[[1, 2], [3, 4]]`, which would put its rows side by side.
+pub fn nested_rows(expr: &Expr) -> Option<Fault> {
+    fn only_row(expr: &Expr) -> Option<&[Expr]> {
+        if let ExprKind::Matrix(rows) = &expr.kind { (rows.len() == 1).then(|| &rows[0][..]) } else { None }
+    }
+    let items = only_row(expr).filter(|items| items.len() > 1)?;
+    items.iter().all(|item| only_row(item).is_some()).then(|| {
+        fault!("rows in brackets of their own would stand side by side here, not one below the other")
+            .help("separate rows with `;`, as in `[1, 2; 3, 4]`; for one long row, leave out the inner brackets")
+    })
+}

@@ -14,8 +14,8 @@ use crate::types::Type;
 pub struct Indices {
     pub selection: Selection,
     pub operands: Vec<ValueId>,
-    /// The indices that are matrices, for diagnostics.
-    listed: Vec<(Span, ValueId)>,
+    /// The indices that are matrices, each with its position among the operands.
+    listed: Vec<(Span, usize)>,
 }
 
 impl Indices {
@@ -37,7 +37,8 @@ impl<'a> Checker<'a> {
     }
 
     pub(super) fn enter_indexing(&mut self, span: Span, operands: &[(Span, &Val)], indices: &Indices) {
-        let listed: Vec<_> = indices.listed.iter().map(|&(span, index)| (span, Val::Data(index))).collect();
+        let listed: Vec<_> =
+            indices.listed.iter().map(|&(span, index)| (span, Val::Data(indices.operands[index]))).collect();
         let all: Vec<_> = operands.iter().copied().chain(listed.iter().map(|(span, index)| (*span, index))).collect();
         self.enter_site(span, &all);
     }
@@ -46,12 +47,29 @@ impl<'a> Checker<'a> {
         let args = indices.after(&container.leaves());
         match self.type_of(container) {
             Some(Type::Matrix) if indices.picks_one_element() => self.emit(Op::Element, &args, Type::Float).into(),
-            Some(Type::Matrix) => self.emit(Op::Select(indices.selection), &args, Type::Matrix).into(),
+            Some(Type::Matrix) => self.emit_indexing(Op::Select(indices.selection), &args[..1], indices).into(),
             Some(Type::List(item)) if indices.selection == Selection::Along(Index::One) => {
                 self.emit_value(Op::ListGet, &args, (*item).clone())
             }
             _ => self.cannot_index(span, container),
         }
+    }
+
+    /// Selects from, or assigns to, the matrix that `leading` starts with.
+    pub(super) fn emit_indexing(&mut self, op: Op, leading: &[ValueId], indices: &Indices) -> Option<ValueId> {
+        let mut args = indices.after(leading);
+        for &(span, position) in &indices.listed {
+            let size = |checker: &mut Self| {
+                let [rows, cols] = [Op::Rows, Op::Cols].map(|op| checker.emit_total(op, &leading[..1], Type::Int));
+                match indices.selection {
+                    Selection::Along(_) => checker.emit_int(IntOp::Multiply, rows, cols),
+                    Selection::Grid(Index::Listed, _) if position == 0 => rows,
+                    Selection::Grid(..) => cols,
+                }
+            };
+            args[leading.len() + position] = self.as_index(span, indices.operands[position], size)?;
+        }
+        self.emit(op, &args, Type::Matrix)
     }
 
     pub(super) fn cannot_index(&mut self, span: Span, container: &Val) -> Val<'a> {
@@ -83,7 +101,7 @@ impl<'a> Checker<'a> {
         subscript: &'a Subscript,
         span: Span,
         operands: &mut Vec<ValueId>,
-        listed: &mut Vec<(Span, ValueId)>,
+        listed: &mut Vec<(Span, usize)>,
     ) -> Option<Index> {
         let (start, end) = match subscript {
             Subscript::Range(None, None) => return Some(Index::All),
@@ -91,8 +109,8 @@ impl<'a> Checker<'a> {
             Subscript::Value(index) => {
                 let value = self.operand(index);
                 if let Some(vector) = value.data().filter(|&value| self.is_matrix(value)) {
+                    listed.push((index.span, operands.len()));
                     operands.push(vector);
-                    listed.push((index.span, vector));
                     return Some(Index::Listed);
                 }
                 operands.push(self.position(index.span, &value)?);

@@ -5,8 +5,10 @@ mod branch;
 mod call;
 mod emit;
 mod expr;
+mod flags;
 mod grad;
 mod hints;
+mod imports;
 mod index;
 mod lift;
 mod limits;
@@ -19,6 +21,7 @@ mod push;
 mod scope;
 mod session;
 mod statement;
+mod uncalled;
 mod value;
 
 use std::rc::Rc;
@@ -74,16 +77,19 @@ fn check_with<'a, T>(
     top_level: impl Fn(&mut Checker<'a>) -> T,
 ) -> Result<(Program, T), Vec<Diagnostic>> {
     let mut errors = names::check(modules, sources, earlier);
-    // A var that is ever assigned a Float is one from the start, so finding one means starting over.
-    let (mut var_types, mut effort) = Default::default();
-    let (checker, result) = loop {
-        let mut checker = Checker { effort, ..Checker::new(modules, sources, request, var_types) };
+    // A var that is ever assigned a Float is one from the start, so finding one means starting over. So does finding
+    // that an index is meant as a mask.
+    let (mut var_types, mut indexing, mut effort) = Default::default();
+    let (mut checker, result) = loop {
+        let mut checker = Checker { effort, indexing, ..Checker::new(modules, sources, request, var_types) };
         let result = top_level(&mut checker);
-        if !checker.var_types_changed || checker.effort.gave_up {
+        if checker.effort.gave_up || !checker.var_types_changed && !checker.find_flags() {
             break (checker, result);
         }
-        (var_types, effort) = (checker.var_types, checker.effort);
+        (var_types, indexing, effort) =
+            (checker.var_types, flags::Indexing::knowing(checker.indexing.known), checker.effort);
     };
+    checker.check_uncalled();
     errors.extend(checker.errors);
     if errors.is_empty() {
         return Ok((Program { body: checker.block, ..checker.program }, result));
@@ -130,11 +136,18 @@ struct Checker<'a> {
     bindings: Vec<Binding<'a>>,
     scope: Scope,
     prelude_scope: Scope,
+    /// The first slot that is not the prelude's.
+    first_own: Slot,
     module_scopes: FxHashMap<FileId, Scope>,
+    origins: imports::Origins,
+    uncalled: uncalled::Uncalled<'a>,
+    indexing: flags::Indexing,
     frame: Frame<'a>,
     targets: Vec<Target<'a>>,
     edge_loop: Option<push::EdgeLoop>,
-    is_in_grad: bool,
+    /// How many calls of `grad` enclose this code.
+    grad_depth: usize,
+    sealed: Vec<Rc<grad::Sealed>>,
 
     block: Block,
     /// Whether the code being checked is known not to run.
@@ -166,11 +179,16 @@ impl<'a> Checker<'a> {
             bindings: Vec::new(),
             scope: Scope::default(),
             prelude_scope: Scope::default(),
+            first_own: 0,
             module_scopes: FxHashMap::default(),
+            origins: FxHashMap::default(),
+            uncalled: uncalled::Uncalled::default(),
+            indexing: flags::Indexing::default(),
             frame: Frame::default(),
             targets: Vec::new(),
             edge_loop: None,
-            is_in_grad: false,
+            grad_depth: 0,
+            sealed: Vec::new(),
             block: Block::default(),
             dead: false,
             site: 0,

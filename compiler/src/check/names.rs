@@ -103,7 +103,9 @@ impl<'a> Names<'a> {
         match statement {
             Statement::Import { span, .. } => {
                 for name in self.modules.exports(self.modules.imports[span]) {
-                    self.declare(&Name { text: name.text.clone(), span: *span }, Kind::Def);
+                    if self.scope.lookup(&name.text).is_none_or(|slot| self.declared[slot].0 == Kind::Standard) {
+                        self.declare(&Name { text: name.text.clone(), span: *span }, Kind::Def);
+                    }
                 }
             }
             Statement::Param { parameter, .. } if file == self.sources.script() => {
@@ -320,7 +322,10 @@ impl<'a> Names<'a> {
                 self.in_loop = outer;
                 self.loop_body(Vec::new(), body);
             }
-            _ => expr.for_each_operand(&mut |operand| self.expr(operand)),
+            _ => {
+                self.errors.extend(hints::nested_rows(expr).map(|fault| fault.at(expr.span)));
+                expr.for_each_operand(&mut |operand| self.expr(operand));
+            }
         }
     }
 

@@ -8,10 +8,10 @@ use super::index::Indices;
 use super::scope::Slot;
 use super::value::Val;
 use crate::edges::flatten::{Flattened, flatten};
-use crate::edges::{Combine, End};
+use crate::edges::{Body, Combine, End};
 use crate::facts::{Element, Facts, MatrixFacts};
 use crate::fault;
-use crate::ops::{Cell, Op};
+use crate::ops::{Cell, GraphOp, Op};
 use crate::program::{Push, Statement, ValueId};
 use crate::types::Type;
 
@@ -39,7 +39,13 @@ impl<'a> Checker<'a> {
             self.expect(expr.span, &value, &ty, &|| role.into())
         };
         let graph = typed(graph, Type::Graph, "what a `push` runs over");
-        let frontier = frontier.map(|frontier| typed(frontier, Type::Matrix, "a frontier"));
+        let frontier = frontier.map(|frontier| (frontier.span, typed(frontier, Type::Matrix, "a frontier")));
+        let frontier = frontier.map(|(span, frontier)| {
+            let operands = [graph?];
+            self.as_index(span, frontier?, |checker| {
+                checker.emit_total(Op::Graph(GraphOp::VertexCount), &operands, Type::Int)
+            })
+        });
         let names = match pattern {
             Pattern::Tuple(names, _) if names.len() <= 3 => names,
             _ => {
@@ -47,8 +53,8 @@ impl<'a> Checker<'a> {
                     .fail(span, fault!("a `push` names the two ends of an edge, and perhaps its weight: `(u, v, w)`"));
             }
         };
-        let (edge, errors) =
-            ([Type::Int, Type::Int, Type::Float].map(|ty| self.new_value(ty, Facts::Unknown)), self.errors.len());
+        let (edge, gaps) =
+            ([Type::Int, Type::Int, Type::Float].map(|ty| self.new_value(ty, Facts::Unknown)), self.gaps());
         let outer = self.edge_loop.replace(EdgeLoop { edge, first_slot: self.bindings.len(), vectors: Vec::new() });
         let (block, _) = self.in_block(false, |checker| {
             checker.in_scope(checker.scope.child(checker.bindings.len()), |checker| {
@@ -60,7 +66,7 @@ impl<'a> Checker<'a> {
         self.enter_site(span, &[]);
         let before = updated.iter().map(|&(slot, combine)| Some((self.bindings[slot].value.data()?, combine)));
         let (Some(graph), Some(before), false) =
-            (graph, before.collect::<Option<Vec<_>>>(), frontier == Some(None) || self.errors.len() > errors)
+            (graph, before.collect::<Option<Vec<_>>>(), frontier == Some(None) || self.gaps() > gaps)
         else {
             return Val::Poison;
         };
@@ -86,7 +92,7 @@ impl<'a> Checker<'a> {
         let changed = self.new_value(Type::Matrix, MatrixFacts::dense(None, Some(1), Some(Element::F64)).into());
         let (operands, frontier) = (operands.into_iter().map(Into::into).collect(), frontier.flatten().map(Into::into));
         let push = Push {
-            body,
+            body: Body { must_repeat: self.is_standard(span), ..body },
             graph: graph.into(),
             frontier,
             operands,

@@ -7,6 +7,8 @@ use marlin_grammar::ast::{Expr, Statement};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::expr::Text;
+use super::flags::Makeup;
+use super::imports::Origins;
 use super::scope::{Scope, Slot};
 use super::value::Val;
 use super::{Binding, Checker, Request};
@@ -23,7 +25,9 @@ pub struct Environment<'a> {
     prelude_scope: Scope,
     /// The first slot that is not the prelude's.
     first_own: Slot,
+    origins: Origins,
     types: Vec<Type>,
+    makeups: Vec<Makeup>,
 }
 
 /// What the next input starts from, and a description of the last value.
@@ -93,7 +97,7 @@ impl<'a> Checker<'a> {
         } else {
             self.restore(earlier, &input.kept);
         }
-        let first_own = if earlier.is_fresh() { self.bindings.len() } else { earlier.first_own };
+        let first_own = self.first_own;
         // Its own level, which is dropped if the input fails.
         self.scope =
             self.scope.flattened(first_own, &self.prelude_scope, |slot| self.bindings[slot].value.is_function());
@@ -159,6 +163,8 @@ impl<'a> Checker<'a> {
             self.bindings.push(Binding { value, var: *var });
         }
         (self.scope, self.prelude_scope) = (earlier.scope.clone(), earlier.prelude_scope.clone());
+        (self.first_own, self.origins) = (earlier.first_own, earlier.origins.clone());
+        self.indexing.inputs = earlier.makeups.clone();
     }
 
     /// Has the run keep every value that a later input can reach.
@@ -209,6 +215,8 @@ impl<'a> Checker<'a> {
         let bindings = self.bindings.iter().enumerate().map(binding).collect();
         self.emit(Op::Keep, &kept, Type::Nothing);
         let types = kept.iter().map(|&value| self.ty(value).clone()).collect();
-        Environment { bindings, scope: self.scope.clone(), prelude_scope: self.prelude_scope.clone(), first_own, types }
+        let (scope, prelude_scope, all) = (self.scope.clone(), self.prelude_scope.clone(), self.makeups());
+        let makeups = kept.iter().map(|&value| all[value]).collect();
+        Environment { bindings, scope, prelude_scope, first_own, origins: self.origins.clone(), types, makeups }
     }
 }

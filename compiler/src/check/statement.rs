@@ -1,7 +1,7 @@
 //! Statements, and the top level of scripts and modules.
 
+use marlin_grammar::Span;
 use marlin_grammar::ast::{Expr, ExprKind, Statement};
-use marlin_grammar::{FileId, Span};
 
 use super::value::Val;
 use super::{Checker, hints};
@@ -18,7 +18,10 @@ impl<'a> Checker<'a> {
         // The prelude's own helpers stay out of sight.
         let inside = std::mem::take(&mut self.scope);
         self.bind_predefined();
-        self.bind_exports(self.modules.prelude, &inside);
+        for name in self.modules.exports(self.modules.prelude) {
+            self.bind(&name.text, self.exported(&inside, &name.text), None);
+        }
+        self.first_own = self.bindings.len();
         self.prelude_scope = self.scope.clone();
         self.scope = self.scope.child(self.bindings.len());
     }
@@ -31,30 +34,6 @@ impl<'a> Checker<'a> {
         self.site = 0;
         self.refuse_unknown_params();
         self.hand_over_outputs();
-    }
-
-    fn bind_exports(&mut self, file: FileId, inside: &super::Scope) {
-        for name in self.modules.exports(file) {
-            let value = inside.lookup(&name.text).map_or(Val::Poison, |slot| self.bindings[slot].value.clone());
-            self.bind(&name.text, value, None);
-        }
-    }
-
-    fn import(&mut self, span: Span) {
-        if let Some(&file) = self.modules.imports.get(&span) {
-            let inside = self.module_scope(file);
-            self.bind_exports(file, &inside);
-        }
-    }
-
-    /// A module is checked when it is first needed.
-    pub(super) fn module_scope(&mut self, file: FileId) -> super::Scope {
-        if !self.module_scopes.contains_key(&file) {
-            let inside = self.prelude_scope.child(self.bindings.len());
-            self.in_scope(inside.clone(), |checker| checker.statements(checker.modules.statements(file)));
-            self.module_scopes.insert(file, inside);
-        }
-        self.module_scopes[&file].clone()
     }
 
     fn hand_over_outputs(&mut self) {
@@ -99,7 +78,8 @@ impl<'a> Checker<'a> {
                 value => self.assign(target, *operator, value, expr.span),
             },
             Statement::Def { name, function, .. } => {
-                self.bind(&name.text, self.closure(Some(name.text.clone()), function), None);
+                let closure = self.closure(Some(name.text.clone()), function);
+                self.bind(&name.text, closure, None);
             }
             Statement::Param { parameter, .. } => self.param(parameter),
             Statement::Import { span, .. } => self.import(*span),

@@ -93,6 +93,7 @@ impl<'a> Checker<'a> {
             let help = help.or(value.is_function().then_some("to call it, give its arguments in parentheses"));
             let fault = fault!("{needed}, but this is {}", self.describe(value));
             self.fail(span, fault.help_if(help.is_some(), help.unwrap_or_default()));
+            self.last_error_holds_for_any_call();
         }
         None
     }
@@ -119,6 +120,12 @@ impl<'a> Checker<'a> {
     }
 
     pub(super) fn widen(&mut self, value: ValueId, ty: &Type) -> ValueId {
+        if let (Some(&Constant::Bool(truth)), Type::Float) = (self.program.constant(value), ty) {
+            // Apart from the numbers 0 and 1, so that what is made from it can still select as a mask.
+            let known = self.indexing.truths.get(&truth).copied();
+            let float = known.unwrap_or_else(|| self.new_constant(Constant::Float(truth.into())));
+            return *self.indexing.truths.entry(truth).or_insert(float);
+        }
         if self.ty(value) == ty { value } else { self.emit_total(Op::Cast(ty.clone()), &[value], ty.clone()) }
     }
 

@@ -104,6 +104,8 @@ pub struct Body {
     pub terms: Vec<(Term, Type, Level)>,
     pub actions: Vec<Action>,
     pub vectors: Vec<Combine>,
+    /// Whether its sums must come out the same in every run. Only a script's own `push` is free of that.
+    pub must_repeat: bool,
 }
 
 impl Term {
@@ -163,7 +165,7 @@ impl Body {
 
     /// `y[v] += w * x[u]`, for the operands y and x.
     pub fn of_product() -> Body {
-        let mut body = Body { vectors: vec![Combine::Add], ..Body::default() };
+        let mut body = Body { vectors: vec![Combine::Add], must_repeat: true, ..Body::default() };
         let (source, weight) = (body.add(Term::Vertex(End::Source), Type::Int), body.add(Term::Weight, Type::Float));
         let element = body.add(Term::Element(1, [source].into_iter().collect()), Type::Float);
         let value =

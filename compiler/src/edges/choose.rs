@@ -3,12 +3,14 @@
 //! RADAR is from Balaji and Lucia, "Combining Data Duplication and Graph Reordering to Accelerate Parallel Graph
 //! Processing", HPDC 2019.
 
-use super::body::{Body, End};
+use super::body::{Body, Combine, End};
 
 /// Fewer edges than this are not worth a second thread.
 pub const FEW_EDGES: usize = 20_000;
 /// A directed graph gets a transpose once this many passes would have gained from one.
 const PASSES_TO_REPAY_A_TRANSPOSE: usize = 8;
+/// Copies of this size take less time to clear and merge than atomics would cost.
+const COPY_BYTES_PER_EDGE: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
@@ -82,6 +84,7 @@ pub struct Choice {
     pub kind: Kind,
     /// How many vertices each thread has a copy of.
     pub hubs: usize,
+    pub threads: usize,
 }
 
 /// Whether work for every vertex would cost more than the edges do.
@@ -103,8 +106,7 @@ impl Pass<'_> {
 pub fn choose(pass: &Pass, options: &EdgeOptions, traits: impl Fn() -> Traits) -> Choice {
     let &Pass { vertices, active_edges, threads, body, .. } = pass;
     let copy_bytes = 8 * threads * body.vectors.len().max(1);
-    // Copies of this many vertices take less time to clear and merge than atomics would cost.
-    let is_affordable = |copied: usize| copied * copy_bytes <= 32 * active_edges;
+    let is_affordable = |copied: usize| copied * copy_bytes <= COPY_BYTES_PER_EDGE * active_edges;
     let kind = match options.forced {
         // However it is forced, a small frontier costs only its own edges.
         Some(_) if vertices > 64 * active_edges + FEW_EDGES => Kind::Serial,
@@ -129,5 +131,23 @@ pub fn choose(pass: &Pass, options: &EdgeOptions, traits: impl Fn() -> Traits) -
         (Kind::Hubdup, None) => vertices,
         _ => 0,
     };
-    Choice { kind, hubs: hubs.min(vertices) }
+    let choice = Choice { kind, hubs: hubs.min(vertices), threads: if kind == Kind::Serial { 1 } else { threads } };
+    if body.must_repeat { without_atomic_sums(choice, pass, options, traits) } else { choice }
+}
+
+/// Atomic sums come in any order. So each thread gets a copy of all that it may add to, and there are only as many
+/// threads as can be afforded.
+fn without_atomic_sums(choice: Choice, pass: &Pass, options: &EdgeOptions, traits: impl Fn() -> Traits) -> Choice {
+    let body = pass.body;
+    let shared_end = if choice.kind == Kind::Pull { End::Source } else { End::Target };
+    let is_shared_sum = |vector: usize| body.vectors[vector] == Combine::Add && body.updates(vector, shared_end);
+    if choice.threads == 1 || !(0..body.vectors.len()).any(is_shared_sum) {
+        return choice;
+    }
+    let kind = if choice.kind.renumbers() { Kind::Radar } else { Kind::Hubdup };
+    let hubs =
+        if kind == Kind::Radar && !body.updates_any(End::Source) { traits().with_in_edges } else { pass.vertices };
+    let affordable =
+        options.cache_bytes.max(COPY_BYTES_PER_EDGE * pass.active_edges) / (8 * body.vectors.len() * hubs.max(1));
+    Choice { kind, hubs, threads: affordable.clamp(1, choice.threads) }
 }

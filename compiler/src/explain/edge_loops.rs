@@ -41,7 +41,7 @@ impl EdgeLoop {
             full_passes: repeats.into(),
             missed_pulls: 0,
         };
-        let Choice { kind, hubs } =
+        let Choice { kind, hubs, .. } =
             choose(&pass, &options.edges, || traits.unwrap_or(Traits { is_skewed: true, with_in_edges: vertices }));
         let is_known = options.edges.hubs.is_some() || traits.is_some() || graph.is_some() && kind != Kind::Radar;
         let assumes_skew = kind == Kind::Radar && traits.is_none() && options.edges.forced.is_none();

@@ -59,6 +59,11 @@ pub fn place_steps(
     }
     let mut steps = Vec::new();
     for step in &plan.steps {
+        if let Work::Apply(Op::Rescue(_)) = step.work {
+            layouts[step.results[0]] = layouts[step.args[0].0].clone();
+            steps.push(Placed { blocks: vec![None], ..Placed::default() });
+            continue;
+        }
         let held = |&(slot, _): &(usize, bool)| {
             let node = &dag[NodeId::new(slot)];
             Held {

@@ -4,7 +4,7 @@ use super::walk::GUESSED_SIZE;
 use super::{Report, Section};
 use crate::facts::Constant;
 use crate::ops::text::constant_text;
-use crate::ops::{Cell, Index, Op, Selection, Source};
+use crate::ops::{Cell, Index, Op, Reduction, Selection, Source};
 use crate::plan::NodeId;
 
 impl Report<'_> {
@@ -19,6 +19,7 @@ impl Report<'_> {
             }
             (Op::Constant(constant), _) => constant_text(constant, None),
             (_, Some(name)) => name.to_string(),
+            (Op::Rescue(_), None) => self.name(section, node.args[0]),
             (Op::Transpose, None) => format!("{}.t", self.name(section, dag[id].args[0])).replace(".t.t", ""),
             _ => format!("#{}", id.index()),
         }
@@ -93,5 +94,6 @@ impl Section {
         on_matrices
             && !dag.is_leaf(id)
             && !matches!(node.op, Op::Format(_) | Op::Pack | Op::Read | Op::Write | Op::Plot | Op::Output(_))
+            && !matches!(node.op, Op::Rescue(_) | Op::Reduce(Reduction::Extent, _))
     }
 }

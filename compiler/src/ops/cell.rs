@@ -29,6 +29,10 @@ pub enum Cell {
     Subtract,
     Multiply,
     Divide,
+    /// As `Multiply`, but a zero gives 0 even against inf and nan. Derivatives are chained with it.
+    ZeroWinsMultiply,
+    /// As `Divide`, but 0 for a zero above or an inf below.
+    ZeroWinsDivide,
     FloorDivide,
     Remainder,
     Power,
@@ -47,7 +51,7 @@ pub enum Cell {
 
 impl Cell {
     /// Each with its name or symbol in the language, in the order of declaration.
-    pub const NAMES: [(Cell, &str); 38] = [
+    pub const NAMES: [(Cell, &str); 40] = [
         (Self::Copy, "copy"),
         (Self::Negate, "-"),
         (Self::Abs, "abs"),
@@ -72,6 +76,8 @@ impl Cell {
         (Self::Subtract, "-"),
         (Self::Multiply, ".*"),
         (Self::Divide, "./"),
+        (Self::ZeroWinsMultiply, "times"),
+        (Self::ZeroWinsDivide, "over"),
         (Self::FloorDivide, "div"),
         (Self::Remainder, "%"),
         (Self::Power, ".^"),
@@ -111,7 +117,8 @@ impl Cell {
 
     /// Whether a sparse zero as this operand makes the result zero, whatever the other operand is.
     pub fn keeps_zeros_of(self, operand: usize) -> bool {
-        matches!((self, operand), (Self::Multiply | Self::And, _) | (Self::Divide, 0))
+        use Cell::*;
+        matches!((self, operand), (Multiply | ZeroWinsMultiply | And, _) | (Divide | ZeroWinsDivide, 0))
     }
 
     /// Whether the processor has instructions for it; the others are calls.
@@ -123,7 +130,7 @@ impl Cell {
     pub fn cost(self) -> f64 {
         use Cell::*;
         match self {
-            Divide | Sqrt => 4.0,
+            Divide | ZeroWinsDivide | Sqrt => 4.0,
             Exp | Log | Log1p | Tanh | Sigmoid => 20.0,
             Sin | Cos | Erf | Lgamma | FloorDivide | Remainder | Power => 100.0,
             _ => 1.0,
@@ -162,6 +169,10 @@ impl Cell {
             Self::Subtract => a - b,
             Self::Multiply => a * b,
             Self::Divide => a / b,
+            Self::ZeroWinsMultiply if (a == 0.0) | (b == 0.0) => 0.0,
+            Self::ZeroWinsMultiply => a * b,
+            Self::ZeroWinsDivide if (a == 0.0) | (b.abs() == f64::INFINITY) => 0.0,
+            Self::ZeroWinsDivide => a / b,
             Self::FloorDivide => floor_divide(a, b),
             Self::Remainder => remainder(a, b),
             Self::Power => a.powf(b),

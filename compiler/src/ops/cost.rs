@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Op, Source};
+use super::{Op, Reduction, Source};
 use crate::facts::Shape;
 
 /// Moving one element to or from memory takes as long as this many FLOPs of a dense product.
@@ -76,7 +76,7 @@ pub fn flops(op: &Op, args: &[Option<Shape>], result: Option<Shape>) -> f64 {
     match op {
         Op::Cell(_) | Op::Kron | Op::Kernel(_) => produced,
         Op::Map(formula) => produced * formula.terms.len() as f64,
-        Op::Reduce(..) => a.stored(),
+        Op::Reduce(reduction, _) if *reduction != Reduction::Extent => a.stored(),
         Op::Product | Op::SteeredProduct => product_flops(&a, &second),
         Op::Cross => product_flops(&a.transposed(), &second),
         Op::Scatter => second.stored(),

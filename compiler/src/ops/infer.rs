@@ -173,6 +173,7 @@ fn rule(op: &Op, operands: &mut Operands) -> Result<Facts, Fault> {
         Op::Cell(cell) => infer_cells::cell(*cell, operands)?,
         Op::Map(formula) => infer_cells::map(formula, operands),
         Op::Join { row_lengths, all_truth } => infer_selection::join(row_lengths, *all_truth, operands)?,
+        Op::AsIndex(flags) => infer_selection::as_index(*flags, operands)?,
         Op::Select(selection) => infer_selection::select(*selection, operands)?,
         Op::Assign(selection, _) => infer_selection::assign(*selection, operands)?,
         Op::SetElement => infer_selection::set_element(operands)?,
@@ -255,7 +256,7 @@ fn rule(op: &Op, operands: &mut Operands) -> Result<Facts, Fault> {
         Op::WithNonzeros => MatrixFacts { element: operands.matrix(1).element, ..a }.into(),
         Op::Diagonal => MatrixFacts::dense(least, Some(1), a.element).into(),
         Op::Triangle(_) => a.into(),
-        Op::Product => product(a, operands.matrix(1), operands.element())?.into(),
+        Op::Product | Op::ZeroWinsProduct => product(a, operands.matrix(1), operands.element())?.into(),
         Op::SteeredProduct => {
             let steering: Vec<_> = (2..operands.args.len()).map(|position| operands.value(position).cloned()).collect();
             Steering::of(&steering.iter().map(Option::as_ref).collect::<Vec<_>>())?;

@@ -29,6 +29,8 @@ pub(super) fn cell(cell: Cell, operands: &mut Operands) -> Result<Facts, Fault> 
     let element = match cell {
         _ if cell.is_predicate() => Some(Element::Mask),
         Cell::Where if args[1..].iter().all(|arg| arg.matrix().is_some()) => working,
+        // Of masks, these are `&&` and `||`.
+        Cell::Multiply | Cell::Min | Cell::Max if args.iter().all(|arg| arg.matrix().is_some()) => working,
         _ => working.map(Element::numeric),
     };
     let (sparse, density) = sparseness(cell, working, operands);

@@ -2,7 +2,7 @@
 
 use super::infer::{Operands, agree, all_hold, fitting};
 use super::infer_cells::{fits, widest};
-use super::{Index, Selection};
+use super::{Flags, Index, Selection};
 use crate::diagnostic::Fault;
 use crate::facts::{Element, Facts, MatrixFacts};
 use crate::fault;
@@ -68,6 +68,16 @@ fn part(selection: Selection, first: usize, operands: &mut Operands) -> Result<M
 
 pub(super) fn select(selection: Selection, operands: &mut Operands) -> Result<Facts, Fault> {
     Ok(part(selection, 1, operands)?.into())
+}
+
+pub(super) fn as_index(flags: Flags, operands: &mut Operands) -> Result<Facts, Fault> {
+    let (index, length) = (operands.matrix(0), operands.length(0).map_err(|fault| fault.within("as an index"))?);
+    let element = match length.zip(operands.size(1)?).map(|(length, size)| flags.selects_as_mask(length, size)) {
+        Some(true) => Some(Element::Mask),
+        None if matches!(flags, Flags::Truths | Flags::Marks) => None,
+        _ => index.element,
+    };
+    Ok(MatrixFacts { element, ..index }.into())
 }
 
 /// A mask stays one only if it is given truth values, which is known once the assignment has run.

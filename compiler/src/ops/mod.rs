@@ -3,6 +3,7 @@
 
 mod cell;
 pub mod cost;
+mod extent;
 mod formula;
 mod graph;
 mod infer;
@@ -18,12 +19,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use cell::Cell;
+pub use extent::Extent;
 pub use formula::{Formula, FormulaOutput, Sampled, Source, Term};
 pub use graph::GraphOp;
 pub use infer::{Inferred, addressable, arange_length, infer};
 pub use infer_cells::working_element;
 pub use int::{IntOp, to_index, to_int};
-pub use selection::{Index, Selection, Update, misfit, one_index_fault};
+pub use selection::{Flags, Index, Selection, Update, misfit, one_index_fault};
 
 use crate::edges::End;
 use crate::facts::{Constant, Element};
@@ -144,6 +146,8 @@ pub enum Op {
     Entries,
     /// `(S, values)`: S with other values in place of its non-zeros.
     WithNonzeros,
+    /// `(index, size)`: an index that may be meant as a mask, for a dimension of that size.
+    AsIndex(Flags),
     /// `(A, indices...)`
     Select(Selection),
     /// `(A, value, indices...)`
@@ -159,6 +163,8 @@ pub enum Op {
     Map(Arc<Formula>),
     /// `(A, B)`, or in a plan `(A, B, factor)`
     Product,
+    /// A product in which a zero gives 0 even against inf and nan, as the chain rule needs.
+    ZeroWinsProduct,
     Kron,
     /// `(operands..., rows, cols)`: the runtime's kernel of this name, which needs its operands whole, and gives a dense
     /// f64 matrix of that size. A size that depends on the data is left out. No pass knows any more about it.
@@ -168,6 +174,12 @@ pub enum Op {
     Graph(GraphOp),
     /// `(value)`: while a `push` is checked, an update of the vector with this number.
     EdgeUpdate(usize, End),
+    /// While a function is given to `grad`, the code with this number, which derivatives do not enter. Its operands are
+    /// what it reads from outside, after its argument if it `is_linear`.
+    Sealed {
+        number: usize,
+        is_linear: bool,
+    },
 
     // Steering the plan. No rewrite looks through these.
     /// `(A, B, strategy)`, or `(A, B, strategy, mb, kb, nb)`
@@ -205,6 +217,8 @@ pub enum Op {
     Cross,
     /// `(labels, X, classes)`: `one_hot(labels, classes).t * X`.
     Scatter,
+    /// `(value, watched..., leaves...)`: the value, unless the plan's rescue with this number has to compute it again.
+    Rescue(usize),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -219,6 +233,8 @@ pub enum Reduction {
     Argmax,
     /// The number of non-zeros.
     Count,
+    /// A packed [`Extent`], which only the planner asks for.
+    Extent,
 }
 
 /// What a reduction gives one number for.
@@ -236,7 +252,7 @@ pub enum Side {
 }
 
 impl Reduction {
-    pub const NAMES: [(Reduction, &str); 9] = [
+    pub const NAMES: [(Reduction, &str); 10] = [
         (Self::Sum, "sum"),
         (Self::Mean, "mean"),
         (Self::Min, "min"),
@@ -246,6 +262,7 @@ impl Reduction {
         (Self::Argmin, "argmin"),
         (Self::Argmax, "argmax"),
         (Self::Count, "nnz"),
+        (Self::Extent, "extent"),
     ];
 
     pub fn name(self) -> &'static str {
@@ -253,7 +270,7 @@ impl Reduction {
     }
 
     pub fn is_defined_for_nothing(self) -> bool {
-        matches!(self, Self::Sum | Self::Norm | Self::Count)
+        matches!(self, Self::Sum | Self::Norm | Self::Count | Self::Extent)
     }
 }
 
@@ -334,6 +351,7 @@ impl Op {
             Load(_) | Constant(_) | Cell(_) | Choose | Format(_) | CompareStrings | Pack | Field(_) => false,
             ListLength | ListAppend | RandomKey | Input(_) | Rows | Cols | IsSparse | Fill | Transpose => false,
             EmptyList | Heading | SumLike | Spread | Convert(_) | Densify | Product | Cross => false,
+            ZeroWinsProduct | Rescue(_) | Reduce(Reduction::Extent, _) => false,
             _ => true,
         }
     }

@@ -49,6 +49,36 @@ impl Selection {
     }
 }
 
+/// Why a vector of numbers may be meant as a mask.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Flags {
+    /// It is made from truth values, and can hold only 0 and 1.
+    Truths,
+    /// Only the numbers 0 and 1 have been put into it.
+    Marks,
+    /// It is made from truth values, but can hold other numbers too, as the sum of two masks can.
+    Counts,
+    /// Nothing shows that it holds positions.
+    Data,
+}
+
+impl Flags {
+    /// Whether it is as long as a mask would be. With one or two, positions are as likely.
+    pub fn fits_as_mask(length: usize, size: usize) -> bool {
+        length == size && size > 2
+    }
+
+    /// This follows from the sizes alone, so that no data changes what a script means.
+    pub fn selects_as_mask(self, length: usize, size: usize) -> bool {
+        match self {
+            // Any number of them may look up one of two values.
+            Flags::Truths => size != 2 || length == 2,
+            Flags::Marks => Self::fits_as_mask(length, size),
+            Flags::Counts | Flags::Data => false,
+        }
+    }
+}
+
 /// What an assignment does with the selected elements. Where an index repeats, each repeat acts in turn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Update {

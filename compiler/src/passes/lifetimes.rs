@@ -140,30 +140,9 @@ impl Lifetimes<'_> {
 
     /// What a loop's body reads from outside, and what is live wherever it can leave to.
     fn live_between_rounds(&self, body: &Block, depth: usize) -> Live {
-        let (mut live, mut read) = (Live::default(), Vec::new());
+        let (mut live, mut read) = (Live::default(), body.reads());
         body.for_each_block(&mut |block| {
-            for statement in &block.statements {
-                read.extend(statement.applies().iter().flat_map(|apply| &apply.args).map(|arg| arg.value));
-                match statement {
-                    Statement::If { condition, .. } => read.push(*condition),
-                    Statement::Loop { enter, .. } => read.extend(enter.values.iter().map(|operand| operand.value)),
-                    Statement::Collect(collect) => read.push(collect.count),
-                    Statement::Push(push) => {
-                        read.extend(
-                            push.operands
-                                .iter()
-                                .chain(&push.frontier)
-                                .chain([&push.graph])
-                                .map(|operand| operand.value),
-                        );
-                    }
-                    _ => {}
-                }
-            }
-            if let Some(exit) = &block.exit {
-                read.extend(exit.values.iter().map(|operand| operand.value));
-                live.extend(self.live_at.get(&exit.label).into_iter().flatten());
-            }
+            live.extend(block.exit.iter().filter_map(|exit| self.live_at.get(&exit.label)).flatten());
         });
         read.retain(|&value| self.program.values[value].depth <= depth && self.program.constant(value).is_none());
         live.extend(read);

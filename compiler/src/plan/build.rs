@@ -10,14 +10,20 @@ use crate::ops::{Cell, Op, infer};
 use crate::program::{Apply, Operand, Program, Segment, ValueId};
 use crate::types::Type;
 
+/// What a plan has beside its DAG.
 pub struct Built {
-    pub dag: Dag,
     pub guards: Vec<Guard>,
     pub inputs: Vec<Operand>,
     pub end: End,
 }
 
-pub fn build(program: &Program, segment: &Segment, start: usize, inputs: &dyn Inputs, options: Options) -> Built {
+pub fn build(
+    program: &Program,
+    segment: &Segment,
+    start: usize,
+    inputs: &dyn Inputs,
+    options: Options,
+) -> (Dag, Built) {
     let (nodes, guards) = Default::default();
     let mut builder = Builder { program, inputs, depth: segment.depth, dag: Dag::new(options.optimize), nodes, guards };
     let mut end = End::Resume(segment.applies.len());
@@ -64,7 +70,7 @@ impl Builder<'_> {
                 return Ok(None);
             }
         };
-        if apply.op == Op::Product {
+        if let Op::Product | Op::ZeroWinsProduct = apply.op {
             args.iter().for_each(|&arg| self.examine_factors(arg));
         }
         let count = self.dag.node_count();
@@ -125,7 +131,7 @@ impl Builder<'_> {
         }
     }
 
-    fn finish(mut self, covered: &[Apply], end: End) -> Built {
+    fn finish(mut self, covered: &[Apply], end: End) -> (Dag, Built) {
         // Whether each value that the statements touch is dead after them.
         let mut dead: FxHashMap<ValueId, bool> = FxHashMap::default();
         let mut inputs = Vec::new();
@@ -142,6 +148,6 @@ impl Builder<'_> {
             self.dag.outputs = needed.map(|result| (self.nodes[&result], result)).collect();
         }
         let inputs = inputs.into_iter().map(|value| Operand { value, last: dead[&value] }).collect();
-        Built { dag: self.dag, guards: self.guards, inputs, end }
+        (self.dag, Built { guards: self.guards, inputs, end })
     }
 }

@@ -2,12 +2,14 @@
 //! among effects it is the program's. A pass builds a new DAG from the live nodes of the last one.
 
 use std::ops::Index;
+use std::sync::Arc;
 
 use petgraph::Direction;
 use petgraph::graph::{DiGraph, NodeIndex};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::rescue::{Rescue, Risks};
 use crate::facts::{Constant, Facts, Shape};
 use crate::ops::{Op, cost, infer};
 use crate::program::{SiteId, ValueId};
@@ -27,6 +29,10 @@ pub struct Node {
     pub invariant: bool,
     /// Whether it is a scalar that may move across a product.
     pub moderate: bool,
+    /// How it may fail to give what the script's own formula would.
+    pub(super) risks: Risks,
+    /// The most nodes with risks on a path that leads here, since the last rescue.
+    pub(super) exposure: usize,
     /// The program's value that it stands for, which may have a name.
     pub value: Option<ValueId>,
 }
@@ -41,6 +47,8 @@ pub struct Dag {
     pub outputs: Vec<(NodeId, ValueId)>,
     /// The rules that have changed it, and where.
     pub rewrites: Vec<(SiteId, &'static str)>,
+    /// By the number in [`Op::Rescue`].
+    pub rescues: Vec<Arc<Rescue>>,
     /// The site of the nodes that are added next.
     pub site: SiteId,
 }
@@ -121,7 +129,9 @@ impl Dag {
             _ => (op, args),
         };
         let key = (self.existing.is_some() && !op.is_effect()).then(|| (op.clone(), Args::from(args)));
+        let exposure = if let Op::Rescue(_) = op { 0 } else { self.exposure_of(args) };
         if let Some(&id) = key.as_ref().and_then(|key| self.existing.as_ref()?.get(key)) {
+            self.graph[id].exposure = self[id].exposure.max(exposure);
             return id;
         }
         let invariant = !op.is_effect() && args.iter().all(|&arg| self[arg].invariant);
@@ -135,6 +145,8 @@ impl Dag {
             site: self.site,
             invariant,
             moderate,
+            risks: Risks::NONE,
+            exposure,
             value: None,
         });
         for &arg in args {
@@ -144,6 +156,10 @@ impl Dag {
             existing.insert(key, id);
         }
         id
+    }
+
+    pub(super) fn exposure_of(&self, args: &[NodeId]) -> usize {
+        args.iter().map(|&arg| self[arg].exposure).max().unwrap_or(0)
     }
 
     /// Adds a node on a pass's behalf.
@@ -163,6 +179,17 @@ impl Dag {
 
     pub(super) fn transposed(&mut self, id: NodeId) -> NodeId {
         self.operands_of(id, &Op::Transpose).map_or_else(|| self.add(Op::Transpose, &[id]), |[inner]| inner)
+    }
+
+    /// What a node is the transpose of, or else the node itself; and which of the two.
+    pub(super) fn untransposed(&self, id: NodeId) -> (NodeId, bool) {
+        self.operands_of(id, &Op::Transpose).map_or((id, false), |[inner]| (inner, true))
+    }
+
+    /// Which operand of a product is an inverse, or the transpose of one.
+    pub(super) fn side_of_inverse(&self, id: NodeId) -> Option<usize> {
+        let operands: [NodeId; 2] = self.operands_of(id, &Op::Product)?;
+        operands.iter().position(|&operand| self[self.untransposed(operand).0].op == Op::Inverse)
     }
 
     /// Adds a node of an earlier DAG, with new operands.
@@ -198,7 +225,8 @@ impl Dag {
 
     /// Builds a new DAG. `translate` gets each live node with its new operands, and gives what stands for it.
     pub(super) fn rebuild(&self, mut translate: impl FnMut(&mut Dag, Old) -> NodeId) -> Dag {
-        let mut new = Dag { rewrites: self.rewrites.clone(), ..Dag::new(self.existing.is_some()) };
+        let (rewrites, rescues) = (self.rewrites.clone(), self.rescues.clone());
+        let mut new = Dag { rewrites, rescues, ..Dag::new(self.existing.is_some()) };
         new.graph.reserve_nodes(self.node_count());
         new.graph.reserve_edges(self.graph.edge_count());
         new.existing.iter_mut().for_each(|existing| existing.reserve(self.node_count()));

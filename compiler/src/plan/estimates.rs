@@ -57,7 +57,7 @@ impl Step {
     pub fn is_view(&self) -> bool {
         match self.work {
             Work::Apply(Op::Select(Selection::Grid(rows, cols))) => ![rows, cols].contains(&Index::Listed),
-            Work::Apply(Op::Transpose | Op::Reshape | Op::Field(_)) => true,
+            Work::Apply(Op::Transpose | Op::Reshape | Op::Field(_) | Op::Rescue(_)) => true,
             _ => false,
         }
     }

@@ -4,8 +4,9 @@
 //! runs costs nothing, and cannot fail.
 
 use super::dag::{Dag, NodeId};
+use super::roles::as_cell;
 use crate::facts::Shape;
-use crate::ops::{Op, cost};
+use crate::ops::{Op, Reduction, cost};
 
 /// A result of this size is always small enough to keep.
 const SMALL_BYTES: f64 = 8e6;
@@ -33,8 +34,13 @@ pub fn choose(dag: &mut Dag, enabled: bool) -> Vec<bool> {
         if is_candidate(dag, id) {
             let time = own_time(dag, id) + node.args.iter().map(|arg| saving[arg.index()]).sum::<f64>();
             let reading = node.shape.as_ref().map_or(0.0, cost::pass_time);
-            let keep =
-                node.op == Op::Factor || time > 2.0 * reading && node.shape.is_none_or(|shape| may_keep(&shape, bytes));
+            let keep = match node.op {
+                Op::Factor => true,
+                Op::Rescue(_) => once[node.args[0].index()],
+                // Apart from the rounds' own pass over a formula, it would need that stored.
+                Op::Reduce(Reduction::Extent, _) if as_cell(dag, node.args[0]).is_some() => once[node.args[0].index()],
+                _ => time > 2.0 * reading && node.shape.is_none_or(|shape| may_keep(&shape, bytes)),
+            };
             once[id.index()] = keep;
             saving[id.index()] = if keep { 0.0 } else { time };
         }
@@ -43,7 +49,7 @@ pub fn choose(dag: &mut Dag, enabled: bool) -> Vec<bool> {
     for id in dag.ids().rev() {
         let needed_later = outputs[id.index()] || dag.users(id).any(|user| !once[user.index()]);
         once[id.index()] |= is_candidate(dag, id) && !needed_later;
-        if once[id.index()] && needed_later {
+        if once[id.index()] && needed_later && !matches!(dag[id].op, Op::Reduce(Reduction::Extent, _)) {
             dag.site = dag[id].site;
             dag.note("kept from the loop's first round");
         }
@@ -56,7 +62,7 @@ fn own_time(dag: &Dag, id: NodeId) -> f64 {
     let reading = |arg: &NodeId| dag[*arg].shape.as_ref().map_or(0.0, cost::pass_time);
     let producing = node.shape.as_ref().map_or(0.0, cost::pass_time);
     match node.op {
-        Op::Transpose | Op::Fill | Op::Element | Op::Reshape | Op::Field(_) => 0.0,
+        Op::Transpose | Op::Fill | Op::Element | Op::Reshape | Op::Field(_) | Op::Rescue(_) => 0.0,
         Op::Select(_) => producing,
         Op::Cell(cell) => {
             let inputs: f64 = node.args.iter().filter(|&&arg| dag.is_leaf(arg)).map(reading).sum();

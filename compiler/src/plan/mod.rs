@@ -11,13 +11,17 @@ mod fuse;
 mod hoist;
 mod lower;
 mod normalize;
+mod rescue;
 mod rewrite;
 mod roles;
 pub mod stage;
 mod stage_builder;
 mod steps;
+mod verify;
 
 pub use dag::{Dag, Node, NodeId};
+pub use rescue::Rescue;
+pub use verify::verify;
 
 use crate::blocks::Cluster;
 use crate::diagnostic::Diagnostic;
@@ -124,17 +128,18 @@ impl Plan {
 
 /// Plans the statements of a segment from `start` on.
 pub fn plan(program: &Program, segment: &Segment, start: usize, inputs: &dyn Inputs, options: Options) -> Plan {
-    let built = build::build(program, segment, start, inputs, options);
-    let mut dag = normalize::run(&built.dag);
-    if options.optimize {
-        dag = rewrite::run(dag);
-    }
+    let (dag, built) = build::build(program, segment, start, inputs, options);
+    finish(rewrite::run(normalize::run(&dag), options), built, segment.may_hoist, options)
+}
+
+/// The passes that follow the rewrites.
+fn finish(mut dag: Dag, built: build::Built, may_hoist: bool, options: Options) -> Plan {
     dag = lower::run(dag, options);
     if options.optimize {
         dag = fold_products::run(dag);
     }
     dag = dag.without_dead_nodes();
-    let once = hoist::choose(&mut dag, options.optimize && segment.may_hoist);
+    let once = hoist::choose(&mut dag, options.optimize && may_hoist);
     let groups = fuse::groups(&dag, &once, options);
     steps::assemble(dag, &groups, &once, built, options)
 }

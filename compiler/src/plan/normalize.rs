@@ -2,7 +2,7 @@
 
 use super::dag::{Args, Dag, NodeId, Old};
 use crate::facts::{Constant, Element, Shape};
-use crate::ops::{Axis, Cell, Formula, Index, Op, Reduction, Sampled, Selection, Source, Term};
+use crate::ops::{Axis, Cell, Flags, Formula, Index, Op, Reduction, Sampled, Selection, Source, Term};
 
 pub fn run(dag: &Dag) -> Dag {
     dag.rebuild(|new, old| plain_form(new, old).unwrap_or_else(|| new.copy(old.node, old.args)))
@@ -25,6 +25,17 @@ fn plain_form(dag: &mut Dag, old: Old) -> Option<NodeId> {
             axes.into_iter()
                 .filter(|axis| axis.0)
                 .fold(first, |sum, (_, axis)| dag.add(Op::Reduce(Reduction::Sum, axis), &[sum, skip_nan]))
+        }
+        Op::AsIndex(flags) => {
+            let zero = dag.constant(Constant::Float(0.0));
+            let is_in_doubt = matches!(flags, Flags::Counts | Flags::Data)
+                && Flags::fits_as_mask(a.rows * a.cols, dag.float(old.args[1])? as usize);
+            match (a.element, old.node.shape?.element) {
+                (Element::Mask, _) => first,
+                (_, Element::Mask) => dag.add(Op::Cell(Cell::NotEqual), &[first, zero]),
+                _ if is_in_doubt => return None,
+                _ => first,
+            }
         }
         Op::Densify if !a.sparse => first,
         Op::Sparsify if a.sparse => first,

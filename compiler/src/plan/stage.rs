@@ -125,6 +125,21 @@ impl Stage {
         dense.chain(sparse).collect()
     }
 
+    /// Whether every strip needs all of an operand.
+    pub fn reads_whole(&self, arg: usize) -> bool {
+        self.steps.iter().any(|step| matches!(step, StageStep::Multiply { right_arg, .. } if *right_arg == arg))
+    }
+
+    /// Whether no step cares where a row ends.
+    pub fn may_be_flat(&self) -> bool {
+        let ignores_rows = |step: &StageStep| {
+            matches!(step, StageStep::Cells { .. } | StageStep::Fold { fold: Fold::Reduce { axis: Axis::All, .. }, .. })
+        };
+        let width = self.width().max(1);
+        self.steps.iter().all(ignores_rows)
+            && self.lanes.iter().all(|lane| lane.cols == width && !matches!(lane.home, Home::Repeated { .. }))
+    }
+
     /// `None` for a result that is written by rows.
     pub fn fold_into(&self, wanted: usize) -> Option<&Fold> {
         self.steps.iter().find_map(|step| match step {

@@ -181,19 +181,15 @@ impl Builder<'_> {
 
     fn find_overwrites(&mut self) {
         let lanes = || self.stage.lanes.iter().zip(&self.uses);
-        let is_read_whole = |arg: usize| {
-            self.stage
-                .steps
-                .iter()
-                .any(|step| matches!(step, StageStep::Multiply { right_arg, .. } if *right_arg == arg))
-        };
         for (output, write) in lanes() {
             let Home::Result { result } = output.home else { continue };
             let finished = |(input, read): (&Lane, &Use)| {
                 let Home::Rows { arg } = input.home else { return None };
                 let in_time = read.last_read < write.written + usize::from(write.by_formula);
-                (in_time && (input.cols, input.precision) == (output.cols, output.precision) && !is_read_whole(arg))
-                    .then_some(arg)
+                (in_time
+                    && (input.cols, input.precision) == (output.cols, output.precision)
+                    && !self.stage.reads_whole(arg))
+                .then_some(arg)
             };
             self.stage.results[result].may_overwrite = lanes().filter_map(finished).take(8).collect();
         }
@@ -215,11 +211,7 @@ impl Builder<'_> {
         let wanted = nodes.iter().map(wanted_rows).max().unwrap_or(1);
         stage.strip_rows = wanted.min(MOST_STRIP_ELEMENTS / widest).max(STRIP_ELEMENTS / widest).max(1);
 
-        let ignores_rows = |step: &StageStep| {
-            matches!(step, StageStep::Cells { .. } | StageStep::Fold { fold: Fold::Reduce { axis: Axis::All, .. }, .. })
-        };
-        stage.flat = stage.steps.iter().all(ignores_rows)
-            && stage.lanes.iter().all(|lane| lane.cols == widest && !matches!(lane.home, Home::Repeated { .. }));
+        stage.flat = stage.may_be_flat();
 
         let arithmetic = |&id: &NodeId| dag.flops(id) * as_cell(dag, id).map_or(1.0, |(cell, ..)| 3.0 * cell.cost());
         let moved = self.args.iter().chain(&self.results).filter_map(|&id| dag[id].shape);

@@ -27,7 +27,7 @@ pub enum Pass {
 /// Whether an operator goes into native loops.
 pub fn is_compiled(cell: Cell) -> bool {
     // The divider is the bottleneck of any loop that uses it, and it works on whole wide vectors.
-    cell.is_arithmetic() && !matches!(cell, Cell::Divide | Cell::Sqrt)
+    cell.is_arithmetic() && !matches!(cell, Cell::Divide | Cell::ZeroWinsDivide | Cell::Sqrt)
 }
 
 pub fn passes(program: &Program) -> Vec<Pass> {

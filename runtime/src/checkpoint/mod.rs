@@ -1,41 +1,34 @@
 //! The folder in which a run is saved. `docs/large.md` describes the format.
 
-#[cfg(test)]
-mod tests;
+mod export;
+mod format1;
 mod values;
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use flate2::{CrcReader, CrcWriter};
+use flate2::CrcWriter;
 use marlin_compiler::diagnostic::Fault;
 use marlin_compiler::fault;
-use serde::{Deserialize, Serialize};
 
 use crate::blocks::driver::Driver;
 use crate::draft::Draft;
 use crate::formats::parts::Version;
 use crate::value::Value;
 use crate::{Context, Result};
+pub use export::export;
+pub use format1::Position;
+use format1::{FIRST_LINE, Input, Opening, Reader};
 use values::{Loader, Saver};
 
-const FIRST_LINE: &[u8; 20] = b"marlin checkpoint 1\n";
+const STATE: &str = "marlin.state";
 const START_OVER: &str = "remove the folder to start over, after restoring any input that the run has overwritten";
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(2);
 /// The run goes on for this many times as long as saving it took.
 const WORK_PER_SAVE: u32 = 20;
-
-/// Where a run is, apart from its matrices and other values that are not scalars.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Position {
-    pub address: usize,
-    pub words: Vec<u64>,
-    pub random_calls: u64,
-    pub elapsed: Duration,
-}
 
 pub struct Checkpoints {
     folder: PathBuf,
@@ -77,7 +70,7 @@ impl Checkpoints {
     }
 
     fn file(&self) -> PathBuf {
-        self.folder.join("marlin.state")
+        self.folder.join(STATE)
     }
 
     pub fn is_due(&self) -> bool {
@@ -96,7 +89,7 @@ impl Checkpoints {
         self.has_listed || self.inputs.len() < known
     }
 
-    pub fn save(&mut self, context: &Context, driver: &Driver, position: &Position, cells: &[Value]) -> Result<()> {
+    pub fn save(&mut self, context: &Context, driver: &Driver, position: Position, cells: &[Value]) -> Result<()> {
         let (started, path) = (Instant::now(), self.folder.join("marlin.draft"));
         let write = || {
             let (draft, file) =
@@ -104,7 +97,9 @@ impl Checkpoints {
             let mut out = CrcWriter::new(BufWriter::new(file));
             out.write_all(FIRST_LINE).map_err(failure)?;
             let mut saver = Saver { context, driver, out: &mut out };
-            saver.record(&(self.fingerprint, &self.inputs, position, cells.len()))?;
+            let input = |Version { path, real, length, modified }| Input { path, real, length, modified };
+            let inputs = self.inputs.iter().cloned().map(input).collect();
+            saver.record(&Opening { fingerprint: self.fingerprint, inputs, position, values: cells.len() })?;
             cells.iter().try_for_each(|cell| saver.value(cell))?;
             let (sum, mut file) = (out.crc().sum(), out.into_inner());
             file.write_all(&sum.to_le_bytes())
@@ -122,54 +117,45 @@ impl Checkpoints {
         Ok(())
     }
 
-    /// `None` if there is nothing to resume from.
-    pub fn load(&mut self, context: &Context, driver: &Driver) -> Result<Option<(Position, Vec<Value>)>> {
+    /// `None` if there is nothing to resume from. `fits` says whether the program can go on from what was found.
+    pub fn load(
+        &mut self,
+        context: &Context,
+        driver: &Driver,
+        fits: impl Fn(&Position, &[Value]) -> bool,
+    ) -> Result<Option<(Position, Vec<Value>)>> {
         if !self.file().exists() {
             return Ok(None);
         }
         let place = format!("cannot resume from {}", self.folder.display());
         let mut read = || {
-            let mut file = verified(&self.file())?;
-            let mut loader = Loader { context, driver, input: &mut file };
-            let (fingerprint, inputs, position, count): (u64, BTreeSet<Version>, Position, usize) = loader.record()?;
+            let (reader, Opening { fingerprint, inputs, position, values }) = Reader::open(&self.file())?;
             if fingerprint != self.fingerprint {
                 return Err(fault!(
-                    "it was saved with another script, other params or options, in another folder, or by another version of Marlin"
+                    "it was saved with another script, other params or options, in another folder, or by another release of Marlin"
                 )
-                .help(format!("run the same command again, or else {START_OVER}")));
+                .help(format!(
+                    "run the same command with the release that saved it; or get its values with `marlinc checkpoint export {} -o FOLDER`, and {START_OVER}",
+                    self.folder.display()
+                )));
             }
+            let version = |Input { path, real, length, modified }| Version { path, real, length, modified };
+            let inputs: BTreeSet<Version> = inputs.into_iter().map(version).collect();
             if let Some(changed) = inputs.iter().find(|input| !input.is_current()) {
                 return Err(fault!("{} has changed since the run read it", changed.path.display()).help(START_OVER));
             }
             self.inputs = inputs;
-            Ok((position, (0..count).map(|_| loader.value()).collect::<Result<_>>()?))
+            let cells = Loader { context, driver, reader }.values(values)?;
+            if fits(&position, &cells) { Ok((position, cells)) } else { Err(damaged()) }
         };
         read().map(Some).map_err(|fault| fault.within(place))
     }
 
     /// Removes only its own files, and the folder if that leaves it empty.
     pub fn clear(self) {
-        for name in ["marlin.state", "marlin.draft", "marlin.lock"] {
+        for name in [STATE, "marlin.draft", "marlin.lock"] {
             let _ = std::fs::remove_file(self.folder.join(name));
         }
         let _ = std::fs::remove_dir(&self.folder);
     }
-}
-
-/// The file after its first line, once its checksum has been found right.
-fn verified(path: &Path) -> Result<BufReader<File>> {
-    let (mut file, mut first_line, mut sum) =
-        (BufReader::new(File::open(path).map_err(failure)?), [0; FIRST_LINE.len()], [0; 4]);
-    let length = file.get_ref().metadata().map_err(failure)?.len().saturating_sub(sum.len() as u64);
-    let mut body = CrcReader::new((&mut file).take(length));
-    body.read_exact(&mut first_line).and_then(|()| io::copy(&mut body, &mut io::sink())).map_err(|_| damaged())?;
-    let found = body.crc().sum();
-    file.read_exact(&mut sum).map_err(|_| damaged())?;
-    if found != u32::from_le_bytes(sum) {
-        return Err(damaged());
-    }
-    if first_line != *FIRST_LINE {
-        return Err(fault!("its format is that of a later version of Marlin"));
-    }
-    file.seek(io::SeekFrom::Start(FIRST_LINE.len() as u64)).map(|_| file).map_err(failure)
 }

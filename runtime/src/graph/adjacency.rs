@@ -150,7 +150,7 @@ impl Adjacency {
     }
 
     /// An edge of weight 0 is lost.
-    pub fn to_matrix(&self) -> Result<Sparse> {
+    fn all_entries(&self) -> Result<Csr> {
         let (size, columns) =
             (self.vertices(), Array::collect(self.edges(), self.targets.iter().map(|&target| target as usize))?);
         let pattern = Pattern { rows: size, cols: size, row_ids: None, starts: Array::copy_of(&self.starts)?, columns };
@@ -158,7 +158,17 @@ impl Adjacency {
             .weights
             .as_deref()
             .map_or_else(|| Array::collect(self.edges(), std::iter::repeat(1.0)), Array::copy_of)?;
-        Ok(Sparse::new(Csr::with_values(pattern.into(), values)?, Element::F64))
+        Ok(Csr { pattern: pattern.into(), values })
+    }
+
+    pub fn to_matrix(&self) -> Result<Sparse> {
+        let Csr { pattern, values } = self.all_entries()?;
+        Ok(Sparse::new(Csr::with_values(pattern, values)?, Element::F64))
+    }
+
+    /// With an entry for each edge, even of weight 0. It is fit only for being written.
+    pub fn to_matrix_with_zeros(&self) -> Result<Sparse> {
+        Ok(Sparse::new(self.all_entries()?, Element::F64))
     }
 
     pub fn count_in_degrees(&self) -> Result<Array<u32>> {

@@ -24,7 +24,7 @@ pub struct AsGraph {
 
 /// `args` are a square sparse matrix and a dense column. Gives `None` if the ordinary kernel is the better one.
 pub fn over_edges(context: &Context, loops: &mut EdgeLoops, args: &mut [Value]) -> Result<Option<Finished>> {
-    let Value::Matrix(Matrix::Sparse(matrix)) = args[0].clone() else { return Ok(None) };
+    let (Value::Matrix(Matrix::Sparse(matrix)), false) = (args[0].clone(), loops.have_company) else { return Ok(None) };
     let ((csr, is_transposed), is_forced) = (matrix.as_stored(), loops.options.forced.is_some());
     let vertices = csr.pattern.rows;
     let is_worthwhile = csr.nnz() >= edges::FEW_EDGES.max(vertices) && count(&matrix.as_graph().products, true) > 0;

@@ -11,21 +11,6 @@ use super::summary::add_exactly;
 use crate::Result;
 use crate::matrix::{Dense, Matrix};
 use crate::memory::Array;
-use crate::value::Value;
-
-/// The kernels that standard modules call as `_kernel(name, rows, cols, operands...)`.
-pub fn run(name: &str, args: &[Value]) -> Result<Dense> {
-    let matrix = args[0].matrix();
-    match name {
-        "sort" => sort(matrix, args[1].holds()),
-        "argsort" => argsort(matrix, args[1].holds()),
-        "unique" => unique(matrix),
-        "quantile" => Array::copy_of(&[quantile(matrix, args[1].float())?]).map(Dense::column),
-        "cumsum" => cumsum(matrix),
-        "cummax" => cummax(matrix),
-        _ => Err(fault!("there is no kernel `{name}`")),
-    }
-}
 
 /// A key that orders Floats as integers, with both zeros equal and nan last in either direction.
 fn rank(number: f64, descending: bool) -> u64 {
@@ -47,14 +32,14 @@ fn stored_elements(matrix: &Matrix) -> Result<(Array<f64>, f64)> {
     Ok((stored, zeros as f64))
 }
 
-fn sort(vector: &Matrix, descending: bool) -> Result<Dense> {
+pub fn sort(vector: &Matrix, descending: bool) -> Result<Dense> {
     let mut sorted = vector.to_f64()?;
     sorted.make_own()?;
     sorted.as_mut_slice::<f64>().par_sort_unstable_by_key(|&number| rank(number, descending));
     Ok(sorted)
 }
 
-fn argsort(vector: &Matrix, descending: bool) -> Result<Dense> {
+pub fn argsort(vector: &Matrix, descending: bool) -> Result<Dense> {
     let numbers = vector.to_f64()?;
     let ranked = numbers.as_slice().iter().zip(0..).map(|(&number, position)| [rank(number, descending), position]);
     let mut ranked = Array::collect(numbers.cells(), ranked)?;
@@ -77,7 +62,7 @@ pub fn find(vector: &Matrix) -> Result<Dense> {
     Ok(Dense::column(Array::collect(positions.len(), positions.iter().map(|&position| position as f64))?))
 }
 
-fn quantile(matrix: &Matrix, share: f64) -> Result<f64> {
+pub fn quantile(matrix: &Matrix, share: f64) -> Result<f64> {
     if !(0.0..=1.0).contains(&share) {
         return Err(fault!("`quantile` needs a `q` from 0 to 1, but it is {share}"));
     }
@@ -108,7 +93,7 @@ fn quantile(matrix: &Matrix, share: f64) -> Result<f64> {
     })
 }
 
-fn cumsum(matrix: &Matrix) -> Result<Dense> {
+pub fn cumsum(matrix: &Matrix) -> Result<Dense> {
     let mut result = matrix.to_f64()?;
     result.make_own()?;
     let mut totals = Array::<[f64; 2]>::zeroed(matrix.cols())?;
@@ -122,7 +107,7 @@ fn cumsum(matrix: &Matrix) -> Result<Dense> {
     Ok(result)
 }
 
-fn cummax(matrix: &Matrix) -> Result<Dense> {
+pub fn cummax(matrix: &Matrix) -> Result<Dense> {
     let mut result = matrix.to_f64()?;
     result.make_own()?;
     let (elements, cols) = (result.as_mut_slice::<f64>(), matrix.cols());

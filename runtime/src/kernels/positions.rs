@@ -5,7 +5,7 @@ use std::ops::Range;
 use marlin_compiler::diagnostic::Fault;
 use marlin_compiler::facts::{Element, MatrixFacts};
 use marlin_compiler::fault;
-use marlin_compiler::ops::{Index, Selection, one_index_fault, to_index};
+use marlin_compiler::ops::{Flags, Index, Selection, one_index_fault, to_index};
 use marlin_compiler::units::counted;
 
 use crate::Result;
@@ -104,6 +104,19 @@ pub fn listed(vector: &Matrix, size: usize, noun: &str) -> Result<Array<usize>> 
         *position = checked(to_index(number)?, size, noun)?;
     }
     Ok(positions)
+}
+
+/// For an index that is as long as its dimension, and that the script may mean as a mask.
+pub fn refuse_flags(flags: Flags, vector: &Matrix) -> Result<()> {
+    let what = match flags {
+        Flags::Counts => "is computed from masks",
+        _ if vector.to_f64()?.as_slice::<f64>().iter().all(|&number| number == 0.0 || number == 1.0) => {
+            "holds only 0 and 1"
+        }
+        _ => return Ok(()),
+    };
+    Err(fault!("this index {what} and is as long as a mask would be, but it is a vector of numbers")
+        .help("write `index != 0` to select where it is not zero, or `floor(index)` to take its numbers as positions"))
 }
 
 /// Where a vector is not zero.

@@ -194,6 +194,17 @@ pub fn multiply<T: Real>(call: ProductCall, a: ArrayView2<T>, b: ArrayView2<T>, 
     if a.nrows() == 1 && b.ncols() > 1 {
         return multiply(call, b.t(), a.t(), destination.reversed_axes());
     }
+    // Kernels for vectors apply a factor to an operand, which may overflow or vanish where the product does not.
+    if call.factor.abs() != 1.0 && (b.ncols() == 1 || a.ncols() == 1) {
+        let plain = ProductCall { factor: 1.0, store: Store::Replace, ..call };
+        if replaces {
+            multiply(plain, a, b, destination.view_mut());
+            return scale(destination, call.factor);
+        }
+        let mut part = ndarray::Array2::zeros(destination.raw_dim());
+        multiply(plain, a, b, part.view_mut());
+        return destination.scaled_add(factor, &part);
+    }
     if b.ncols() == 1 {
         let (vector, mut result) = (b.column(0), destination.column_mut(0));
         if let Some(vector) = vector.as_slice().filter(|_| thin::suits(&a)) {
@@ -220,6 +231,11 @@ pub fn multiply<T: Real>(call: ProductCall, a: ArrayView2<T>, b: ArrayView2<T>, 
         }
     }
     T::multiply(call, a, b, destination);
+}
+
+pub fn scale<T: Real>(mut matrix: ArrayViewMut2<T>, factor: f64) {
+    let factor = T::of(factor);
+    matrix.mapv_inplace(|element| element * factor);
 }
 
 /// Copies what is below the diagonal to above it.

@@ -1,19 +1,22 @@
 //! Reductions as summaries of runs of elements, which merge in order without losing accuracy.
 
-use marlin_compiler::ops::Reduction;
+use marlin_compiler::ops::{Extent, Reduction};
 
 use crate::matrix::Real;
-use crate::simd::folds::{beats, extreme, sum, sum_of_squares};
+use crate::simd::folds::{beats, extreme, magnitudes, sum, sum_of_squares};
 use crate::simd::{Level, vectorized};
 
 /// Within a block, sums are plain; between blocks, their rounding errors are kept.
 pub const BLOCK: usize = 2048;
 /// 2^600: squares that would overflow or vanish are summed at this scale instead.
 const RESCALE: f64 = f64::from_bits((1023 + 600) << 52);
+/// 2^64: a sum that overflows goes on divided by this, since later terms may bring it back.
+const HEADROOM: f64 = f64::from_bits((1023 + 64) << 52);
 
 /// | Reduction | `value` | `extra` |
 /// |---|---|---|
-/// | sum, mean, count | the sum | its rounding error |
+/// | sum, mean, count | the sum | its rounding error; or, if the sum is not finite, the sum over `HEADROOM` |
+/// | extent | the greatest finite magnitude, with a minus if there is an inf or nan | the least that is not 0 |
 /// | min, max, argmin, argmax | the extreme | its position |
 /// | variance | the mean | the sum of squared deviations |
 /// | norm | the sum of squares, after scaling | the scale's power: -1, 0 or 1 |
@@ -51,7 +54,18 @@ impl Summary {
     fn of_block<T: Real>(reduction: Reduction, items: &[T], level: Level) -> Summary {
         let count = items.len() as f64;
         let (value, extra) = match reduction {
-            Reduction::Sum | Reduction::Mean => (sum(items, 0.0, level), 0.0),
+            Reduction::Sum | Reduction::Mean => match sum(items, 0.0, level) {
+                total if total.is_finite() => (total, 0.0),
+                _ => from_shrunk(shrunk_sum(items)),
+            },
+            Reduction::Extent => match magnitudes(items) {
+                (least, greatest) if greatest.is_finite() => (greatest, least),
+                _ => {
+                    let finite: Vec<T> = items.iter().copied().filter(|item| item.wide().is_finite()).collect();
+                    let (least, greatest) = magnitudes(&finite);
+                    (-greatest, least)
+                }
+            },
             Reduction::Count => (items.iter().filter(|&&item| item != T::ZERO).count() as f64, 0.0),
             Reduction::Min => (extreme(items, true, false, level).0, 0.0),
             Reduction::Max => (extreme(items, false, false, level).0, 0.0),
@@ -76,7 +90,12 @@ impl Summary {
 
     /// Of elements whose sum is known.
     pub fn of_sum(sum: f64, count: usize) -> Summary {
-        Summary { count: count as f64, value: sum, extra: 0.0 }
+        Summary { count: count as f64, value: sum, extra: if sum.is_finite() { 0.0 } else { sum } }
+    }
+
+    /// A sum over `HEADROOM`.
+    fn shrunk(&self) -> f64 {
+        if self.value.is_finite() { self.value / HEADROOM + self.extra / HEADROOM } else { self.extra }
     }
 
     pub fn of_zeros(reduction: Reduction, count: f64) -> Summary {
@@ -92,9 +111,16 @@ impl Summary {
         }
         let count = self.count + next.count;
         (self.value, self.extra) = match reduction {
-            Reduction::Sum | Reduction::Mean | Reduction::Count => {
-                let (sum, error) = add_exactly(self.value, next.value);
-                (sum, self.extra + next.extra + error)
+            Reduction::Sum | Reduction::Mean | Reduction::Count => match add_exactly(self.value, next.value) {
+                (sum, error) if error.is_finite() => (sum, self.extra + next.extra + error),
+                _ => from_shrunk(self.shrunk() + next.shrunk()),
+            },
+            Reduction::Extent => {
+                let is_finite = self.value.is_sign_positive() && next.value.is_sign_positive();
+                let greatest = self.value.abs().max(next.value.abs());
+                let has_both = self.extra > 0.0 && next.extra > 0.0;
+                let least = if has_both { self.extra.min(next.extra) } else { self.extra + next.extra };
+                (if is_finite { greatest } else { -greatest }, least)
             }
             Reduction::Variance => {
                 let (shift, weight) = (next.value - self.value, next.count / count);
@@ -136,13 +162,28 @@ impl Summary {
         match reduction {
             _ if self.count == 0.0 && !reduction.is_defined_for_nothing() => f64::NAN,
             Reduction::Sum | Reduction::Count => sum,
-            Reduction::Mean => sum / self.count,
+            Reduction::Mean if sum.is_finite() => sum / self.count,
+            Reduction::Mean => self.shrunk() / self.count * HEADROOM,
+            Reduction::Extent => Extent::between(self.extra, self.value.abs(), self.value.is_sign_positive()).packed(),
             Reduction::Min | Reduction::Max => self.value,
             Reduction::Argmin | Reduction::Argmax => self.extra,
             Reduction::Variance => self.extra / (self.count - 1.0),
             Reduction::Norm => self.value.sqrt() * RESCALE.powi(self.extra as i32),
         }
     }
+}
+
+#[cold]
+fn shrunk_sum<T: Real>(items: &[T]) -> f64 {
+    let shrunk: Vec<f64> = items.iter().map(|item| item.wide() / HEADROOM).collect();
+    vectorized!(|level| sum(&shrunk, 0.0, level))
+}
+
+/// The `value` and `extra` of a sum that is given over `HEADROOM`.
+#[cold]
+fn from_shrunk(shrunk: f64) -> (f64, f64) {
+    let sum = shrunk * HEADROOM;
+    (sum, if sum.is_finite() { 0.0 } else { shrunk })
 }
 
 /// The rounded sum, and what the rounding lost.

@@ -14,8 +14,9 @@ use super::{Flow, Machine};
 use crate::kernels::join::join;
 use crate::kernels::random::Keys;
 use crate::matrix::{Dense, Matrix};
-use crate::value::Value;
-use crate::{Result, memory, parallel};
+use crate::memory::Reservation;
+use crate::value::{List, Value};
+use crate::{Result, parallel};
 
 /// Rounds run on this thread for this long, which shows whether the rest are worth sharing out.
 const TRIAL: Duration = Duration::from_micros(500);
@@ -28,13 +29,20 @@ impl Machine<'_> {
         let count = self.words[collect.count] as i64;
         let count = usize::try_from(count)
             .map_err(|_| self.stop(fault!("a count cannot be negative, but this is {count}"), collect.site))?;
-        let room = memory::ensure_room(count as f64 * size_of::<Value>() as f64, || format!("gathering {count} items"));
-        room.map_err(|fault| self.stop(fault, collect.site))?;
+        let room =
+            Reservation::checked(count as f64 * size_of::<Value>() as f64, || format!("gathering {count} items"));
+        let room = room.map_err(|fault| self.stop(fault, collect.site))?;
         self.gather_tables(instructions.clone(), count);
         let body = instructions.start;
         let result = match collect.kind {
             Collection::List => {
-                Value::List((0..count).map(|round| self.round(collect, body, round)).collect::<Flow<Vec<_>>>()?.into())
+                drop(room);
+                let mut list = List::default();
+                for round in 0..count {
+                    let item = self.round(collect, body, round)?;
+                    list.push(item).map_err(|fault| self.stop(fault, collect.site))?;
+                }
+                Value::List(list)
             }
             Collection::Rows => {
                 let rows = self.independent_rounds(collect, body, count)?;
@@ -85,8 +93,10 @@ impl Machine<'_> {
             rounds.map(seeded_round).collect()
         };
         let (keys, threads, started) = (self.keys, std::mem::replace(&mut self.context.threads, 1), Instant::now());
+        let had_company = std::mem::replace(&mut self.edge_loops.have_company, true);
         let mut items = Vec::with_capacity(count);
-        while items.len() < count && (threads == 1 || started.elapsed() < TRIAL) {
+        // The first round prepares what all share, such as a sparse transpose, so the others find it whenever they run.
+        while items.len() < count && (threads == 1 || items.is_empty() || started.elapsed() < TRIAL) {
             items.extend(run(self, items.len()..count.min(2 * items.len() + 1))?);
         }
         (self.keys, self.context.threads) = (keys, threads);
@@ -102,6 +112,7 @@ impl Machine<'_> {
                 items.extend(result?);
             }
         }
+        self.edge_loops.have_company = had_company;
         Ok(items)
     }
 

@@ -1,5 +1,6 @@
 //! A register machine that runs a program's control flow and scalars, and hands its segments to the planner.
 
+mod apart;
 mod code;
 mod collect;
 mod hot_loop;
@@ -78,7 +79,7 @@ pub fn run(
     let mut machine = Machine {
         program,
         code: &code,
-        context: Context { threads: settings.threads, backend: settings.backend, cancel: &settings.cancel },
+        context: settings.context(),
         driver: &driver,
         progress: &settings.progress,
         options,
@@ -170,6 +171,10 @@ impl<'a> Machine<'a> {
             return Ok(Value::Int(vector.dense.shape().size()[usize::from(*op == Op::Cols)] as i64));
         }
         args.iter_mut().try_for_each(Value::restore_order).map_err(|fault| self.stop(fault, site))?;
+        self.apart_if_needed(Some(op), args, site, |machine, args| machine.apply_to_plain(op, args, site))
+    }
+
+    fn apply_to_plain(&mut self, op: &Op, args: &mut [Value], site: SiteId) -> Flow<Value> {
         if *op != Op::Keep && self.driver.is_needed_for(Some(op)) {
             let step = Step { work: &Work::Apply(op.clone()), results: &[None], wants_rows: false, reuse: None };
             if let Some(mut results) =

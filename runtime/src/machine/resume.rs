@@ -6,10 +6,12 @@ use std::time::{Duration, Instant};
 use marlin_compiler::fault;
 use marlin_compiler::ops::Op;
 use marlin_compiler::program::Apply;
+use marlin_compiler::types::Type;
 
-use super::code::Address;
+use super::code::{Address, Instruction};
 use super::{Flow, Machine};
 use crate::checkpoint::{Checkpoints, Position};
+use crate::value::Value;
 use crate::{Settings, formats};
 
 impl Machine<'_> {
@@ -26,8 +28,9 @@ impl Machine<'_> {
             Checkpoints::open(folder, &format!("{options:?} {:?} {:?}", std::env::current_dir().ok(), self.program))
                 .map_err(|fault| self.stop(fault, 0))?;
         let mut start = 0;
-        if let Some((position, cells)) =
-            checkpoints.load(&self.context, self.driver).map_err(|fault| self.stop(fault, 0))?
+        if let Some((position, cells)) = checkpoints
+            .load(&self.context, self.driver, |position, cells| self.can_take(position, cells))
+            .map_err(|fault| self.stop(fault, 0))?
         {
             (start, self.words, self.cells, self.keys.calls) =
                 (position.address, position.words, cells, position.random_calls);
@@ -41,13 +44,29 @@ impl Machine<'_> {
         Ok(())
     }
 
+    /// Compiled loops index the registers unchecked, and kernels rely on their types.
+    fn can_take(&self, Position { address, words, .. }: &Position, cells: &[Value]) -> bool {
+        let (code, values) = (self.code, &self.program.values);
+        let is_inside_collect = |(start, instruction): (Address, &Instruction)| matches!(instruction, Instruction::Collect { after, .. } if (start + 1..*after).contains(address));
+        if (words.len(), cells.len()) != (self.words.len(), self.cells.len()) {
+            return false;
+        }
+        // Values that take turns in a cell may differ in type.
+        let mut suits = vec![false; cells.len()];
+        for (info, &cell) in values.iter().zip(&code.cell_of).filter(|(_, cell)| **cell < cells.len()) {
+            suits[cell] = suits[cell] || cells[cell].is_nothing_or(&info.ty);
+        }
+        !suits.contains(&false)
+            && values.iter().zip(words).all(|(info, &word)| info.ty != Type::Bool || word <= 1)
+            && *address < code.instructions.len()
+            && !code.instructions.iter().enumerate().any(is_inside_collect)
+    }
+
     fn save(&mut self, address: Address) -> Flow<()> {
         let elapsed = self.world.as_ref().map_or(Duration::ZERO, |world| world.started.elapsed());
         let position = Position { address, words: self.words.clone(), random_calls: self.keys.calls, elapsed };
-        let saved = self
-            .checkpoints
-            .as_mut()
-            .map_or(Ok(()), |own| own.save(&self.context, self.driver, &position, &self.cells));
+        let saved =
+            self.checkpoints.as_mut().map_or(Ok(()), |own| own.save(&self.context, self.driver, position, &self.cells));
         saved.map_err(|fault| self.stop(fault, 0))
     }
 

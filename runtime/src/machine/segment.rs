@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use marlin_compiler::facts::Facts;
-use marlin_compiler::plan::{self, End, Guard, Inputs, Plan, Step, Work, is_moderate};
+use marlin_compiler::plan::{self, End, Guard, Inputs, NodeId, Plan, Step, Work, is_moderate};
 use marlin_compiler::program::{Segment, ValueId};
 use rustc_hash::FxHashMap;
 
@@ -59,7 +59,7 @@ impl Machine<'_> {
     pub(super) fn run_segment(&mut self, segment: &Segment) -> Flow<()> {
         let mut start = 0;
         while start < segment.applies.len() {
-            let mut ready = self.take_plan(segment, start);
+            let mut ready = self.take_plan(segment, start)?;
             if !ready.is_warm && (!ready.plan.retained.is_empty() || self.driver.cluster.is_remote) {
                 // Only the last other plan keeps its values, so that memory stays flat while shapes keep changing.
                 let others =
@@ -80,6 +80,18 @@ impl Machine<'_> {
         Ok(())
     }
 
+    /// The kernels of each of a plan's steps, and its slots with their constants.
+    pub(super) fn equipment(&self, plan: &Plan) -> Flow<(Vec<stage::Kernels>, Vec<Value>)> {
+        let kernels_of = |step: &Step| {
+            let Work::Stage(stage) = &step.work else { return Ok(Vec::new()) };
+            let operands: Vec<_> = step.args.iter().map(|arg| plan.dag[NodeId::new(arg.0)].shape).collect();
+            stage::kernels(stage, &operands).map_err(|fault| self.stop(fault, step.site))
+        };
+        let mut slots = vec![Value::Nothing; plan.dag.node_count()];
+        plan.constants.iter().for_each(|(slot, constant)| slots[*slot] = constant.into());
+        Ok((plan.steps.iter().map(kernels_of).collect::<Flow<_>>()?, slots))
+    }
+
     fn holds(&self, guard: &Guard) -> bool {
         match guard {
             Guard::Facts(value, facts) => self.facts(*value) == *facts,
@@ -87,29 +99,19 @@ impl Machine<'_> {
         }
     }
 
-    fn take_plan(&mut self, segment: &Segment, start: usize) -> Box<Ready> {
+    fn take_plan(&mut self, segment: &Segment, start: usize) -> Flow<Box<Ready>> {
         let serves = |ready: &Ready| ready.start == start && ready.plan.guards.iter().all(|guard| self.holds(guard));
         let found = self.plans.0.get(&segment.id).and_then(|plans| plans.iter().rposition(|ready| serves(ready)));
         if let Some((position, plans)) = found.zip(self.plans.0.get_mut(&segment.id)) {
-            return plans.remove(position);
+            return Ok(plans.remove(position));
         }
         let started = Instant::now();
         let plan = plan::plan(self.program, segment, start, self, self.options);
-        let kernels_of =
-            |step: &Step| if let Work::Stage(stage) = &step.work { stage::kernels(stage) } else { Vec::new() };
-        let mut slots = vec![Value::Nothing; plan.dag.node_count()];
-        plan.constants.iter().for_each(|(slot, constant)| slots[*slot] = constant.into());
+        let (kernels, slots) = self.equipment(&plan)?;
         if let Some(stats) = &mut self.stats {
             stats.plans += 1;
             stats.planning += started.elapsed();
         }
-        Box::new(Ready {
-            start,
-            kernels: plan.steps.iter().map(kernels_of).collect(),
-            plan,
-            slots,
-            is_warm: false,
-            sent: Sent::default(),
-        })
+        Ok(Box::new(Ready { start, kernels, plan, slots, is_warm: false, sent: Sent::default() }))
     }
 }

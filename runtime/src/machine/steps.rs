@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use marlin_compiler::ops::Op;
-use marlin_compiler::plan::{NodeId, Plan, Step, Work};
+use marlin_compiler::plan::{NodeId, Plan, Rescue, Step, Work};
 use marlin_compiler::program::Segment;
 use smallvec::{SmallVec, smallvec};
 
@@ -16,6 +16,16 @@ use crate::stats::Measure;
 use crate::value::Value;
 use crate::{memory, stage};
 
+/// What a plan's run knows of the loop around it.
+#[derive(Default)]
+struct Round<'a> {
+    /// Whether the steps that run once have run.
+    is_warm: bool,
+    /// What earlier rounds have placed on the nodes, if they may leave anything there.
+    sent: Option<&'a mut Sent>,
+    repeats: bool,
+}
+
 impl Machine<'_> {
     pub(super) fn run_plan(&mut self, ready: &mut Ready, segment: &Segment) -> Flow<()> {
         let Ready { plan, kernels, slots, is_warm, sent, .. } = ready;
@@ -23,8 +33,42 @@ impl Machine<'_> {
             let value = self.load(input);
             slot.into_iter().zip([value]).for_each(|(slot, value)| slots[slot] = value);
         }
-        for (step, kernels) in plan.steps.iter().zip(&*kernels) {
-            if step.once && *is_warm {
+        let round = Round { is_warm: *is_warm, sent: segment.may_hoist.then_some(sent), repeats: segment.depth > 0 };
+        self.run_steps(plan, kernels, slots, round)?;
+        *is_warm = true;
+        sent.end_round();
+        for &(slot, last, value) in &plan.stores {
+            self.store(value, if last { std::mem::take(&mut slots[slot]) } else { slots[slot].clone() });
+        }
+        Ok(())
+    }
+
+    /// The first operand, or in its place the same value as the script has written it.
+    fn rescued(&mut self, rescue: &Rescue, args: &mut [Value]) -> Flow<Value> {
+        let value = std::mem::take(&mut args[0]);
+        let (watched, leaves) = args[1..].split_at_mut(rescue.watched());
+        if rescue.trusts(|position| watched[position].float()) {
+            return Ok(value);
+        }
+        drop(value);
+        let plan = rescue.plan(self.options);
+        let (kernels, mut slots) = self.equipment(plan)?;
+        for (input, slot) in plan.loads.iter().filter_map(|(input, slot)| Some((input, (*slot)?))) {
+            slots[slot] = std::mem::take(&mut leaves[input.value]);
+        }
+        self.run_steps(plan, &kernels, &mut slots, Round::default())?;
+        Ok(std::mem::take(&mut slots[plan.stores[0].0]))
+    }
+
+    fn run_steps(
+        &mut self,
+        plan: &Plan,
+        kernels: &[stage::Kernels],
+        slots: &mut [Value],
+        mut round: Round,
+    ) -> Flow<()> {
+        for (step, kernels) in plan.steps.iter().zip(kernels) {
+            if step.once && round.is_warm {
                 step.args.iter().filter(|arg| arg.1).for_each(|arg| slots[arg.0] = Value::Nothing);
                 continue;
             }
@@ -32,15 +76,22 @@ impl Machine<'_> {
                 if last { std::mem::take(&mut slots[slot]) } else { slots[slot].clone() }
             };
             let mut args: SmallVec<[Value; 4]> = step.args.iter().map(take).collect();
+            if let Work::Apply(Op::Rescue(number)) = step.work {
+                slots[step.results[0]] = self.rescued(&plan.dag.rescues[number], &mut args)?;
+                continue;
+            }
             let started = self.stats.is_some().then(|| (Instant::now(), memory::take_peak()));
-            let factored =
-                (self.checkpoints.is_some() && matches!(step.work, Work::Apply(Op::Factor))).then(|| args[0].clone());
-            let kept = segment.may_hoist.then_some((&mut *sent, *is_warm));
-            let results = match self.run_elsewhere(plan, step, kernels, &mut args, kept, segment.depth > 0)? {
-                Some(results) => results,
-                None => self.run_step(plan, step, kernels, &mut args)?,
-            };
-            factored.into_iter().for_each(|original| _ = results[0].factors().original.set(original));
+            let op = if let Work::Apply(op) = &step.work { Some(op) } else { None };
+            let kept = round.sent.as_deref_mut().map(|sent| (sent, round.is_warm));
+            let results = self.apart_if_needed(op, &mut args, step.site, |machine, args| {
+                let factored = (machine.checkpoints.is_some() && op == Some(&Op::Factor)).then(|| args[0].clone());
+                let results = match machine.run_elsewhere(plan, step, kernels, args, kept, round.repeats)? {
+                    Some(results) => results,
+                    None => machine.run_step(plan, step, kernels, args)?,
+                };
+                factored.into_iter().for_each(|original| _ = results[0].factors().original.set(original));
+                Ok(results)
+            })?;
             if let (Some((started, _)), Some(stats)) = (started, &mut self.stats) {
                 stats.record(
                     step.nodes.iter().map(|&id| plan.dag[id].site).collect(),
@@ -48,11 +99,6 @@ impl Machine<'_> {
                 );
             }
             step.results.iter().zip(results).for_each(|(&slot, result)| slots[slot] = result);
-        }
-        *is_warm = true;
-        sent.end_round();
-        for &(slot, last, value) in &plan.stores {
-            self.store(value, if last { std::mem::take(&mut slots[slot]) } else { slots[slot].clone() });
         }
         Ok(())
     }

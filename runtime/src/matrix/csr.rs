@@ -115,7 +115,8 @@ impl Csr {
     /// Other values at a pattern's entries, of which the zeros are dropped.
     pub fn with_values(pattern: Arc<Pattern>, values: Array<f64>) -> Result<Csr> {
         let unchecked = Csr { pattern, values };
-        if !unchecked.values.par_chunks(1 << 16).any(|values| values.contains(&0.0)) {
+        let pieces = unchecked.values.chunks(1 << 18).collect();
+        if !parallel::map(pieces, |values| Ok(values.contains(&0.0)))?.contains(&true) {
             return Ok(unchecked);
         }
         Csr::from_sorted(unchecked.pattern.rows, unchecked.pattern.cols, unchecked.nnz(), unchecked.entries())
@@ -156,7 +157,10 @@ impl Csr {
             });
         } else {
             order.iter_mut().enumerate().for_each(|(position, slot)| *slot = position);
-            order.par_sort_unstable_by_key(by_position);
+            match parallel::pays(order.len()) {
+                true => order.par_sort_unstable_by_key(by_position),
+                false => order.sort_unstable_by_key(by_position),
+            }
         }
         let summed = order.chunk_by(|&a, &b| (entry(a).0, entry(a).1) == (entry(b).0, entry(b).1)).map(|repeats| {
             let (row, col, _) = entry(repeats[0]);

@@ -171,7 +171,7 @@ impl Dense {
 
     /// The address of its first element. Only a sole owner may write through it.
     pub fn address(&self) -> *mut u8 {
-        self.buffer.as_ptr().wrapping_add(self.offset * self.precision().bytes()).cast_mut()
+        self.buffer.raw().wrapping_add(self.offset * self.precision().bytes())
     }
 
     #[inline]

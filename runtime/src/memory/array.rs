@@ -9,10 +9,10 @@ use bytemuck::Pod;
 use marlin_compiler::{fault, units};
 use memmap2::MmapMut;
 
-use super::{Reservation, ensure_room, pool};
+use super::{ALLOCATION_BYTES, Reservation, ensure_room, pool};
 use crate::Result;
 
-/// From this many bytes on, memory comes from the pool and is counted.
+/// From this many bytes on, memory comes from the pool.
 const LARGE: usize = 128 << 10;
 const CACHE_LINE: usize = 64;
 
@@ -27,7 +27,8 @@ pub struct Array<T: Pod> {
 
 #[derive(Debug)]
 enum Owner {
-    Small(#[expect(dead_code, reason = "held to be dropped")] Vec<u64>),
+    #[expect(dead_code, reason = "held to be dropped")]
+    Small(Vec<u64>, Reservation),
     Pooled(Option<MmapMut>, #[expect(dead_code, reason = "held to be dropped")] Reservation),
     /// Such an array is never written: its holders ask [`Array::is_lent`] first.
     Lent(#[expect(dead_code, reason = "held to be dropped")] Loan),
@@ -52,10 +53,13 @@ impl<T: Pod> Array<T> {
         let bytes = len.saturating_mul(size_of::<T>());
         if bytes < LARGE {
             let padding = if bytes > 8 * CACHE_LINE { CACHE_LINE } else { 0 };
+            // The array itself usually has an allocation of its own.
+            let taken = bytes + padding + size_of::<Self>() + 2 * ALLOCATION_BYTES;
+            let held = Reservation::checked(taken as f64, || "this step".into())?;
             let mut words = vec![0u64; (bytes + padding).div_ceil(8)];
             let skip = if padding > 0 { words.as_ptr().addr().wrapping_neg() % CACHE_LINE / 8 } else { 0 };
             let start = NonNull::from(&mut words[skip..]).cast();
-            return Ok((Array { start, len, capacity: len, owner: Owner::Small(words) }, true));
+            return Ok((Array { start, len, capacity: len, owner: Owner::Small(words, held) }, true));
         }
         ensure_room(len as f64 * size_of::<T>() as f64, || "this step".into())?;
         let (mut buffer, is_zero) = pool::take(bytes)
@@ -109,6 +113,12 @@ impl<T: Pod> Array<T> {
     #[inline]
     pub fn is_lent(&self) -> bool {
         matches!(self.owner, Owner::Lent(_))
+    }
+
+    /// Unlike a slice's pointer, it may be written through while the array is shared, by whoever has made that safe.
+    #[inline]
+    pub fn raw(&self) -> *mut T {
+        self.start.as_ptr()
     }
 
     /// Takes up to `len` items.
@@ -179,7 +189,12 @@ impl<T: Pod + PartialEq> Array<T> {
 
 impl<T: Pod> Default for Array<T> {
     fn default() -> Self {
-        Array { start: NonNull::<u64>::dangling().cast(), len: 0, capacity: 0, owner: Owner::Small(Vec::new()) }
+        Array {
+            start: NonNull::<u64>::dangling().cast(),
+            len: 0,
+            capacity: 0,
+            owner: Owner::Small(Vec::new(), Reservation::default()),
+        }
     }
 }
 

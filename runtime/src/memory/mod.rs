@@ -1,10 +1,11 @@
-//! Memory for matrices: counted against a budget before it is allocated, and reused once it is free.
+//! Memory for matrices and Lists: counted against a budget before it is allocated, and reused once it is free.
 
 mod array;
 mod pool;
 
+use std::cell::Cell;
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicIsize, AtomicUsize, Ordering};
 
 use marlin_compiler::{fault, units};
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
@@ -17,7 +18,13 @@ use crate::Result;
 /// No budget is smaller.
 const ALWAYS_AVAILABLE: usize = 64 << 20;
 
-static IN_USE: AtomicUsize = AtomicUsize::new(0);
+/// What the system's allocator and a count of references add to each small allocation.
+pub const ALLOCATION_BYTES: usize = 32;
+/// A thread reports what it takes and gives back in steps of this size, so that small matrices need no atomics.
+const REPORTED_BYTES: isize = 32 << 10;
+
+/// Below 0 if some threads have reported freeing what others have yet to report taking.
+static IN_USE: AtomicIsize = AtomicIsize::new(0);
 /// 0 for the default.
 static BUDGET: AtomicUsize = AtomicUsize::new(0);
 static PEAK: AtomicUsize = AtomicUsize::new(0);
@@ -60,7 +67,7 @@ pub fn set_budget(bytes: Option<usize>) {
 
 /// The bytes that the matrices of this process hold now.
 pub fn in_use() -> usize {
-    IN_USE.load(Ordering::Relaxed)
+    IN_USE.load(Ordering::Relaxed).max(0) as usize
 }
 
 /// The most that they have held since the last call, which starts the watch afresh.
@@ -75,26 +82,74 @@ pub fn ensure_room(bytes: f64, what: impl FnOnce() -> String) -> Result<()> {
     if total <= ALWAYS_AVAILABLE as f64 || total <= budget() as f64 {
         return Ok(());
     }
+    if bytes < REPORTED_BYTES as f64 {
+        return Err(fault!("{} needs more than the {} of memory that the run may use", what(), units::bytes(budget() as f64))
+            .help("raise `--memory` if it is set; Lists and their matrices stay in memory, and so do a loop's rounds under `grad`"));
+    }
     let (needed, free) = (units::bytes(bytes), units::bytes(budget().saturating_sub(in_use()) as f64));
     Err(fault!("{} needs {needed} of memory, but only {free} is available", what())
         .help("raise `--memory` if it is set, keep the data sparse, or halve its size with `f32`"))
 }
 
+/// The bytes that a thread has taken, less those that it has given back, since it last reported.
+struct Unreported(Cell<isize>);
+
+impl Drop for Unreported {
+    fn drop(&mut self) {
+        report(self.0.get());
+    }
+}
+
+fn report(change: isize) {
+    let total = IN_USE.fetch_add(change, Ordering::Relaxed) + change;
+    PEAK.fetch_max(total.max(0) as usize, Ordering::Relaxed);
+}
+
+fn count(change: isize) {
+    thread_local!(static UNREPORTED: Unreported = const { Unreported(Cell::new(0)) });
+    let own = UNREPORTED.try_with(|Unreported(own)| {
+        own.set(own.get() + change);
+        if own.get().abs() >= REPORTED_BYTES {
+            report(own.take());
+        }
+    });
+    own.unwrap_or_else(|_| report(change));
+}
+
 /// A share of the budget, given back when dropped.
 #[derive(Debug, Default)]
-struct Reservation(usize);
+pub(crate) struct Reservation(usize);
 
 impl Reservation {
-    fn new(bytes: usize) -> Self {
-        PEAK.fetch_max(IN_USE.fetch_add(bytes, Ordering::Relaxed) + bytes, Ordering::Relaxed);
+    pub fn new(bytes: usize) -> Self {
+        count(bytes as isize);
         Reservation(bytes)
+    }
+
+    /// Refuses what does not fit, as [`ensure_room`] does.
+    pub fn checked(bytes: f64, what: impl FnOnce() -> String) -> Result<Self> {
+        ensure_room(bytes, what).map(|()| Self::new(bytes as usize))
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.0
+    }
+
+    pub fn resize(&mut self, bytes: usize) {
+        count(bytes as isize - std::mem::replace(&mut self.0, bytes) as isize);
+    }
+}
+
+impl Clone for Reservation {
+    fn clone(&self) -> Self {
+        Self::new(self.0)
     }
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
         if self.0 > 0 {
-            IN_USE.fetch_sub(self.0, Ordering::Relaxed);
+            count(-(self.0 as isize));
         }
     }
 }

@@ -65,6 +65,23 @@ pub fn sum_of_squares<T: Real>(items: &[T], centre: f64, scale: f64, level: Leve
     )
 }
 
+/// The least and the greatest magnitude other than zero, or two zeros. An inf or nan comes out as the greatest.
+#[inline(always)]
+pub fn magnitudes<T: Real>(items: &[T]) -> (f64, f64) {
+    // Without their signs, floats are ordered as their bits are. Taking 1 away moves a zero to the far end.
+    macro_rules! by_bits {
+        ($float:ty, $bits:ty) => {{
+            let (mut least, mut greatest) = (<$bits>::MAX, 0);
+            for &item in bytemuck::cast_slice::<T, $bits>(items) {
+                let magnitude = item & <$bits>::MAX >> 1;
+                (least, greatest) = (least.min(magnitude.wrapping_sub(1)), greatest.max(magnitude));
+            }
+            (<$float>::from_bits(least.wrapping_add(1)).wide(), <$float>::from_bits(greatest).wide())
+        }};
+    }
+    if size_of::<T>() == size_of::<f32>() { by_bits!(f32, u32) } else { by_bits!(f64, u64) }
+}
+
 /// Whether `new` replaces `best`. The first nan beats everything.
 #[inline(always)]
 pub fn beats(least: bool, new: f64, best: f64) -> bool {

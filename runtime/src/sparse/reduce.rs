@@ -86,7 +86,10 @@ fn of_rows(reduction: Reduction, skip_nan: bool, sparse: &Sparse) -> Result<Dens
     let mut result = Dense::scratch(rows, 1, Element::F64)?;
     if sparse.by_rows_if_ready().is_none() && reduction == Reduction::Sum && !skip_nan {
         sum_columns(sparse.as_stored().0, result.as_mut_slice())?;
-        return Ok(result);
+        // An inf may have come from an overflow on the way.
+        if !result.as_slice::<f64>().iter().any(|sum| sum.is_infinite()) {
+            return Ok(result);
+        }
     }
     let csr = sparse.by_rows()?;
     let of_row = |cols: &[usize], values: &[f64]| match reduction {

@@ -85,8 +85,13 @@ impl Accumulator {
                 vectorized!(for row in rows() {
                     scratch.iter_mut().zip(row).for_each(|(sum, item)| *sum += item.wide());
                 });
-                for (summary, &sum) in summaries.iter_mut().zip(&*scratch) {
-                    summary.merge(Reduction::Sum, Summary::of_sum(sum, strip.nrows()));
+                for (col, (summary, &sum)) in summaries.iter_mut().zip(&*scratch).enumerate() {
+                    // Adding in order gives a nan only from elements that are not finite, but an inf by overflow too.
+                    let part = match sum.is_infinite() {
+                        true => Summary::of(reduction, false, &strip.column(col).to_vec()),
+                        false => Summary::of_sum(sum, strip.nrows()),
+                    };
+                    summary.merge(Reduction::Sum, part);
                 }
             }
             _ => {
@@ -103,6 +108,13 @@ impl Accumulator {
         let Accumulator::Matrix { total, is_symmetric } = self else { return };
         let region = product::region(*is_symmetric, total.rows());
         product::multiply(ProductCall { region, ..call }, a, b, total.view_mut());
+    }
+
+    /// Multiplies a sum of products by its factor.
+    pub fn scale(&mut self, factor: f64) {
+        if let Accumulator::Matrix { total, .. } = self {
+            with_real!(total.precision(), T => product::scale(total.view_mut::<T>(), factor));
+        }
     }
 
     pub fn scatter(&mut self, labels: ArrayView2<f64>, values: ArrayView2<f64>) -> Result<()> {

@@ -32,10 +32,12 @@ const LOOKAHEAD_BYTES: usize = 1 << 18;
 /// The kernel of each step that evaluates a formula.
 pub type Kernels = Vec<Option<Arc<Kernel>>>;
 
-pub fn kernels(stage: &Stage) -> Kernels {
+/// Verifies the stage for operands of these shapes, which are the only ones that it may then be run on.
+pub fn kernels(stage: &Stage, operands: &[Option<Shape>]) -> Result<Kernels> {
+    marlin_compiler::plan::verify(stage, operands)?;
     let kernel =
         |step: &StageStep| if let StageStep::Cells { formula, .. } = step { Some(Kernel::of(formula)) } else { None };
-    stage.steps.iter().map(kernel).collect()
+    Ok(stage.steps.iter().map(kernel).collect())
 }
 
 /// A stage with its operands and the places of its lanes.
@@ -178,6 +180,11 @@ impl Job<'_> {
                 let end = rows.end.min(start + self.strip_rows);
                 lookahead::aim(self.operand_ranges(end..rows.end.min(end + self.strip_rows)));
                 worker.run_strip(start..end, &mut accumulators)?;
+            }
+            for ((fold, _), total) in self.folds().zip(&mut accumulators) {
+                if let Fold::Cross { factor_arg: Some(arg), .. } = fold {
+                    total.scale(self.args[*arg].float());
+                }
             }
             Ok(accumulators)
         })

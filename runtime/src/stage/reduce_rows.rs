@@ -29,13 +29,22 @@ pub fn run<T: Real, Out: Real>(reduction: Reduction, skip_nan: bool, strip: Arra
             })
         };
     }
+    // A plain sum may have overflowed only on the way.
+    let if_finite = |plain: f64, row: &[T]| if plain.is_finite() { plain } else { with_care(reduction, row) };
     match (reduction, !skip_nan && strip.ncols() <= BLOCK) {
-        (Reduction::Sum, true) => each_row!(|row, level| folds::sum(row, 0.0, level)),
-        (Reduction::Mean, true) => each_row!(|row, level| folds::sum(row, 0.0, level) / row.len() as f64),
+        (Reduction::Sum, true) => each_row!(|row, level| if_finite(folds::sum(row, 0.0, level), row)),
+        (Reduction::Mean, true) => {
+            each_row!(|row, level| if_finite(folds::sum(row, 0.0, level) / row.len() as f64, row))
+        }
         (Reduction::Min, true) => each_row!(|row, level| folds::extreme(row, true, false, level).0),
         (Reduction::Max, true) => each_row!(|row, level| folds::extreme(row, false, false, level).0),
         (Reduction::Argmin, true) => each_row!(|row, level| folds::extreme(row, true, true, level).1 as f64),
         (Reduction::Argmax, true) => each_row!(|row, level| folds::extreme(row, false, true, level).1 as f64),
         _ => each_row!(|row, _level| Summary::of(reduction, skip_nan, row).finish(reduction)),
     }
+}
+
+#[cold]
+fn with_care<T: Real>(reduction: Reduction, row: &[T]) -> f64 {
+    Summary::of(reduction, false, row).finish(reduction)
 }

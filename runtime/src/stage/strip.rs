@@ -165,8 +165,8 @@ impl Worker<'_> {
         }
         let mut accumulators = accumulators.iter_mut();
         for (step, kernel) in job.stage.steps.iter().zip(job.kernels) {
-            // SAFETY: each place now has the strip's rows, which belong to this worker alone. The planner gives
-            // a step's output a place apart from its inputs, except as `Kernel::run` allows.
+            // SAFETY: each place now has the strip's rows, which belong to this worker alone. `verify` has found
+            // each step's output apart from its inputs, except as `Kernel::run` allows.
             unsafe {
                 match (step, kernel) {
                     (StageStep::Cells { streams, scalar_args, outputs, .. }, Some(kernel)) => {
@@ -226,8 +226,8 @@ impl Worker<'_> {
                 Fold::Reduce { skip_nan, axis, input, .. } => {
                     with_real!(places[input].precision, T => total.reduce(axis, skip_nan, places[input].view::<T>(height)));
                 }
-                Fold::Cross { left, right, factor_arg } => with_real!(places[left].precision, T => {
-                    let call = self.call(Store::Add, factor_arg);
+                Fold::Cross { left, right, .. } => with_real!(places[left].precision, T => {
+                    let call = self.call(Store::Add, None);
                     total.add_product::<T>(call, places[left].view(height).t(), places[right].view(height));
                 }),
                 Fold::Scatter { labels, values } => {

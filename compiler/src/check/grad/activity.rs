@@ -2,8 +2,9 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::edges::Term;
 use crate::facts::Constant;
-use crate::ops::{Cell, Op, Reduction};
+use crate::ops::{Cell, GraphOp, Op, Reduction};
 use crate::program::{Apply, Block, Label, Program, Statement, ValueId};
 use crate::types::Type;
 
@@ -14,9 +15,11 @@ pub struct Activity {
     factored: FxHashMap<ValueId, ValueId>,
     /// The Lists that have let go of an item for a moment, while it is updated.
     pub emptied: FxHashSet<ValueId>,
-    /// The least that is used of any active value.
-    pub least_use: Use,
+    /// The square roots and the norms, each with its operator and operand.
+    pub roots: FxHashMap<ValueId, (Op, ValueId)>,
     pub writes_files: bool,
+    /// Whether an active value is written to a file, from which any `read` may then take it.
+    leaks: bool,
 }
 
 /// Whether a small change of this operand can change the result.
@@ -32,36 +35,13 @@ pub fn follows(op: &Op, position: usize) -> bool {
         Select(_) | Element | OrientLike | PrecisionLike | SumLike | Spread => position == 0,
         Assign(..) | SetElement => position < 2,
         FromEntries => position == 2,
-        Graph(_) | Write | Plot => false,
+        Graph(op) => {
+            use GraphOp::*;
+            matches!(op, OfMatrix | Adjacency | Reverse | Undirected | WeightRange | Distances) && position == 0
+        }
+        Sealed { is_linear, .. } => *is_linear && position == 0,
+        AsIndex(_) | Write | Plot => false,
         _ => true,
-    }
-}
-
-/// How much of a value a later result depends on.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Use {
-    #[default]
-    Whole,
-    /// The infinite slopes of unused elements must not become nans.
-    Part,
-    /// The unused elements may also come from data that holds nans.
-    Masked,
-}
-
-pub fn use_of_operands(program: &Program, Apply { op, args, .. }: &Apply) -> Use {
-    match op {
-        Op::Cell(Cell::Where) => Use::Masked,
-        Op::Reduce(..) if program.constant(args[1].value) != Some(&Constant::Bool(false)) => Use::Masked,
-        Op::Choose
-        | Op::Select(_)
-        | Op::Element
-        | Op::Assign(..)
-        | Op::SetElement
-        | Op::Map(_)
-        | Op::Triangle(_)
-        | Op::Diagonal => Use::Part,
-        Op::Cell(Cell::Min | Cell::Max) | Op::Reduce(Reduction::Min | Reduction::Max, _) => Use::Part,
-        _ => Use::Whole,
     }
 }
 
@@ -69,7 +49,7 @@ fn has_slope(ty: &Type) -> bool {
     match ty {
         Type::List(item) => has_slope(item),
         Type::Tuple(items) => items.iter().any(has_slope),
-        _ => matches!(ty, Type::Float | Type::Matrix | Type::Factors),
+        _ => matches!(ty, Type::Float | Type::Matrix | Type::Factors | Type::Graph),
     }
 }
 
@@ -82,9 +62,9 @@ impl Activity {
 
     /// Goes on until a loop's later rounds add nothing.
     pub fn spread(&mut self, program: &Program, template: &Block) {
-        let mut known = usize::MAX;
-        while known != self.active.len() {
-            known = self.active.len();
+        let mut known = (usize::MAX, false);
+        while known != (self.active.len(), self.leaks) {
+            known = (self.active.len(), self.leaks);
             self.block(program, template);
         }
     }
@@ -107,7 +87,7 @@ impl Activity {
             .for_each(|(given, &receiver)| self.pass(program, [given.value], receiver));
     }
 
-    fn apply(&mut self, program: &Program, apply @ Apply { op, args, result, .. }: &Apply) {
+    fn apply(&mut self, program: &Program, Apply { op, args, result, .. }: &Apply) {
         self.factored.extend((*op == Op::Factor).then(|| (*result, args[0].value)));
         self.emptied.extend(
             (*op == Op::ListSet && program.constant(args[1].value) == Some(&Constant::Nothing)).then_some(result),
@@ -118,8 +98,10 @@ impl Activity {
             *result,
         );
         self.writes_files |= *op == Op::Write;
-        if self.active.contains(result) {
-            self.least_use = self.least_use.max(use_of_operands(program, apply));
+        self.leaks |= *op == Op::Write && self.active.contains(&args[1].value);
+        self.active.extend((self.leaks && op.reads_a_file()).then_some(result));
+        if let Op::Cell(Cell::Sqrt) | Op::Reduce(Reduction::Norm, _) = op {
+            self.roots.insert(*result, (op.clone(), args[0].value));
         }
     }
 
@@ -128,10 +110,11 @@ impl Activity {
             match statement {
                 Statement::Apply(apply) => self.apply(program, apply),
                 Statement::Loop { enter, .. } => self.jump(program, enter.label, &enter.values),
-                Statement::Push(push) => push
-                    .results
-                    .iter()
-                    .for_each(|&result| self.pass(program, push.operands.iter().map(|operand| operand.value), result)),
+                Statement::Push(push) => {
+                    let weights = push.body.terms.iter().any(|term| term.0 == Term::Weight).then_some(&push.graph);
+                    let read = || push.operands.iter().chain(weights).map(|operand| operand.value);
+                    push.results.iter().for_each(|&result| self.pass(program, read(), result));
+                }
                 _ => {}
             }
             statement.blocks().for_each(|inner| self.block(program, inner));
@@ -144,20 +127,8 @@ impl Activity {
 
     /// The active values that a statement's blocks read. Those that they define themselves are among them.
     pub fn read_in(&self, statement: &Statement) -> Vec<ValueId> {
-        let mut read = Vec::new();
-        for block in statement.blocks() {
-            block.for_each_block(&mut |block| {
-                for statement in &block.statements {
-                    read.extend(statement.applies().iter().flat_map(|apply| &apply.args).map(|arg| arg.value));
-                    if let Statement::Loop { enter, .. } = statement {
-                        read.extend(enter.values.iter().map(|given| given.value));
-                    }
-                }
-                read.extend(block.exit.iter().flat_map(|exit| &exit.values).map(|given| given.value));
-            });
-        }
-        let mut read: Vec<ValueId> =
-            read.into_iter().map(|value| self.owner(value)).filter(|value| self.active.contains(value)).collect();
+        let owners = statement.blocks().flat_map(Block::reads).map(|value| self.owner(value));
+        let mut read: Vec<ValueId> = owners.filter(|value| self.active.contains(value)).collect();
         read.sort_unstable();
         read.dedup();
         read

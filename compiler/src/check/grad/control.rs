@@ -53,7 +53,6 @@ impl Reverse<'_, '_> {
     }
 
     fn leave(&mut self, exit: &Jump, endings: &Endings) -> Option<()> {
-        let receivers = self.checker.program.receivers[exit.label].clone();
         let seeds = match endings.iter().rfind(|ending| ending.0 == exit.label)?.1.clone() {
             Ending::Seeds(seeds) => seeds,
             Ending::Rest(rest, end) => {
@@ -62,11 +61,6 @@ impl Reverse<'_, '_> {
                 self.take_slopes(exit.label)
             }
         };
-        // What arrives may be used only in part, on ways that are not looked at here.
-        self.note_use(
-            exit.values.iter().map(|given| given.value).filter(|_| !receivers.is_empty()),
-            self.activity.least_use,
-        );
         exit.values
             .iter()
             .zip(seeds)

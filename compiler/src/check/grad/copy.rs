@@ -59,7 +59,10 @@ impl Reverse<'_, '_> {
         if !(self.is_replay && (op.is_visible() || matches!(op, Op::ExpectSize(_)))) {
             self.checker.site = *site;
             let args: Vec<ValueId> = args.iter().map(|arg| self.value(arg.value)).collect();
-            let copy = self.checker.emit(op.clone(), &args, self.ty(*result))?;
+            let copy = match *op {
+                Op::Sealed { number, is_linear } => self.run_sealed(number, is_linear, &args),
+                _ => self.checker.emit(op.clone(), &args, self.ty(*result)),
+            }?;
             let name = self.checker.program.values[*result].name.clone();
             let own = &mut self.checker.program.values[copy].name;
             *own = own.take().or(name);

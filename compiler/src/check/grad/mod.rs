@@ -8,6 +8,7 @@ mod activity;
 mod control;
 mod copy;
 mod rules;
+mod sealed;
 mod slopes;
 
 use marlin_grammar::Span;
@@ -21,8 +22,9 @@ use crate::facts::{Constant, Facts};
 use crate::fault;
 use crate::program::{Jump, Label, ValueId};
 use crate::types::Type;
-use activity::{Activity, Use};
+use activity::Activity;
 use control::Ending;
+pub(super) use sealed::Sealed;
 
 /// The derivative by each value of the template that has one so far.
 type Slopes = FxHashMap<ValueId, ValueId>;
@@ -36,7 +38,6 @@ struct Reverse<'c, 'a> {
     values: FxHashMap<ValueId, ValueId>,
     labels: FxHashMap<Label, Label>,
     slopes: Slopes,
-    uses: FxHashMap<ValueId, Use>,
     /// Whether what is being copied has run before, so that its effects must not happen again.
     is_replay: bool,
 }
@@ -60,7 +61,8 @@ impl<'a> Checker<'a> {
             self.new_value(self.ty(value).clone(), facts)
         };
         let inputs: Vec<ValueId> = actual.iter().map(stand_in).collect();
-        let (errors, was_in_grad) = (self.errors.len(), std::mem::replace(&mut self.is_in_grad, true));
+        let gaps = self.gaps();
+        self.grad_depth += 1;
         let (template, result) = self.in_block(false, |checker| {
             let arg =
                 |(&input, arg): (&ValueId, &Arg)| Arg { name: None, value: checker.unpack(input), span: arg.span };
@@ -74,13 +76,13 @@ impl<'a> Checker<'a> {
                 }
             }
         });
-        self.is_in_grad = was_in_grad;
-        let Some(result) = result.filter(|_| self.errors.len() == errors) else { return Val::Poison };
+        self.grad_depth -= 1;
+        let Some(result) = result.filter(|_| self.gaps() == gaps) else { return Val::Poison };
         let (site, end, seed) = (self.site, self.new_label(Vec::new()), self.constant(Constant::Float(1.0)));
         let activity = Activity::of(&self.program, &template, &inputs);
-        let (values, (labels, slopes, uses)) = (inputs.iter().copied().zip(actual).collect(), Default::default());
+        let (values, (labels, slopes)) = (inputs.iter().copied().zip(actual).collect(), Default::default());
         let rules = self.modules.derivatives.map(|file| self.module_scope(file)).unwrap_or_default();
-        let mut reverse = Reverse { checker: self, rules, activity, values, labels, slopes, uses, is_replay: false };
+        let mut reverse = Reverse { checker: self, rules, activity, values, labels, slopes, is_replay: false };
         let exit = Jump { label: end, values: vec![result.into()] };
         let outcome = reverse
             .through(&template.statements, Some(&exit), &[(end, Ending::Seeds(vec![Some(seed)]))])
@@ -118,13 +120,6 @@ impl Reverse<'_, '_> {
 
     fn ty(&self, value: ValueId) -> Type {
         self.checker.ty(value).clone()
-    }
-
-    fn note_use(&mut self, values: impl IntoIterator<Item = ValueId>, extent: Use) {
-        for value in values {
-            let known = self.uses.entry(value).or_default();
-            *known = extent.max(*known);
-        }
     }
 
     fn refuse<T>(&mut self, what: &str) -> Option<T> {

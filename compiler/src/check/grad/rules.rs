@@ -1,7 +1,7 @@
 //! The derivative of one statement. Most rules are in `stdlib/derivatives.marlin`; those here need their operator's indices.
 
 use super::Reverse;
-use super::activity::{Use, follows, use_of_operands};
+use super::activity::follows;
 use super::control::Ending;
 use crate::check::value::Val;
 use crate::facts::{Constant, Element};
@@ -14,8 +14,14 @@ impl Reverse<'_, '_> {
         let Some(g) = self.slopes.remove(&apply.result) else { return Some(()) };
         self.checker.site = apply.site;
         let operands: Vec<ValueId> = apply.args.iter().map(|arg| arg.value).collect();
-        let own_use = self.uses.get(&apply.result).copied().unwrap_or_default();
-        self.note_use(operands.iter().copied(), own_use.max(use_of_operands(&self.checker.program, apply)));
+        if apply.op.reads_a_file() {
+            return self.refuse("a file that the function may have written itself");
+        }
+        if let Some((root, operand)) = self.squared_root(apply) {
+            let slope =
+                if root == Op::Cell(Cell::Sqrt) { g } else { self.helper("squared_norm", &[g, self.value(operand)])? };
+            return self.credit(operand, slope);
+        }
         if let Op::Map(formula) = &apply.op {
             return self.map(formula, &operands, g);
         }
@@ -32,15 +38,25 @@ impl Reverse<'_, '_> {
                 continue;
             }
             let mut slope = self.by_operand(apply, position, g, &args)?;
-            if own_use > Use::Whole && can_be_infinite(&apply.op) {
-                slope = self.helper("only_where_used", &[g, slope])?;
-            }
             if matches!(apply.op, Op::Cell(_) | Op::Assign(..) | Op::Fill) {
                 slope = self.summed_into(slope, args[position])?;
             }
             self.credit(operand, slope)?;
         }
         Some(())
+    }
+
+    /// The root or norm that a statement squares. The square has a slope at 0, which the two steps apart would lose.
+    fn squared_root(&self, Apply { op, args, result, .. }: &Apply) -> Option<(Op, ValueId)> {
+        let program = &self.checker.program;
+        let is_square = match op {
+            Op::Cell(Cell::Power) => program.constant(args[1].value) == Some(&Constant::Float(2.0)),
+            Op::Cell(Cell::Multiply) => args[0].value == args[1].value,
+            _ => false,
+        };
+        let root = args.first().filter(|_| is_square)?.value;
+        // A loop carries only the derivatives by what it reads itself.
+        self.activity.roots.get(&root).filter(|_| program.values[root].depth == program.values[*result].depth).cloned()
     }
 
     fn emit(&mut self, op: Op, leading: &[ValueId], rest: &[ValueId], ty: Type) -> Option<ValueId> {
@@ -102,14 +118,16 @@ impl Reverse<'_, '_> {
             (&Op::Reduce(reduction, axis), _) => {
                 return self.reduced(reduction, axis, [g, self.value(apply.result), args[0], args[1]]);
             }
+            (Op::Cell(Cell::ZeroWinsMultiply), _) => "multiply".into(),
+            (Op::Cell(Cell::ZeroWinsDivide), _) => "divide".into(),
             (Op::Cell(cell), _) => snake_case(cell),
             (Op::Choose, _) => "where".into(),
-            (Op::Product | Op::SteeredProduct, _) if self.uses.get(&apply.result) == Some(&Use::Masked) => {
-                "masked_product".into()
+            (&Op::Sealed { number, is_linear }, _) => {
+                return self.run_sealed(number, is_linear, &[&[g], &args[1..]].concat());
             }
-            (Op::SteeredProduct, _) => "product".into(),
+            (Op::SteeredProduct | Op::ZeroWinsProduct, _) => "product".into(),
             (Op::Triangle(side), _) => if *side == Side::Lower { "tril" } else { "triu" }.into(),
-            (Op::Kernel(name), _) => name.to_string(),
+            (Op::Kernel(_) | Op::Graph(_), _) => apply.op.name(),
             (op, _) => snake_case(op),
         };
         let Some(rule) = self.rule(&format!("{name}_{position}")) else {
@@ -141,7 +159,7 @@ impl Reverse<'_, '_> {
                 let written = self.emit(Op::Assign(selection, update), &[blank, numbers], indices, Type::Matrix)?;
                 let kept = self.emit(Op::Select(selection), &[written], indices, Type::Matrix)?;
                 let is_last = self.checker.cell(Cell::Equal, &[kept, numbers])?;
-                self.checker.cell(Cell::Multiply, &[part, is_last])
+                self.checker.cell(Cell::ZeroWinsMultiply, &[part, is_last])
             }
             _ => Some(part),
         }
@@ -218,13 +236,6 @@ impl Reverse<'_, '_> {
         });
         self.activity.spread(&self.checker.program, &template);
         let exit = Jump { label: self.checker.new_label(Vec::new()), values: vec![result?.into()] };
-        self.note_use(result, Use::Part);
         self.through(&template.statements, Some(&exit), &[(exit.label, Ending::Seeds(vec![Some(g)]))])
     }
-}
-
-/// Whether the operator's own slope can be inf or nan, which would make a nan even of an unused element's 0.
-fn can_be_infinite(op: &Op) -> bool {
-    use Cell::*;
-    matches!(op, Op::Cell(cell) if !matches!(cell, Copy | Negate | Add | Subtract | Min | Max | Where))
 }

@@ -13,10 +13,10 @@ pub fn type_for(ty: &Type) -> Option<Type> {
     Some(type_of_slope(ty)).filter(|slope| ty.widens_to(slope))
 }
 
-/// A part that has no derivative gets a Float that is never looked at.
+/// A graph has the derivative by its weights. A part that has none gets a Float that is never looked at.
 pub fn type_of_slope(ty: &Type) -> Type {
     match ty {
-        Type::Matrix => Type::Matrix,
+        Type::Matrix | Type::Graph => Type::Matrix,
         Type::List(item) => Type::List(type_of_slope(item).into()),
         Type::Tuple(items) => Type::Tuple(items.iter().map(type_of_slope).collect()),
         _ => Type::Float,
@@ -109,12 +109,10 @@ impl<'a> Reverse<'_, 'a> {
     }
 
     pub(super) fn zero_like(&mut self, value: ValueId) -> Option<ValueId> {
-        self.each_part([value], |this, [like]| {
-            if this.checker.is_matrix(like) {
-                this.helper("zeros_like", &[like])
-            } else {
-                Some(this.checker.constant(Constant::Float(0.0)))
-            }
+        self.each_part([value], |this, [like]| match this.ty(like) {
+            Type::Matrix => this.helper("zeros_like", &[like]),
+            Type::Graph => this.helper("zeros_like_weights", &[like]),
+            _ => Some(this.checker.constant(Constant::Float(0.0))),
         })
     }
 

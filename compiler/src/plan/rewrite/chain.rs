@@ -36,6 +36,8 @@ struct Chain {
     /// Each operand, and whether it is transposed.
     links: Vec<(NodeId, bool)>,
     parts: Vec<Part>,
+    /// The products that have been taken apart.
+    opened: Vec<NodeId>,
     opens_shared: bool,
     in_loop: bool,
 }
@@ -48,6 +50,7 @@ impl Chain {
             return self.append(rewriter, inner, !transposed, room, share);
         }
         if let Some(operands) = rewriter.as_product(id).filter(|_| room >= 2 && (self.opens_shared || share == 1.0)) {
+            self.opened.push(id);
             return self.append_both(rewriter, operands, transposed, room, share);
         }
         let shape = if transposed { rewriter.shape(id).transposed() } else { rewriter.shape(id) };
@@ -106,7 +109,8 @@ pub fn reorder(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
     // A product with other users is tried both as a given, and opened up at the price of computing it twice.
     let mut longest_tried = 2;
     let candidates = [false, true].into_iter().filter_map(|opens_shared| {
-        let mut chain = Chain { links: Vec::new(), parts: Vec::new(), opens_shared, in_loop: !node.invariant };
+        let (links, parts, opened) = Default::default();
+        let mut chain = Chain { links, parts, opened, opens_shared, in_loop: !node.invariant };
         let as_written = chain.append_both(rewriter, operands, false, LONGEST_CHAIN, 1.0).time;
         let is_new = chain.parts.len() > longest_tried;
         longest_tried = chain.parts.len().max(longest_tried);
@@ -115,5 +119,6 @@ pub fn reorder(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
         (time < REQUIRED_GAIN * as_written).then_some((as_written - time, chain, best))
     });
     let (_, chain, best) = candidates.max_by(|a, b| a.0.total_cmp(&b.0))?;
+    rewriter.regroup(&chain.opened)?;
     Some(chain.build(rewriter, &best, 0, chain.parts.len() - 1))
 }

@@ -1,17 +1,23 @@
 //! Rewrites formulas into cheaper ones. Each rule is small, named, and one-way.
 //!
 //! A rule may change rounding, through the order of sums and products, and with it which entries an inf
-//! or nan reaches. It may not hide a nan, or gain speed by cancellation.
+//! or nan reaches. It may not hide a nan, or gain speed by cancellation. One that groups products, factors or sums
+//! anew says so with [`Rewriter::regroup`], and what it makes is then watched for numbers that leave their range.
 
 mod cells;
 mod chain;
 mod products;
 mod pushdown;
 mod transposes;
+mod zero_wins;
+
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::Options;
 use super::dag::{Dag, Node, NodeId};
+use super::rescue::{Rescuer, Risks};
 use crate::facts::{Constant, Shape};
 use crate::ops::{Axis, Cell, Op, Reduction, cost};
 
@@ -22,10 +28,11 @@ type Rule = fn(&mut Rewriter, &Node) -> Option<NodeId>;
 const ALGEBRA: &[(&str, Rule)] = &[
     ("double transpose removed", transposes::double),
     ("transpose moved out of a reduction", transposes::out_of_reduction),
-    ("transpose moved out of a selection", transposes::out_of_selection),
+    ("transpose moved under a selection", transposes::into_selected),
     ("transpose moved out of element-wise work", transposes::out_of_cells),
     ("small power as a product", cells::small_power),
     ("constant matrix as a scalar", cells::fill_as_scalar),
+    ("slope as a plain factor", cells::plain_scaling),
     ("factor moved out of a product", products::factor_out),
     ("common operand factored out", products::common_operand),
     ("product moved into a solve", products::into_solve),
@@ -49,17 +56,44 @@ const SPECIAL_OPERANDS: &[(&str, Rule)] = &[
 /// How deep rules may set each other off.
 const DEEPEST: usize = 48;
 
-pub fn run(dag: Dag) -> Dag {
-    let dag = apply(&dag, ALGEBRA);
-    let has_special = dag.ids().any(|id| matches!(dag[id].op, Op::Inverse | Op::Diag | Op::OneHot));
-    if has_special { apply(&dag, SPECIAL_OPERANDS) } else { dag }
+pub fn run(dag: Dag, options: Options) -> Dag {
+    if !options.optimize && !dag.ids().any(|id| dag[id].op == Op::ZeroWinsProduct) {
+        return dag;
+    }
+    let written = Arc::new(dag);
+    in_two_rounds(&written, Some(Rescuer::new(written.clone())), options)
 }
 
-fn apply(dag: &Dag, rules: &'static [(&'static str, Rule)]) -> Dag {
+/// Only the rules that need no rescue.
+pub fn without_risks(dag: &Dag, options: Options) -> Dag {
+    in_two_rounds(&zero_wins::spell_out(dag), None, options)
+}
+
+fn in_two_rounds(dag: &Dag, rescuer: Option<Rescuer>, options: Options) -> Dag {
+    let may_regroup = rescuer.is_some();
+    let dag = apply(dag, if options.optimize { ALGEBRA } else { &[] }, may_regroup, rescuer);
+    let has_special = dag.ids().any(|id| matches!(dag[id].op, Op::Inverse | Op::Diag | Op::OneHot));
+    // The first round's rescues cover the second's rules too.
+    if options.optimize && has_special { apply(&dag, SPECIAL_OPERANDS, may_regroup, None) } else { dag }
+}
+
+fn apply(dag: &Dag, rules: &'static [(&'static str, Rule)], may_regroup: bool, mut rescuer: Option<Rescuer>) -> Dag {
     let (mut uses, mut rewritten) = Default::default();
     dag.rebuild(|new, old| {
-        let id = new.copy(old.node, old.args);
-        let id = Rewriter { dag: new, rules, uses: &uses, rewritten: &mut rewritten, depth: 0 }.rewrite(id);
+        let id = zero_wins::as_plain_product(new, old).unwrap_or_else(|| new.copy(old.node, old.args));
+        if !rules.is_empty() && new.side_of_inverse(id).is_some() {
+            new.add_risks(id, Risks::REGROUPED);
+        }
+        let mut rewriter = Rewriter {
+            dag: new,
+            rules,
+            uses: &uses,
+            rewritten: &mut rewritten,
+            depth: 0,
+            may_regroup,
+            risks: Risks::NONE,
+        };
+        let id = rewriter.rewrite(id);
         let count: &mut u32 = uses.entry(id).or_default();
         *count = (*count + old.uses[old.id.index()]).min(Dag::KEPT);
         // Rules look through a factor, so the product behind it has the same users.
@@ -70,7 +104,7 @@ fn apply(dag: &Dag, rules: &'static [(&'static str, Rule)]) -> Dag {
             let count = *count;
             uses.entry(product).and_modify(|own| *own = count.max(*own)).or_insert(count);
         }
-        id
+        rescuer.as_mut().map_or(id, |rescuer| rescuer.guarded(new, old, id))
     })
 }
 
@@ -81,6 +115,9 @@ pub struct Rewriter<'a> {
     uses: &'a FxHashMap<NodeId, u32>,
     rewritten: &'a mut FxHashMap<NodeId, NodeId>,
     depth: usize,
+    may_regroup: bool,
+    /// Those of the nodes that the present rule makes.
+    risks: Risks,
 }
 
 /// A matrix times or over a scalar.
@@ -94,6 +131,7 @@ struct Scaled {
 impl Rewriter<'_> {
     fn rewrite(&mut self, id: NodeId) -> NodeId {
         if let Some(&known) = self.rewritten.get(&id) {
+            self.dag.add_risks(known, self.dag[id].risks);
             return known;
         }
         // Empty matrices are where identities break, and there is nothing to gain on them.
@@ -109,19 +147,39 @@ impl Rewriter<'_> {
         let node = self.dag[id].clone();
         self.rewritten.insert(id, id);
         self.depth += 1;
+        let (outer_risks, inherited) = (self.risks, self.risks_within(&node));
         let result = self.rules.iter().find_map(|&(name, rule)| {
             let noted = self.dag.rewrites.len();
+            self.risks = inherited;
             let new = rule(self, &node).filter(|&new| new != id && self.looks_the_same(&node, new));
             self.dag.site = node.site;
             match new {
-                Some(_) => self.dag.rewrites.insert(noted, (node.site, name)),
+                Some(new) => {
+                    self.dag.rewrites.insert(noted, (node.site, name));
+                    self.dag.add_risks(new, self.risks);
+                }
                 None => self.dag.rewrites.truncate(noted),
             }
             new
         });
-        self.depth -= 1;
+        (self.depth, self.risks) = (self.depth - 1, outer_risks);
         self.rewritten.insert(id, result.unwrap_or(id));
         result.unwrap_or(id)
+    }
+
+    /// The risks of a node, and of the operands that rules take apart.
+    fn risks_within(&self, node: &Node) -> Risks {
+        let of = |id: NodeId| self.dag[self.dag.untransposed(id).0].risks;
+        match node.op {
+            Op::Select(_) | Op::Element | Op::Diagonal => of(node.args[0]),
+            _ => node.risks,
+        }
+    }
+
+    /// Declares that the present rule groups these products, and the node's own, anew. `None` if that is not allowed.
+    fn regroup(&mut self, products: &[NodeId]) -> Option<()> {
+        self.risks = products.iter().fold(self.risks.and(Risks::REGROUPED), |all, &id| all.and(self.dag[id].risks));
+        self.may_regroup.then_some(())
     }
 
     /// No rule may change a result's shape, precision or sparseness.
@@ -135,6 +193,7 @@ impl Rewriter<'_> {
     /// Adds a node, and rewrites it in turn.
     fn make(&mut self, op: Op, args: &[NodeId]) -> NodeId {
         let id = self.dag.add(op, args);
+        self.dag.add_risks(id, self.risks);
         self.rewrite(id)
     }
 

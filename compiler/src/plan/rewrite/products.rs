@@ -10,21 +10,24 @@ fn product_operands(node: &Node) -> Option<[NodeId; 2]> {
     if node.op == Op::Product { node.args[..].try_into().ok() } else { None }
 }
 
-/// What a node is the transpose of, or else the node itself; and which of the two.
-fn untransposed(rewriter: &Rewriter, id: NodeId) -> (NodeId, bool) {
-    rewriter.dag.operands_of(id, &Op::Transpose).map_or((id, false), |[inner]| (inner, true))
-}
+/// Moving a factor from 1 up to this size can neither cause an overflow nor lose a result.
+const HARMLESS_FACTOR: f64 = 16.0;
 
 /// `(c * A) * B` is `c * (A * B)`, where the factor costs nothing or less.
 pub fn factor_out(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
     let (operands, result) = (product_operands(node)?, node.shape?);
     (0..2).find_map(|side| {
-        let (operand, transposed) = untransposed(rewriter, operands[side]);
+        let (operand, transposed) = rewriter.dag.untransposed(operands[side]);
         let Scaled { matrix, cell, factor } = rewriter.as_scaled(operand)?;
         let is_free = cell == Cell::Multiply && operands.iter().all(|&operand| !rewriter.shape(operand).sparse);
-        let hides_a_product = rewriter.dag[untransposed(rewriter, matrix).0].op == Op::Product;
+        let hides_a_product = rewriter.dag[rewriter.dag.untransposed(matrix).0].op == Op::Product;
         if !is_free && !hides_a_product && result.stored() > rewriter.shape(operand).stored() {
             return None;
+        }
+        let gain = rewriter.dag.float(factor).map(|factor| if cell == Cell::Divide { 1.0 / factor } else { factor });
+        let is_harmless = gain.is_some_and(|gain| (1.0..=HARMLESS_FACTOR).contains(&gain.abs()));
+        if !is_harmless || rewriter.dag[operand].risks.regrouped {
+            rewriter.regroup(&[])?;
         }
         let mut bare = operands;
         bare[side] = if transposed { rewriter.dag.transposed(matrix) } else { matrix };
@@ -48,6 +51,7 @@ pub fn common_operand(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
     if b.sparse || node.args[0] == node.args[1] || !b.same_kind(&c) || spent >= saved || !change_alike {
         return None;
     }
+    rewriter.regroup(&node.args)?;
     let mut operands = first;
     operands[1 - common] = rewriter.cell(cell, &others)?;
     Some(rewriter.product(operands[0], operands[1]))
@@ -64,6 +68,7 @@ pub fn into_solve(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
     {
         return None;
     }
+    rewriter.regroup(&[])?;
     let sides = rewriter.product(sides, right);
     Some(rewriter.make(Op::Solve, &[factors, sides]))
 }
@@ -71,11 +76,12 @@ pub fn into_solve(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
 pub fn inverse_as_solve(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
     let operands = product_operands(node)?;
     (0..2).find_map(|side| {
-        let (inverse, transposed) = untransposed(rewriter, operands[side]);
+        let (inverse, transposed) = rewriter.dag.untransposed(operands[side]);
         let [factors] = rewriter.dag.operands_of(inverse, &Op::Inverse)?;
         if rewriter.uses(inverse) >= Dag::KEPT {
             return None;
         }
+        rewriter.regroup(&[])?;
         let solve = if transposed == (side == 0) { Op::SolveTransposed } else { Op::Solve };
         if side == 0 {
             return Some(rewriter.make(solve, &[factors, operands[1]]));
@@ -90,7 +96,7 @@ pub fn inverse_as_solve(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> 
 pub fn diag_as_scaling(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
     let operands = product_operands(node)?;
     (0..2).find_map(|side| {
-        let [vector, offset] = rewriter.dag.operands_of(untransposed(rewriter, operands[side]).0, &Op::Diag)?;
+        let [vector, offset] = rewriter.dag.operands_of(rewriter.dag.untransposed(operands[side]).0, &Op::Diag)?;
         let other = operands[1 - side];
         if rewriter.dag.float(offset) != Some(0.0) || rewriter.shape(other).sparse || rewriter.shape(vector).sparse {
             return None;

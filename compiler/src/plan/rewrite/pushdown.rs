@@ -21,6 +21,7 @@ pub fn sum(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
     if let Some(Scaled { matrix, cell, factor }) = rewriter.as_scaled(node.args[0]) {
         let operands = rewriter.as_product(matrix)?;
         (rewriter.uses(node.args[0]) < Dag::KEPT && beats_forming(rewriter, matrix, operands)).then_some(())?;
+        rewriter.regroup(&[matrix])?;
         let reduced = rewriter.reduce(reduction, axis, matrix);
         return rewriter.cell(cell, &[reduced, factor]);
     }
@@ -38,6 +39,7 @@ pub fn sum(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
     if axis == Axis::All && rewriter.shape(summed).sparse && !rewriter.shape(other).sparse {
         return None;
     }
+    rewriter.regroup(&node.args[..1])?;
     // The sums are far larger than the terms that they come from, so they are kept in f64.
     let [left, right] = [left, right].map(|operand| match rewriter.shape(operand).element {
         Element::F32 => rewriter.make(Op::Convert(Element::F64), &[operand]),
@@ -104,7 +106,7 @@ fn like(rewriter: &mut Rewriter, node: &Node, part: NodeId) -> NodeId {
 }
 
 /// Whether a node takes so little of its operand that computing that part alone pays.
-fn takes_little(rewriter: &Rewriter, node: &Node) -> bool {
+pub fn takes_little(rewriter: &Rewriter, node: &Node) -> bool {
     let taken = node.shape.map_or(1.0, |shape| shape.cells());
     let uses = rewriter.uses(node.args[0]);
     uses < Dag::KEPT && 1.5 * taken * f64::from(uses) <= rewriter.shape(node.args[0]).cells()

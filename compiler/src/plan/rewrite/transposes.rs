@@ -1,8 +1,9 @@
 //! Moves transposes outwards, where they cancel or fold into a product, so that passes run along stored rows.
 
 use super::Rewriter;
-use crate::ops::{Axis, Op, Reduction, Selection};
-use crate::plan::dag::{Args, Node, NodeId};
+use super::pushdown::takes_little;
+use crate::ops::{Axis, Op, Reduction};
+use crate::plan::dag::{Args, Dag, Node, NodeId};
 
 pub fn double(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
     (node.op == Op::Transpose).then_some(())?;
@@ -19,22 +20,28 @@ pub fn out_of_reduction(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> 
     Some(if axis == Axis::All { reduced } else { rewriter.dag.transposed(reduced) })
 }
 
-/// Only for a computed matrix, whose selection may then be pushed further. An index error on a stored one
-/// must speak of rows and columns as the script sees them.
-pub fn out_of_selection(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
-    let [inner] = rewriter.dag.operands_of(*node.args.first()?, &Op::Transpose)?;
-    matches!(rewriter.dag[inner].op, Op::Product | Op::Cell(_)).then_some(())?;
-    match node.op {
-        Op::Diagonal => Some(rewriter.make(Op::Diagonal, &[inner])),
-        Op::Element => Some(rewriter.make(Op::Element, &[inner, node.args[2], node.args[1]])),
-        Op::Select(Selection::Grid(rows, cols)) => {
-            let (row_args, col_args) = node.args[1..].split_at(rows.operand_count());
-            let selected =
-                rewriter.make(Op::Select(Selection::Grid(cols, rows)), &[&[inner], col_args, row_args].concat());
-            Some(rewriter.dag.transposed(selected))
-        }
-        _ => None,
+/// Only for a computed matrix, whose selection may then be pushed further. The transpose moves to the operands, and the
+/// indices stay as they are, since an error must speak of rows and columns as the script sees them.
+pub fn into_selected(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
+    matches!(node.op, Op::Diagonal | Op::Element | Op::Select(_)).then_some(())?;
+    let [inner] = rewriter.dag.operands_of(node.args[0], &Op::Transpose)?;
+    let Node { op: op @ (Op::Product | Op::Cell(_)), args, .. } = rewriter.dag[inner].clone() else { return None };
+    if node.op == Op::Diagonal {
+        return Some(rewriter.make(Op::Diagonal, &[inner]));
     }
+    (takes_little(rewriter, node) && rewriter.uses(inner) < Dag::KEPT).then_some(())?;
+    let mut args = flipped(rewriter, &args);
+    if op == Op::Product {
+        args.reverse();
+    }
+    let transposed = rewriter.dag.add(op, &args);
+    rewriter.dag.add_risks(transposed, rewriter.risks);
+    Some(rewriter.make(node.op.clone(), &[&[transposed], &node.args[1..]].concat()))
+}
+
+/// The operands, with each matrix transposed.
+fn flipped(rewriter: &mut Rewriter, args: &[NodeId]) -> Args {
+    args.iter().map(|&arg| if rewriter.dag[arg].shape.is_some() { rewriter.dag.transposed(arg) } else { arg }).collect()
 }
 
 pub fn out_of_cells(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
@@ -46,8 +53,7 @@ pub fn out_of_cells(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
     if result.cols == 1 || transposes < needed {
         return None;
     }
-    let flip = |&arg: &NodeId| if rewriter.dag[arg].shape.is_some() { rewriter.dag.transposed(arg) } else { arg };
-    let args: Args = node.args.iter().map(flip).collect();
+    let args = flipped(rewriter, &node.args);
     let flipped = rewriter.make(node.op.clone(), &args);
     Some(rewriter.dag.transposed(flipped))
 }

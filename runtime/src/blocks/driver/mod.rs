@@ -125,11 +125,11 @@ impl Driver {
         &self,
         context: &Context,
         layout: &Layout,
-        mut next: impl FnMut() -> Result<Matrix>,
+        mut next: impl FnMut([usize; 2]) -> Result<Matrix>,
     ) -> Result<Value> {
         let (mut dispatch, mut tiles) = (Dispatch::new(self, context), Vec::new());
-        for &node in &layout.tiles {
-            let matrix = next()?;
+        for (window, &node) in layout.iter() {
+            let matrix = next(window.size())?;
             let placed = dispatch.laid_out(&matrix.clone().into(), Layout::single(matrix.shape().size(), node))?;
             tiles.extend(placed.blocks().map(|blocks| blocks.grid.tiles[0].clone()));
         }

@@ -48,7 +48,7 @@ impl Dispatch<'_> {
                 })?;
                 *value = self.gather(value)?.into();
             }
-            Value::List(items) => Arc::make_mut(items).iter_mut().try_for_each(|item| self.bring(item))?,
+            Value::List(items) => items.items_mut()?.iter_mut().try_for_each(|item| self.bring(item))?,
             Value::Tuple(items) => Arc::make_mut(items).iter_mut().try_for_each(|item| self.bring(item))?,
             _ => {}
         }

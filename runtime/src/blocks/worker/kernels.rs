@@ -24,7 +24,8 @@ pub fn run(context: &Context, kernel: &Kernel, region: &Window, args: &mut [Valu
         }
         Kernel::Stage(whole) => {
             let part = narrowed(whole, region);
-            let results = stage::run_unfinished(context, &part, &stage::kernels(&part), args)?;
+            let kernels = stage::kernels(&part, &args.iter().map(Value::shape).collect::<Vec<_>>())?;
+            let results = stage::run_unfinished(context, &part, &kernels, args)?;
             let share = |(number, result): (usize, Accumulator)| match (result, part.fold_into(number)) {
                 (result, Some(&Fold::Reduce { reduction, axis, .. })) => {
                     placed(result.summaries(), reduction, axis, region)

@@ -13,9 +13,9 @@ use crate::Result;
 pub struct Version {
     pub path: PathBuf,
     /// With links followed.
-    real: PathBuf,
+    pub real: PathBuf,
     pub length: u64,
-    modified: u128,
+    pub modified: u128,
 }
 
 /// The length and the time of the last change. `None` unless it is a regular file.

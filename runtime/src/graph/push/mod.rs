@@ -69,6 +69,8 @@ type Outcome<T> = std::result::Result<T, Failure>;
 #[derive(Clone)]
 pub struct EdgeLoops {
     pub options: EdgeOptions,
+    /// Whether other loops may be running beside these, so that a graph's history is a matter of chance.
+    pub have_company: bool,
     compiled: FxHashMap<(usize, Spec), Arc<NativeFunction>>,
 }
 
@@ -89,7 +91,7 @@ struct Job<'a> {
 
 impl EdgeLoops {
     pub fn new(options: EdgeOptions) -> EdgeLoops {
-        EdgeLoops { options, compiled: FxHashMap::default() }
+        EdgeLoops { options, have_company: false, compiled: FxHashMap::default() }
     }
 
     /// The first operands are the updated vectors, which are replaced by their new values.
@@ -109,14 +111,17 @@ impl EdgeLoops {
             vertices,
             edges: graph.out.edges(),
             active_edges: frontier.edges,
-            has_in_edges: graph.has_in_edges(),
+            has_in_edges: if self.have_company { !graph.directed } else { graph.has_in_edges() },
             full_passes: 0,
             missed_pulls: 0,
         };
-        (pass.full_passes, pass.missed_pulls) =
-            (count(&graph.full_passes, pass.is_full()), count(&graph.missed_pulls, pass.gains_from_pull()));
+        if !self.have_company {
+            (pass.full_passes, pass.missed_pulls) =
+                (count(&graph.full_passes, pass.is_full()), count(&graph.missed_pulls, pass.gains_from_pull()));
+        }
         let unknown = Traits { is_skewed: false, with_in_edges: vertices };
-        let choice @ Choice { kind, hubs } = edges::choose(&pass, &self.options, || graph.traits().unwrap_or(unknown));
+        let choice @ Choice { kind, hubs, threads } =
+            edges::choose(&pass, &self.options, || graph.traits().unwrap_or(unknown));
 
         let is_new = [kind.renumbers() && graph.sorted.get().is_none(), kind == Kind::Pull && !pass.has_in_edges];
         let started = is_new.contains(&true).then(Instant::now);
@@ -147,7 +152,6 @@ impl EdgeLoops {
                 .ok_or_else(|| fault!("`push` cannot be compiled for this processor"))?;
             self.compiled.insert(key.clone(), function.into());
         }
-        let threads = if kind == Kind::Serial { 1 } else { context.threads };
         let (function, order) = (&self.compiled[&key], order.map(|order| &**order));
         let job = Job {
             context,

@@ -58,7 +58,7 @@ impl Spec {
     /// `hubs_receive_all` says that no edge enters a vertex that is not a hub.
     pub fn of(
         pass: &Pass,
-        Choice { kind, hubs }: Choice,
+        Choice { kind, hubs, .. }: Choice,
         hubs_receive_all: bool,
         lists: &Adjacency,
         frontier: &Frontier,
