@@ -87,3 +87,24 @@ fn what_does_not_match_is_refused_and_left_as_it_is() {
         assert!(run(here, COUNTING, &[]).1.contains("it is damaged"));
     }
 }
+
+#[test]
+fn registers_that_do_not_fit_the_program_are_refused_even_with_a_right_checksum() {
+    let (folder, source) = (tempfile::tempdir().unwrap(), "var n = 0.0\nwhile now() < 60 { n += 1 }");
+    let state = folder.path().join("saved/marlin.state");
+    let mut first = command(folder.path(), source, &[]).spawn().unwrap();
+    while !state.exists() {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    first.kill().and_then(|()| first.wait()).unwrap();
+    let saved = std::fs::read(&state).unwrap();
+    // The first record starts with the fingerprint, the number of files and the address, each a number in 7-bit digits.
+    let after_number = |start: usize| start + saved[start..].iter().position(|&byte| byte < 0x80).unwrap() + 1;
+    let address = after_number(after_number(28));
+    let mut changed = saved[..saved.len() - 4].to_vec();
+    changed[address] = 0x7f;
+    changed.extend(crc32fast::hash(&changed).to_le_bytes());
+    std::fs::write(&state, changed).unwrap();
+    let (status, report) = run(folder.path(), source, &[]);
+    assert!(status == 1 && report.contains("damaged"), "{report}");
+}

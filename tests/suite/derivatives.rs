@@ -1,4 +1,4 @@
-//! Each rule of `grad` against central differences.
+//! First and second derivatives of every function that has them, against central differences.
 
 use marlin::Script;
 
@@ -112,38 +112,186 @@ const MATRICES: &[&str] = &[
     "{ var L = list(2, i => i * A); L[0] = L[1] * A; L = append(L, L[0] .^ 2); L[0] + L[2] }",
     "{ var L = list(2, i => (A, A[i, i])); val (M, x) = L[1]; M * x }",
     "{ val (_, d) = grad(M => sum(sin(M * A)), A); d }",
+    "[float(A[0, 0]), scalar(A[1..2, 1..2])]",
+    "f64(f32(B)) .* A",
+    "adjacency(reverse(graph(A))) .^ 2",
+    "{ val G = if A[0, 0] > 0 { graph(A) } else { graph(B) }; adjacency(G) .^ 2 }",
+    "{ val G = graph(A); var y = out_degree(G); push (u, v) in G { y[v] += 1 }; y .* A }",
+    "dropout(A .^ 2, 0)",
+    "{ val (W, m, v) = adam(A, A .^ 2, A, B .* A, 2, rate = 0.5); [W, m, v] }",
+    "[cross_entropy(B, A)]",
+    "conjugate_gradient(A * A.t + eye(3), A)",
+    "conjugate_gradient(P => A * (A.t * P) + P, B)",
+    "{ val (Z, center, scale) = standardize(A); [Z; center; scale] }",
+    "{ val (W, b) = logistic_regression(A, [0; 1; 1], C = 5); [W; b] }",
+    "{ val (W, b) = logistic_regression([A; B], [0; 1; 2; 2; 0; 1], C = 9 * A[0, 0]); [W; b] }",
+    "{ val (centers, _, inertia) = kmeans([A; B], 2, init = B[..2, ..]); centers * inertia }",
 ];
 
-const CHECK: &str = "import nn
+/// The same at awkward points. `Z` is `A - at`, so that each of its elements is exactly 0 and still moves.
+const AWKWARD: &[&str] = &[
+    // Zeros.
+    "A + Z .^ 2 + Z .^ 3 + Z .^ 1 + Z .^ 0",
+    "A + (Z .* Z) .^ (B + 2)",
+    "(1 + A) .^ Z",
+    "A + [0, 1, 2] .^ (A + 1)",
+    "A * norm(Z)^2 + row_norm(Z) .^ 2 + A",
+    "A + std(Z)^2 + col_variance(Z)",
+    "A + sqrt(Z[.., 0] - Z[.., 0])",
+    "A + sqrt([0, 0, 0; B[1.., ..]] * A)",
+    "softplus(Z) + tanh(Z) + sigmoid(Z) + erf(Z) + log1p(Z)",
+    "{ val r = sqrt(3 * outer(A[.., 0], A[.., 0], (a, b) => (a - b)^2) / A[0, 1]); (1 + r) .* exp(-r) + exp(-r) }",
+    "[cross_entropy(A, Z + dense(eye(3)))]",
+    // Infinities.
+    "exp(-A .* [inf, 2, 3])",
+    "A ./ [inf, 1, 2] + sigmoid(A .* [1, inf, -inf]) + tanh(A ./ [0, 1, 1])",
+    "sigmoid([inf, 1, 2; B] * A)",
+    "softmax(A + [-inf, 0, 0])",
+    "[cross_entropy(A + [-inf, 0, 0], [zeros(3, 1), B[.., 1..]])]",
+    "min(A .* [inf, 1, 1], 2)",
+    // Ties that hold as the point moves.
+    "[max(A, A), min(A, A), row_max([A, A]), sort([A[.., 0]; A[.., 0]])[..3]]",
+    "[cummax([A; A]); col_min([A; A])]",
+    "softmax(Z)",
+    // Clipped values.
+    "sqrt(max(A - 0.5, 0))",
+    "sqrt(clamp(A - 0.5, 0, 0.3)) + relu(A - 0.5) .^ 0.5",
+    "sqrt(row_max([A - 0.7, zeros(3, 1)]))",
+    "sqrt(tril(A)) + sqrt(A .* (B > 0.5))",
+    "exp(log(relu(A - 0.5)))",
+    "A + row_norm(relu(A - 0.7))",
+    // Rows and columns that are left out.
+    "([nan, 1, 2; B] * A)[1.., ..]",
+    "{ val r = [B; 1, nan, inf] * A[.., 0]; r[!is_nan(r)] .^ 2 }",
+    "[([nan, 1, 2; B] * A * A)[1, 1]]",
+    "tanh(tanh([nan, 1, 2; B] * A) * A)[[1; 3], ..]",
+    "{ var M = [nan, 1, 2; B] * A; M[0, ..] = 0; M .^ 2 }",
+    "{ var s = A; for i in 0..2 { s += ([nan, 1, 2; B] * s)[1.., ..] }; s }",
+    "(sparse([nan, 0, 2; B]) * A)[1.., ..] .^ 2",
+    "(A .* [nan, 1, 1] + A ./ [1, 0, 1])[.., 2] .^ 2",
+    "solve(A + eye(3), [B, [nan; 1; 2]])[.., ..3]",
+    "diagonal(log(A - (1 - dense(eye(3)))))",
+    "[col_norm([A, [nan; 1; 2]]); col_std([A, [nan; 1; 2]])][.., ..3]",
+    // Singular and badly scaled matrices.
+    "[det(Z + [1, 2, 3; 4, 5, 6; 7, 8, 9])]",
+    "[det(Z + [1, 2, 3; 2, 4, 6; 3, 6, 9]), det(Z), det(Z[..1, ..1]), det(Z[..2, ..2])]",
+    "[det([1e100; 1; 1e-100] .* A .* [1e-150, 1e150, 1]), logdet([1e100; 1; 1e-100] .* A)]",
+    "[det([1e18; 1; 1] .* (Z + [1, 2, 3; 4, 5, 6; 7, 8, 9])) / 1e18]",
+    "solve([1e90; 1; 1e-90] .* (A + eye(3)), [1e90; 1; 1e-90] .* B)",
+    "inverse([1e90; 1; 1e-90] .* (A + eye(3))) .* [1e90, 1, 1e-90]",
+    "cholesky([1e50; 1; 1] .* (A * A.t + eye(3)) .* [1e50, 1, 1]) ./ [1e50; 1; 1]",
+    // Iterations that start at their answer, or reach it at once.
+    "conjugate_gradient(B * B.t + eye(3), Z)",
+    "conjugate_gradient(eye(3) + Z + Z.t, ones(3, 1) + Z[.., 0])",
+    "{ val (W, b) = logistic_regression([Z[.., 0]; Z[0, 1]] + [-1; -1; 1; 1], [0; 1; 0; 1]); [W; b] }",
+    "{ val (centers, _, _) = kmeans([Z; Z + 5], 2, init = [0, 0, 0; 5, 5, 5]); centers }",
+    "{ val (Z, _, _) = standardize([A, ones(3, 1)]); Z }",
+];
+
+/// What depends on `A` in a way that `grad` refuses to follow.
+const REFUSED: &[&str] = &[
+    "lstsq(A, B)",
+    "kron(A, B)",
+    "unique(A)",
+    "[quantile(A, 0.3)]",
+    "arange(0, A[0, 0], 0.1)",
+    "rand(2, 2, max = A[0, 0])",
+    "{ val (_, _, values) = entries(A); values }",
+    "{ val (_, U, _) = lu(A); U }",
+    "{ val (_, R) = qr(A); R }",
+    "{ val (_, s, _) = svd(A); s }",
+    "{ val (values, _) = eigh(A + A.t); values }",
+    "adjacency(undirected(graph(A), repeats = \"sum\"))",
+    "shortest_paths(graph(A), 0)",
+    "pagerank(graph(A), weighted = true)",
+    "pagerank_delta(graph(B), damping = A[0, 0])",
+    "{ var y = zeros(3, 1); push (u, v, w) in graph(A) { y[v] += w }; y }",
+    "{ write(\"a.npy\", A); read(\"a.npy\") }",
+    "{ val (_, d) = grad(M => { val (_, e) = grad(N => det(N), M); sum(e .^ 2) }, A); d }",
+    "{ val (W, _) = linear_regression(A, B); W }",
+    "{ val (_, variances, _) = pca(A, 2); variances }",
+    "{ val (U, V) = als(A, 2); U * V.t }",
+    "{ val (W, H) = nmf(A, 2); W * H }",
+];
+
+/// The functions whose results count, tell positions, or depend on no Float.
+const CONSTANT: &str = "print grad rows cols int is_sparse assert warn now script_folder names levels read_libsvm plot length one_hot \
+    randn sample floor ceil is_finite div nnz any all argmin argmax row_argmin row_argmax col_argmin col_argmax argsort find \
+    read_graph vertex_count edge_count in_degree vertex label xavier bfs components triangles betweenness";
+
+const START: &str = "import nn
+import ml
+import graph
 val B = [0.93, 0.24, 0.61; 0.37, 0.78, 0.46; 0.55, 0.29, 0.83]
 val at = [0.41, 0.66, 0.27; 0.87, 0.33, 0.59; 0.22, 0.74, 0.48]
 def f(A) {
+  val Z = A - at
   val M = MATRIX
   sum(M .* (1 + rand(M.rows, M.cols, seed = 1)))
 }
 val (value, slope) = grad(f, at)
-var error = abs(value - f(at))
+";
+
+/// Prints whether each order is right. The second is checked along one direction that moves every element.
+const CHECK: &str = "var error = abs(value - f(at))
 for k in 0..9 {
   var h = zeros(3, 3)
   h[div(k, 3), k % 3] = 1e-6
   error = max(error, abs((f(at + h) - f(at - h)) / 2e-6 - slope[div(k, 3), k % 3]))
 }
-print(error / max(1, norm(slope)) < 1e-6 && any(slope) == MOVES)";
+print(error / max(1, norm(slope)) < 1e-6 && any(slope) == MOVES)
+def slope_at(A) { val (_, d) = grad(f, A); d }
+val (_, bend) = grad(A => dot(slope_at(A), B), at)
+val changes = list(2, side => slope_at(at + (side - 0.5) * 2e-6 * B))
+print(max(abs((changes[1] - changes[0]) / 2e-6 - bend)) / max(1, norm(bend)) < 1e-5)";
 
-#[test]
-fn every_rule_agrees_with_finite_differences() {
+fn assert_agreement(matrices: &[&str]) {
     let mut failures = Vec::new();
-    for matrix in MATRICES {
-        let script =
-            Script::new(CHECK.replace("MATRIX", matrix).replace("MOVES", &(!matrix.ends_with("{ B }")).to_string()));
+    for matrix in matrices {
+        let moves = !matrix.ends_with("{ B }");
+        let script = Script::new(START.replace("MATRIX", matrix) + &CHECK.replace("MOVES", &moves.to_string()));
         for (setting, script) in
             [script.clone(), script.clone().optimize(false), script.split(count(2))].iter().enumerate()
         {
             let text = printed(script).unwrap_or_else(|error| error.to_string());
-            failures.extend((words(&text) != "true").then(|| format!("{matrix} (setting {setting}): {text}")));
+            failures.extend((words(&text) != "true true").then(|| format!("{matrix} (setting {setting}): {}", words(&text))));
         }
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+#[test]
+fn derivatives_agree_with_differences_at_ordinary_points() {
+    assert_agreement(MATRICES);
+}
+
+#[test]
+fn derivatives_agree_with_differences_at_awkward_points() {
+    assert_agreement(AWKWARD);
+}
+
+#[test]
+fn every_function_is_checked_or_refused_or_constant() {
+    let tried = [MATRICES, AWKWARD, REFUSED].concat().join(" ") + CONSTANT;
+    let tried: Vec<&str> = tried.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+    let names = marlin_compiler::reference::entries().into_iter().map(|entry| entry.name);
+    assert_eq!(names.filter(|name| !tried.contains(&name.as_str())).collect::<Vec<_>>(), [""; 0]);
+    for matrix in REFUSED {
+        let report = Script::new(START.replace("MATRIX", matrix)).check().expect_err(matrix).to_string();
+        assert!(report.contains("`grad` cannot pass through"), "{matrix}: {report}");
+    }
+}
+
+#[test]
+fn corners_have_the_slopes_that_the_manual_gives_them() {
+    let slope = |function: &str, at: &str| output(&format!("val (_, d) = grad(x => {function}, {at})\nprint(d)"));
+    assert_eq!(slope("sum(relu(x) + abs(x)) + norm(x) + std(x)", "[0, 0]"), "0 0");
+    assert_eq!(slope("max(x) + 4 * min(x[0], x[1])", "[1, 1]"), "0.5 4.5");
+    assert_eq!(slope("sum(sqrt(x)) + sqrt(x[1])^2", "[0, 4]"), "inf 1.25");
+    assert_eq!(slope("sqrt(x)^2", "0"), "1.0");
+    // What is used still passes its nan on.
+    assert_eq!(slope("sum(([nan, 1; 2, 3] * x) .^ 2)", "[1; 1]"), "nan nan");
+    assert_eq!(slope("det(x)", "[1e8, 1, 0; 0, 1e-8, 3; 0, 0, 1e9]"), "10 0 0 -1e9 1e17 0 3 -3e8 1");
 }
 
 #[test]

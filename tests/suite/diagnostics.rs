@@ -93,3 +93,77 @@ fn check_allows_unset_params_and_still_finds_what_does_not_depend_on_them() {
     assert!(script("print(X * ones(k, 3))").check().is_ok());
     assert!(script("print(X * ones(k, 3) * ones(4, 1))").check().unwrap_err().to_string().contains("?×3 by 4×1"));
 }
+
+#[test]
+fn a_call_that_can_never_be_right_is_reported_where_nothing_calls_it() {
+    for (source, words) in [
+        ("def f(X) = sum(X, axis = 0)", "no argument `axis`"),
+        ("def f(X) = X.sum(0)", "takes no axis"),
+        ("def f(n) = zeros(n)", "lacks `c`"),
+        ("def f(n) = zeros(n, \"two\")", "must be an Int"),
+        ("def g(a) = a\nval f = x => g(x, x)", "cannot take 2 arguments"),
+        ("def f(x) { def inner(y) = exp(y, base = 2); x }\nprint(f(1))", "no argument `base`"),
+        ("def f(x: Float) = ones(2, 3) * ones(2, 3)", "cannot multiply"),
+        ("def f(X: Matrix) { for i in 0..3 { if i > 1 { print(norm(X, 2)) } } }", "takes no axis"),
+    ] {
+        let report = Script::new(source).check().expect_err(source).to_string();
+        assert!(report.contains(words), "{report}");
+    }
+    for source in [
+        "param n = 1\ndef f() = zeros(n - 2, 1)",
+        "var W = ones(2, 3)\ndef f() = W * W",
+        "def f(rows) { var M = zeros(0, 3); M = [M; rows]; ones(1, 5) * M }",
+        "def f(fast: Bool) = (if fast { exp } else { log })(1)",
+        "def f(G, x) { var y = x; push (u, v) in G { y[v] += x[u] }; grad(z => sum(z .* y), [1]) }",
+    ] {
+        Script::new(source).check().expect(source);
+    }
+}
+
+#[test]
+fn nested_rows_are_refused_but_nested_columns_are_joined() {
+    for source in ["print([[1, 2], [3, 4]])", "print([[1], [2]])", "def f(A) = [[A, A], [A, A]]"] {
+        assert!(failure(source).contains("separate rows with `;`"), "{source}");
+    }
+    assert_eq!(crate::output("print([[1; 2], [3; 4]], [[1, 2]; [3, 4]], [[1, 2], 3])"), "1 3 2 4 1 2 3 4 1 2 3");
+}
+
+#[test]
+fn numbers_that_may_be_meant_as_a_mask_are_refused_as_an_index() {
+    let start = "val x = [10; 20; 30; 40]\nval (a, b) = (x > 15, x < 35)\n";
+    for (index, words) in [
+        ("a + b", "is computed from masks"),
+        ("f64(a)", "holds only 0 and 1"),
+        ("round(x / 45)", "holds only 0 and 1"),
+        ("1 - a[..3]", "the mask has 3 elements"),
+    ] {
+        let report = failure(&format!("{start}print(x[{index}])"));
+        assert!(report.contains(words), "{report}");
+    }
+}
+
+#[test]
+fn an_index_error_names_the_dimension_as_written() {
+    for matrix in ["exp(X).t", "(X * ones(3, 3)).t", "X.t + X.t", "(exp(X) - col_max(X)).t", "exp(X.t)"] {
+        for (index, words) in [("[7, 0]", "3 rows"), ("[0, 50]", "40 columns"), ("[[7], ..]", "3 rows"), ("[.., 49..51]", "40 columns")] {
+            for optimize in [true, false] {
+                let script = Script::new(format!("val X = rand(40, 3)\nprint(({matrix}){index})")).optimize(optimize);
+                let report = crate::printed(&script).unwrap_err().to_string();
+                assert!(report.contains(words), "{report}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_name_that_two_imports_define_cannot_be_used_unless_the_script_chooses() {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, factor) in [("metres", 1000), ("percent", 100)] {
+        std::fs::write(folder.path().join(name), format!("def scaled(x) = {factor} * x\ndef {name}() = 1")).unwrap();
+    }
+    let run = |source: &str| crate::printed(&Script::new(source).named(folder.path().join("main").display().to_string()));
+    let report = run("import \"metres\"\nimport \"percent\"\nprint(scaled(1))").unwrap_err().to_string();
+    assert!(report.contains("`scaled` is defined both in"), "{report}");
+    assert_eq!(run("import \"metres\"\nimport \"percent\"\nprint(metres() + percent())").unwrap(), "2\n");
+    assert_eq!(run("import \"metres\"\nval scaled = scaled\nimport \"percent\"\nprint(scaled(1))").unwrap(), "1000\n");
+}

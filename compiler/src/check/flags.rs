@@ -57,7 +57,6 @@ impl Makeup {
         let (a, b) = (args[0], args[args.len() - 1]);
         match cell {
             _ if cell.is_predicate() => Self::TRUTHS,
-            // It is how a script says that it means positions.
             Cell::Floor => Self::POSITIONS,
             Cell::Where => Makeup { has_truths: true, ..args[1].or(b) },
             _ if a.or(b).numbers & OTHERS != 0 => Makeup { numbers: u8::MAX, ..a.or(b) },
@@ -214,6 +213,13 @@ impl Flow<'_> {
 
     fn result_of(&self, Apply { op, args, result, .. }: &Apply) -> Makeup {
         use Op::*;
+        let is_number = |position: usize| {
+            self.program.constant(args[position].value).is_some() && !self.makeups[args[position].value].has_truths
+        };
+        // `1 * mask` and `mask + 1` are how a script asks for numbers.
+        if matches!(op, Cell(self::Cell::Multiply | self::Cell::Add)) && (is_number(0) || is_number(1)) {
+            return Makeup::POSITIONS;
+        }
         let args: Vec<Makeup> = args.iter().map(|arg| self.makeups[arg.value]).collect();
         let all = || args.iter().fold(Makeup::NONE, |all, &arg| all.or(arg));
         match op {
@@ -223,7 +229,8 @@ impl Flow<'_> {
             Input(number) if *number < self.inputs.len() => self.inputs[*number],
             Cast(_) | Element | Select(_) | ListGet | Field(_) | Reduce(Reduction::Min | Reduction::Max, _) => args[0],
             Transpose | AsColumn | OrientLike | Spread | Reshape | Diagonal | Cache | Partition | Gather => args[0],
-            Convert(_) | PrecisionLike | Densify | Sparsify => args[0],
+            PrecisionLike | Densify | Sparsify => args[0],
+            Convert(_) => args[0].or(Makeup::DATA),
             Kernel(name) if matches!(&**name, "sort" | "cummax") => args[0],
             Triangle(_) | Diag => args[0].or(Makeup::of(0.0)),
             Fill => args[2],

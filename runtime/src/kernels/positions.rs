@@ -116,7 +116,7 @@ pub fn refuse_flags(flags: Flags, vector: &Matrix) -> Result<()> {
         _ => return Ok(()),
     };
     Err(fault!("this index {what} and is as long as a mask would be, but it is a vector of numbers")
-        .help("write `index != 0` to select where it is not zero, or `floor(index)` to take its numbers as positions"))
+        .help("write `index != 0` to select where it is not zero, or `1 * index` to take its numbers as positions"))
 }
 
 /// Where a vector is not zero.

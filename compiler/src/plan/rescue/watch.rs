@@ -176,7 +176,12 @@ impl Builder<'_> {
         if let Some(&known) = self.bounds.get(&id) {
             return known;
         }
-        let term = if self.dag[id].risks.regrouped { self.derive(id) } else { self.measure(id) };
+        let term = match &self.dag[id] {
+            node if node.risks.regrouped => self.derive(id),
+            // A selection may have been pushed in between two products.
+            node if node.exposure > 0 && matches!(node.op, Op::Select(_) | Op::Convert(_)) => self.bound(node.args[0]),
+            _ => self.measure(id),
+        };
         self.bounds.insert(id, term);
         term
     }
