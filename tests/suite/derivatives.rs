@@ -254,7 +254,9 @@ fn assert_agreement(matrices: &[&str]) {
             [script.clone(), script.clone().optimize(false), script.split(count(2))].iter().enumerate()
         {
             let text = printed(script).unwrap_or_else(|error| error.to_string());
-            failures.extend((words(&text) != "true true").then(|| format!("{matrix} (setting {setting}): {}", words(&text))));
+            failures.extend(
+                (words(&text) != "true true").then(|| format!("{matrix} (setting {setting}): {}", words(&text))),
+            );
         }
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));

@@ -145,7 +145,9 @@ fn numbers_that_may_be_meant_as_a_mask_are_refused_as_an_index() {
 #[test]
 fn an_index_error_names_the_dimension_as_written() {
     for matrix in ["exp(X).t", "(X * ones(3, 3)).t", "X.t + X.t", "(exp(X) - col_max(X)).t", "exp(X.t)"] {
-        for (index, words) in [("[7, 0]", "3 rows"), ("[0, 50]", "40 columns"), ("[[7], ..]", "3 rows"), ("[.., 49..51]", "40 columns")] {
+        for (index, words) in
+            [("[7, 0]", "3 rows"), ("[0, 50]", "40 columns"), ("[[7], ..]", "3 rows"), ("[.., 49..51]", "40 columns")]
+        {
             for optimize in [true, false] {
                 let script = Script::new(format!("val X = rand(40, 3)\nprint(({matrix}){index})")).optimize(optimize);
                 let report = crate::printed(&script).unwrap_err().to_string();
@@ -161,7 +163,8 @@ fn a_name_that_two_imports_define_cannot_be_used_unless_the_script_chooses() {
     for (name, factor) in [("metres", 1000), ("percent", 100)] {
         std::fs::write(folder.path().join(name), format!("def scaled(x) = {factor} * x\ndef {name}() = 1")).unwrap();
     }
-    let run = |source: &str| crate::printed(&Script::new(source).named(folder.path().join("main").display().to_string()));
+    let run =
+        |source: &str| crate::printed(&Script::new(source).named(folder.path().join("main").display().to_string()));
     let report = run("import \"metres\"\nimport \"percent\"\nprint(scaled(1))").unwrap_err().to_string();
     assert!(report.contains("`scaled` is defined both in"), "{report}");
     assert_eq!(run("import \"metres\"\nimport \"percent\"\nprint(metres() + percent())").unwrap(), "2\n");

@@ -60,6 +60,7 @@ fn load_keeps_a_scripts_definitions() {
 
 #[test]
 fn later_inputs_know_what_is_a_mask_and_whose_a_name_is() {
-    let input = "val x = [1; 2; 3]\nval others = 1 - (x > 1)\ndef softmax(X) = 7\nimport nn\nprint(x[others], softmax(x))";
+    let input =
+        "val x = [1; 2; 3]\nval others = 1 - (x > 1)\ndef softmax(X) = 7\nimport nn\nprint(x[others], softmax(x))";
     assert_eq!(repl(input), (0, "1 7".into(), "".into()));
 }
