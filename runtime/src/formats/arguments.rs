@@ -1,8 +1,11 @@
 //! The arguments of `read`, `levels` and `write`, checked.
 
+use encoding_rs::Encoding;
 use marlin_compiler::facts::Shape;
 use marlin_compiler::fault;
 
+use super::Format;
+use super::partitions::Partition;
 use crate::Result;
 use crate::value::Value;
 
@@ -21,8 +24,13 @@ pub struct ReadOptions<'a> {
     pub header: Option<bool>,
     pub separator: Option<&'a str>,
     pub skip: Option<usize>,
-    pub decimal_comma: Option<bool>,
+    pub decimal: Option<char>,
     pub keeps_empty_rows: Option<bool>,
+    pub encoding: Option<&'static Encoding>,
+    /// Of an array in an archive.
+    pub name: Option<&'a str>,
+    /// Those of the file that is being read.
+    pub partitions: &'a [Partition],
 }
 
 pub fn count(value: &Value, argument: &str) -> Result<usize> {
@@ -34,13 +42,32 @@ fn one_or_more(value: &Value) -> &[Value] {
     if let Value::Tuple(_) | Value::List(_) = value { value.items() } else { std::slice::from_ref(value) }
 }
 
-fn columns<'a>(value: &'a Value, argument: &str) -> Result<Vec<Column<'a>>> {
+pub fn columns<'a>(value: &'a Value, argument: &str) -> Result<Vec<Column<'a>>> {
     let column = |item: &'a Value| match item {
         Value::String(name) => Ok(Column::Named(name)),
         Value::Int(_) => count(item, argument).map(Column::Numbered),
         _ => Err(fault!("`{argument}` takes a name or an Int, or a tuple or List of those")),
     };
     one_or_more(value).iter().map(column).collect()
+}
+
+pub fn encoding(value: &Value) -> Result<Option<&'static Encoding>> {
+    let named = |name: &str| {
+        Encoding::for_label_no_replacement(name.as_bytes()).ok_or_else(|| {
+            fault!("there is no encoding `{name}`")
+                .help("`encoding` takes the names used on the web, such as \"windows-1252\", \"latin1\", \"shift_jis\" or \"utf-16le\"")
+        })
+    };
+    value.given().map(Value::text).map(named).transpose()
+}
+
+pub fn separator(value: &Value) -> Result<Option<&str>> {
+    match value.given().map(Value::text) {
+        Some(separator) if separator.is_empty() || separator.contains(['\n', '\r', '"']) => {
+            Err(fault!("`separator` cannot be empty, or hold a quote or a line break"))
+        }
+        separator => Ok(separator),
+    }
 }
 
 /// Whether a String argument is the first of its two choices.
@@ -56,14 +83,10 @@ fn choice(value: &Value, argument: &str, [first, second]: [&str; 2]) -> Result<O
 impl<'a> ReadOptions<'a> {
     /// From the operands after the path that `read` and `levels` share.
     fn shared(args: &'a [Value]) -> Result<Self> {
-        let separator = args[3].given().map(Value::text);
-        if separator.is_some_and(|separator| separator.is_empty() || separator.contains(['\n', '\r', '"'])) {
-            return Err(fault!("`separator` cannot be empty, or hold a quote or a line break"));
-        }
         Ok(ReadOptions {
             format: args[1].given().map(Value::text),
             header: args[2].given().map(Value::holds),
-            separator,
+            separator: separator(&args[3])?,
             skip: args[4].given().map(|skip| count(skip, "skip")).transpose()?,
             keeps_empty_rows: choice(&args[5], "empty_rows", ["keep", "skip"])?,
             ..ReadOptions::default()
@@ -75,7 +98,9 @@ impl<'a> ReadOptions<'a> {
             columns: args[6].given().map(|value| columns(value, "columns")).transpose()?,
             categories: args[7].given().map_or(Ok(Vec::new()), |value| columns(value, "categories"))?,
             levels_from: args[8].given().map(Value::text),
-            decimal_comma: choice(&args[9], "decimal", [",", "."])?,
+            decimal: choice(&args[9], "decimal", [",", "."])?.map(|is_comma| if is_comma { ',' } else { '.' }),
+            encoding: encoding(&args[10])?,
+            name: args[11].given().map(Value::text),
             ..Self::shared(args)?
         };
         if options.levels_from.is_some() && options.categories.is_empty() {
@@ -89,17 +114,38 @@ impl<'a> ReadOptions<'a> {
         if categories.len() != 1 {
             return Err(fault!("`levels` takes one column"));
         }
-        Ok(ReadOptions { categories, keeps_empty_rows: Some(false), ..Self::shared(args)? })
+        Ok(ReadOptions {
+            categories,
+            keeps_empty_rows: Some(false),
+            encoding: encoding(&args[7])?,
+            ..Self::shared(args)?
+        })
     }
 
+    /// Whether it names a column that only a header can hold.
     pub fn names_a_column(&self) -> bool {
-        self.columns.iter().flatten().chain(&self.categories).any(|column| matches!(column, Column::Named(_)))
+        let is_partition = |name: &str| self.partitions.iter().any(|partition| partition.name == name);
+        let mut columns = self.columns.iter().flatten().chain(&self.categories);
+        columns.any(|column| matches!(column, Column::Named(name) if !is_partition(name)))
     }
 
-    pub fn text_only_argument(&self) -> Option<&'static str> {
-        let given =
-            [self.header.is_some(), self.separator.is_some(), self.skip.is_some(), self.decimal_comma.is_some()];
-        ["header", "separator", "skip", "decimal"].into_iter().zip(given).find(|pair| pair.1).map(|pair| pair.0)
+    /// The file's format, if all the arguments that were given are meant for it.
+    pub(super) fn format_of(&self, path: &std::path::Path) -> Result<Format> {
+        let format = Format::of(path, self.format)?;
+        let delimited = (matches!(format, Format::Delimited(_)), "delimited text");
+        let text = (delimited.0 || matches!(format, Format::MatrixMarket | Format::IndexedRows), "text");
+        let arguments = [
+            ("header", self.header.is_some(), delimited),
+            ("separator", self.separator.is_some(), delimited),
+            ("skip", self.skip.is_some(), delimited),
+            ("decimal", self.decimal.is_some(), delimited),
+            ("encoding", self.encoding.is_some(), text),
+            ("name", self.name.is_some(), (format == Format::Npz, "`.npz` archives")),
+        ];
+        match arguments.into_iter().find(|&(_, is_given, (applies, _))| is_given && !applies) {
+            Some((argument, _, (_, formats))) => Err(fault!("`{argument}` is only for {formats}")),
+            None => Ok(format),
+        }
     }
 }
 

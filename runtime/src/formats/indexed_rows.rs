@@ -16,8 +16,9 @@ fn split(line: &str) -> Result<(&str, impl Iterator<Item = &str>)> {
 }
 
 pub fn read(text: &str) -> Result<Dense> {
-    let first =
-        text.split(['\n', '\r']).find(|line| !line.trim().is_empty()).ok_or_else(|| fault!("it holds no rows"))?;
+    let Some(first) = text.split(['\n', '\r']).find(|line| !line.trim().is_empty()) else {
+        return Dense::zeros(0, 0, Element::F64);
+    };
     let cols = split(first.trim()).map_or(0, |(_, elements)| elements.count());
     let parts = parse_each(text, text, |(rows, values): &mut (Array<usize>, Array<f64>), line| {
         let (row, mut elements) = split(line)?;

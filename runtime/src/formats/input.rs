@@ -1,9 +1,11 @@
-//! Finding files, and getting at their bytes.
+//! Getting at a file's bytes, and at its text.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use encoding_rs::{Encoding, UTF_8};
 use flate2::read::MultiGzDecoder;
 use marlin_compiler::diagnostic::Fault;
 use marlin_compiler::fault;
@@ -22,40 +24,6 @@ pub fn is_gzip(path: &Path) -> bool {
     path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("gz"))
 }
 
-/// The file itself, or the files of a folder or a glob in name order.
-pub fn files(path: &str) -> Result<Vec<PathBuf>> {
-    let cannot = |fault: Fault| fault.within(format!("cannot `read` {path}"));
-    // Spark and Hadoop leave `_SUCCESS` and `.crc` files beside the parts.
-    let is_part = |file: &PathBuf| !file.file_name().unwrap_or_default().to_string_lossy().starts_with(['.', '_']);
-    let mut found: Vec<PathBuf> = match std::fs::metadata(path) {
-        Ok(metadata) if metadata.is_dir() => {
-            let entries = std::fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-            let entries: Vec<PathBuf> = entries.map_err(|error| cannot(io_fault(error)))?;
-            entries.into_iter().filter(is_part).collect()
-        }
-        Ok(_) => return Ok(vec![path.into()]),
-        Err(_) if path.contains(['*', '?', '[']) => {
-            let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-            let matches = glob::glob_with(path, options).map_err(|error| cannot(fault!("{}", error.msg)))?;
-            matches.collect::<std::result::Result<_, _>>().map_err(|error| cannot(fault!("{error}")))?
-        }
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            let folder = std::env::current_dir().unwrap_or_default();
-            let help = format!("paths are relative to the working directory, {}", folder.display());
-            return Err(cannot(fault!("there is no such file").help_if(Path::new(path).is_relative(), &help)));
-        }
-        Err(error) => return Err(cannot(io_fault(error))),
-    };
-    found.sort();
-    match found.iter().find(|file| file.is_dir()) {
-        Some(folder) => Err(cannot(
-            fault!("{} is a folder", folder.display()).help("name the files with a glob, as in `data/*/*.csv`"),
-        )),
-        None if found.is_empty() => Err(cannot(fault!("no files are there"))),
-        None => Ok(found),
-    }
-}
-
 pub struct Input<'a> {
     pub reader: Box<dyn Read + 'a>,
     /// How many bytes it has, if that is known before reading them.
@@ -64,11 +32,40 @@ pub struct Input<'a> {
 
 pub fn open(path: &Path) -> Result<Input<'static>> {
     let file = File::open(path).map_err(io_fault)?;
-    if is_gzip(path) {
-        return Ok(Input { reader: Box::new(MultiGzDecoder::new(file)), length: None });
-    }
     let length = file.metadata().ok().filter(|metadata| metadata.is_file()).map(|metadata| metadata.len());
-    Ok(Input { reader: Box::new(file), length })
+    let file = Unshortened { file, length: length.unwrap_or(0), taken: 0 };
+    Ok(match is_gzip(path) {
+        true => Input { reader: Box::new(MultiGzDecoder::new(file)), length: None },
+        false => Input { reader: Box::new(file), length },
+    })
+}
+
+/// Fails at the end of a file that has been cut short since it was opened, whose text could pass for all of it.
+struct Unshortened {
+    file: File,
+    length: u64,
+    taken: u64,
+}
+
+impl Read for Unshortened {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.file.read(buffer)?;
+        self.taken += count as u64;
+        // The system's own files, as in `/sys`, state a length that they never had.
+        if count == 0 && !buffer.is_empty() && self.taken < self.length && self.file.metadata()?.len() != self.length {
+            return Err(io::Error::other("the file was cut short while it was being read"));
+        }
+        Ok(count)
+    }
+}
+
+/// For readers that want to own the bytes.
+pub struct Contents(pub Array<u8>);
+
+impl AsRef<[u8]> for Contents {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
 }
 
 /// The unpacked bytes, in memory that counts against the budget.
@@ -88,6 +85,30 @@ pub fn contents(path: &Path) -> Result<Array<u8>> {
     Ok(bytes)
 }
 
-pub fn with_text<T>(path: &Path, work: impl FnOnce(&str) -> Result<T>) -> Result<T> {
-    work(&encoding_rs::UTF_8.decode(&contents(path)?).0)
+/// A byte-order mark overrules the encoding. What does not fit it becomes `�`, which no number or name may hold.
+pub fn decode<'a>(bytes: &'a [u8], encoding: Option<&'static Encoding>) -> Cow<'a, str> {
+    encoding.unwrap_or(UTF_8).decode(bytes).0
+}
+
+pub fn with_text<T>(
+    path: &Path,
+    encoding: Option<&'static Encoding>,
+    work: impl FnOnce(&str) -> Result<T>,
+) -> Result<T> {
+    work(&decode(&contents(path)?, encoding))
+}
+
+/// Points to `encoding` if a fault quotes text that could not be decoded.
+pub fn minding_encoding(fault: Fault) -> Fault {
+    let is_garbled = fault.message().contains(char::REPLACEMENT_CHARACTER);
+    fault.help_if(is_garbled, "name the file's encoding, as in `encoding = \"windows-1252\"`, which Excel often uses")
+}
+
+pub fn expect_text(text: &str) -> Result<()> {
+    if text.contains('\0') {
+        return Err(fault!("it is not UTF-8 text").help(
+            "name its encoding, as in `encoding = \"utf-16le\"`; a packed file needs the ending `.gz`, and another format its own ending",
+        ));
+    }
+    Ok(())
 }

@@ -10,6 +10,11 @@ pub fn line_end(text: &str) -> u8 {
     if memchr::memchr(b'\n', text.as_bytes()).is_none() && text.contains('\r') { b'\r' } else { b'\n' }
 }
 
+/// What follows the first line.
+pub fn after_line(text: &str, line_end: u8) -> &str {
+    &text[memchr::memchr(line_end, text.as_bytes()).map_or(text.len(), |end| end + 1)..]
+}
+
 /// Cuts text into runs of whole lines, one for each task.
 pub fn pieces(mut text: &str, line_end: u8) -> Vec<&str> {
     let size = text.len().div_ceil(parallel::task_count(text.len() / 8));

@@ -1,6 +1,7 @@
 //! Files of matrices and graphs, and which format each has.
 
 mod arguments;
+mod cells;
 mod delimited;
 mod edges;
 mod idx;
@@ -8,11 +9,14 @@ mod indexed_rows;
 mod input;
 mod libsvm;
 mod lines;
+mod links;
+mod listing;
 mod matrix_market;
 mod npy;
 mod npz;
 mod output;
 mod parquet;
+mod partitions;
 pub mod parts;
 mod plot;
 mod probe;
@@ -27,6 +31,7 @@ use marlin_compiler::fault;
 
 use crate::Result;
 pub use edges::read as read_graph;
+pub use listing::Listing;
 pub use plot::plot;
 pub use probe::{probe, probe_header, versions};
 use read::{coded_and_stacked, in_file, levels_in, read_file, read_libsvm_files};

@@ -104,40 +104,46 @@ impl<'a> Stored<'a> {
         })
     }
 
-    /// Its sizes as a matrix: a 1-D array is a vector.
+    /// Its sizes as a matrix: the first dimension gives the rows, and all the others the columns.
     fn size(&self) -> Result<(usize, usize)> {
-        let size = |size: u64| {
-            i64::try_from(size).map(|size| size as usize).map_err(|_| fault!("its header claims a size of {size}"))
+        let shape = self.header.shape();
+        let product = |sizes: &[u64]| {
+            let product = sizes.iter().try_fold(1i64, |product, &size| product.checked_mul(size.try_into().ok()?));
+            product.map(|size| size as usize).ok_or_else(|| fault!("its header claims the shape {shape:?}"))
         };
-        match *self.header.shape() {
-            [] => Ok((1, 1)),
-            [rows] => Ok((size(rows)?, 1)),
-            [rows, cols] => Ok((size(rows)?, size(cols)?)),
-            ref shape => Err(fault!("it has the shape {shape:?}, but a matrix has two dimensions")
-                .help("save `a.reshape(len(a), -1)`")),
-        }
+        let (first, others) = shape.split_at(shape.len().min(1));
+        Ok((product(first)?, product(others)?))
     }
 
-    pub fn into_matrix(self) -> Result<Dense> {
-        let (rows, cols) = self.size()?;
-        match self.header.order() {
-            Order::C => self.into_elements(rows, cols),
-            Order::Fortran => self.into_elements(cols, rows).map(Dense::transposed),
-        }
+    /// The dimensions that make up the columns.
+    fn flattened(&self) -> Vec<usize> {
+        self.header.shape().iter().skip(1).map(|&size| size as usize).collect()
     }
 
-    /// The elements as they are stored, in a matrix with room for exactly as many.
-    pub fn into_elements(mut self, rows: usize, cols: usize) -> Result<Dense> {
-        let (element, decode) = self.decoder()?;
-        let mut dense = Dense::scratch(rows, cols, element)?;
-        with_real!(dense.precision(), T => self.fill(dense.as_mut_slice::<T>(), decode)).map_err(io_fault)?;
+    pub fn into_matrix(mut self) -> Result<Dense> {
+        let ((rows, cols), (element, decode)) = (self.size()?, self.decoder()?);
+        let is_flipped = self.header.order() == Order::Fortran;
+        let mut dense =
+            if is_flipped { Dense::scratch(cols, rows, element) } else { Dense::scratch(rows, cols, element) }?;
+        let sizes = self.flattened();
+        with_real!(dense.precision(), T => {
+            let elements = dense.as_mut_slice::<T>();
+            if is_flipped && sizes.len() > 1 && rows > 0 {
+                (0..cols).try_for_each(|stored| {
+                    self.fill(&mut elements[rows * in_other_order(stored, sizes.iter())..][..rows], decode)
+                })
+            } else {
+                self.fill(elements, decode)
+            }
+        })
+        .map_err(io_fault)?;
         // Reading on to the end is what makes gzip and zip verify their checksums.
         if self.input.reader.read(&mut [0]).map_err(io_fault)? > 0 {
             return Err(fault!(
                 "the file is corrupt, or holds several arrays: it goes on after the size that its header gives"
             ));
         }
-        Ok(dense)
+        Ok(if is_flipped { dense.transposed() } else { dense })
     }
 
     fn fill<T: Real>(&mut self, elements: &mut [T], decode: Decode) -> std::io::Result<()> {
@@ -167,6 +173,11 @@ impl<'a> Stored<'a> {
     }
 }
 
+/// Takes a position in an array whose `sizes` vary from the fastest to the slowest, and gives it for the reverse order.
+fn in_other_order<'a>(position: usize, sizes: impl Iterator<Item = &'a usize>) -> usize {
+    sizes.fold((position, 0), |(rest, result), size| (rest / size, result * size + rest % size)).1
+}
+
 pub fn read(input: Input) -> Result<Dense> {
     Stored::open(input)?.into_matrix()
 }
@@ -194,9 +205,12 @@ pub fn read_window(path: &Path, window: &Window) -> Result<Dense> {
     let (Window([lines, along]), stride) =
         if is_flipped { (window.transposed(), rows) } else { (window.clone(), cols) };
     let mut dense = Dense::scratch(lines.len(), along.len(), element)?;
-    let run = if along.len() == stride { dense.cells() } else { along.len() };
+    let sizes = stored.flattened();
+    let is_shuffled = is_flipped && sizes.len() > 1;
+    let run = if along.len() == stride && !is_shuffled { dense.cells() } else { along.len() };
     with_real!(dense.precision(), T => {
         for (line, elements) in lines.zip(dense.as_mut_slice::<T>().chunks_mut(run)) {
+            let line = if is_shuffled { in_other_order(line, sizes.iter().rev()) } else { line };
             file.seek(SeekFrom::Start(start + (line * stride + along.start) as u64 * width)).map_err(io_fault)?;
             stored.fill(elements, decode).map_err(io_fault)?;
         }

@@ -1,6 +1,8 @@
-//! SciPy's sparse `.npz` archives.
+//! `.npz` archives of NumPy's arrays, and of SciPy's sparse matrices.
 
-use std::io::{BufWriter, Cursor, Write};
+use std::fs::File;
+use std::io::{BufReader, BufWriter, Cursor, Read, Seek, Write};
+use std::path::Path;
 
 use marlin_compiler::diagnostic::{Fault, quoted_list};
 use marlin_compiler::facts::{Element, Shape};
@@ -10,7 +12,7 @@ use zip::write::SimpleFileOptions;
 use zip::{ZipArchive, ZipWriter};
 
 use super::Strips;
-use super::input::{Input, io_fault};
+use super::input::{self, Input, io_fault};
 use super::npy::{Stored, header_for, header_of, write_numbers};
 use super::output::Output;
 use crate::Result;
@@ -18,13 +20,33 @@ use crate::matrix::{Csr, Matrix, Pattern, Sparse, is_affordable};
 use crate::memory::Array;
 use crate::sparse::Entries;
 
-struct Archive<'a>(ZipArchive<Cursor<&'a [u8]>>);
+trait Source: Read + Seek {}
+
+impl<T: Read + Seek> Source for T {}
+
+struct Archive(ZipArchive<Box<dyn Source>>);
 
 fn corrupt(what: impl std::fmt::Display) -> Fault {
     fault!("the archive is truncated or corrupt: {what}")
 }
 
-impl Archive<'_> {
+impl Archive {
+    /// Reads only the arrays that are wanted, where the file lets it.
+    fn at(path: &Path) -> Result<Archive> {
+        let source: Box<dyn Source> = match path.is_file() && !input::is_gzip(path) {
+            true => Box::new(BufReader::with_capacity(1 << 16, File::open(path).map_err(io_fault)?)),
+            false => Box::new(Cursor::new(input::Contents(input::contents(path)?))),
+        };
+        ZipArchive::new(source).map(Archive).map_err(corrupt)
+    }
+
+    fn names(&self) -> Vec<String> {
+        let members = self.0.file_names().flatten();
+        let mut names: Vec<String> = members.filter_map(|member| Some(member.strip_suffix(".npy")?.into())).collect();
+        names.sort_unstable();
+        names
+    }
+
     fn open(&mut self, name: &str) -> Result<Stored<'_>> {
         let member = self.0.by_name(&format!("{name}.npy")).map_err(|error| corrupt(format!("`{name}`: {error}")))?;
         let length = Some(member.size());
@@ -41,29 +63,34 @@ impl Archive<'_> {
     }
 }
 
-pub fn names(bytes: &[u8]) -> Result<Vec<String>> {
-    let archive = ZipArchive::new(Cursor::new(bytes)).map_err(corrupt)?;
-    let mut names: Vec<String> =
-        archive.file_names().flatten().map(|name| name.trim_end_matches(".npy").into()).collect();
-    names.sort();
-    Ok(names)
+pub fn names(path: &Path) -> Result<Vec<String>> {
+    Ok(Archive::at(path)?.names())
 }
 
-pub fn read(bytes: &[u8]) -> Result<Matrix> {
-    let mut archive = Archive(ZipArchive::new(Cursor::new(bytes)).map_err(corrupt)?);
-    let names: Vec<String> =
-        archive.0.file_names().flatten().map(|name| name.trim_end_matches(".npy").into()).collect();
-    match &names[..] {
-        _ if names.iter().any(|name| name == "format") => {
-            read_sparse(&mut archive, names.iter().any(|name| name == "coords")).map(Matrix::from)
+pub fn read(path: &Path, name: Option<&str>) -> Result<Matrix> {
+    let mut archive = Archive::at(path)?;
+    let names = archive.names();
+    let has = |wanted: &str| names.iter().any(|name| name == wanted);
+    let listed = || quoted_list(names.iter().map(String::as_str));
+    let name = match (name, &names[..]) {
+        (_, []) => return Err(fault!("it holds no arrays")),
+        (Some(name), _) if has(name) => name,
+        (Some(name), _) => return Err(fault!("it has no array `{name}`, but {}", listed())),
+        (None, _) if has("format") && has("shape") => {
+            return read_sparse(&mut archive, has("coords")).map(Matrix::from);
         }
-        [only] => archive.open(only)?.into_matrix().map(Matrix::from),
-        _ => Err(fault!(
-            "it is not one of SciPy's sparse matrices, but holds the arrays {}",
-            quoted_list(names.iter().map(String::as_str))
-        )
-        .help("save each array in a `.npy` file of its own")),
-    }
+        (None, [only]) => only,
+        (None, [first, ..]) => {
+            return Err(
+                fault!("it holds several arrays: {}", listed()).help(format!("pick one, as in `name = {first:?}`"))
+            );
+        }
+    };
+    archive
+        .open(name)
+        .and_then(Stored::into_matrix)
+        .map(Matrix::from)
+        .map_err(|fault| fault.within(format!("`{name}`")))
 }
 
 fn read_sparse(archive: &mut Archive, has_coords: bool) -> Result<Sparse> {
@@ -73,11 +100,7 @@ fn read_sparse(archive: &mut Archive, has_coords: bool) -> Result<Sparse> {
     };
     let data = archive.open("data")?;
     let data_shape: Vec<usize> = data.header.shape().iter().map(|&size| size as usize).collect();
-    let data = if let [count, height, width] = data_shape[..] {
-        data.into_elements(count, height.saturating_mul(width))
-    } else {
-        data.into_matrix()
-    }?;
+    let data = data.into_matrix()?;
     let (element, data) = (data.element(), data.converted(Element::F64)?.row_major()?);
     let mut entries = Entries::default();
     let mut add = |row: usize, col: usize, value: f64| match row < rows && col < cols {

@@ -9,6 +9,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 
 use super::input::{io_fault, is_gzip};
+use super::links::Target;
 use crate::draft::Draft;
 use crate::matrix::Matrix;
 use crate::{Context, Result, parallel};
@@ -19,10 +20,12 @@ pub fn replace(context: &Context, path: &Path, fill: impl FnOnce(&mut Output) ->
     replace_by_draft(context, path, |file, _| fill_file(context, file, is_gzip(path), fill))
 }
 
-/// `fill` gets the draft and its path; or the file itself, if that is a pipe or a device.
+/// `fill` gets the draft and its path; or the file itself, if that is a pipe, a device or already open.
 pub fn replace_by_draft(context: &Context, path: &Path, fill: impl FnOnce(&File, &Path) -> Result<()>) -> Result<()> {
-    // A link must keep pointing at the new contents.
-    let target = path.canonicalize().unwrap_or_else(|_| path.into());
+    let target = match Target::of(path).map_err(io_fault)? {
+        Target::Stream(stream) => return fill(&stream, path),
+        Target::Path(target) => target,
+    };
     let old = std::fs::metadata(&target).ok();
     if old.is_some() {
         // Renaming would get round a file's lack of write permission.

@@ -6,7 +6,7 @@ use marlin_compiler::facts::{Constant, Facts, GraphFacts};
 use marlin_compiler::ops::Op;
 
 use super::arguments::ReadOptions;
-use super::{Format, input, matrix_market, npy, parts, read, read_graph, read_libsvm};
+use super::{Format, Listing, input, matrix_market, npy, parts, read, read_graph, read_libsvm};
 use crate::value::Value;
 
 /// What a file operator would give, for `explain`. Formats without sizes in a header are read in full.
@@ -29,7 +29,7 @@ pub fn probe(op: &Op, args: &[Constant]) -> Option<Facts> {
 pub fn probe_header(op: &Op, args: &[Constant]) -> Option<Facts> {
     let args: Vec<Value> = args.iter().map(Value::from).collect();
     let (path, options) = (Path::new(args[0].text()), (*op == Op::Read).then(|| ReadOptions::of_read(&args).ok())??);
-    let shape = match Format::of(path, options.format).ok().filter(|_| path.is_file() && options.columns.is_none())? {
+    let shape = match options.format_of(path).ok().filter(|_| path.is_file() && options.columns.is_none())? {
         Format::Npy => npy::shape(input::open(path).ok()?),
         Format::MatrixMarket => matrix_market::shape(input::open(path).ok()?),
         _ => return None,
@@ -45,6 +45,7 @@ pub fn versions(op: &Op, args: &[Value]) -> Vec<parts::Version> {
         Op::Graph(marlin_compiler::ops::GraphOp::Read) => &[0, 4],
         _ => &[],
     };
-    let paths = positions.iter().filter_map(|&position| input::files(args[position].given()?.text()).ok()).flatten();
-    paths.filter_map(|path| parts::Version::of(std::path::absolute(path).ok()?)).collect()
+    let listings = positions.iter().filter_map(|&position| Listing::of(args[position].given()?.text()).ok());
+    let files = listings.flat_map(|listing| listing.files);
+    files.filter_map(|file| parts::Version::of(std::path::absolute(file.path).ok()?)).collect()
 }

@@ -1,10 +1,11 @@
-//! `read`, `levels` and `read_libsvm`: each file in its format, and the files' rows one after another.
+//! `read`, `levels`, `names` and `read_libsvm`: each file in its format, and the files' rows one after another.
 
 use std::path::{Path, PathBuf};
 
 use marlin_compiler::fault;
 
 use super::arguments::{self, ReadOptions};
+use super::listing::{Listed, Listing};
 use super::table::{self, Table};
 use super::{Format, delimited, idx, indexed_rows, input, libsvm, matrix_market, npy, npz, parquet};
 use crate::Result;
@@ -13,7 +14,7 @@ use crate::matrix::Matrix;
 use crate::value::Value;
 
 pub(super) fn in_file<T>(path: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    work().map_err(|fault| fault.within(format!("cannot `read` {}", path.display())))
+    work().map_err(|fault| input::minding_encoding(fault).within(format!("cannot `read` {}", path.display())))
 }
 
 /// The operands are those of [`marlin_compiler::ops::Op::Read`].
@@ -51,7 +52,10 @@ pub fn levels(args: &[Value]) -> Result<Value> {
 /// The operands are those of [`marlin_compiler::ops::Op::Names`].
 pub fn names(args: &[Value]) -> Result<Value> {
     let path = Path::new(args[0].text());
-    in_file(path, || npz::names(&input::contents(path)?)).map(list_of)
+    in_file(path, || match Format::of(path, None) {
+        Ok(Format::Npz) | Err(_) => npz::names(path).map(list_of),
+        _ => Err(fault!("`names` is only for `.npz` archives")),
+    })
 }
 
 fn list_of(names: Vec<String>) -> Value {
@@ -60,42 +64,51 @@ fn list_of(names: Vec<String>) -> Value {
 
 /// The operands are those of [`marlin_compiler::ops::Op::ReadLibsvm`].
 pub fn read_libsvm(args: &[Value]) -> Result<Value> {
-    read_libsvm_files(input::files(args[0].text())?, args)
+    let listing = Listing::of(args[0].text())?;
+    listing.unless_changed(read_libsvm_files(listing.files.iter().map(|file| file.path.clone()).collect(), args))
 }
 
 pub(super) fn read_libsvm_files(files: Vec<PathBuf>, args: &[Value]) -> Result<Value> {
     let cols = args[1].given().map(|cols| arguments::count(cols, "cols")).transpose()?;
-    let mut examples = libsvm::Examples::default();
-    for path in files {
-        in_file(&path, || input::with_text(&path, |text| examples.add(text, cols)))?;
-    }
-    examples.finish(cols)
+    let zero_based = args[2].given().map(Value::holds);
+    let read_one = |path: PathBuf| {
+        let examples = input::with_text(&path, None, |text| libsvm::Examples::of(text, zero_based));
+        examples
+            .map_err(|fault| fault.within(format!("cannot `read` {}", path.display())))
+            .map(|examples| (path, examples))
+    };
+    libsvm::stack(files.into_iter().map(read_one).collect::<Result<_>>()?, cols)
 }
 
 fn read_tables(path: &str, options: &ReadOptions) -> Result<Vec<(PathBuf, Table)>> {
-    let read_one = |path: PathBuf| in_file(&path, || read_file(&path, options)).map(|table| (path, table));
-    input::files(path)?.into_iter().map(read_one).collect()
+    let read_one = |Listed { path, partitions, .. }: &Listed| {
+        let table = in_file(path, || read_file(path, &ReadOptions { partitions, ..options.clone() }))?;
+        Ok((path.clone(), table))
+    };
+    let listing = Listing::of(path)?;
+    listing.unless_changed(listing.files.iter().map(read_one).collect())
 }
 
 pub(super) fn read_file(path: &Path, options: &ReadOptions) -> Result<Table> {
-    let format = Format::of(path, options.format)?;
-    if let Some(argument) = options.text_only_argument().filter(|_| !matches!(format, Format::Delimited(_))) {
-        return Err(fault!("`{argument}` is only for delimited text"));
-    }
-    let matrix = match format {
-        Format::Delimited(_) => return input::with_text(path, |text| delimited::read(text, options)),
+    let matrix = match options.format_of(path)? {
+        Format::Delimited(_) => return input::with_text(path, options.encoding, |text| delimited::read(text, options)),
         Format::Parquet => return parquet::read(path, options),
-        Format::MatrixMarket => input::with_text(path, matrix_market::read)?,
-        Format::IndexedRows => input::with_text(path, indexed_rows::read)?.into(),
+        Format::MatrixMarket => input::with_text(path, options.encoding, matrix_market::read)?,
+        Format::IndexedRows => input::with_text(path, options.encoding, indexed_rows::read)?.into(),
         Format::Npy => npy::read(input::open(path)?)?.into(),
-        Format::Npz => npz::read(&input::contents(path)?)?,
+        Format::Npz => npz::read(path, options.name)?,
         Format::Idx => idx::read(&input::contents(path)?)?.into(),
     };
     Table::of_numbers(matrix, options)
 }
 
-/// The rows of all files, one after another.
+/// The rows of all files, one after another. A file without rows may not know its columns, and has no say.
 fn stack(mut tables: Vec<(PathBuf, Table)>) -> Result<Matrix> {
+    let widest = tables.iter().map(|(_, table)| table.matrix.cols()).max();
+    match tables.iter().any(|(_, table)| table.matrix.rows() > 0) {
+        true => tables.retain(|(_, table)| table.matrix.rows() > 0),
+        false => tables.retain(|(_, table)| Some(table.matrix.cols()) == widest),
+    }
     let (first_path, first) = &tables[0];
     for (path, table) in &tables[1..] {
         let (cols, expected, first_path) = (table.matrix.cols(), first.matrix.cols(), first_path.display());

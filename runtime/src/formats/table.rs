@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use marlin_compiler::diagnostic::{Fault, closest};
+use marlin_compiler::facts::Element;
 use marlin_compiler::fault;
 use marlin_compiler::ops::{Index, Selection, addressable};
 use marlin_compiler::units::counted;
@@ -11,6 +12,7 @@ use rustc_hash::FxHashMap;
 use super::arguments::{Column, ReadOptions};
 use super::in_file;
 use super::lines::quoted;
+use super::partitions::{Added, Partition};
 use crate::Result;
 use crate::kernels::select::{Sharing, select};
 use crate::matrix::{Dense, Matrix};
@@ -45,12 +47,19 @@ impl Dictionary {
             return Ok(position as f64);
         }
         if text.contains(char::REPLACEMENT_CHARACTER) {
-            return Err(fault!("{} is not UTF-8 text", quoted(text)).help("save the file as UTF-8"));
+            return Err(garbled(text));
         }
         self.positions.insert(text.into(), self.names.len());
         self.names.push(text.into());
         Ok((self.names.len() - 1) as f64)
     }
+}
+
+fn garbled(text: &str) -> Fault {
+    // Only the start of a long text is quoted.
+    let before = text.chars().take_while(|&c| c != char::REPLACEMENT_CHARACTER).count();
+    let shown: String = text.chars().skip(before.saturating_sub(30)).collect();
+    fault!("{} is not UTF-8 text", quoted(&shown))
 }
 
 /// A column of the result.
@@ -62,19 +71,43 @@ pub struct Pick {
     pub category: Option<usize>,
 }
 
-/// The columns that the options ask for, from a file with this many.
-pub fn picks(names: Option<&[String]>, width: usize, options: &ReadOptions) -> Result<Vec<Pick>> {
-    let positions =
-        |columns: &[Column]| columns.iter().map(|column| position(*column, names, width)).collect::<Result<Vec<_>>>();
-    let sources = options.columns.as_deref().map_or_else(|| Ok((0..width).collect()), positions)?;
-    let categories = positions(&options.categories)?;
-    Ok(sources
-        .into_iter()
-        .map(|source| Pick { source, category: categories.iter().position(|&coded| coded == source) })
-        .collect())
+pub struct Picks {
+    pub own: Vec<Pick>,
+    pub added: Vec<Added>,
 }
 
-fn position(column: Column, names: Option<&[String]>, width: usize) -> Result<usize> {
+/// The columns that the options ask for, from a file with this many and from its partitions, which follow them.
+/// An index is left out unless it is asked for.
+pub fn picks(
+    names: Option<&[String]>,
+    width: usize,
+    is_index: impl Fn(usize) -> bool,
+    options: &ReadOptions,
+) -> Result<Picks> {
+    // Polars keeps a partition's column in the files as well.
+    let is_new = |partition: &&Partition| names.is_none_or(|names| !names.contains(&partition.name));
+    let partitions: Vec<&Partition> = options.partitions.iter().filter(is_new).collect();
+    let find = |column: &Column| match partitions.iter().position(|one| *column == Column::Named(&one.name)) {
+        Some(partition) => Ok(width + partition),
+        None => position(*column, names, width + partitions.len()),
+    };
+    let positions = |columns: &[Column]| columns.iter().map(find).collect::<Result<Vec<_>>>();
+    let (given, categories) = (options.columns.as_deref().map(positions).transpose()?, positions(&options.categories)?);
+    let is_wanted = |source: &usize| *source >= width || !is_index(*source) || categories.contains(source);
+    let mut picks = Picks { own: Vec::new(), added: Vec::new() };
+    for source in given.unwrap_or_else(|| (0..width + partitions.len()).filter(is_wanted).collect()) {
+        let category = categories.iter().position(|&coded| coded == source);
+        match source.checked_sub(width) {
+            Some(number) => {
+                picks.added.push(Added { partition: partitions[number].clone(), after: picks.own.len(), category })
+            }
+            None => picks.own.push(Pick { source, category }),
+        }
+    }
+    Ok(picks)
+}
+
+pub fn position(column: Column, names: Option<&[String]>, width: usize) -> Result<usize> {
     match (column, names) {
         (Column::Numbered(number), _) if number < width => Ok(number),
         (Column::Numbered(number), _) => {
@@ -87,6 +120,10 @@ fn position(column: Column, names: Option<&[String]>, width: usize) -> Result<us
             match (0..names.len()).filter(|&col| names[col] == name).collect::<Vec<_>>()[..] {
                 [only] => Ok(only),
                 [] => {
+                    let mut garbled_names = names.iter().filter(|name| name.contains(char::REPLACEMENT_CHARACTER));
+                    if let Some(other) = garbled_names.next().filter(|_| !name.is_ascii()) {
+                        return Err(garbled(other).within(format!("there is no column `{name}`")));
+                    }
                     let listed = names.iter().take(30).map(|name| quoted(name)).collect::<Vec<_>>().join(", ");
                     let guess =
                         closest(name, names.iter().map(String::as_str)).map(|guess| format!("did you mean `{guess}`?"));
@@ -107,24 +144,36 @@ pub fn column_title(names: Option<&[String]>, source: usize) -> String {
         .map_or(format!("column {source}"), |name| format!("column {}", quoted(name)))
 }
 
-pub fn text_column_help(fault: Fault, names: Option<&[String]>, source: usize) -> Fault {
-    let argument = names.map_or(source.to_string(), |names| format!("{:?}", names[source]));
-    fault.help(format!(
-        "mend the cell; or if the whole column is text, code it with `categories = {argument}`, or leave it out with `columns =`"
-    ))
+pub fn text_column_help(names: Option<&[String]>, source: usize) -> String {
+    let name = names.map(|names| &names[source]).filter(|name| !name.is_empty());
+    let argument = name.map_or(source.to_string(), |name| format!("{name:?}"));
+    format!("if the whole column is text, code it with `categories = {argument}`, or leave it out with `columns =`")
+}
+
+/// From columns of true and false. A mask has no room for a missing value.
+pub fn mask_unless_missing(dense: Dense) -> Result<Dense> {
+    let has_gaps = dense.view::<f64>().iter().any(|cell| cell.is_nan());
+    if has_gaps { Ok(dense) } else { dense.converted(Element::Mask) }
 }
 
 impl Table {
+    /// From a text that has no header either, and so does not tell its width.
+    pub fn without_rows(options: &ReadOptions) -> Result<Table> {
+        let cols = options.columns.as_ref().map_or(0, Vec::len);
+        Ok(Table { names: None, matrix: Dense::zeros(0, cols, Element::F64)?.into(), coded: Vec::new() })
+    }
+
     /// From a format that holds only numbers.
     pub fn of_numbers(mut matrix: Matrix, options: &ReadOptions) -> Result<Table> {
         addressable(matrix.rows().max(matrix.cols()))?;
         if !options.categories.is_empty() {
             return Err(fault!("this format has no text columns to code"));
         }
-        if options.columns.is_some() {
-            let picks = picks(None, matrix.cols(), options)?;
+        if let Some(columns) = &options.columns {
+            let picks =
+                columns.iter().map(|&column| position(column, None, matrix.cols())).collect::<Result<Vec<_>>>()?;
             let columns =
-                Matrix::from(Dense::column(Array::collect(picks.len(), picks.iter().map(|pick| pick.source as f64))?));
+                Matrix::from(Dense::column(Array::collect(picks.len(), picks.iter().map(|&source| source as f64))?));
             matrix = select(
                 &matrix,
                 Selection::Grid(Index::All, Index::Listed),

@@ -7,6 +7,7 @@ use marlin_compiler::facts::Shape;
 use marlin_compiler::fault;
 
 use super::arguments::Names;
+use super::links::Target;
 use super::{Format, delimited, indexed_rows, input, matrix_market, npy, npz, output, parquet, parts};
 use crate::matrix::Matrix;
 use crate::value::Value;
@@ -48,7 +49,8 @@ pub fn write(context: &Context, args: &[Value], strips: &dyn Strips) -> Result<(
     }
     let (text, path) = (args[0].text(), Path::new(args[0].text()));
     let is_npy = || Format::of(path, args[2].given().map(Value::text)).is_ok_and(|format| format == Format::Npy);
-    let has_plain_draft = || !input::is_gzip(path) && (path.is_file() || !path.exists());
+    let is_replaced = |target| matches!(target, Target::Path(target) if target.is_file() || !target.exists());
+    let has_plain_draft = || !input::is_gzip(path) && Target::of(path).is_ok_and(is_replaced);
     let written = Names::of_write(args, &strips.shape()).and_then(|names| match args[1] {
         _ if text.ends_with(std::path::is_separator) => parts::write_folder(context, args, strips),
         Value::Blocks(_) if is_npy() && has_plain_draft() && names.is_empty() => {

@@ -12,7 +12,9 @@ use tempfile::TempPath;
 
 use super::dispatch::Dispatch;
 use super::execute::Instead;
+use crate::blocks::Tile;
 use crate::blocks::worker::Work;
+use crate::formats::Listing;
 use crate::formats::parts::{Division, Part, Reading, Version};
 use crate::value::Value;
 use crate::{Result, apply, memory};
@@ -31,11 +33,17 @@ impl Dispatch<'_> {
     pub fn read(&mut self, op: &Op, args: &mut [Value]) -> Result<Value> {
         let is_worthwhile = |reading: &Reading| self.cluster.spreads(reading.most_bytes().min(self.cluster.large[1]));
         // The plain reader has the better message for what is wrong with the arguments.
-        let reading = Reading::of(op, args, self.cluster.is_remote).ok();
-        let Some(reading) = reading.flatten().filter(is_worthwhile) else {
-            return apply::apply(self.context, op, args)
-                .and_then(|value| if self.cluster.is_active() { self.placed(value) } else { Ok(value) });
-        };
+        if let Ok(listing) = Listing::of(args[0].text())
+            && let Ok(Some(reading)) = Reading::of(op, args, &listing, self.cluster.is_remote)
+            && is_worthwhile(&reading)
+        {
+            return listing.unless_changed(self.read_on_nodes(op, reading));
+        }
+        let value = apply::apply(self.context, op, args)?;
+        if self.cluster.is_active() { self.placed(value) } else { Ok(value) }
+    }
+
+    fn read_on_nodes(&mut self, op: &Op, reading: Reading) -> Result<Value> {
         let attempt = self.read_in_parts(reading.clone()).or_else(|_| {
             self.context.check_cancelled()?;
             self.abandon();
@@ -138,8 +146,11 @@ impl Dispatch<'_> {
         let sources: Vec<Arc<Source>> = reading.files.iter().map(source).collect();
         drop(known);
         let keeps = vec![Arc::new(sources) as Arc<dyn Any + Send + Sync>];
-        let tiles =
+        let mut tiles =
             self.run_for_tiles(schedule, Some(Instead { work: Work::Read(reading.clone()), keeps }), &[], None)?;
+        // A part without rows may not know the width.
+        let has_rows = |tile: &Option<Tile>| tile.as_ref().is_some_and(|tile| tile.size()[0] > 0);
+        tiles.iter_mut().filter(|tiles| tiles.iter().any(has_rows)).for_each(|tiles| tiles.retain(has_rows));
         self.results(schedule, tiles)
     }
 

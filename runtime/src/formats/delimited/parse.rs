@@ -6,16 +6,17 @@ use marlin_compiler::fault;
 use marlin_compiler::units::counted;
 
 use super::layout::{Layout, ask_about_empty_rows};
-use super::numbers::{Reading, is_missing, reading};
-use super::records::{Cells, Separator, unguarded};
 use crate::formats::arguments::ReadOptions;
+use crate::formats::cells::records::{Cell, Cells, Separator, unguarded};
+use crate::formats::cells::{is_missing, is_missing_text};
 use crate::formats::lines::{at_line, line_of, pieces, quoted};
-use crate::formats::table::{Coded, Dictionary, Pick, Table, column_title, text_column_help};
+use crate::formats::partitions;
+use crate::formats::table::{Coded, Dictionary, Table, column_title, mask_unless_missing, text_column_help};
 use crate::matrix::Dense;
 use crate::{Result, parallel};
 
 pub fn table(whole: &str, layout: &Layout, options: &ReadOptions, in_parallel: bool) -> Result<Table> {
-    let (line_end, cols) = (layout.dialect.line_end, layout.picks.len());
+    let (line_end, picks, cols) = (layout.dialect.line_end, &layout.picks.own, layout.picks.own.len());
     let body = trim_blank_lines(layout.body, line_end, layout.ends);
     if layout.ends[1] {
         refuse_doubtful_ending(whole, body, layout, options)?;
@@ -34,7 +35,7 @@ pub fn table(whole: &str, layout: &Layout, options: &ReadOptions, in_parallel: b
     let spaces = parallel::split(elements, most_rows.iter().map(|rows| rows * cols));
     let parsed = parallel::map(pieces.into_iter().zip(spaces).collect(), |(piece, space)| {
         let mut parser =
-            Parser { layout, options, dictionaries: layout.picks.iter().map(|_| Dictionary::default()).collect() };
+            Parser { layout, options, dictionaries: picks.iter().map(|_| Dictionary::default()).collect() };
         Ok((parser.piece(whole, piece, space)?, parser.dictionaries))
     })?;
 
@@ -44,13 +45,15 @@ pub fn table(whole: &str, layout: &Layout, options: &ReadOptions, in_parallel: b
         if start > rows {
             elements.copy_within(start * cols..(start + count) * cols, rows * cols);
         }
-        for (col, (pick, Dictionary { names, .. })) in layout.picks.iter().zip(dictionaries).enumerate() {
+        for (col, (pick, Dictionary { names, .. })) in picks.iter().zip(dictionaries).enumerate() {
             coded.extend(pick.category.map(|category| Coded { col, rows: rows..rows + count, category, names }));
         }
         (rows, start) = (rows + count, start + room);
     }
-    let names = layout.names.as_ref().map(|names| layout.picks.iter().map(|pick| names[pick.source].clone()).collect());
-    Ok(Table { names, matrix: dense.window(0..rows, 0..cols).into(), coded })
+    let names = layout.names.as_ref().map(|names| picks.iter().map(|pick| names[pick.source].clone()).collect());
+    let dense = dense.window(0..rows, 0..cols);
+    let dense = if layout.notation.is_all_truth() { mask_unless_missing(dense)? } else { dense };
+    partitions::add_to(Table { names, matrix: dense.into(), coded }, &layout.picks.added)
 }
 
 /// Without blank lines at either end, nor the end-of-file mark of old DOS programs. Tabs may be separators.
@@ -81,17 +84,22 @@ struct Parser<'a> {
 impl Parser<'_> {
     /// Returns the number of rows.
     fn piece(&mut self, whole: &str, mut text: &str, space: &mut [f64]) -> Result<usize> {
-        let (Layout { dialect, picks, marks, width, .. }, mut cells, mut rows) = (self.layout, Vec::new(), 0);
-        let takes_all = picks.len() == *width
-            && picks.iter().enumerate().all(|(col, pick)| pick.source == col && pick.category.is_none());
+        let (Layout { dialect, notation, width, .. }, mut cells, mut rows) = (self.layout, Vec::new(), 0);
+        let picks = &self.layout.picks.own;
+        // The columns at the left that are not wanted, such as an index.
+        let passed = width.saturating_sub(picks.len());
+        let takes_the_rest =
+            picks.iter().map(|pick| pick.category.is_none().then_some(pick.source)).eq((passed..*width).map(Some));
         let plain_separator = match dialect.separator {
-            _ if !takes_all || marks.decimal != '.' => None,
+            _ if !takes_the_rest || !notation.is_plain() => None,
             Separator::Spaces => Some(b' '),
             Separator::Text(text) => Some(text.as_bytes()[0]).filter(|byte| text.len() == 1 && b",;|\t".contains(byte)),
         };
         while !text.is_empty() {
             let row = space.get_mut(rows * picks.len()..(rows + 1) * picks.len()).unwrap_or_default();
-            if let Some(length) = plain_separator.and_then(|separator| plain_row(text.as_bytes(), separator, row)) {
+            if let Some(length) =
+                plain_separator.and_then(|separator| plain_row(text.as_bytes(), separator, passed, row))
+            {
                 (text, rows) = (&text[length..], rows + 1);
                 continue;
             }
@@ -104,7 +112,7 @@ impl Parser<'_> {
 
     /// Returns whether the record is a row.
     fn row(&mut self, whole: &str, cells: &Cells, row: &mut [f64]) -> Result<bool> {
-        let Layout { width, names, picks, body, .. } = self.layout;
+        let (Layout { width, names, notation, body, .. }, picks) = (self.layout, &self.layout.picks.own);
         match self.options.keeps_empty_rows {
             Some(false) if cells.iter().all(|cell| cell.is_empty()) => return Ok(false),
             _ if cells.is_empty() && *width > 1 => return Ok(false),
@@ -121,34 +129,42 @@ impl Parser<'_> {
                 },
             ));
         }
+        let blank = Cell::default();
         for (col, slot) in row.iter_mut().enumerate() {
-            let cell = cells.get(picks[col].source).map_or("", |cell| cell);
+            let cell = cells.get(picks[col].source).unwrap_or(&blank);
             *slot = match picks[col].category {
-                Some(_) if matches!(cell, "" | "NA") => f64::NAN,
+                Some(_) if is_missing_text(cell, self.layout.quotes_mark_text) => f64::NAN,
                 Some(_) => self.dictionaries[col].code(unguarded(cell))?,
                 None if is_missing(cell) => f64::NAN,
-                None => self.layout.marks.parse(cell).ok_or_else(|| self.not_a_number(cell, picks[col]))?,
+                None => notation.number(col, cell).ok_or_else(|| self.not_a_number(col, cell))?,
             };
         }
         Ok(true)
     }
 
-    fn not_a_number(&self, cell: &str, pick: Pick) -> Fault {
-        let names = self.layout.names.as_deref();
-        let (cell_text, column) = (quoted(cell), column_title(names, pick.source));
-        if reading(cell) == Reading::Text {
-            return text_column_help(fault!("{cell_text} in {column} is not a number"), names, pick.source);
-        }
-        fault!("{cell_text} in {column} uses points and commas unlike the file's other numbers, whose decimal mark is `{}`", self.layout.marks.decimal)
-            .help("if the other mark groups thousands, confirm the decimal mark: `decimal = \",\"` or `decimal = \".\"`")
+    fn not_a_number(&self, col: usize, cell: &str) -> Fault {
+        let (names, source) = (self.layout.names.as_deref(), self.layout.picks.own[col].source);
+        let subject = format!("{} in {}", quoted(cell), column_title(names, source));
+        let about_marks =
+            "if the other mark groups thousands, confirm the decimal mark: `decimal = \",\"` or `decimal = \".\"`";
+        self.layout.notation.conflict(col, cell, &subject, about_marks).unwrap_or_else(|| {
+            let about_titles = if self.layout.width == 1 { "; `skip =` passes over a title" } else { "" };
+            fault!("{subject} is not a number")
+                .help(format!("mend the cell; or {}{about_titles}", text_column_help(names, source)))
+        })
     }
 }
 
-/// Parses a line of bare numbers straight from the text, and returns its length. Anything else takes the long way.
+/// Parses a line of bare numbers straight from the text, but for the first `passed`, and returns its length.
+/// Anything else takes the long way.
 #[inline]
-fn plain_row(bytes: &[u8], separator: u8, row: &mut [f64]) -> Option<usize> {
+fn plain_row(bytes: &[u8], separator: u8, passed: usize, row: &mut [f64]) -> Option<usize> {
     let (last, others) = row.split_last_mut()?;
     let mut at = 0;
+    for _ in 0..passed {
+        at += fast_float2::parse_partial::<f64, _>(bytes.get(at..)?).ok()?.1 + 1;
+        (bytes.get(at - 1) == Some(&separator)).then_some(())?;
+    }
     for slot in others {
         let (number, length) = fast_float2::parse_partial(bytes.get(at..)?).ok()?;
         (*slot, at) = (number, at + length + 1);

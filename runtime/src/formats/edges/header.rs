@@ -1,82 +1,164 @@
-//! Finds an edge list's header, and the columns that it names.
+//! Finds an edge list's header.
 
 use marlin_compiler::fault;
 
-use super::layout::{Layout, OPENING};
+use super::Options;
+use super::columns::{named_ends, names_vertices};
+use super::layout::{Layout, Line, OPENING};
 use super::parse::whole_number;
 use crate::Result;
-use crate::formats::delimited::records::Cells;
+use crate::formats::arguments::Column;
+use crate::formats::cells::headings::{Verdict, by_corner, lacks_cell_for_row_names, may_number_columns};
+use crate::formats::cells::records::{Cell, Cells};
+use crate::formats::cells::{is_missing, is_number, is_spreadsheet_error, is_text};
 use crate::formats::lines::{at_line, quoted};
 
-const SOURCES: [&str; 6] = ["source", "src", "from", "origin", "node1", "fromnodeid"];
-const TARGETS: [&str; 7] = ["target", "dst", "to", "dest", "destination", "node2", "tonodeid"];
-const VERTICES: [&str; 5] = ["id", "vertex", "node", "label", "name"];
+/// A title has fewer lines than this.
+const TITLE: usize = 5;
 
-fn find(cells: &Cells, names: &[&str]) -> Option<usize> {
-    cells.iter().position(|cell| names.contains(&&*cell.to_lowercase().replace([' ', '_'], "")))
+/// The first lines of a file, and what is known of them.
+struct Opening<'a, 't> {
+    whole: &'t str,
+    layout: &'a Layout<'t>,
+    lines: Vec<Line<'t>>,
+    options: Options<'a>,
+    /// For a list of vertices, the text of the edges.
+    edges: Option<&'a str>,
 }
 
-/// Where the source, the target and the weight are.
-fn columns(header: &Cells) -> [usize; 3] {
-    // pandas leaves the name of its index empty.
-    let named = find(header, &SOURCES).zip(find(header, &TARGETS));
-    let (source, target) = named.unwrap_or(if header[0].is_empty() { (1, 2) } else { (0, 1) });
-    [source, target, find(header, &["weight"]).unwrap_or(source.max(target) + 1)]
+/// Moves the layout's body below the header, if there is one, and gives a name for each column.
+pub fn take<'t>(
+    whole: &'t str,
+    layout: &mut Layout<'t>,
+    edges: Option<&str>,
+    options: Options,
+) -> Result<Option<Cells<'t>>> {
+    let opening = Opening { whole, layout, lines: layout.lines().take(OPENING).collect(), options, edges };
+    if opening.lines.is_empty() || options.header == Some(false) {
+        return Ok(None);
+    }
+    if let Some(names) = opening.commented() {
+        return Ok(Some(names));
+    }
+    let has_row_names = lacks_cell_for_row_names(&opening.lines[0].1, &opening.below(0));
+    let position = match opening.below_a_title() {
+        Some(position) => position,
+        None if has_row_names || options.header.map_or_else(|| opening.starts_with_header(), Ok)? => 0,
+        None => return Ok(None),
+    };
+    let (body, mut names) = (opening.after(position), opening.lines[position].1.clone());
+    if has_row_names {
+        names.insert(0, Cell::default());
+    }
+    layout.body = body;
+    Ok(Some(names))
 }
 
-impl<'t> Layout<'t> {
-    /// `other` is the text in which a label of the first line would come again.
-    pub fn after_header(self, whole: &'t str, other: Option<&str>, given: Option<bool>) -> Result<Layout<'t>> {
-        let opening: Vec<_> = self.lines().take(OPENING).collect();
-        // A title may stand above a header that names both ends.
-        let names_both = |(_, cells): &(&str, Cells)| find(cells, &SOURCES).and(find(cells, &TARGETS)).is_some();
-        let named = opening.iter().take(5).position(names_both).filter(|_| self.labels == 2 && given != Some(false));
-        let Some(((line, first), later)) = opening[named.unwrap_or(0)..].split_first() else { return Ok(self) };
-        let rest = &whole[line.as_ptr().addr() - whole.as_ptr().addr() + line.len()..];
-        let names = || first.iter().take(self.labels);
-        let is_text_above_numbers = |col: usize| {
-            let mut below = later.iter().filter_map(|line| line.1.get(col)).peekable();
-            first.get(col).is_some_and(|cell| self.weight(cell).is_none())
-                && below.peek().is_some()
-                && below.all(|cell| self.weight(cell).is_some())
-        };
-        let comes_again = |name: &str| {
-            let text = other.unwrap_or(rest);
-            let is_edge = |c: Option<char>| c.is_none_or(|c| c.is_whitespace() || ",;|\"".contains(c));
-            text.match_indices(name).any(|(at, _)| {
-                is_edge(text[..at].chars().next_back()) && is_edge(text[at + name.len()..].chars().next())
-            })
-        };
-        let is_header = match given {
-            Some(given) => given,
-            None if named.is_some() || first[0].is_empty() && first.len() > 2 => true,
-            None if names().any(|name| whole_number(name).is_some()) => false,
-            None if (0..self.labels).all(is_text_above_numbers) || self.labels == 2 && is_text_above_numbers(2) => true,
-            None if self.labels == 2 && first.get(2).is_some_and(|cell| self.weight(cell).is_some()) => false,
-            None if [find(first, &SOURCES), find(first, &VERTICES)].contains(&Some(0))
-                && (other.is_some() || !comes_again(&first[0])) =>
-            {
-                true
-            }
-            None if names().any(|name| comes_again(name)) || other.is_some() || later.is_empty() => false,
-            None => {
-                let fault = fault!("{} may be a header or an edge", quoted(line.trim()))
-                    .help("say which with `header = true` or `false`");
-                return Err(at_line(fault, whole, line));
-            }
-        };
-        if !is_header || self.labels == 1 {
-            return Ok(if is_header { Layout { body: rest, ..self } } else { self });
+impl<'t> Opening<'_, 't> {
+    fn after(&self, position: usize) -> &'t str {
+        let line = self.lines[position].0;
+        &self.whole[line.as_ptr().addr() - self.whole.as_ptr().addr() + line.len()..]
+    }
+
+    fn below(&self, position: usize) -> Vec<&[Cell<'t>]> {
+        self.lines[position + 1..].iter().map(|line| &line.1[..]).collect()
+    }
+
+    /// The names in `columns`, but for the key of a dict.
+    fn wanted_names(&self) -> Vec<&str> {
+        let columns =
+            self.options.columns.unwrap_or_default().iter().take(if self.layout.dict_key.is_some() { 2 } else { 3 });
+        columns.filter_map(|column| if let Column::Named(name) = *column { Some(name) } else { None }).collect()
+    }
+
+    fn has_wanted_names(&self, cells: &Cells) -> bool {
+        let wanted = self.wanted_names();
+        !wanted.is_empty() && wanted.iter().all(|name| cells.iter().any(|cell| &**cell == *name))
+    }
+
+    /// The columns of the ends, if a line of nothing but names says which they are.
+    fn ends_in(&self, position: usize) -> Option<[usize; 2]> {
+        let cells = &self.lines[position].1;
+        named_ends(cells).filter(|_| self.layout.labels == 2 && !cells.iter().any(|cell| is_number(cell)))
+    }
+
+    /// NumPy's `savetxt` and SNAP write the header as the last comment above the edges.
+    fn commented(&self) -> Option<Cells<'t>> {
+        let (line, first) = &self.lines[0];
+        let above = self.whole[..line.as_ptr().addr() - self.whole.as_ptr().addr()].trim_end();
+        let (comment, mut names) = (above.rsplit(['\n', '\r']).next()?.strip_prefix(['#', '%'])?, Vec::new());
+        self.layout.dialect.split(comment.trim(), &mut names).ok()?;
+        let is_telling = self.has_wanted_names(&names) || named_ends(&names).is_some();
+        let is_above_edges = self.ends_in(0).is_none()
+            && !self.has_wanted_names(first)
+            && first.iter().take(2).any(|cell| is_number(cell));
+        (self.layout.labels == 2 && names.len() == first.len() && is_telling && is_above_edges).then_some(names)
+    }
+
+    /// Whether a cell of a line comes again as a label, which a column's name would not.
+    fn comes_again(&self, position: usize, col: usize) -> bool {
+        let (name, text) = (&*self.lines[position].1[col], self.edges.unwrap_or(self.after(position)));
+        let is_edge = |c: Option<char>| c.is_none_or(|c| c.is_whitespace() || ",;|\"".contains(c));
+        let is_cell =
+            |at: usize| is_edge(text[..at].chars().next_back()) && is_edge(text[at + name.len()..].chars().next());
+        !name.is_empty() && text.match_indices(name).any(|(at, _)| is_cell(at))
+    }
+
+    fn is_text_above_numbers(&self, position: usize, col: usize) -> bool {
+        let below = self.below(position);
+        let mut below = below.iter().filter_map(|cells| cells.get(col)).filter(|cell| !is_missing(cell)).peekable();
+        self.lines[position].1.get(col).is_some_and(|cell| is_text(cell) && !is_spreadsheet_error(cell))
+            && below.peek().is_some()
+            && below.all(|cell| is_number(cell))
+    }
+
+    /// Where a header stands that names both ends, if what is above it cannot be edges.
+    fn below_a_title(&self) -> Option<usize> {
+        let candidates = || 0..self.lines.len().min(TITLE);
+        if !self.wanted_names().is_empty() {
+            return Some(candidates().find(|&position| self.has_wanted_names(&self.lines[position].1)).unwrap_or(0));
         }
-        // R's `write.table` numbers the rows from 1 in a column that the header leaves out.
-        let is_counted = |(number, (_, cells)): (usize, &(&str, Cells))| {
-            cells.len() == first.len() + 1 && cells[0] == (number + 1).to_string()
+        let (position, ends) = candidates().find_map(|position| Some((position, self.ends_in(position)?)))?;
+        let are_numbers = ends.iter().all(|&col| self.is_text_above_numbers(position, col));
+        let may_be_an_edge = |(_, cells): &Line| match are_numbers {
+            true => ends.iter().all(|&col| cells.get(col).is_some_and(|cell| is_number(cell))),
+            false => cells.len() == self.lines[position].1.len() && self.options.header.is_none(),
         };
-        let shift = usize::from(line.starts_with('"') && later.iter().enumerate().all(is_counted));
-        Ok(Layout {
-            body: rest,
-            columns: Some(columns(first).map(|column| column + shift)).filter(|&columns| columns != [0, 1, 2]),
-            ..self
-        })
+        let is_above_edges = || are_numbers || !ends.iter().any(|&col| self.comes_again(position, col));
+        (!self.lines[..position].iter().any(may_be_an_edge) && is_above_edges()).then_some(position)
+    }
+
+    fn starts_with_header(&self) -> Result<bool> {
+        let ((line, first), later, labels) = (&self.lines[0], self.below(0), self.layout.labels);
+        let numbered = |column: &Column| if let Column::Numbered(col) = *column { Some(col) } else { None };
+        let columns: Vec<usize> =
+            self.options.columns.map_or(vec![0, 1, 2], |given| given.iter().filter_map(numbered).collect());
+        let ends = || columns.iter().copied().take(labels).filter(|&col| col < first.len());
+        let weight = columns.get(2).copied().filter(|_| labels == 2);
+        let ask = || {
+            let fault = fault!("{} may be a header or an edge", quoted(line.trim()));
+            Err(at_line(fault.help("say which with `header = true` or `false`"), self.whole, line))
+        };
+        let corner = by_corner(first, &later);
+        let lacks_a_label = first[0].is_empty() && first.len() > labels && columns[0] == 0;
+        match () {
+            () if corner == Verdict::Header || lacks_a_label => Ok(true),
+            () if self.layout.dict_key.is_some() => Ok(false),
+            () if corner == Verdict::InDoubt
+                || may_number_columns(self.layout.dialect.separator, first, &later) && self.edges.is_none() =>
+            {
+                ask()
+            }
+            () if ends().any(|col| whole_number(&first[col]).is_some() || is_spreadsheet_error(&first[col])) => {
+                Ok(false)
+            }
+            () if ends().all(|col| self.is_text_above_numbers(0, col)) => Ok(true),
+            () if weight.is_some_and(|col| self.is_text_above_numbers(0, col)) => Ok(true),
+            () if weight.and_then(|col| first.get(col)).is_some_and(|cell| is_number(cell)) => Ok(false),
+            () if self.ends_in(0).is_some() => ask(),
+            () if names_vertices(&first[0]) && (self.edges.is_some() || !self.comes_again(0, 0)) => Ok(true),
+            () if ends().any(|col| self.comes_again(0, col)) || self.edges.is_some() || later.is_empty() => Ok(false),
+            () => ask(),
+        }
     }
 }

@@ -2,32 +2,55 @@
 
 use marlin_compiler::fault;
 
-use super::Options;
+use super::{Options, columns, header, networkx};
 use crate::Result;
-use crate::formats::delimited::records::{Cells, Dialect, Separator};
-use crate::formats::lines::{line_end, parse_number};
+use crate::formats::arguments::Column;
+use crate::formats::cells::notation::{Notation, Survey};
+use crate::formats::cells::records::{Cell, Cells, Dialect, Separator, stated_separator};
+use crate::formats::cells::{starts_comment, starts_like_a_tag};
+use crate::formats::input::expect_text;
+use crate::formats::lines::{line_end, parse_number, quoted};
 use crate::formats::matrix_market::Header;
 
 /// How many lines are looked at.
 pub const OPENING: usize = 50;
-/// What a spreadsheet or R leaves where a label is missing.
-pub const MISSING: [&str; 8] = ["NA", "N/A", "#N/A", "#REF!", "#VALUE!", "#NAME?", "null", "NULL"];
+const COMMENT_MARKS: [char; 2] = ['#', '%'];
+pub const ABOUT_MARKS: &str =
+    "save the weights with one decimal mark and no grouped thousands, or pass over them with `weighted = false`";
 
-#[derive(Clone, Copy)]
+pub type Line<'t> = (&'t str, Cells<'t>);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Weights {
+    Listed,
+    /// An edge that lists none weighs 1, as in NetworkX.
+    OrOne,
+    /// A line must end after its labels.
+    Absent,
+    PassedOver,
+}
+
+#[derive(Clone)]
 pub struct Layout<'t> {
     pub dialect: Dialect<'t>,
     /// The text from the first edge on.
     pub body: &'t str,
     /// 2 for edges, and 1 for a list of vertices.
     pub labels: usize,
-    /// Where the source, the target and the weight are, if they are not the first three.
-    pub columns: Option<[usize; 3]>,
-    pub has_weights: bool,
-    /// Whether a line may go on after its labels although no weights are read.
-    pub ignores_the_rest: bool,
+    /// Whether even `NA` and `#REF!` are labels.
+    pub takes_any_label: bool,
+    /// Where the labels and the weight are, if they are not the first cells.
+    pub columns: Option<Vec<usize>>,
+    pub weights: Weights,
+    /// Of the weights, as its only column.
+    pub notation: Notation,
+    /// The weight's key, if the lines end in NetworkX's dicts.
+    pub dict_key: Option<&'t str>,
     /// The format of the DIMACS challenges: `a` or `e` starts an edge, and any other letter a comment.
     pub is_dimacs: bool,
     pub matrix: Option<Matrix>,
+    /// What a weight is multiplied by for the reverse edge, if the file lists only one of the two.
+    pub mirror: Option<f64>,
 }
 
 /// What a Matrix Market or DIMACS header says.
@@ -35,40 +58,56 @@ pub struct Layout<'t> {
 pub struct Matrix {
     pub vertices: usize,
     pub entries: usize,
-    pub mirror: Option<f64>,
 }
 
 impl<'t> Layout<'t> {
+    /// `#101` may be a cell of a first column that holds no labels.
+    pub fn is_comment(&self, line: &str) -> bool {
+        let starts_with_other_column = || self.columns.as_ref().is_some_and(|columns| !columns.contains(&0));
+        starts_comment(line, &COMMENT_MARKS) && !(starts_with_other_column() && starts_like_a_tag(line))
+    }
+
+    /// Whether a line of bare numbers holds the source, the target and any weight, in that order and as they stand.
+    pub fn may_have_plain_lines(&self) -> bool {
+        self.labels == 2
+            && !self.is_dimacs
+            && self.columns.is_none()
+            && self.dict_key.is_none()
+            && self.notation.is_plain()
+    }
+
     /// Leaves no cells for a comment or a blank line.
     pub fn split(&self, line: &'t str, cells: &mut Cells<'t>) -> Result<()> {
         let line = line.trim_matches(|c: char| c == '\x1a' || c.is_whitespace() && c != '\t');
         let line = if self.is_dimacs { line.strip_prefix(['a', 'e']).unwrap_or("") } else { line };
-        if line.trim_start().starts_with(['#', '%']) && !MISSING.iter().any(|mark| line.starts_with(mark)) {
+        if self.is_comment(line.trim_start()) {
             cells.clear();
             return Ok(());
         }
+        let (line, dict) = self.dict_key.and_then(|_| networkx::split_dict(line)).unwrap_or((line, ""));
         self.dialect.split(line, cells)?;
-        if let Some(columns) = self.columns {
+        let used = |cells: &Cells| cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
+        if self.dict_key.is_some() && used(cells) > 2 {
+            return Err(fault!("more than two labels stand before the attributes")
+                .help("if labels hold spaces, save the edges with another delimiter"));
+        }
+        let is_blank = used(cells) == 0;
+        if let Some(columns) = &self.columns {
             *cells = columns.iter().map(|&column| cells.get(column).cloned().unwrap_or_default()).collect();
         }
         // A label may start with `#`, so a comment can come only after the labels.
-        let comment = cells.iter().skip(self.labels).position(|cell| cell.starts_with(['#', '%']));
+        let comment =
+            cells.iter().skip(self.labels).position(|cell| !cell.is_quoted && starts_comment(cell, &COMMENT_MARKS));
         cells.truncate(comment.map_or(cells.len(), |position| self.labels + position));
-        cells.truncate(cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1));
+        cells.truncate(used(cells).max(usize::from(!is_blank)));
+        if let Some(weight) = self.dict_key.and_then(|key| networkx::attribute(dict, key)) {
+            cells.resize(2, Cell::default());
+            cells.push(Cell::bare(weight));
+        }
         Ok(())
     }
 
-    pub fn weight(&self, cell: &str) -> Option<f64> {
-        // Except among semicolons, `1,234` might be a thousand.
-        let is_decimal =
-            |(_, decimals): (&str, &str)| self.dialect.separator == Separator::Text(";") || decimals.len() != 3;
-        let has_decimal_comma = !cell.contains('.') && cell.split_once(',').is_some_and(is_decimal);
-        parse_number(cell)
-            .or_else(|| has_decimal_comma.then(|| parse_number(&cell.replace(',', ".")))?)
-            .filter(|weight| !weight.is_nan())
-    }
-
-    pub fn lines(&self) -> impl Iterator<Item = (&'t str, Cells<'t>)> {
+    pub fn lines(&self) -> impl Iterator<Item = Line<'t>> {
         let cells = |line: &'t str| {
             let mut cells = Vec::new();
             self.split(line, &mut cells).ok().map(|()| (line, cells))
@@ -76,73 +115,87 @@ impl<'t> Layout<'t> {
         self.body.split_inclusive(char::from(self.dialect.line_end)).map_while(cells).filter(|line| !line.1.is_empty())
     }
 
-    /// Three edges with weights are too usual to doubt, unless all is 0 or 1.
-    fn may_be_a_matrix(&self) -> bool {
-        let width = self.lines().next().map_or(0, |line| line.1.len());
-        let fits = |cell: &str| parse_number(cell).is_some_and(|number| width > 3 || number == 0.0 || number == 1.0);
-        let is_row = |(_, cells): &(&str, Cells)| cells.len() == width && cells.iter().all(|cell| fits(cell));
-        width >= 3 && self.lines().take(width).take_while(is_row).count() == width && self.lines().nth(width).is_none()
+    /// With the notation that the weights of up to `limit` lines show.
+    pub fn surveyed(&self, whole: &str, limit: usize) -> Result<Layout<'t>> {
+        let mut survey = Survey::new(1, self.dialect.separator);
+        if matches!(self.weights, Weights::Listed | Weights::OrOne) {
+            self.lines()
+                .take(limit)
+                .for_each(|(line, cells)| survey.see(0, cells.get(2).map_or("", |cell| cell), line));
+        }
+        Ok(Layout { notation: survey.notation(whole, None).map_err(|fault| fault.help(ABOUT_MARKS))?, ..self.clone() })
     }
 
     fn guessed(whole: &'t str, labels: usize, is_dimacs: bool, options: Options<'t>) -> Result<Layout<'t>> {
-        if whole.bytes().take(1 << 16).any(|byte| byte == 0) {
-            return Err(fault!("it is not UTF-8 text").help("save it as UTF-8; a packed file needs the ending `.gz`"));
-        }
+        expect_text(&whole[..whole.floor_char_boundary(1 << 16)])?;
+        let line_end = line_end(whole);
+        let (stated, body) = stated_separator(whole, line_end);
+        let first = body
+            .split(char::from(line_end))
+            .map(str::trim)
+            .find(|line| !line.is_empty() && !line.starts_with(COMMENT_MARKS));
+        let key = if let Some(&[_, _, Column::Named(key)]) = options.columns { key } else { "weight" };
         let with = |separator| Layout {
-            dialect: Dialect { separator, line_end: line_end(whole) },
-            body: whole,
+            dialect: Dialect { separator, line_end },
+            body,
             labels,
+            takes_any_label: options.are_names,
             columns: None,
-            has_weights: false,
-            ignores_the_rest: options.weighted == Some(false) || labels == 1,
+            weights: Weights::PassedOver,
+            notation: Notation::plain(1),
+            dict_key: first.and_then(networkx::split_dict).filter(|_| labels == 2).map(|_| key),
             is_dimacs,
             matrix: None,
+            mirror: None,
         };
         let splits_most = |layout: &Layout| {
-            let widths: Vec<usize> = layout.lines().take(OPENING).map(|line| line.1.len()).collect();
-            2 * widths.iter().filter(|&&width| width > 1).count() >= widths.len().max(1)
+            // A dict's weight is no sign of a separator.
+            let is_split = |cells: &Cells| cells.len() > 1 && (layout.dict_key.is_none() || !cells[1].is_empty());
+            let lines: Vec<bool> = layout.lines().take(OPENING).map(|line| is_split(&line.1)).collect();
+            2 * lines.iter().filter(|&&is_split| is_split).count() >= lines.len().max(1)
         };
-        // Whatever follows numbers between spaces, such as `0,5` or `{'a': 1, 'b': 2}`, has no say.
-        let is_numeric = |layout: &Layout| {
-            let lines: Vec<_> = layout.lines().take(OPENING).collect();
-            !lines.is_empty()
-                && lines
-                    .iter()
-                    .skip(usize::from(lines.len() > 1))
-                    .all(|line| line.1.iter().take(labels).all(|cell| parse_number(cell).is_some()))
+        // Whatever follows numbers between spaces, such as `0,5`, has no say.
+        let is_numeric = |lines: &[Line]| {
+            let mut edges = lines.iter().skip(usize::from(lines.len() > 1));
+            !lines.is_empty() && edges.all(|line| line.1.iter().take(labels).all(|cell| parse_number(cell).is_some()))
         };
-        // Between single tabs, a cell may be empty.
-        let has_single_tabs = |(number, (line, _)): (usize, (&str, Cells))| {
-            !line.contains(' ')
-                && line.contains('\t')
-                && (number > 0 || !line.contains("\t\t") && !line.starts_with('\t'))
+        // Between single tabs, a cell may be empty, as the name of pandas' index is.
+        let has_single_tabs = |lines: &[Line]| match lines {
+            [(header, _), (row, _), ..] if header.starts_with('\t') && !row.starts_with('\t') => {
+                header.matches('\t').count() == row.matches('\t').count()
+            }
+            [(first, _), ..] if !first.contains("\t\t") && !first.starts_with('\t') => {
+                lines.iter().all(|(line, _)| !line.contains(' ') && line.contains('\t'))
+            }
+            _ => false,
         };
         let spaces = with(Separator::Spaces);
-        Ok(match options.separator {
-            Some(" ") => spaces,
-            Some(given) => with(Separator::Text(given)),
-            None if spaces.lines().next().is_some()
-                && spaces.lines().take(OPENING).enumerate().all(has_single_tabs) =>
-            {
-                with(Separator::Text("\t"))
-            }
-            None if is_numeric(&spaces) => spaces,
-            // A name in a list of vertices may hold spaces.
+        let opening: Vec<Line> = spaces.lines().take(OPENING).collect();
+        // A header's names may hold spaces where the numbers below it have tabs between them.
+        let has_tabs_below_names = opening.len() > 1
+            && opening[0].0.contains('\t')
+            && !is_numeric(&opening[..1])
+            && has_single_tabs(&opening[1..]);
+        Ok(match options.separator.or(stated) {
+            Some(given) => with(Separator::given(given)),
+            None if has_single_tabs(&opening) || has_tabs_below_names => with(Separator::Text("\t")),
+            None if is_numeric(&opening) => spaces,
+            // A name in a list of vertices may hold spaces, but not beside the quotes of R's.
             None => ["\t", ";", "|", ","]
                 .map(|text| with(Separator::Text(text)))
                 .into_iter()
                 .find(splits_most)
-                .unwrap_or(if labels == 1 { with(Separator::Text("\t")) } else { spaces }),
+                .unwrap_or(if labels == 1 && !body.starts_with('"') { with(Separator::Text("\t")) } else { spaces }),
         })
     }
 }
 
-/// The sizes in a DIMACS file's line `p sp VERTICES EDGES`.
-fn dimacs_problem(whole: &str) -> Option<Matrix> {
+/// A DIMACS file's line `p sp VERTICES EDGES`, and those sizes.
+fn dimacs_problem(whole: &str) -> Option<(&str, Matrix)> {
     let line =
         whole.lines().map(str::trim).find(|line| !line.is_empty() && line.split_whitespace().next() != Some("c"))?;
     let ["p", _, vertices, entries] = line.split_whitespace().collect::<Vec<_>>()[..] else { return None };
-    Some(Matrix { vertices: vertices.parse().ok()?, entries: entries.parse().ok()?, mirror: None })
+    Some((line, Matrix { vertices: vertices.parse().ok()?, entries: entries.parse().ok()? }))
 }
 
 /// `is_alone` says that no other file adds edges or vertices.
@@ -150,24 +203,42 @@ pub fn of_edges<'t>(whole: &'t str, is_alone: bool, options: Options<'t>) -> Res
     if is_alone && whole.trim().is_empty() {
         return Err(fault!("it is empty"));
     }
-    let problem = dimacs_problem(whole);
-    let layout = Layout::guessed(whole, 2, problem.is_some(), options)?.after_header(
-        whole,
-        None,
-        options.header.filter(|_| problem.is_none()),
-    )?;
-    let layout = Layout { matrix: problem.filter(|_| is_alone), ..layout };
-    if options.weighted.is_none() && layout.may_be_a_matrix() {
-        return Err(fault!("it has as many lines as columns, so it may hold a graph's matrix and not its edges")
-            .help("for a matrix, write `graph(read(path))`; for edges, give `weighted = true` or `false`"));
+    if let Some((problem, matrix)) = dimacs_problem(whole) {
+        return of_dimacs(whole, problem, is_alone.then_some(matrix), options);
     }
-    let has_third = layout.lines().next().is_some_and(|line| line.1.len() > 2);
-    Ok(Layout { has_weights: options.weighted.unwrap_or(has_third), ..layout })
+    let mut layout = Layout::guessed(whole, 2, false, options)?;
+    let header = header::take(whole, &mut layout, None, options)?;
+    columns::choose(&mut layout, header.as_ref(), options)?;
+    Ok(layout)
+}
+
+fn of_dimacs<'t>(whole: &'t str, problem: &str, matrix: Option<Matrix>, options: Options<'t>) -> Result<Layout<'t>> {
+    let mut layout = Layout { matrix, ..Layout::guessed(whole, 2, true, options)? };
+    let Some((line, cells)) = layout.lines().next() else { return Ok(layout) };
+    if cells.len() > 3 && options.columns.is_none() && options.weighted != Some(false) {
+        return Err(fault!(
+            "the arcs of the problem {} have several numbers, of which any may be the weight",
+            quoted(problem)
+        )
+        .help("pick one, as in `columns = (0, 1, 3)` for the capacity, or none with `weighted = false`"));
+    }
+    // `a` is for an arc, and `e` for an edge, which has no direction.
+    layout.mirror = line.trim_start().starts_with('e').then_some(1.0);
+    columns::choose(
+        &mut layout,
+        None,
+        Options { weighted: options.weighted.or(options.columns.is_none().then_some(cells.len() > 2)), ..options },
+    )?;
+    Ok(layout)
 }
 
 /// The first cell of each line is a label.
 pub fn of_vertices<'t>(whole: &'t str, edges: &str, options: Options<'t>) -> Result<Layout<'t>> {
-    Layout::guessed(whole, 1, false, options)?.after_header(whole, Some(edges), None)
+    let options = Options { header: None, columns: None, ..options };
+    let mut layout = Layout::guessed(whole, 1, false, options)?;
+    let header = header::take(whole, &mut layout, Some(edges), options)?;
+    layout.columns = header.and_then(|header| columns::of_vertices(&layout, &header));
+    Ok(layout)
 }
 
 pub fn of_matrix_market<'t>(header: &Header<'t>, options: Options<'t>) -> Result<Layout<'t>> {
@@ -176,10 +247,14 @@ pub fn of_matrix_market<'t>(header: &Header<'t>, options: Options<'t>) -> Result
     if rows != cols {
         return Err(fault!("a graph's matrix must be square, but this is {rows}×{cols}"));
     }
+    if options.columns.is_some() {
+        return Err(fault!("`columns` is not for Matrix Market files"));
+    }
     let layout = Layout::guessed(body, 2, false, Options { separator: Some(" "), ..options })?;
-    Ok(Layout {
-        has_weights: options.weighted.unwrap_or(has_values),
-        matrix: Some(Matrix { vertices: rows, entries, mirror }),
-        ..layout
-    })
+    let weights = match options.weighted {
+        Some(false) => Weights::PassedOver,
+        None if !has_values => Weights::Absent,
+        _ => Weights::Listed,
+    };
+    Ok(Layout { weights, matrix: Some(Matrix { vertices: rows, entries }), mirror, ..layout })
 }

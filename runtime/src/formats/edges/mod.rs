@@ -1,19 +1,24 @@
 //! Edge lists, as people download them.
 
+mod columns;
 mod header;
 mod layout;
+mod networkx;
 mod numbering;
 mod parse;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use marlin_compiler::fault;
 
-use super::{Format, input, matrix_market};
+use super::arguments::{self, Column};
+use super::cells::SAMPLE;
+use super::{Format, Listing, input, matrix_market};
 use crate::Result;
 use crate::graph::{Adjacency, Graph, Repeats};
+use crate::memory::Array;
 use crate::value::Value;
-use layout::Layout;
+use layout::{Layout, Weights};
 use parse::{Label, Piece};
 
 #[derive(Clone, Copy)]
@@ -21,6 +26,8 @@ struct Options<'a> {
     weighted: Option<bool>,
     header: Option<bool>,
     separator: Option<&'a str>,
+    /// The source, the target, and perhaps the weight.
+    columns: Option<&'a [Column<'a>]>,
     /// Whether labels are text even where they look like numbers.
     are_names: bool,
 }
@@ -32,8 +39,14 @@ struct Source<'t> {
     layout: Layout<'t>,
 }
 
+impl<'t> Source<'t> {
+    fn surveyed(&self, limit: usize) -> Result<Source<'t>> {
+        Ok(Source { layout: in_file(self.path, || self.layout.surveyed(self.whole, limit))?, ..*self })
+    }
+}
+
 fn in_file<T>(path: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    work().map_err(|fault| fault.within(format!("cannot `read_graph` {}", path.display())))
+    work().map_err(|fault| input::minding_encoding(fault).within(format!("cannot `read_graph` {}", path.display())))
 }
 
 /// The operands are those of [`marlin_compiler::ops::GraphOp::Read`].
@@ -41,36 +54,78 @@ pub fn read(args: &[Value]) -> Result<Graph> {
     let text = |position: usize| args[position].given().map(Value::text);
     let flag = |position: usize| args[position].given().map(Value::holds);
     let (directed, repeats) = (args[1].holds(), Repeats::named(text(3))?);
-    if text(7).is_some_and(|labels| labels != "text") || text(6) == Some("") {
-        return Err(fault!("`labels` can only be \"text\", and `separator` cannot be empty"));
+    if text(7).is_some_and(|labels| labels != "text") {
+        return Err(fault!("`labels` can only be \"text\""));
     }
-    let options = Options { weighted: flag(2), header: flag(5), separator: text(6), are_names: text(7).is_some() };
-    let mut paths = input::files(args[0].text())?;
+    let columns = args[8].given().map(|columns| arguments::columns(columns, "columns")).transpose()?;
+    let (separator, encoding) = (arguments::separator(&args[6])?, arguments::encoding(&args[9])?);
+    let options = Options {
+        weighted: flag(2),
+        header: flag(5),
+        separator,
+        columns: columns.as_deref(),
+        are_names: text(7).is_some(),
+    };
+    match options.columns.map(<[_]>::len) {
+        Some(2) if options.weighted == Some(true) => {
+            return Err(fault!("`weighted = true` needs a third of `columns`"));
+        }
+        None | Some(2 | 3) => {}
+        Some(_) => return Err(fault!("`columns` takes a source, a target and perhaps a weight")),
+    }
+    let (mut paths, mut contents) = read_files(args[0].text())?;
     let edge_files = paths.len();
-    paths.extend(text(4).map(input::files).transpose()?.into_iter().flatten());
-    let contents = paths.iter().map(|path| in_file(path, || input::contents(path))).collect::<Result<Vec<_>>>()?;
-    let texts: Vec<_> = contents.iter().map(|bytes| encoding_rs::UTF_8.decode(bytes).0).collect();
-
+    if let Some((more_paths, more_contents)) = text(4).map(read_files).transpose()? {
+        paths.extend(more_paths);
+        contents.extend(more_contents);
+    }
+    let texts: Vec<_> = contents.iter().map(|bytes| input::decode(bytes, encoding)).collect();
     let mut sources = Vec::new();
     for (number, (path, whole)) in paths.iter().zip(&texts).enumerate() {
-        let layout = in_file(path, || match Format::of(path, None) {
-            _ if number >= edge_files => layout::of_vertices(whole, &texts[0], options),
-            Ok(Format::MatrixMarket) if paths.len() == 1 => {
-                layout::of_matrix_market(&matrix_market::header(whole)?, options)
-            }
-            Ok(Format::Npy | Format::Npz | Format::Parquet | Format::Idx | Format::MatrixMarket) => {
-                Err(fault!("this is not an edge list in text").help("for a matrix, write `graph(read(path))`"))
-            }
-            _ => layout::of_edges(whole, paths.len() == 1, options),
+        let layout = in_file(path, || match number < edge_files {
+            true => layout_of_edges(path, whole, paths.len() == 1, options),
+            false => layout::of_vertices(whole, &texts[0], options),
         })?;
+        // An undirected graph adds the reverse edges anyway.
+        let layout = Layout { mirror: layout.mirror.filter(|&sign| directed || sign < 0.0), ..layout };
         sources.push(Source { path, whole, layout });
     }
-    let mirror = sources[0].layout.matrix.and_then(|matrix| matrix.mirror);
-    let (pieces, labels, vertices) = number(&sources, options)?;
-    let edges = parse::Numbered { pieces, mirror: mirror.filter(|&sign| directed || sign < 0.0) };
+    // As in `read`, the notation that a sample suggests is tried first, and then that of all weights.
+    let attempt =
+        |limit| number(&sources.iter().map(|source| source.surveyed(limit)).collect::<Result<Vec<_>>>()?, options);
+    let has_weights = sources.iter().any(|source| source.layout.weights == Weights::Listed);
+    let (pieces, labels, vertices) =
+        attempt(SAMPLE).or_else(|fault| if has_weights { attempt(usize::MAX) } else { Err(fault) })?;
+    if vertices == 0 {
+        sources.iter().try_for_each(|source| numbering::refuse_labels_as_comments(source, '#', false))?;
+    }
+    let edges = parse::Numbered { pieces };
     let lists =
         in_file(&paths[0], || Adjacency::of_edges(vertices, &edges, !directed, repeats, &|vertex| labels.of(vertex)))?;
     Ok(Graph::new(lists.into(), directed, labels.into()))
+}
+
+fn read_files(path: &str) -> Result<(Vec<PathBuf>, Vec<Array<u8>>)> {
+    let listing = Listing::of(path)?;
+    let contents = listing.files.iter().map(|file| in_file(&file.path, || input::contents(&file.path)));
+    let contents = listing.unless_changed(contents.collect())?;
+    Ok((listing.files.into_iter().map(|file| file.path).collect(), contents))
+}
+
+fn layout_of_edges<'t>(path: &Path, whole: &'t str, is_alone: bool, options: Options<'t>) -> Result<Layout<'t>> {
+    // Under another ending, its banner would pass for a comment and its sizes for an edge.
+    let has_banner = whole.get(..14).is_some_and(|start| start.eq_ignore_ascii_case("%%MatrixMarket"));
+    match if has_banner { Ok(Format::MatrixMarket) } else { Format::of(path, None) } {
+        Ok(Format::MatrixMarket) if is_alone => layout::of_matrix_market(&matrix_market::header(whole)?, options),
+        Ok(Format::Npy | Format::Npz | Format::Parquet | Format::Idx | Format::MatrixMarket) => {
+            Err(fault!("this is not an edge list in text").help("for a matrix, write `graph(read(path))`"))
+        }
+        _ if networkx::is_adjacency_list(path, whole) => {
+            Err(fault!("this is an adjacency list, with all of a vertex's neighbours in one line")
+                .help("save it with one edge in each line, as NetworkX's `write_edgelist` does"))
+        }
+        _ => layout::of_edges(whole, is_alone, options),
+    }
 }
 
 fn number(sources: &[Source], options: Options) -> Result<numbering::Numbering> {

@@ -7,8 +7,11 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::Source;
-use super::layout::{MISSING, Matrix};
+use super::columns::named_ends;
+use super::layout::Matrix;
 use super::parse::{self, Label, Piece, whole_number};
+use crate::formats::cells::records::unguarded;
+use crate::formats::cells::{is_missing, starts_like_a_tag};
 use crate::formats::lines::{at_line, parse_number, quoted};
 use crate::formats::matrix_market::expect_count;
 use crate::formats::table::Dictionary;
@@ -98,7 +101,7 @@ fn by_sorting(pieces: &mut [Piece]) -> Result<Array<i64>> {
 
 /// Unless they `are_names`, a few odd labels among whole numbers are taken for damage.
 pub fn of_text(sources: &[Source], are_names: bool) -> Result<Numbering> {
-    let code = |known: &mut Dictionary, text: &str| Ok(Label::Number(known.code(text)? as i64));
+    let code = |known: &mut Dictionary, text: &str| Ok(Label::Number(known.code(unguarded(text))? as i64));
     let (mut pieces, dictionaries): (Vec<Piece>, Vec<Dictionary>) =
         parse::pieces(sources, false, code)?.into_iter().flatten().unzip();
     let mut names: Vec<&str> = dictionaries.iter().flat_map(|known| &known.names).map(String::as_str).collect();
@@ -107,7 +110,7 @@ pub fn of_text(sources: &[Source], are_names: bool) -> Result<Numbering> {
     let odd: Vec<&str> = names.iter().copied().filter(|name| !are_names && whole_number(name).is_none()).collect();
     let is_damage = |name: &&str| {
         parse_number(name).is_some()
-            || MISSING.contains(name)
+            || is_missing(name)
             || 2 * odd.len() < names.len() && name.starts_with(char::is_numeric)
     };
     if !odd.is_empty() && (100 * odd.len() < names.len() || odd.iter().all(is_damage)) {
@@ -120,8 +123,11 @@ pub fn of_text(sources: &[Source], are_names: bool) -> Result<Numbering> {
         };
         parse::pieces(sources, true, refuse)?;
     }
-    for mark in ['#', '%'].into_iter().filter(|&mark| names.iter().any(|name| name.starts_with(mark))) {
-        sources.iter().try_for_each(|source| refuse_labels_as_comments(source, mark))?;
+    for mark in ['#', '%'] {
+        let starts_a_label = names.iter().any(|name| name.starts_with(mark));
+        if starts_a_label || are_names || !odd.is_empty() {
+            sources.iter().try_for_each(|source| refuse_labels_as_comments(source, mark, starts_a_label))?;
+        }
     }
     let (labels, count) = if are_names || !odd.is_empty() {
         (Labels::Names(names.iter().map(|&name| name.into()).collect()), names.len())
@@ -139,12 +145,31 @@ pub fn of_text(sources: &[Source], are_names: bool) -> Result<Numbering> {
     Ok((pieces, labels, count))
 }
 
-/// Where some labels start with a comment's mark, as hashtags do, a line that starts like one may be an edge.
-fn refuse_labels_as_comments(&Source { path, whole, ref layout }: &Source, mark: char) -> Result<()> {
-    let mut lines = layout.body.split(char::from(layout.dialect.line_end));
-    let Some(line) = lines
-        .find(|line| line.trim_start().strip_prefix(mark).is_some_and(|rest| rest.starts_with(char::is_alphanumeric)))
-    else {
+/// Among names, a line such as `#rust,ann` may be an edge: if other labels start so, or if it has an edge's form.
+pub fn refuse_labels_as_comments(
+    &Source { path, whole, ref layout }: &Source,
+    mark: char,
+    starts_a_label: bool,
+) -> Result<()> {
+    let width = layout.lines().next().map_or(layout.labels, |line| line.1.len());
+    let has_the_form = |line: &str| {
+        let mut cells = Vec::new();
+        layout.dialect.split(line.trim()[1..].trim_end(), &mut cells).is_ok()
+            && cells.len() == width
+            && named_ends(&cells).is_none()
+    };
+    let line_end = layout.dialect.line_end;
+    let line_at = |at: usize| {
+        let before = layout.body[..at].trim_end_matches([' ', '\t']);
+        let starts_line = before.as_bytes().last().is_none_or(|&byte| byte == line_end);
+        starts_line.then(|| layout.body[at..].split(char::from(line_end)).next())?
+    };
+    let mut lines = layout.body.match_indices(mark).filter_map(|(at, _)| line_at(at));
+    let Some(line) = lines.find(|line| {
+        layout.is_comment(line)
+            && starts_like_a_tag(line)
+            && (starts_a_label || layout.labels == 2 && has_the_form(line))
+    }) else {
         return Ok(());
     };
     let fault = fault!("{} may be a comment or an edge", quoted(line.trim()))

@@ -2,9 +2,10 @@
 
 use marlin_compiler::fault;
 
-use super::layout::Layout;
+use super::layout::{ABOUT_MARKS, Layout, Weights};
 use super::{Source, in_file};
-use crate::formats::delimited::records::{Cells, Separator};
+use crate::formats::cells::records::{Cells, Separator};
+use crate::formats::cells::{is_missing_text, is_spreadsheet_error};
 use crate::formats::lines::{self, at_line, parse_number, quoted};
 use crate::graph::Edges;
 use crate::memory::Array;
@@ -19,6 +20,8 @@ pub struct Piece {
     pub weights: Array<f64>,
     /// From a list of vertices.
     pub loners: Array<i64>,
+    /// What a weight is multiplied by for the reverse edge, if the file lists only one of the two.
+    pub mirror: Option<f64>,
 }
 
 pub enum Label {
@@ -44,10 +47,12 @@ pub fn pieces<S: Default + Send>(
     let mut all = Vec::new();
     for &Source { path, whole, ref layout } in sources {
         let line_end = layout.dialect.line_end;
+        let may_be_plain = are_numbers && layout.may_have_plain_lines();
         let read = |mut text: &str| {
-            let (mut piece, mut state, mut cells) = (Piece::default(), S::default(), Vec::new());
+            let (mut piece, mut state, mut cells) =
+                (Piece { mirror: layout.mirror, ..Piece::default() }, S::default(), Vec::new());
             while !text.is_empty() {
-                if are_numbers && let Some((ends, weight, length)) = plain_line(text.as_bytes(), layout) {
+                if may_be_plain && let Some((ends, weight, length)) = plain_line(text.as_bytes(), layout) {
                     piece.ends.extend(&ends)?;
                     weight.map_or(Ok(()), |weight| piece.weights.push(weight))?;
                     text = &text[length..];
@@ -84,6 +89,10 @@ fn take(
             .help("mend the line; if both are there, `separator =` says what stands between them"));
     }
     for cell in &cells[..layout.labels] {
+        if !layout.takes_any_label && (is_missing_text(cell, true) || is_spreadsheet_error(cell)) {
+            return Err(fault!("the label {} stands for a missing value", quoted(cell))
+                .help("mend the line, or take every label as it stands with `labels = \"text\"`"));
+        }
         match (label(cell)?, layout.matrix) {
             (Label::Number(number), None) => [&mut piece.loners, &mut piece.ends][layout.labels - 1].push(number)?,
             (Label::Number(number), Some(matrix)) if (1..=matrix.vertices as i64).contains(&number) => {
@@ -95,12 +104,20 @@ fn take(
     }
     let ignoring =
         "mend the line; if the graph has no weights, `weighted = false` passes over all but each line's two labels";
-    match (cells.get(2), layout.has_weights) {
-        (Some(cell), true) => piece.weights.push(
-            layout.weight(cell).ok_or_else(|| fault!("the weight {} is not a number", quoted(cell)).help(ignoring))?,
-        )?,
-        (None, true) => return Err(fault!("this edge has no weight").help(ignoring)),
-        (Some(_), false) if !layout.ignores_the_rest => {
+    let weight = |cell: &str| {
+        layout.notation.number(0, cell).filter(|weight| !weight.is_nan()).ok_or_else(|| {
+            let subject = format!("the weight {}", quoted(cell));
+            let conflict = layout.notation.conflict(0, cell, &subject, ABOUT_MARKS);
+            conflict
+                .filter(|_| !parse_number(cell).is_some_and(f64::is_nan))
+                .unwrap_or_else(|| fault!("{subject} is not a number").help(ignoring))
+        })
+    };
+    match (cells.get(2), layout.weights) {
+        (Some(cell), Weights::Listed | Weights::OrOne) => piece.weights.push(weight(cell)?)?,
+        (None, Weights::OrOne) => piece.weights.push(1.0)?,
+        (None, Weights::Listed) => return Err(fault!("this edge has no weight").help(ignoring)),
+        (Some(_), Weights::Absent) => {
             return Err(fault!("this edge has a third column, but the first has none").help(ignoring));
         }
         _ => {}
@@ -108,7 +125,8 @@ fn take(
     Ok(true)
 }
 
-/// Reads a line of nothing but digits and perhaps a weight, and gives its length too. Any other takes the long way.
+/// Reads a line of plain digits, perhaps a weight, and what is passed over, and gives its length too.
+/// Any other takes the long way.
 #[inline]
 fn plain_line(bytes: &[u8], layout: &Layout) -> Option<([i64; 2], Option<f64>, usize)> {
     let is_separator = |at: usize| match layout.dialect.separator {
@@ -122,11 +140,10 @@ fn plain_line(bytes: &[u8], layout: &Layout) -> Option<([i64; 2], Option<f64>, u
         let is_inside = layout.matrix.is_none_or(|matrix| (1..=matrix.vertices as i64).contains(&value));
         (end > start && is_inside).then_some((value, end))
     };
-    let (source, at) = number(0)
-        .filter(|&(_, end)| is_separator(end) && layout.labels == 2 && !layout.is_dimacs && layout.columns.is_none())?;
+    let (source, at) = number(0).filter(|&(_, end)| is_separator(end))?;
     let (target, mut at) = number(at + 1)?;
     let mut weight = None;
-    if layout.has_weights {
+    if layout.weights == Weights::Listed {
         let (value, length) = fast_float2::parse_partial::<f64, _>(bytes.get(at + 1..)?)
             .ok()
             .filter(|found| is_separator(at) && !found.0.is_nan())?;
@@ -135,6 +152,10 @@ fn plain_line(bytes: &[u8], layout: &Layout) -> Option<([i64; 2], Option<f64>, u
     match bytes[at..] {
         [b'\n', ..] => Some(([source, target], weight, at + 1)),
         [b'\r', b'\n', ..] => Some(([source, target], weight, at + 2)),
+        _ if is_separator(at) && layout.weights != Weights::Absent => {
+            let end = at + memchr::memchr2(layout.dialect.line_end, b'"', &bytes[at..])?;
+            (bytes[end] != b'"').then_some(([source, target], weight, end + 1))
+        }
         _ => None,
     }
 }
@@ -142,8 +163,6 @@ fn plain_line(bytes: &[u8], layout: &Layout) -> Option<([i64; 2], Option<f64>, u
 /// Pieces whose ends are the numbers of vertices.
 pub struct Numbered {
     pub pieces: Vec<Piece>,
-    /// What a weight is multiplied by for the reverse edge, if the file lists only one of the two.
-    pub mirror: Option<f64>,
 }
 
 impl Edges for Numbered {
@@ -156,11 +175,11 @@ impl Edges for Numbered {
     }
 
     fn for_each(&self, piece: usize, mut visit: impl FnMut(u32, u32, f64)) {
-        let Piece { ends, weights, .. } = &self.pieces[piece];
+        let Piece { ends, weights, mirror, .. } = &self.pieces[piece];
         for (edge, ends) in ends.chunks_exact(2).enumerate() {
             let (source, target, weight) = (ends[0] as u32, ends[1] as u32, weights.get(edge).copied().unwrap_or(1.0));
             visit(source, target, weight);
-            if let Some(sign) = self.mirror.filter(|_| source != target) {
+            if let Some(sign) = mirror.filter(|_| source != target) {
                 visit(target, source, sign * weight);
             }
         }

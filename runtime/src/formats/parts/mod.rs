@@ -1,6 +1,7 @@
 //! Files in parts, which tasks read and write side by side.
 
 mod reading;
+mod text;
 mod version;
 mod writing;
 

@@ -1,7 +1,5 @@
 //! Divides a `read` into parts, and reads one of them.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::Path;
 
@@ -10,23 +8,24 @@ use marlin_compiler::facts::Shape;
 use marlin_compiler::ops::Op;
 use serde::{Deserialize, Serialize};
 
+use super::text::{encoding_of, head_bytes, head_text, line_ranges, start_of, text_in};
 use super::{Plain, Version};
 use crate::Result;
 use crate::formats::arguments::ReadOptions;
 use crate::formats::input::{self, io_fault, is_gzip};
+use crate::formats::partitions::Partition;
 use crate::formats::table::{self, Levels, Table};
-use crate::formats::{self, Format, delimited, in_file, matrix_market, npy, parquet};
+use crate::formats::{self, Format, Listing, delimited, in_file, matrix_market, npy, parquet};
 use crate::matrix::Matrix;
 use crate::value::Value;
-
-/// The start of a text file that is read to find out its layout has this many lines.
-const HEAD_LINES: usize = 400;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Reading {
     is_libsvm: bool,
     args: Vec<Plain>,
     pub files: Vec<Version>,
+    /// Those of each file.
+    partitions: Vec<Vec<Partition>>,
     /// The names of each category, which all parts must code alike.
     levels: Option<Vec<Vec<String>>>,
     /// The number of entries that a Matrix Market header promises.
@@ -60,6 +59,7 @@ pub enum Division {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Findings {
     names: Option<Vec<String>>,
+    has_rows: bool,
     cols: usize,
     levels: Vec<Vec<String>>,
     entries: usize,
@@ -68,17 +68,20 @@ pub struct Findings {
 
 impl Reading {
     /// `None` unless all the files are regular ones. Other processes need `absolute` paths.
-    pub fn of(op: &Op, args: &[Value], absolute: bool) -> Result<Option<Reading>> {
+    pub fn of(op: &Op, args: &[Value], listing: &Listing, absolute: bool) -> Result<Option<Reading>> {
         let is_libsvm = *op == Op::ReadLibsvm;
         let options = if is_libsvm { ReadOptions::default() } else { ReadOptions::of_read(args)? };
         let version = |path| Version::of(if absolute { std::path::absolute(path).ok()? } else { path });
-        let Some(files) = input::files(args[0].text())?.into_iter().map(version).collect() else { return Ok(None) };
+        let Some(files) = listing.files.iter().map(|file| version(file.path.clone())).collect() else {
+            return Ok(None);
+        };
         let levels =
             options.levels_from.map(|path| formats::levels_in(path, &options)).transpose()?.map(|levels| levels.names);
         Ok(Some(Reading {
             is_libsvm,
             args: args.iter().map(Plain::of).collect(),
             files,
+            partitions: listing.files.iter().map(|file| file.partitions.clone()).collect(),
             levels,
             promised: None,
             minds_quotes: false,
@@ -118,8 +121,11 @@ impl Reading {
     }
 
     pub fn is_consistent(&self, findings: &[Findings]) -> bool {
-        let names = || findings.iter().filter_map(|found| found.names.as_ref());
-        findings.iter().all(|found| found.cols == findings[0].cols)
+        // As in a whole read, a part without rows has no say beside the others.
+        let any_has_rows = findings.iter().any(|found| found.has_rows);
+        let counted = || findings.iter().filter(|found| found.has_rows == any_has_rows);
+        let names = || counted().filter_map(|found| found.names.as_ref());
+        counted().zip(counted().skip(1)).all(|(a, b)| a.cols == b.cols)
             && names().zip(names().skip(1)).all(|(a, b)| a == b)
             && self
                 .promised
@@ -138,6 +144,7 @@ impl Reading {
         let mut parts = Vec::new();
         for (number, file) in self.files.iter().enumerate() {
             let count = (wanted * file.length as f64 / total as f64).round() as usize;
+            let options = ReadOptions { partitions: &self.partitions[number], ..options.clone() };
             let ranges = in_file(&file.path, || self.ranges_of(file, count, &options))?;
             parts.extend(ranges.into_iter().map(|range| Part([number, range.start, range.end].map(|int| int as i64))));
         }
@@ -161,25 +168,26 @@ impl Reading {
     /// About this many ranges of a file that can be read apart, or else the one empty range.
     fn ranges_of(&self, file: &Version, count: usize, options: &ReadOptions) -> Result<Vec<Range<usize>>> {
         let path = &file.path;
-        let lines = |body_of: &dyn Fn(&str) -> Result<usize>| {
+        let lines = |body_start: &dyn Fn(&str, &[u8]) -> Result<Option<usize>>| {
             let bytes = head_bytes(path, options).map_err(io_fault)?;
-            let (head, encoding, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
-            // Only in UTF-8 with line feeds can the next line be found from any byte.
-            if encoding != encoding_rs::UTF_8 || is_damaged || !head.contains('\n') {
+            let head = input::decode(&bytes, options.encoding);
+            // Only where a line feed is a byte of its own can the next line be found from any byte.
+            if !encoding_of(&bytes, options).is_ascii_compatible() || !head.contains('\n') {
                 return Ok(Vec::new());
             }
-            line_ranges(path, bytes.len() - body_of(&head)?..file.length as usize, count, self.minds_quotes)
-                .map_err(io_fault)
+            let Some(start) = body_start(&head, &bytes)? else { return Ok(Vec::new()) };
+            let length = file.length as usize;
+            line_ranges(path, start.min(length)..length, count, self.minds_quotes).map_err(io_fault)
         };
-        let mut ranges = match Format::of(path, options.format)? {
+        let mut ranges = match options.format_of(path)? {
             _ if is_gzip(path) || count <= 1 => Vec::new(),
-            Format::Delimited(_) => lines(&|head| Ok(delimited::body_of(head, options)?.len()))?,
+            Format::Delimited(_) => {
+                lines(&|head, bytes| Ok(delimited::body_of(head, options)?.map(|body| start_of(body, bytes))))?
+            }
             Format::MatrixMarket if self.takes_all(options) => {
-                lines(&|head| Ok(matrix_market::body_of(head)?.0.len()))?
+                lines(&|head, bytes| Ok(Some(start_of(matrix_market::body_of(head)?.0.trim_start(), bytes))))?
             }
-            Format::Parquet if options.text_only_argument().is_none() => {
-                ranges(&even_cuts(0..parquet::outline(path)?.0, count)).collect()
-            }
+            Format::Parquet => ranges(&even_cuts(0..parquet::outline(path)?.0, count)).collect(),
             _ => Vec::new(),
         };
         ranges.extend(ranges.is_empty().then_some(0..0));
@@ -189,7 +197,7 @@ impl Reading {
     /// Whether it reads one file as it is.
     fn takes_all(&self, options: &ReadOptions) -> bool {
         let picks = options.columns.is_some() || !options.categories.is_empty();
-        self.files.len() == 1 && !picks && options.text_only_argument().is_none()
+        self.files.len() == 1 && !picks
     }
 
     /// `part` holds the numbers of a [`Part`].
@@ -206,10 +214,13 @@ impl Reading {
         }
         let (options, range) = (ReadOptions::of_read(&args)?, part[1].size()..part[2].size());
         let mut findings = Findings::default();
-        let files = usize::try_from(part[0].int()).map_or(&self.files[..], |number| &self.files[number..=number]);
-        let mut read = |path: &Path| {
+        let numbers = usize::try_from(part[0].int()).map_or(0..self.files.len(), |number| number..number + 1);
+        let mut read = |path: &Path, partitions: &[Partition]| {
+            let options = ReadOptions { partitions, ..options.clone() };
             let numbers = |matrix: Matrix| Table::of_numbers(matrix, &options);
-            let lines = || Ok((head_text(path, &options).map_err(io_fault)?, text_in(path, &range).map_err(io_fault)?));
+            let lines = || {
+                Ok((head_text(path, &options).map_err(io_fault)?, text_in(path, &range, &options).map_err(io_fault)?))
+            };
             let counted_from =
                 |fault: marlin_compiler::diagnostic::Fault| fault.within(format!("counting from byte {}", range.start));
             match Format::of(path, options.format)? {
@@ -222,59 +233,26 @@ impl Reading {
                     numbers(listing.matrix)
                 }),
                 _ => lines().and_then(|(head, own)| {
-                    let is_first = range.start
-                        == head_bytes(path, &options).map_err(io_fault)?.len()
-                            - delimited::body_of(&head, &options)?.len();
+                    let bytes = head_bytes(path, &options).map_err(io_fault)?;
+                    let is_first =
+                        delimited::body_of(&head, &options)?.is_some_and(|body| range.start == start_of(body, &bytes));
                     let is_last = range.end as u64 == path.metadata().map_err(io_fault)?.len();
                     delimited::read_lines(&head, &own, [is_first, is_last], &options).map_err(counted_from)
                 }),
             }
         };
-        let table = |file: &Version| Ok((file.path.clone(), in_file(&file.path, || file.with_path(&mut read))?));
-        let tables = files.iter().map(table).collect::<Result<Vec<_>>>()?;
-        (findings.names, findings.cols) = (tables[0].1.names.clone(), tables[0].1.matrix.cols());
+        let table = |number: usize| {
+            let file = &self.files[number];
+            let table = in_file(&file.path, || file.with_path(|path| read(path, &self.partitions[number])))?;
+            Ok((file.path.clone(), table))
+        };
+        let tables = numbers.map(table).collect::<Result<Vec<_>>>()?;
+        let Table { names, matrix, .. } = &tables[0].1;
+        (findings.names, findings.has_rows, findings.cols) = (names.clone(), matrix.rows() > 0, matrix.cols());
         if self.levels.is_none() {
             findings.levels = table::sorted_levels(&tables, options.categories.len());
         }
         let known = self.levels.clone().map(|names| Levels { source: options.levels_from.unwrap_or(""), names });
         Ok((vec![formats::coded_and_stacked(tables, known, &options)?], findings))
     }
-}
-
-fn head_bytes(path: &Path, options: &ReadOptions) -> io::Result<Vec<u8>> {
-    let (mut reader, mut head) = (BufReader::new(File::open(path)?).take(1 << 28), Vec::new());
-    (0..HEAD_LINES + options.skip.unwrap_or(0).min(1 << 28))
-        .try_for_each(|_| reader.read_until(b'\n', &mut head).map(drop))?;
-    Ok(head)
-}
-
-fn head_text(path: &Path, options: &ReadOptions) -> io::Result<String> {
-    Ok(encoding_rs::UTF_8.decode(&head_bytes(path, options)?).0.into_owned())
-}
-
-/// Cuts a range of bytes into about this many runs of whole lines.
-fn line_ranges(path: &Path, bytes: Range<usize>, count: usize, minds_quotes: bool) -> io::Result<Vec<Range<usize>>> {
-    let (mut reader, mut cuts) = (BufReader::new(File::open(path)?), even_cuts(bytes, count));
-    let (last, mut position, mut is_quoted, mut line) = (cuts.len() - 1, cuts[0], false, Vec::new());
-    for cut in &mut cuts[1..last] {
-        position = if minds_quotes { position } else { *cut };
-        reader.seek(SeekFrom::Start(position as u64))?;
-        // Blank lines stay with the run before them, since only the last run knows that they may end the file.
-        let is_blank = |line: &[u8]| line.iter().all(|byte| b" \r\n\x1a".contains(byte));
-        line.clear();
-        while reader.read_until(b'\n', &mut line)? > 0 && (position <= *cut || is_quoted || is_blank(&line)) {
-            is_quoted ^= minds_quotes && memchr::memchr_iter(b'"', &line).count() % 2 == 1;
-            position += line.len();
-            line.clear();
-        }
-        *cut = position;
-    }
-    Ok(ranges(&cuts).filter(|range| !range.is_empty()).collect())
-}
-
-fn text_in(path: &Path, range: &Range<usize>) -> io::Result<String> {
-    let (mut file, mut bytes) = (File::open(path)?, vec![0; range.len()]);
-    file.seek(SeekFrom::Start(range.start as u64))?;
-    file.read_exact(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

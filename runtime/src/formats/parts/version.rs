@@ -69,6 +69,7 @@ impl Version {
                 .help("files must be on storage that all nodes share"),
         };
         let path = [self.path.clone()].into_iter().chain(spares).find(is_same).ok_or_else(changed)?;
-        read(&path).and_then(|result| if is_same(&path) { Ok(result) } else { Err(changed()) })
+        let outcome = read(&path);
+        if is_same(&path) { outcome } else { Err(changed()) }
     }
 }

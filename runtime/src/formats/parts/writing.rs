@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::Plain;
 use crate::draft::Draft;
 use crate::formats::input::io_fault;
+use crate::formats::links::Target;
 use crate::formats::{self, FORMATS, Format, Strips, npy, output};
 use crate::matrix::Matrix;
 use crate::value::Value;
@@ -80,7 +81,10 @@ pub fn write_npy(context: &Context, path: &Path, strips: &dyn Strips) -> Result<
 /// The format is the one given, or that of the folder's own ending, or else NumPy's or SciPy's.
 pub fn write_folder(context: &Context, args: &[Value], strips: &dyn Strips) -> Result<()> {
     let given = std::path::absolute(args[0].text()).map_err(io_fault)?;
-    let target = given.canonicalize().unwrap_or_else(|_| given.components().collect());
+    let Target::Path(target) = Target::of(&given).map_err(io_fault)? else {
+        return Err(fault!("it is an open file, not a folder"));
+    };
+    let target = target.canonicalize().unwrap_or(target);
     let name = given.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let (name, packed) = name.strip_suffix(".gz").map_or((&*name, ""), |name| (name, ".gz"));
     let own =

@@ -13,10 +13,6 @@ pub struct Marks {
 /// Marks that can only group thousands.
 const GROUPING_SPACES: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
 
-pub fn is_missing(cell: &str) -> bool {
-    matches!(cell, "" | "NA" | "N/A" | "n/a" | "n.a." | "#N/A" | "null" | "NULL")
-}
-
 impl Marks {
     pub const PLAIN: Marks = Marks { decimal: '.', grouped: false };
 

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use marlin_compiler::fault;
 
 use crate::Result;
+use crate::formats::lines::after_line;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Separator<'a> {
@@ -19,7 +20,49 @@ pub struct Dialect<'a> {
     pub line_end: u8,
 }
 
-pub type Cells<'t> = Vec<Cow<'t, str>>;
+/// It stands for its text, without padding or quotes.
+#[derive(Clone, Default)]
+pub struct Cell<'t> {
+    text: Cow<'t, str>,
+    pub is_quoted: bool,
+}
+
+pub type Cells<'t> = Vec<Cell<'t>>;
+
+impl<'t> Cell<'t> {
+    pub fn bare(text: &'t str) -> Self {
+        Cell { text: text.into(), is_quoted: false }
+    }
+}
+
+impl std::ops::Deref for Cell<'_> {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.text
+    }
+}
+
+impl AsRef<str> for Cell<'_> {
+    fn as_ref(&self) -> &str {
+        self
+    }
+}
+
+impl<'a> Separator<'a> {
+    pub fn given(text: &'a str) -> Self {
+        if text == " " { Separator::Spaces } else { Separator::Text(text) }
+    }
+}
+
+/// The separator that a first line such as Excel's `sep=;` states, and the text after that line.
+pub fn stated_separator(text: &str, line_end: u8) -> (Option<&str>, &str) {
+    let rest = after_line(text, line_end);
+    match text[..text.len() - rest.len()].trim_end_matches(['\r', '\n']).strip_prefix("sep=") {
+        Some(stated) => (Some(stated).filter(|stated| !stated.is_empty()), rest),
+        None => (None, text),
+    }
+}
 
 impl Dialect<'_> {
     fn skip_padding<'t>(&self, text: &'t str) -> &'t str {
@@ -41,7 +84,7 @@ impl Dialect<'_> {
         end.unwrap_or(text.len())
     }
 
-    /// Puts the cells of the record that starts `text`, without padding or quotes, into `cells`, and returns the rest.
+    /// Puts the cells of the record that starts `text` into `cells`, and returns the rest.
     /// A blank line has no cells.
     pub fn split<'t>(&self, text: &'t str, cells: &mut Cells<'t>) -> Result<&'t str> {
         cells.clear();
@@ -52,7 +95,7 @@ impl Dialect<'_> {
                 Some(inside) => unquote(inside)?,
                 None => {
                     let (cell, after) = rest.split_at(self.cell_length(rest));
-                    (cell.trim().into(), after)
+                    (Cell::bare(cell.trim()), after)
                 }
             };
             cells.push(cell);
@@ -62,7 +105,7 @@ impl Dialect<'_> {
                 Separator::Spaces if rest.len() < after.len() => {}
                 Separator::Text(separator) if rest.starts_with(separator) => {
                     rest = self.skip_padding(&rest[separator.len()..]);
-                    cells.extend(ends_line(rest).then_some("".into()));
+                    cells.extend(ends_line(rest).then(Cell::default));
                 }
                 _ => {
                     return Err(fault!("text follows the closing quote of a cell")
@@ -75,16 +118,14 @@ impl Dialect<'_> {
 }
 
 /// The contents of a quoted cell whose opening quote has been passed, and what follows its closing one.
-fn unquote(inside: &str) -> Result<(Cow<'_, str>, &str)> {
+fn unquote(inside: &str) -> Result<(Cell<'_>, &str)> {
     let mut from = 0;
     loop {
         let quote = from + inside[from..].find('"').ok_or_else(|| fault!("a quote is opened here and never closed"))?;
         if !inside[quote + 1..].starts_with('"') {
             let contents = inside[..quote].trim();
-            return Ok((
-                if from == 0 { contents.into() } else { contents.replace("\"\"", "\"").into() },
-                &inside[quote + 1..],
-            ));
+            let text = if from == 0 { contents.into() } else { contents.replace("\"\"", "\"").into() };
+            return Ok((Cell { text, is_quoted: true }, &inside[quote + 1..]));
         }
         from = quote + 2;
     }
