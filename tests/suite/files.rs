@@ -67,8 +67,78 @@ fn arguments_settle_what_a_file_leaves_open() {
         ("pear,1\nfig,2\n", ", categories = 0", "2 1 1 0 2"),
         ("# a,b\n1,2\n", ", columns = \"b\"", "1 2"),
         ("a,b\n", "", "2"),
+        ("#rust,code\ncats,pets\n", ", header = false, skip = 0, categories = (0, 1)", "2 0 0 1 1"),
+        ("#tag,n\ncats,2\n", ", header = true, categories = 0", "2 0 2"),
     ];
     assert_each(&cases, "x.csv", |got, wanted| got == wanted);
+}
+
+#[test]
+fn what_r_and_spreadsheets_save_reads_as_they_meant_it() {
+    let cases = [
+        ("\"\",\"a\",\"b\"\n\"1\",1.5,TRUE\n\"2\",NA,FALSE\n", "", "2 1.5 1 nan 0"),
+        ("\"\";\"x\"\n\"1\";1,5\n\"2\";2,5\n", "", "1 1.5 2.5"),
+        ("\"a\" \"b\"\n\"Fiat 128\" 1.5 10\n\"7\" 2.5 NA\n", "", "2 1.5 10 2.5 nan"),
+        ("\"a\" \"b\"\n\"1\" 1.5 10\n\"2\" 2.5 20\n", ", columns = \"a\"", "1 1.5 2.5"),
+        ("\"\",\"k\"\n\"1\",\"NA\"\n\"2\",NA\n\"3\",\"ZA\"\n", ", categories = \"k\"", "1 0 nan 1"),
+        ("\"k\",\"n\"\n\"NA\",\"1\"\n\"ZA\",\"2\"\n", ", categories = \"k\"", "2 nan 1 0 2"),
+        (",x\nfig,1\nant,2\n", ", categories = 0", "2 1 1 0 2"),
+        ("a;b\n12,5 %;1\n;2\n-1,1%;3\n", "", "2 0.125 1 nan 2 -0.011 3"),
+        ("min,25%,True\n1,2,3\n", "", "3 1 2 3"),
+        ("tags\nred\ngreen\nblue;green\n", ", header = true, categories = 0", "1 2 1 0"),
+        ("Marks\n\nscore\n7\n9\n", "", "1 7 9"),
+        ("0,1\n1,2\n", "", "2 0 1 1 2"),
+        ("0\n0.5\n1\n", "", "1 0 0.5 1"),
+    ];
+    assert_each(&cases, "x.csv", |got, wanted| got == wanted);
+    let french = b"mois;ventes\r\n1;1\xa0234,5\r\n2;987,25\r\n";
+    assert_eq!(read("x.csv", french, ", encoding = \"windows-1252\""), "2 1 1234.5 2 987.25");
+    assert!(read("x.csv", french, "").contains("`encoding ="));
+    assert!(read("x.csv", french, ", encoding = \"ansi\"").contains("no encoding `ansi`"));
+}
+
+#[test]
+fn a_notation_that_shows_only_late_holds_for_the_whole_column() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("x.csv"), format!("a,b,c\n{}2,50%,True\n", "1,,0\n".repeat(999))).unwrap();
+    assert_eq!(run_in(&folder, "print(col_sum(read(\"{dir}/x.csv\"), skip_nan = true))"), "1001 0.5 1");
+}
+
+#[test]
+fn what_is_written_reads_back_without_a_question() {
+    let folder = tempfile::tempdir().unwrap();
+    for ending in ["csv", "tsv", "txt", "csv.gz", "rows", "csv/"] {
+        let back = |matrix: &str| {
+            let path = format!("\"{{dir}}/{}.{ending}\"", ending.len());
+            run_in(&folder, &format!("write({path}, {matrix})\nval X = read({path})\nprint(X.rows, X)"))
+        };
+        assert_eq!(back("zeros(0, 2)"), "0", "{ending}");
+        assert_eq!(back("[0, 1; 0.5, 1.5]"), "2 0 1 0.5 1.5", "{ending}");
+    }
+    let source = r#"write("{dir}/x.csv", [1; 2], labels = ("NA", "ZA")); print(levels("{dir}/x.csv", 0))"#;
+    assert_eq!(run_in(&folder, source), "[NA, ZA]");
+}
+
+#[test]
+fn sparks_folders_are_one_table() {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, contents) in [
+        ("month=10/city=Rome/part-00000-c000.csv", "3.5\n"),
+        ("month=2/city=New%20York/part-00000-c000.csv", ""),
+        ("month=2/city=New%20York/part-00001-c000.csv", "1.5\n2.5\n"),
+        ("month=__HIVE_DEFAULT_PARTITION__/city=Rome/part-00000-c000.csv", "4.5\n"),
+        ("_SUCCESS", ""),
+    ] {
+        std::fs::create_dir_all(folder.path().join(name).parent().unwrap()).unwrap();
+        std::fs::write(folder.path().join(name), contents).unwrap();
+    }
+    for path in ["{dir}", "{dir}/*", "{dir}/*/*/*.csv"] {
+        let table = run_in(&folder, &format!("print(read(\"{path}\", categories = \"city\"))"));
+        assert_eq!(table, "1.5 2 0 2.5 2 0 3.5 10 1 4.5 nan 1", "{path}");
+    }
+    assert_eq!(run_in(&folder, "print(read(\"{dir}/month=2/city=New%20York\"))"), "1.5 2.5");
+    std::fs::create_dir(folder.path().join("_temporary")).unwrap();
+    assert!(run_in(&folder, "print(read(dir))").contains("has not finished"));
 }
 
 #[test]
@@ -76,7 +146,16 @@ fn no_row_is_dropped_and_no_number_misread_in_silence() {
     let cases = [
         ("1,4O\n2,3\n", "", "`header = true`"),
         ("4O\n5\n", "", "`header = true`"),
-        (",0,1\n0,5,6\n", "", "`header = true`"),
+        (",0,1\n7,5,6\n2,5,6\n", "", "`header = true`"),
+        (",2023,2024\nann,5,6\n", "", "`header = true`"),
+        ("0,1,2\n0.5,1.5,2.5\n", "", "`header = true`"),
+        ("score\nabsent\nabsent\n7\n9\n", ", header = true", "line 2: `absent`"),
+        ("place\nRome\nNew York\nArea 51\n", ", header = true, categories = 0", "`separator`"),
+        ("#rust,code\ncats,pets\n", ", header = false, categories = (0, 1)", "line 1: `#rust,code` may be a comment"),
+        ("#tag,topic\ncats,pets\n", ", header = true, categories = (0, 1)", "`skip"),
+        ("#1,a\n2,b\n", ", header = false, categories = (0, 1)", "`skip"),
+        ("#SPILL!,1\n", ", header = false", "`#SPILL!`"),
+        ("a\n1.5\nTRUE\n", "", "line 3: `TRUE` in column `a`"),
         ("x\n1,5\n2,5\n", "", "line 2: it has 2 cells, but the header has 1"),
         ("1,2\n3,4,5\n", "", "line 2: it has 3 cells, but line 1 has 2"),
         ("1,2\n3,4\n,\n", "", "`empty_rows"),
@@ -87,10 +166,10 @@ fn no_row_is_dropped_and_no_number_misread_in_silence() {
         ("(5),<6\n1,2\n", "", "`header = true`"),
         ("x;y\n1,5;2.345\n", "", "line 2: `2.345` in column `y`"),
         ("a,b\n1,2\n3,\"4\n", "", "line 3: a quote is opened"),
-        ("a,b\n1,5%\n2,3\n", "", "line 2: `5%` in column `b`"),
+        ("a,b\n1,5%\n2,3\n", "", "line 3: `3` in column `b` is no percentage"),
+        ("a,b\n1,5\n2,3%\n", "", "line 3: `3%` in column `b` is a percentage"),
         ("a,a\n1,2\n", ", columns = \"a\"", "several columns"),
         ("#N/A,1\n#DIV/0!,2\n", "", "line 2: `#DIV/0!`"),
-        ("", "", "holds no rows"),
     ];
     assert_each(&cases, "x.csv", |got, wanted| got.contains(wanted) && got.contains("x.csv"));
     assert!(read("x.csv", b"k,n\ncaf\xe9,1\ncaf\xe8,2\n", ", categories = \"k\"").contains("not UTF-8"));
@@ -131,7 +210,7 @@ fn damaged_and_absurd_headers_are_refused() {
     };
     assert!(read("x.npy", npy("(3000000, 3000000)"), "").contains("72.0 TB"));
     assert!(read("x.npy", npy("(9999999999999, 9999999999999)"), "").contains("corrupt"));
-    assert!(read("x.npy", npy("(1, 1, 1)"), "").contains("two dimensions"));
+    assert!(read("x.npy", npy("(0, 9999999999999, 9999999999999)"), "").contains("claims the shape"));
     assert!(read("x-ubyte", [0, 0, 8, 2, 255, 255, 255, 255, 255, 255, 255, 255, 1], "").contains("truncated"));
     assert_eq!(read("x-ubyte", [0, 0, 8, 3, 0, 0, 0, 2, 0, 0, 0, 1, 0, 0, 0, 2, 1, 2, 3, 255], ""), "2 1 2 3 255");
     assert!(read("x.rows", "0:1\n2:3\n", "").contains("rows are missing"));
@@ -188,6 +267,22 @@ fn replacing_a_file_keeps_its_permissions_and_the_links_to_it() {
     symlink(&file, &link).unwrap();
     assert_eq!(run_in(&folder, "write(\"{dir}/link.csv\", [2])\nprint(read(\"{dir}/x.csv\"))"), "2");
     assert!(link.is_symlink() && file.metadata().unwrap().permissions().mode() & 0o777 == 0o600);
+}
+
+#[cfg(unix)]
+#[test]
+fn writing_follows_links_to_what_is_not_there_yet() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::create_dir(folder.path().join("runs")).unwrap();
+    let links = [("a.npy", "runs/b.npy"), ("runs/b.npy", "c.npy"), ("parts", "runs/parts"), ("loop.csv", "loop.csv")];
+    for (link, target) in links {
+        std::os::unix::fs::symlink(target, folder.path().join(link)).unwrap();
+    }
+    let source = r#"write("{dir}/a.npy", [1; 2]); write("{dir}/parts/", [3; 4])
+        print(read("{dir}/runs/c.npy").t, read("{dir}/runs/parts").t)"#;
+    assert_eq!(run_in(&folder, source), "1 2 3 4");
+    assert!(run_in(&folder, "write(\"{dir}/loop.csv\", [1])").contains("circle"));
+    assert!(links.iter().all(|(link, _)| folder.path().join(link).is_symlink()));
 }
 
 #[test]

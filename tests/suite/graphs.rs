@@ -26,6 +26,16 @@ fn an_edge_list_reads_the_same_however_it_was_saved() {
         ",a,b\n0,9,10\n1,10,-2\n",
         "\"from\" \"to\"\n\"1\" 9 10\n\"2\" 10 -2\n",
         "Report,\n,\nTarget,Source,Type,Weight\n10,9,Directed,1\n-2,10,Directed,1\n",
+        "\"from\" \"to\"\n\"7\" 9 10\n\"3\" 10 -2\n",
+        "\ta\tb\n0\t9\t10\n1\t10\t-2\n",
+        "id,source_id,target_id\n501,9,10\n#502,10,-2\n",
+        "Row,From user,To user,Year\n1,9,10,2025\n2,10,-2,2026\n",
+        "source,target,relation\n9,10,work\n10,-2,club\n",
+        "source,target,seen\n9,10,2026-01-31\n10,-2,2026-02-01\n",
+        "# src dst timestamp\n9 10 5\n10 -2 6\n",
+        "My graph\nfrom to\n9 10\n10 -2\n",
+        "sep=|\n9|10|100%\n10|-2|100%\n",
+        "9 10 {}\n10 -2 {'kind': 'road'}\n",
         "9 10 1,0\n10 -2 1,0\n",
         "9, 10, 1\n10, -2, 1.0\n9, 10, 1\n",
     ] {
@@ -46,6 +56,16 @@ fn labels_may_be_names_or_numbers_of_any_size() {
         ("e.txt", "1 2\n2 1\n1 2\n", ", directed = false, repeats = \"sum\"", "[1, 2] 0 3 3 0"),
         ("e.txt", "1 2 {'a': 1, 'b': 2}\n1 2 {}\n", ", weighted = false, repeats = \"sum\"", "[1, 2] 0 2 0 0"),
         ("e.txt", "# nothing\n", "", "[]"),
+        ("e.txt", "away from\nfrom to\nto away\n", "", "[away, from, to] 0 1 0 0 0 1 1 0 0"),
+        ("e.txt", "from to 3\n", "", "[from, to] 0 3 0 0"),
+        ("e.csv", "\"from\",\"to\"\n\"DE\",\"NA\"\n", "", "[DE, NA] 0 1 0 0"),
+        ("e.csv", "from,to\nDE,NA\n", ", labels = \"text\"", "[DE, NA] 0 1 0 0"),
+        ("e.csv", "1,2,\"1,250\"\n2,1,0.5\n", "", "[1, 2] 0 1250 0.5 0"),
+        ("e.csv", "7,2,1,0.5,9\n", ", columns = (2, 1, 4)", "[1, 2] 0 9 0 0"),
+        ("e.csv", "from,to,year,km\n1,2,2026,5\n", ", weighted = true", "[1, 2] 0 5 0 0"),
+        ("e.col", "p edge 2 1\ne 1 2\n", "", "[1, 2] 0 1 1 0"),
+        ("e.net", "p min 2 1\na 1 2 0 4 2\n", ", columns = (0, 1, 3)", "[1, 2] 0 4 0 0"),
+        ("e.txt", "%%MatrixMarket matrix coordinate pattern general\n2 2 1\n1 2\n", "", "[1, 2] 0 1 0 0"),
     ] {
         assert_eq!(read(name, contents, arguments), wanted, "{contents:?}");
     }
@@ -61,7 +81,21 @@ fn a_malformed_edge_is_named_with_its_file_and_line() {
         ("e.txt", "1 2\n3 4 5\n", "line 2: this edge has a third column"),
         ("e.txt", "1\t2\t3\n2\t\t4\n", "line 2: an edge needs a source and a target"),
         ("e.txt", "1 2\n2 3x\n3 4\n", "line 2: the label `3x` is not a whole number"),
-        ("e.csv", "1,2\n#N/A,3\n", "line 2: the label `#N/A` is not a whole number"),
+        ("e.csv", "1,2\n#N/A,3\n", "line 2: the label `#N/A` stands for a missing value"),
+        ("e.csv", "from,to\nann,bob\n#DIV/0!,ann\n", "line 3: the label `#DIV/0!` stands for a missing value"),
+        ("e.csv", "from,to\nann,NA\n", "line 2: the label `NA` stands for a missing value"),
+        ("e.txt", "1 2\nn/a 3\n", "line 2: the label `n/a` is not a whole number"),
+        ("e.txt", "1 2\nNone 3\n", "line 2: the label `None` is not a whole number"),
+        ("e.csv", "1;2\n1.000;2\n", "line 2: the label `1.000` has a point"),
+        ("e.csv", "1;2;1,5\n2;3;1.250\n", "line 2: the weight `1.250` uses points and commas"),
+        ("e.csv", "from,to\n#rust,ann\n", "line 2: `#rust,ann` may be a comment or an edge"),
+        ("e.txt", "from to\nfrom here\n", "line 1: `from to` may be a header or an edge"),
+        ("e.txt", "1 2 1700000000\n", "the third column may hold weights or timestamps"),
+        ("e.csv", "id,a,b\n9,1,2\n", "the column `id` may not be an end"),
+        ("e.txt", "from to\n2 11 12\n3 12 13\n5 13 11\n", "its header is one name short"),
+        ("e.net", "p min 2 1\na 1 2 0 4 2\n", "the arcs of the problem `p min 2 1` have several numbers"),
+        ("e.adjlist", "0 1 2\n1 2 0\n", "this is an adjacency list"),
+        ("e.txt", "0 1 2 3\n1 2 3\n", "its lines differ in length"),
         ("e.csv", "from,to\nann,#rust\n#rust,bob\n", "line 3: `#rust,bob` may be a comment or an edge"),
         ("e.txt", "1 2\n3 4.5\n", "line 2: the label `4.5` is not a whole number"),
         ("e.txt", &format!("{long}7 8x\n"), "line 301: the label `8x` is not a whole number"),
@@ -76,6 +110,15 @@ fn a_malformed_edge_is_named_with_its_file_and_line() {
         let report = read(name, contents, "");
         assert!(report.contains(&format!("{name}: {wanted}")), "{report}");
     }
+}
+
+#[test]
+fn an_edge_list_is_decoded_and_its_weights_are_read_like_the_cells_of_a_table() {
+    let latin = b"from;to;km\ncaf\xe9;bar;1\xa0234,5\n";
+    assert_eq!(read("e.csv", latin, ", encoding = \"latin1\""), "[bar, café] 0 0 1234.5 0");
+    assert!(read("e.csv", latin, "").contains("`encoding ="));
+    let late = format!("{}2\t1\t0,5\n", "1\t2\t7\n".repeat(999));
+    assert_eq!(read("e.tsv", late, ""), "[1, 2] 0 7 0.5 0");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use marlin_compiler::fault;
 
 use super::layout::{OPENING, Record, records};
 use crate::Result;
-use crate::formats::arguments::ReadOptions;
+use crate::formats::arguments::{Column, ReadOptions};
 use crate::formats::cells::headings::{Verdict, by_corner, lacks_cell_for_row_names, may_number_columns};
 use crate::formats::cells::records::{Cell, Cells, Dialect, Separator};
 use crate::formats::cells::{
@@ -71,7 +71,7 @@ pub fn top<'t>(
         header.cells.len() == first.cells.len()
             && header.rest.len() >= text.len()
             && options.header != Some(false)
-            && is_header().is_ok_and(|found| !found)
+            && is_header().map_or(opening.len() == 1 && first.has_number(), |found| !found)
     });
     if let Some(header) = commented {
         return Ok(headed(header.cells, first.from));
@@ -107,8 +107,10 @@ fn row_among_comments<'t>(
     };
     let is_header_itself = comments.last().is_some_and(|last| last.len() == record.from.len())
         && starts_with_header(&[std::slice::from_ref(&record), opening].concat());
-    let rows_start_with_text = opening.is_empty() || opening.iter().any(|record| is_text(&record.cells[0]));
-    (rows_start_with_text && !is_header_itself && !starts_with_header(opening)).then_some(record.from)
+    let may_start_a_row = opening.is_empty()
+        || opening.iter().any(|record| is_text(&record.cells[0]))
+        || is_number(&record.cells[0][1..]);
+    (may_start_a_row && !is_header_itself && !starts_with_header(opening)).then_some(record.from)
 }
 
 /// How many records stand above the header. They are passed over only if a header does follow them, and rows follow that.
@@ -142,8 +144,13 @@ fn title_length(opening: &[Record], separator: Separator, options: &ReadOptions)
             .unwrap_or(0),
         _ => opening.iter().take_while(|record| is_title(record)).count(),
     };
-    let is_numeric_column = width > 1 || options.categories.is_empty();
-    if !first_is_header && is_numeric_column && length < opening.len() && could_be_header(length) { length } else { 0 }
+    // Texts such as `Area 51` may all be one column, which only looks like several further down.
+    let may_be_one_column = options.categories == [Column::Numbered(0)]
+        && opening[0].cells.len() == 1
+        && separator != Separator::Text(",")
+        && !(1..opening.len().min(length + 1)).any(|position| follows_blank_line(&position));
+    let may_be_text_rows = if width > 1 { may_be_one_column } else { !options.categories.is_empty() };
+    if !first_is_header && !may_be_text_rows && length < opening.len() && could_be_header(length) { length } else { 0 }
 }
 
 /// Whether the first record names the columns.

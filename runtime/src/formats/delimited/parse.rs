@@ -123,7 +123,7 @@ impl Parser<'_> {
             let model = if names.is_some() { "the header".into() } else { format!("line {}", line_of(whole, body)) };
             return Err(fault!("it has {}, but {model} has {width}", counted(cells.len(), "cell")).help(
                 if *width == 1 && cells.len() == 2 {
-                    "pass over a title with `skip = 1`; for one column with decimal commas, give `separator = \";\"`"
+                    "pass over a title with `skip = 1`; for a single column, give a `separator` that it lacks, such as \";\" with decimal commas"
                 } else {
                     "every row needs as many cells; `separator =`, `header =` and `skip =` settle a file's layout"
                 },

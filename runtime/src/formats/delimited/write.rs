@@ -28,7 +28,8 @@ pub fn write(out: &mut Output, strips: &dyn Strips, separator: char, names: &Nam
         push_row(line, matrix, row, separator);
     };
     // How the file's first line is written depends on the second.
-    let (mut opening, wanted) = (Vec::new(), if names.columns.is_none() { strips.shape().rows.min(2) } else { 0 });
+    let (mut opening, wanted) =
+        (Vec::new(), if names.columns.is_none() && strips.shape().cols > 0 { strips.shape().rows.min(2) } else { 0 });
     strips.visit(0, &mut |first, matrix| {
         let held = matrix.rows().min(wanted - opening.len());
         for row in 0..held {

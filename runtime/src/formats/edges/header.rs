@@ -139,26 +139,23 @@ impl<'t> Opening<'_, 't> {
             let fault = fault!("{} may be a header or an edge", quoted(line.trim()));
             Err(at_line(fault.help("say which with `header = true` or `false`"), self.whole, line))
         };
-        let corner = by_corner(first, &later);
         let lacks_a_label = first[0].is_empty() && first.len() > labels && columns[0] == 0;
-        match () {
-            () if corner == Verdict::Header || lacks_a_label => Ok(true),
-            () if self.layout.dict_key.is_some() => Ok(false),
-            () if corner == Verdict::InDoubt
-                || may_number_columns(self.layout.dialect.separator, first, &later) && self.edges.is_none() =>
-            {
-                ask()
-            }
-            () if ends().any(|col| whole_number(&first[col]).is_some() || is_spreadsheet_error(&first[col])) => {
+        match by_corner(first, &later) {
+            Verdict::Header => Ok(true),
+            _ if lacks_a_label => Ok(true),
+            _ if self.layout.dict_key.is_some() => Ok(false),
+            Verdict::InDoubt => ask(),
+            _ if may_number_columns(self.layout.dialect.separator, first, &later) && self.edges.is_none() => ask(),
+            _ if ends().any(|col| whole_number(&first[col]).is_some() || is_spreadsheet_error(&first[col])) => {
                 Ok(false)
             }
-            () if ends().all(|col| self.is_text_above_numbers(0, col)) => Ok(true),
-            () if weight.is_some_and(|col| self.is_text_above_numbers(0, col)) => Ok(true),
-            () if weight.and_then(|col| first.get(col)).is_some_and(|cell| is_number(cell)) => Ok(false),
-            () if self.ends_in(0).is_some() => ask(),
-            () if names_vertices(&first[0]) && (self.edges.is_some() || !self.comes_again(0, 0)) => Ok(true),
-            () if ends().any(|col| self.comes_again(0, col)) || self.edges.is_some() || later.is_empty() => Ok(false),
-            () => ask(),
+            _ if ends().all(|col| self.is_text_above_numbers(0, col)) => Ok(true),
+            _ if weight.is_some_and(|col| self.is_text_above_numbers(0, col)) => Ok(true),
+            _ if weight.and_then(|col| first.get(col)).is_some_and(|cell| is_number(cell)) => Ok(false),
+            _ if self.ends_in(0).is_some() => ask(),
+            _ if names_vertices(&first[0]) && (self.edges.is_some() || !self.comes_again(0, 0)) => Ok(true),
+            _ if ends().any(|col| self.comes_again(0, col)) || self.edges.is_some() || later.is_empty() => Ok(false),
+            _ => ask(),
         }
     }
 }

@@ -108,10 +108,14 @@ pub fn of_text(sources: &[Source], are_names: bool) -> Result<Numbering> {
     names.par_sort_unstable();
     names.dedup();
     let odd: Vec<&str> = names.iter().copied().filter(|name| !are_names && whole_number(name).is_none()).collect();
+    let is_placeholder = |name: &str| {
+        let upper = name.to_uppercase();
+        is_missing(&upper) || matches!(&*upper, "NONE" | "UNKNOWN") || !name.contains(char::is_alphanumeric)
+    };
     let is_damage = |name: &&str| {
         parse_number(name).is_some()
             || is_missing(name)
-            || 2 * odd.len() < names.len() && name.starts_with(char::is_numeric)
+            || 2 * odd.len() < names.len() && (name.starts_with(char::is_numeric) || is_placeholder(name))
     };
     if !odd.is_empty() && (100 * odd.len() < names.len() || odd.iter().all(is_damage)) {
         let refuse = |_: &mut (), text: &str| {

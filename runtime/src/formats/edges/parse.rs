@@ -4,7 +4,8 @@ use marlin_compiler::fault;
 
 use super::layout::{ABOUT_MARKS, Layout, Weights};
 use super::{Source, in_file};
-use crate::formats::cells::records::{Cells, Separator};
+use crate::formats::cells::numbers::{Reading, reading};
+use crate::formats::cells::records::{Cell, Cells, Separator};
 use crate::formats::cells::{is_missing_text, is_spreadsheet_error};
 use crate::formats::lines::{self, at_line, parse_number, quoted};
 use crate::graph::Edges;
@@ -74,6 +75,18 @@ pub fn pieces<S: Default + Send>(
     Ok(all.into_iter().collect())
 }
 
+fn refuse_doubtful_label(cell: &Cell, layout: &Layout) -> Result<()> {
+    let may_be_grouped = || cell.contains('.') && reading(cell) == Reading::Ambiguous('.');
+    let doubt = match layout.dialect.separator {
+        _ if layout.takes_any_label => return Ok(()),
+        _ if is_missing_text(cell, true) || is_spreadsheet_error(cell) => "stands for a missing value",
+        Separator::Text(";") if may_be_grouped() => "has a point that may stand for decimals or for thousands",
+        _ => return Ok(()),
+    };
+    Err(fault!("the label {} {doubt}", quoted(cell))
+        .help("mend the line, or take every label as it stands with `labels = \"text\"`"))
+}
+
 /// Gives false for [`Label::Other`].
 fn take(
     cells: &Cells,
@@ -89,10 +102,7 @@ fn take(
             .help("mend the line; if both are there, `separator =` says what stands between them"));
     }
     for cell in &cells[..layout.labels] {
-        if !layout.takes_any_label && (is_missing_text(cell, true) || is_spreadsheet_error(cell)) {
-            return Err(fault!("the label {} stands for a missing value", quoted(cell))
-                .help("mend the line, or take every label as it stands with `labels = \"text\"`"));
-        }
+        refuse_doubtful_label(cell, layout)?;
         match (label(cell)?, layout.matrix) {
             (Label::Number(number), None) => [&mut piece.loners, &mut piece.ends][layout.labels - 1].push(number)?,
             (Label::Number(number), Some(matrix)) if (1..=matrix.vertices as i64).contains(&number) => {
