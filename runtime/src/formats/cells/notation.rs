@@ -40,6 +40,7 @@ impl Notation {
     #[inline]
     pub fn number(&self, col: usize, cell: &str) -> Option<f64> {
         match self.styles[col] {
+            _ if cell.is_empty() => None,
             Style::Plain => self.marks.parse(cell),
             Style::Truth => truth(cell).map(f64::from).or_else(|| truth_as_number(cell)),
             // Going through text rounds once.

@@ -16,10 +16,13 @@ const GROUPING_SPACES: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
 impl Marks {
     pub const PLAIN: Marks = Marks { decimal: '.', grouped: false };
 
+    #[inline]
     pub fn parse(self, cell: &str) -> Option<f64> {
-        if let Some(number) = (self.decimal == '.' || !cell.contains('.')).then(|| parse_number(cell)).flatten() {
-            return Some(number);
-        }
+        let plain = (self.decimal == '.' || !cell.contains('.')).then(|| parse_number(cell)).flatten();
+        plain.or_else(|| cell.contains(|c: char| c.is_ascii_digit()).then(|| self.parse_marked(cell))?)
+    }
+
+    fn parse_marked(self, cell: &str) -> Option<f64> {
         let other = if self.decimal == '.' { ',' } else { '.' };
         let (whole, fraction) =
             cell.split_once(self.decimal).map_or((cell, None), |(whole, fraction)| (whole, Some(fraction)));

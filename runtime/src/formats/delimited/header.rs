@@ -109,7 +109,7 @@ fn row_among_comments<'t>(
         && starts_with_header(&[std::slice::from_ref(&record), opening].concat());
     let may_start_a_row = opening.is_empty()
         || opening.iter().any(|record| is_text(&record.cells[0]))
-        || is_number(&record.cells[0][1..]);
+        || is_number(record.cells[0].trim_start_matches('#'));
     (may_start_a_row && !is_header_itself && !starts_with_header(opening)).then_some(record.from)
 }
 

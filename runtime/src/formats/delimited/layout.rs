@@ -122,14 +122,13 @@ fn likeliest_separator(text: &str, line_end: u8) -> Separator<'static> {
         let opening: Vec<Record> = records(Dialect { separator, line_end }, text).take(OPENING).collect();
         let later = &opening[opening.len() / 2..];
         let cells = || later.iter().flat_map(|record| &record.cells).filter(|cell| !is_missing(cell));
-        let share = cells().filter(|cell| is_number(cell)).count() as f64 / cells().count().max(1) as f64;
+        let share = || cells().filter(|cell| is_number(cell)).count() as f64 / cells().count().max(1) as f64;
         let split = later.iter().filter(|record| record.cells.len() > 1).count();
-        // Texts may hold a separator by chance, so a first line without it is a title only above numbers.
-        let is_likely = match opening.first()?.cells.len() {
-            1 => 2 * split > later.len() && share > 0.0,
-            _ => 2 * split >= later.len(),
-        };
-        is_likely.then_some(share)
+        match opening.first()?.cells.len() {
+            // Texts may hold a separator by chance, so a first line without it is a title only above numbers.
+            1 => (2 * split > later.len()).then(share).filter(|&share| share > 0.0),
+            _ => (2 * split >= later.len()).then(share),
+        }
     };
     let shares =
         ["\t", ";", "|", ","].map(Separator::Text).into_iter().filter_map(|one| Some((one, share_of_numbers(one)?)));

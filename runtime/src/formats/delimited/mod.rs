@@ -27,9 +27,10 @@ pub fn body_of<'t>(head: &'t str, options: &ReadOptions<'t>) -> Result<Option<&'
     Ok(layout::detect(head, options, SAMPLE)?.map(|layout| layout.body))
 }
 
-/// Reads some of the lines of the file that starts with `head`. `ends` says whether they are its first and its last.
-pub fn read_lines(head: &str, lines: &str, ends: [bool; 2], options: &ReadOptions) -> Result<Table> {
+/// Reads some of the lines of the file that starts with `head`.
+/// Given the head's body, `ends` says whether they are the file's first and its last.
+pub fn read_lines(head: &str, lines: &str, ends: impl Fn(&str) -> [bool; 2], options: &ReadOptions) -> Result<Table> {
     let Some(layout) = layout::detect(head, options, SAMPLE)? else { return read(lines, options) };
-    let layout = Layout { body: lines, ends, ..layout };
+    let layout = Layout { body: lines, ends: ends(layout.body), ..layout };
     parse::table(lines, &layout, options, true).or_else(|_| parse::table(lines, &layout, options, false))
 }

@@ -135,8 +135,11 @@ impl Parser<'_> {
             *slot = match picks[col].category {
                 Some(_) if is_missing_text(cell, self.layout.quotes_mark_text) => f64::NAN,
                 Some(_) => self.dictionaries[col].code(unguarded(cell))?,
-                None if is_missing(cell) => f64::NAN,
-                None => notation.number(col, cell).ok_or_else(|| self.not_a_number(col, cell))?,
+                None => match notation.number(col, cell) {
+                    Some(number) => number,
+                    None if is_missing(cell) => f64::NAN,
+                    None => return Err(self.not_a_number(col, cell)),
+                },
             };
         }
         Ok(true)

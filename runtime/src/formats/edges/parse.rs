@@ -163,11 +163,16 @@ fn plain_line(bytes: &[u8], layout: &Layout) -> Option<([i64; 2], Option<f64>, u
         [b'\n', ..] => Some(([source, target], weight, at + 1)),
         [b'\r', b'\n', ..] => Some(([source, target], weight, at + 2)),
         _ if is_separator(at) && layout.weights != Weights::Absent => {
-            let end = at + memchr::memchr2(layout.dialect.line_end, b'"', &bytes[at..])?;
-            (bytes[end] != b'"').then_some(([source, target], weight, end + 1))
+            Some(([source, target], weight, at + unquoted_rest(&bytes[at..], layout.dialect.line_end)?))
         }
         _ => None,
     }
+}
+
+/// The length of the rest of a line, unless a quote in it might hide its end.
+#[inline(never)]
+fn unquoted_rest(bytes: &[u8], line_end: u8) -> Option<usize> {
+    memchr::memchr2(line_end, b'"', bytes).filter(|&end| bytes[end] == line_end).map(|end| end + 1)
 }
 
 /// Pieces whose ends are the numbers of vertices.

@@ -57,7 +57,7 @@ impl Schema {
                 // Other tools pass these names on without pandas' note.
                 is_index: name.starts_with("__index_level_")
                     || name == "__null_dask_index__"
-                    || items(&pandas["index_columns"]).any(|index| index == &path[0]),
+                    || items(&pandas["index_columns"]).any(|index| *index == path[0]),
             };
             (name, column)
         };

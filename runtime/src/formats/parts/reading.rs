@@ -8,7 +8,7 @@ use marlin_compiler::facts::Shape;
 use marlin_compiler::ops::Op;
 use serde::{Deserialize, Serialize};
 
-use super::text::{encoding_of, head_bytes, head_text, line_ranges, start_of, text_in};
+use super::text::{Head, line_ranges};
 use super::{Plain, Version};
 use crate::Result;
 use crate::formats::arguments::ReadOptions;
@@ -161,31 +161,26 @@ impl Reading {
         if format == Some(Format::Npy) {
             return Ok(Division::Windows(shape));
         }
-        self.promised = matrix_market::body_of(&head_text(path, &options).map_err(io_fault)?)?.1;
+        self.promised = matrix_market::body_of(&Head::of(path, &options)?.text())?.1;
         Ok(if self.promised.is_some() { Division::Entries(shape, parts) } else { Division::Whole })
     }
 
     /// About this many ranges of a file that can be read apart, or else the one empty range.
     fn ranges_of(&self, file: &Version, count: usize, options: &ReadOptions) -> Result<Vec<Range<usize>>> {
         let path = &file.path;
-        let lines = |body_start: &dyn Fn(&str, &[u8]) -> Result<Option<usize>>| {
-            let bytes = head_bytes(path, options).map_err(io_fault)?;
-            let head = input::decode(&bytes, options.encoding);
-            // Only where a line feed is a byte of its own can the next line be found from any byte.
-            if !encoding_of(&bytes, options).is_ascii_compatible() || !head.contains('\n') {
-                return Ok(Vec::new());
-            }
-            let Some(start) = body_start(&head, &bytes)? else { return Ok(Vec::new()) };
-            let length = file.length as usize;
-            line_ranges(path, start.min(length)..length, count, self.minds_quotes).map_err(io_fault)
+        let lines = |body_start: &dyn Fn(&Head) -> Result<Option<usize>>| {
+            let (head, length) = (Head::of(path, options)?, file.length as usize);
+            let start = if head.allows_cuts() { body_start(&head)? } else { None };
+            let cut = |start: usize| line_ranges(path, start.min(length)..length, count, self.minds_quotes);
+            start.map_or(Ok(Vec::new()), cut).map_err(io_fault)
         };
         let mut ranges = match options.format_of(path)? {
             _ if is_gzip(path) || count <= 1 => Vec::new(),
             Format::Delimited(_) => {
-                lines(&|head, bytes| Ok(delimited::body_of(head, options)?.map(|body| start_of(body, bytes))))?
+                lines(&|head| Ok(delimited::body_of(&head.text(), options)?.map(|body| head.start_of(body))))?
             }
             Format::MatrixMarket if self.takes_all(options) => {
-                lines(&|head, bytes| Ok(Some(start_of(matrix_market::body_of(head)?.0.trim_start(), bytes))))?
+                lines(&|head| Ok(Some(head.start_of(matrix_market::body_of(&head.text())?.0.trim_start()))))?
             }
             Format::Parquet => ranges(&even_cuts(0..parquet::outline(path)?.0, count)).collect(),
             _ => Vec::new(),
@@ -218,27 +213,21 @@ impl Reading {
         let mut read = |path: &Path, partitions: &[Partition]| {
             let options = ReadOptions { partitions, ..options.clone() };
             let numbers = |matrix: Matrix| Table::of_numbers(matrix, &options);
-            let lines = || {
-                Ok((head_text(path, &options).map_err(io_fault)?, text_in(path, &range, &options).map_err(io_fault)?))
-            };
-            let counted_from =
-                |fault: marlin_compiler::diagnostic::Fault| fault.within(format!("counting from byte {}", range.start));
             match Format::of(path, options.format)? {
                 _ if part[0].int() == Part::WINDOW.0[0] => numbers(npy::read_window(path, region)?.into()),
                 _ if range.is_empty() => formats::read_file(path, &options),
                 Format::Parquet => parquet::read_groups(path, range.clone(), &options),
-                Format::MatrixMarket => lines().and_then(|(head, own)| {
-                    let listing = matrix_market::read_lines(&head, &own).map_err(counted_from)?;
+                Format::MatrixMarket => {
+                    let head = Head::of(path, &options)?;
+                    let listing = head.with_lines(path, &range, |own| matrix_market::read_lines(&head.text(), own))?;
                     (findings.entries, findings.sides) = (listing.listed, listing.sides);
                     numbers(listing.matrix)
-                }),
-                _ => lines().and_then(|(head, own)| {
-                    let bytes = head_bytes(path, &options).map_err(io_fault)?;
-                    let is_first =
-                        delimited::body_of(&head, &options)?.is_some_and(|body| range.start == start_of(body, &bytes));
-                    let is_last = range.end as u64 == path.metadata().map_err(io_fault)?.len();
-                    delimited::read_lines(&head, &own, [is_first, is_last], &options).map_err(counted_from)
-                }),
+                }
+                _ => {
+                    let (head, length) = (Head::of(path, &options)?, path.metadata().map_err(io_fault)?.len());
+                    let ends = |body: &str| [range.start == head.start_of(body), range.end as u64 == length];
+                    head.with_lines(path, &range, |own| delimited::read_lines(&head.text(), own, ends, &options))
+                }
             }
         };
         let table = |number: usize| {

@@ -1,5 +1,6 @@
 //! Cuts a text file into runs of lines, and reads its head or one run.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
@@ -8,32 +9,51 @@ use std::path::Path;
 use encoding_rs::{Encoding, UTF_8};
 use marlin_compiler::blocks::{even_cuts, ranges};
 
+use crate::Result;
 use crate::formats::arguments::ReadOptions;
-use crate::formats::input;
+use crate::formats::input::{self, io_fault};
 
 /// The start of a text file that is read to find out its layout has this many lines.
 const HEAD_LINES: usize = 400;
 
-pub fn head_bytes(path: &Path, options: &ReadOptions) -> io::Result<Vec<u8>> {
-    let (mut reader, mut head) = (BufReader::new(File::open(path)?).take(1 << 28), Vec::new());
-    (0..HEAD_LINES + options.skip.unwrap_or(0).min(1 << 28))
-        .try_for_each(|_| reader.read_until(b'\n', &mut head).map(drop))?;
-    Ok(head)
+/// The first lines of a file.
+pub struct Head {
+    bytes: Vec<u8>,
+    encoding: &'static Encoding,
 }
 
-pub fn head_text(path: &Path, options: &ReadOptions) -> io::Result<String> {
-    Ok(input::decode(&head_bytes(path, options)?, options.encoding).into_owned())
-}
+impl Head {
+    pub fn of(path: &Path, options: &ReadOptions) -> Result<Head> {
+        let (mut reader, mut bytes) = (BufReader::new(File::open(path).map_err(io_fault)?).take(1 << 28), Vec::new());
+        (0..HEAD_LINES + options.skip.unwrap_or(0).min(1 << 28))
+            .try_for_each(|_| reader.read_until(b'\n', &mut bytes).map(drop))
+            .map_err(io_fault)?;
+        let encoding = Encoding::for_bom(&bytes).map(|found| found.0).or(options.encoding).unwrap_or(UTF_8);
+        Ok(Head { bytes, encoding })
+    }
 
-/// The encoding of a file that starts with these bytes.
-pub fn encoding_of(head: &[u8], options: &ReadOptions) -> &'static Encoding {
-    Encoding::for_bom(head).map(|found| found.0).or(options.encoding).unwrap_or(UTF_8)
-}
+    pub fn text(&self) -> Cow<'_, str> {
+        input::decode(&self.bytes, Some(self.encoding))
+    }
 
-/// Where in the bytes of a file's head the line starts from which on they decode to `body`.
-pub fn start_of(body: &str, head: &[u8]) -> usize {
-    let line_feed = memchr::memrchr_iter(b'\n', head).nth(body.matches('\n').count());
-    line_feed.map_or(Encoding::for_bom(head).map_or(0, |found| found.1), |end| end + 1)
+    /// Only where a line feed is a byte of its own can the next line be found from any byte.
+    pub fn allows_cuts(&self) -> bool {
+        self.encoding.is_ascii_compatible() && self.bytes.contains(&b'\n')
+    }
+
+    /// The byte at which the line starts from which on the text is `body`.
+    pub fn start_of(&self, body: &str) -> usize {
+        let line_feed = memchr::memrchr_iter(b'\n', &self.bytes).nth(body.matches('\n').count());
+        line_feed.map_or(Encoding::for_bom(&self.bytes).map_or(0, |found| found.1), |end| end + 1)
+    }
+
+    /// Works on the text of a range of the file's bytes.
+    pub fn with_lines<T>(&self, path: &Path, range: &Range<usize>, work: impl FnOnce(&str) -> Result<T>) -> Result<T> {
+        let (mut file, mut bytes) = (File::open(path).map_err(io_fault)?, vec![0; range.len()]);
+        file.seek(SeekFrom::Start(range.start as u64)).and_then(|_| file.read_exact(&mut bytes)).map_err(io_fault)?;
+        work(&self.encoding.decode_without_bom_handling(&bytes).0)
+            .map_err(|fault| fault.within(format!("counting from byte {}", range.start)))
+    }
 }
 
 /// Cuts a range of bytes into about this many runs of whole lines.
@@ -59,11 +79,4 @@ pub fn line_ranges(
         *cut = position;
     }
     Ok(ranges(&cuts).filter(|range| !range.is_empty()).collect())
-}
-
-pub fn text_in(path: &Path, range: &Range<usize>, options: &ReadOptions) -> io::Result<String> {
-    let (mut file, mut bytes) = (File::open(path)?, vec![0; range.len()]);
-    file.seek(SeekFrom::Start(range.start as u64))?;
-    file.read_exact(&mut bytes)?;
-    Ok(encoding_of(&head_bytes(path, options)?, options).decode_without_bom_handling(&bytes).0.into_owned())
 }
