@@ -131,7 +131,7 @@ fn making_a_matrix(context: &Context, op: &Op, args: &mut [Value]) -> Result<Mat
         Op::Solve => args[0].factors().solve(context, matrix(1), linalg::Form::Plain)?.into(),
         Op::SolveTransposed => args[0].factors().solve(context, matrix(1), linalg::Form::Transposed)?.into(),
         Op::Inverse => args[0].factors().inverse(context)?.into(),
-        Op::LeastSquares => linalg::least_squares(context, matrix(0), matrix(1), matrix(0).shape())?.into(),
+        Op::LeastSquares => linalg::least_squares(context, args, matrix(0).shape())?.into(),
         Op::Cholesky => linalg::cholesky(context, matrix(0))?.into(),
         Op::Pattern => sparse::union(args[0].size(), args[1].size(), &args[2..])?.converted(Element::Mask)?.into(),
         Op::Sampled(sampled) => sparse::evaluate(sampled, args)?.into(),

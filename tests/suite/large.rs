@@ -81,6 +81,57 @@ fn factorizations_in_blocks_are_as_good_as_whole_ones_and_refuse_the_same() {
 }
 
 #[test]
+fn a_large_entry_hides_no_asymmetry() {
+    for matrix in [
+        "[1e10, 0, 0; 0, 4, 3; 0, -3, 4]",
+        "[1e300, 0, 0; 0, 4, 3; 0, -3, 4]",
+        "[1e20, 5e9, 5e9; 5e9, 4, 3; 5e9, -3, 4]",
+        "[1e20, 1e9; -1e9, 1]",
+        "[0, 1e12, 0, 0; 1e12, 0, 0, 0; 0, 0, 0, 1; 0, 0, 2, 0]",
+        "f32([1e10, 5e4, 0; 5e4, 4, 1; 0, 0, 4])",
+        "sparse([4, 3, 0; 2.99, 4, 0; 0, 0, 1e10])",
+    ] {
+        for (function, options) in [("cholesky", &[][..]), ("cholesky", &["--split", "3"]), ("eigh", &[])] {
+            let source = format!("print({function}({matrix}))");
+            let (status, _, errors) = marlinc(&[&["run", "-e", &source], options].concat());
+            assert!(status == 1 && errors.contains("not symmetric"), "{source} {options:?}: {errors}");
+        }
+    }
+}
+
+#[test]
+fn pivots_may_grow_under_a_budget() {
+    let source = "val n = 1500
+        val W = [dense(eye(n) - tril(ones(n, n), -1))[.., ..n - 1], ones(n, 1)].t
+        val x = sin(arange(0, n))
+        print(max(abs(solve(W, W * x) - x)) < 1e-9, \"{logdet(W) / log(2):.6}\")";
+    assert_eq!(run(source, &["--memory", "70MB"]), "true 1499.000000\n");
+}
+
+#[test]
+fn the_budget_counts_the_fill_in_of_sparse_factors() {
+    for call in ["solve(R + R.t + 20 * eye(n), b)", "solve(R + 20 * eye(n), b)", "logdet(R + 20 * eye(n))"] {
+        let source = format!("val n = 13_000\nval (R, b) = (rand(n, n, density = 6 / n), ones(n, 1))\nprint({call})");
+        let (status, _, errors) = marlinc(&["run", "-e", &source, "--memory", "64MB"]);
+        assert!(status == 1 && errors.contains("the fill-in of factoring a sparse 13000×13000"), "{call}: {errors}");
+    }
+    // Other pivots could fill all of this arrow, but its own fill nothing.
+    let arrow = "val n = 20_000
+        val (edge, x) = (sparse(rand(n, 1)) / n, sin(arange(0, n + 1)))
+        val A = [2 * eye(n), edge; 3 * edge.t, eye(1)]
+        print(max(abs(solve(A, A * x) - x)) < 1e-12, max(abs(solve(A.t, A.t * x) - x)) < 1e-12, round(logdet(A) / log(2)))";
+    assert_eq!(run(arrow, &["--memory", "64MB"]), "true true 20000.0\n");
+}
+
+#[test]
+fn a_large_sparse_fit_works_in_any_units() {
+    let source = "val (A, x) = ([eye(3000); rand(9000, 3000, density = 0.001)], rand(3000, 1))
+        def fits(a, b) = norm(lstsq(cache(a * A), b * cache(A * x)) * (a / b) - x) < 1e-9
+        print(fits(1, 1e200), fits(1, 1e-200), fits(1e200, 1), fits(1e-200, 1e-200))";
+    assert_eq!(run(source, &[]), "true true true true\n");
+}
+
+#[test]
 fn calibration_is_kept_and_explain_says_so() {
     let home = tempfile::tempdir().unwrap();
     let marlinc = |args: &[&str]| {

@@ -114,6 +114,10 @@ impl<'a> Checker<'a> {
                 let matrix = self.expect(matrix.span, &matrix.value, &Type::Matrix, &role);
                 matrix.zip(vectors.value.data()).and_then(|(a, b)| self.emit(Op::Product, &[a, b], Type::Matrix))
             }
+            ("diagonal_or", [operator, otherwise]) => match (self.type_of(&operator.value), operator.value.data()) {
+                (Some(Type::Matrix), Some(matrix)) => self.emit(Op::Diagonal, &[matrix], Type::Matrix),
+                _ => return otherwise.value.clone(),
+            },
             ("lift", [function, fallback, matrices @ ..]) => return self.lift(function, fallback, matrices),
             ("min" | "max", [a, Arg { value: Val::Nothing, .. }, _])
                 if self.type_of(&a.value) != Some(Type::Matrix) =>

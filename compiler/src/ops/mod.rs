@@ -198,6 +198,7 @@ pub enum Op {
     SolveTransposed,
     /// Of factors.
     Inverse,
+    /// `(A, B)`, and perhaps a row with the norm of each column's rounding.
     LeastSquares,
     Det,
     LogDet,

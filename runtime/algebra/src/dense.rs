@@ -1,11 +1,14 @@
 //! Dense factorizations in f64. Those that work in place are fastest on column-major matrices.
 
 use faer::dyn_stack::{MemBuffer, MemStack};
-use faer::linalg::{cholesky::llt, lu::partial_pivoting, triangular_solve};
-use faer::{MatRef, Side};
+use faer::linalg::{cholesky::llt, householder, lu::partial_pivoting, qr::no_pivoting, triangular_solve};
+use faer::{Conj, MatRef, Side};
 use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, ShapeBuilder};
 
 use crate::views::{as_faer, as_faer_mut, parallelism};
+
+/// How many reflections [`qr_in_place`] joins into a block, which is the height of their coefficients.
+pub const REFLECTION_BLOCK: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Triangle {
@@ -68,6 +71,52 @@ pub fn cholesky_in_place(matrix: ArrayViewMut2<f64>, threads: usize) -> bool {
         Default::default(),
     )
     .is_ok()
+}
+
+/// Overwrites a matrix that is not wide with R and, below it, the reflections that make Q. Gives their coefficients.
+/// If the columns are dependent, R's diagonal ends in a zero.
+pub fn qr_in_place(mut matrix: ArrayViewMut2<f64>, threads: usize) -> Array2<f64> {
+    let ((rows, cols), par) = (matrix.dim(), parallelism(threads));
+    let mut coefficients = Array2::zeros((REFLECTION_BLOCK, cols).f());
+    let needed = no_pivoting::factor::qr_in_place_scratch::<f64>(rows, cols, REFLECTION_BLOCK, par, Default::default());
+    let found = no_pivoting::factor::qr_in_place(
+        as_faer_mut(matrix.view_mut()),
+        as_faer_mut(coefficients.view_mut()).subrows_mut(0, REFLECTION_BLOCK.min(cols)),
+        par,
+        MemStack::new(&mut MemBuffer::new(needed)),
+        Default::default(),
+    );
+    matrix.diag_mut().iter_mut().skip(found.rank).for_each(|entry| *entry = 0.0);
+    coefficients
+}
+
+/// The determinant of each reflection: 1 for those that had nothing to do.
+pub fn reflection_signs(coefficients: ArrayView2<f64>) -> Vec<f64> {
+    let sign = |col: usize| if coefficients[[col % REFLECTION_BLOCK, col]].is_finite() { -1.0 } else { 1.0 };
+    (0..coefficients.ncols()).map(sign).collect()
+}
+
+/// Multiplies the right sides by the Q of [`qr_in_place`], or by its transpose.
+pub fn reflect(
+    factors: ArrayView2<f64>,
+    coefficients: ArrayView2<f64>,
+    transposed: bool,
+    sides: ArrayViewMut2<f64>,
+    threads: usize,
+) {
+    let mut scratch =
+        MemBuffer::new(householder::apply_block_householder_sequence_on_the_left_in_place_scratch::<f64>(
+            factors.nrows(),
+            REFLECTION_BLOCK,
+            sides.ncols(),
+        ));
+    let apply = if transposed {
+        householder::apply_block_householder_sequence_transpose_on_the_left_in_place_with_conj
+    } else {
+        householder::apply_block_householder_sequence_on_the_left_in_place_with_conj
+    };
+    let blocks = as_faer(coefficients).subrows(0, REFLECTION_BLOCK.min(factors.ncols()));
+    apply(as_faer(factors), blocks, Conj::No, as_faer_mut(sides), parallelism(threads), MemStack::new(&mut scratch));
 }
 
 /// The thin `(Q, R)`.

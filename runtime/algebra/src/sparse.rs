@@ -1,17 +1,20 @@
-//! Sparse factorizations in f64, with orderings that keep the factors sparse.
+//! Sparse factorizations in f64, with orderings that keep the factors sparse. Each is planned from the pattern first, so
+//! that the caller can see what memory it will take.
 
-use std::fmt;
-
-use faer::Side;
-use faer::dyn_stack::{MemBuffer, MemStack};
-use faer::linalg::solvers::Solve;
-use faer::sparse::linalg::LuError;
-use faer::sparse::linalg::lu::{factorize_symbolic_lu, simplicial};
-use faer::sparse::linalg::solvers::{Llt, Lu};
-use faer::sparse::{SparseColMatRef, SymbolicSparseColMatRef};
+use faer::dyn_stack::{MemBuffer, MemStack, StackReq};
+use faer::perm::PermRef;
+use faer::sparse::linalg::cholesky::simplicial::EliminationTreeRef;
+use faer::sparse::linalg::cholesky::{LltRef, SymbolicCholesky, factorize_symbolic_cholesky};
+use faer::sparse::linalg::lu::{LuRef, NumericLu, SymbolicLu, factorize_symbolic_lu};
+use faer::sparse::linalg::{LuError, qr};
+use faer::sparse::{FaerError, SparseColMatRef, SymbolicSparseColMatRef};
+use faer::{Conj, Side, get_global_parallelism};
 use ndarray::ArrayViewMut2;
 
 use crate::views::as_faer_mut;
+
+/// faer's LU works on dense blocks from this many operations for each entry of the factors on.
+const BLOCKED_FROM: f64 = 40.0;
 
 /// A square matrix in compressed columns, with ascending rows in each.
 #[derive(Clone, Copy)]
@@ -19,6 +22,13 @@ pub struct Columns<'a> {
     pub starts: &'a [usize],
     pub rows: &'a [usize],
     pub values: &'a [f64],
+}
+
+/// Room for a factor in compressed columns.
+pub struct ColumnsMut<'a> {
+    pub starts: &'a mut [usize],
+    pub rows: &'a mut [usize],
+    pub values: &'a mut [f64],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,66 +44,208 @@ impl From<LuError> for Failure {
     }
 }
 
+impl From<FaerError> for Failure {
+    fn from(_: FaerError) -> Self {
+        Failure::OutOfMemory
+    }
+}
+
 impl<'a> Columns<'a> {
+    pub fn size(self) -> usize {
+        self.starts.len() - 1
+    }
+
     fn as_faer(self) -> SparseColMatRef<'a, usize, f64> {
-        let size = self.starts.len() - 1;
         SparseColMatRef::new(
-            SymbolicSparseColMatRef::new_checked(size, size, self.starts, None, self.rows),
+            SymbolicSparseColMatRef::new_checked(self.size(), self.size(), self.starts, None, self.rows),
             self.values,
         )
     }
 }
 
-pub struct SparseFactors(Box<Kind>);
-
-enum Kind {
-    Cholesky(Llt<usize, f64>),
-    Lu(Box<Lu<usize, f64>>),
+fn with_scratch<T>(needed: StackReq, work: impl FnOnce(&mut MemStack) -> T) -> T {
+    work(MemStack::new(&mut MemBuffer::new(needed)))
 }
 
-impl fmt::Debug for SparseFactors {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        out.write_str("SparseFactors")
+/// For a symmetric matrix. The caller keeps the factor's values.
+#[derive(Debug)]
+pub struct CholeskyPlan(SymbolicCholesky<usize>);
+
+impl CholeskyPlan {
+    pub fn of(matrix: Columns) -> Result<Self, Failure> {
+        let pattern = matrix.as_faer().symbolic();
+        Ok(CholeskyPlan(factorize_symbolic_cholesky(pattern, Side::Lower, Default::default(), Default::default())?))
+    }
+
+    pub fn value_count(&self) -> usize {
+        self.0.len_val()
+    }
+
+    fn scratch(&self) -> StackReq {
+        self.0.factorize_numeric_llt_scratch::<f64>(get_global_parallelism(), Default::default())
+    }
+
+    /// What [`Self::factor`] takes besides the values.
+    pub fn working_bytes(&self) -> f64 {
+        self.scratch().size_bytes() as f64
+    }
+
+    /// Says whether the matrix was positive definite.
+    pub fn factor(&self, matrix: Columns, values: &mut [f64]) -> bool {
+        let (matrix, par) = (matrix.as_faer(), get_global_parallelism());
+        with_scratch(self.scratch(), |stack| {
+            self.0
+                .factorize_numeric_llt(values, matrix, Side::Lower, Default::default(), par, stack, Default::default())
+                .is_ok()
+        })
+    }
+
+    /// Overwrites the right sides with the solution.
+    pub fn solve(&self, values: &[f64], sides: ArrayViewMut2<f64>) {
+        let par = get_global_parallelism();
+        with_scratch(self.0.solve_in_place_scratch::<f64>(sides.ncols(), par), |stack| {
+            LltRef::new(&self.0, values).solve_in_place_with_conj(Conj::No, as_faer_mut(sides), par, stack);
+        });
     }
 }
 
-impl SparseFactors {
-    /// For a symmetric matrix; `None` unless it is positive definite.
-    pub fn cholesky(matrix: Columns) -> Option<Self> {
-        matrix.as_faer().sp_cholesky(Side::Lower).ok().map(|factors| SparseFactors(Kind::Cholesky(factors).into()))
+/// An order of the columns, and the pattern of the QR factors under it. That holds the LU factors, whatever the pivots.
+#[derive(Debug)]
+pub struct ColumnPlan {
+    symbolic: SymbolicLu<usize>,
+    /// Each column's parent in the elimination tree, or `usize::MAX`.
+    parents: Vec<usize>,
+    /// The first column of each row, or `usize::MAX`.
+    firsts: Vec<usize>,
+    /// The entries of each column of the left factor, and of each row of the right one.
+    heights: Vec<usize>,
+    widths: Vec<usize>,
+}
+
+impl ColumnPlan {
+    pub fn of(matrix: Columns) -> Result<Self, Failure> {
+        let (pattern, size) = (matrix.as_faer().symbolic(), matrix.size());
+        let (symbolic, by_rows) = (factorize_symbolic_lu(pattern, Default::default())?, pattern.to_row_major()?);
+        let [mut parents, mut firsts, mut heights, mut widths, mut visits] = std::array::from_fn(|_| vec![0; size]);
+        let needed = StackReq::any_of(&[
+            qr::col_etree_scratch::<usize>(size, size),
+            qr::postorder_scratch::<usize>(size),
+            qr::column_counts_aat_scratch::<usize>(size, size),
+        ]);
+        with_scratch(needed, |stack| {
+            let order = Some(symbolic.col_perm());
+            let tree = qr::col_etree(pattern, order, &mut parents, stack);
+            qr::postorder(&mut visits, tree, stack);
+            qr::column_counts_ata(&mut widths, &mut firsts, by_rows.as_ref().transpose(), order, tree, &visits, stack);
+        });
+        // A column takes the rows that start in it, and all but the pivot's pass on to its parent.
+        firsts.iter().filter(|&&first| first < size).for_each(|&first| heights[first] += 1);
+        for (col, &parent) in parents.iter().enumerate() {
+            let passed = heights[col].checked_sub(1).ok_or(Failure::Singular)?;
+            heights.get_mut(parent).into_iter().for_each(|height| *height += passed);
+        }
+        Ok(ColumnPlan { symbolic, parents, firsts, heights, widths })
     }
 
-    pub fn lu(matrix: Columns) -> Result<Self, Failure> {
-        Ok(SparseFactors(Kind::Lu(matrix.as_faer().sp_lu()?.into()).into()))
+    /// The column of the matrix that each step takes.
+    pub fn order(&self) -> &[usize] {
+        self.symbolic.col_perm().arrays().0
     }
 
+    /// The most entries that the left factor can have, and the right one.
+    pub fn entry_counts(&self) -> [usize; 2] {
+        [&self.heights, &self.widths].map(|counts| counts.iter().sum())
+    }
+
+    fn with_tree<T>(&self, matrix: Columns, work: impl FnOnce(EliminationTreeRef<usize>, PermRef<usize>) -> T) -> T {
+        let (size, order, mut parents) = (matrix.size(), self.symbolic.col_perm(), self.parents.clone());
+        with_scratch(qr::col_etree_scratch::<usize>(size, size), |stack| {
+            work(qr::col_etree(matrix.as_faer().symbolic(), Some(order), &mut parents, stack), order)
+        })
+    }
+
+    /// The most that [`Self::lu`] takes besides the factors. faer holds each block's update of the rest to the end.
+    pub fn working_bytes(&self, matrix: Columns) -> Result<f64, Failure> {
+        let update = |col: usize| self.heights[col] as f64 * self.widths[col] as f64;
+        let (size, copy) = (matrix.size(), 16.0 * matrix.values.len() as f64);
+        let operations: f64 = (0..size).map(|col| self.heights[col] as f64 + update(col)).sum();
+        if operations <= BLOCKED_FROM * self.entry_counts().iter().sum::<usize>() as f64 {
+            return Ok(0.0);
+        }
+        let blocks = self.with_tree(matrix, |tree, order| {
+            with_scratch(qr::supernodal::factorize_supernodal_symbolic_qr_scratch::<usize>(size, size), |stack| {
+                qr::supernodal::factorize_supernodal_symbolic_qr(
+                    matrix.as_faer().symbolic(),
+                    Some(order),
+                    self.firsts.clone(),
+                    tree,
+                    &self.widths,
+                    stack,
+                    Default::default(),
+                )
+            })
+        })?;
+        Ok(copy + blocks.R_adjoint().supernode_end().iter().map(|end| 8.0 * update(end - 1)).sum::<f64>())
+    }
+
+    /// With partial pivoting.
+    pub fn lu(&self, matrix: Columns) -> Result<Lu, Failure> {
+        let (mut numeric, par) = (NumericLu::new(), get_global_parallelism());
+        with_scratch(self.symbolic.factorize_numeric_lu_scratch::<f64>(par, Default::default()), |stack| {
+            self.symbolic.factorize_numeric_lu(&mut numeric, matrix.as_faer(), par, stack, Default::default()).map(drop)
+        })?;
+        Ok(Lu(Box::new((self.symbolic.clone(), numeric))))
+    }
+
+    /// Householder's QR, into room for [`Self::entry_counts`]. Reflection j is `I - v * v.t / divisors[j]` for column j
+    /// of `left`, whose first entry is in the row of step j. Each column of `right` ends with its diagonal entry.
+    pub fn qr(
+        &self,
+        matrix: Columns,
+        left: ColumnsMut,
+        right: ColumnsMut,
+        divisors: &mut [f64],
+    ) -> Result<(), Failure> {
+        let size = matrix.size();
+        let symbolic = self.with_tree(matrix, |tree, _| {
+            with_scratch(qr::simplicial::factorize_simplicial_symbolic_qr_scratch::<usize>(size, size), |stack| {
+                qr::simplicial::factorize_simplicial_symbolic_qr(&self.firsts, tree, &self.widths, stack)
+            })
+        })?;
+        with_scratch(qr::simplicial::factorize_simplicial_numeric_qr_scratch::<usize, f64>(&symbolic), |stack| {
+            qr::simplicial::factorize_simplicial_numeric_qr_unsorted(
+                right.starts,
+                right.rows,
+                right.values,
+                left.starts,
+                left.rows,
+                left.values,
+                divisors,
+                matrix.as_faer(),
+                Some(self.symbolic.col_perm()),
+                &symbolic,
+                stack,
+            );
+        });
+        if left.starts.windows(2).any(|ends| ends[0] == ends[1]) { Err(Failure::Singular) } else { Ok(()) }
+    }
+}
+
+#[derive(Debug)]
+pub struct Lu(Box<(SymbolicLu<usize>, NumericLu<usize, f64>)>);
+
+impl Lu {
     /// Overwrites the right sides with the solution for the matrix, or for its transpose.
     pub fn solve(&self, sides: ArrayViewMut2<f64>, transposed: bool) {
-        match (&*self.0, as_faer_mut(sides)) {
-            (Kind::Cholesky(factors), sides) => factors.solve_in_place(sides),
-            (Kind::Lu(factors), sides) if transposed => factors.solve_transpose_in_place(sides),
-            (Kind::Lu(factors), sides) => factors.solve_in_place(sides),
-        }
+        let ((symbolic, numeric), par, sides) = (&*self.0, get_global_parallelism(), as_faer_mut(sides));
+        let factors = LuRef::new_unchecked(symbolic, numeric);
+        let needed = symbolic.solve_in_place_scratch::<f64>(sides.ncols(), par);
+        with_scratch(needed.or(symbolic.solve_transpose_in_place_scratch::<f64>(sides.ncols(), par)), |stack| {
+            if transposed {
+                factors.solve_transpose_in_place_with_conj(Conj::No, sides, par, stack);
+            } else {
+                factors.solve_in_place_with_conj(Conj::No, sides, par, stack);
+            }
+        });
     }
-}
-
-/// The pivots of an LU factorization, and its orders of rows and of columns.
-pub fn pivots(matrix: Columns) -> Result<(Vec<f64>, [Vec<usize>; 2]), Failure> {
-    let (matrix, size) = (matrix.as_faer(), matrix.starts.len() - 1);
-    let ordering = factorize_symbolic_lu(matrix.symbolic(), Default::default()).map_err(|_| Failure::OutOfMemory)?;
-    let (mut order, mut inverse, mut factors) = (vec![0; size], vec![0; size], simplicial::SimplicialLu::new());
-    let mut scratch = MemBuffer::new(simplicial::factorize_simplicial_numeric_lu_scratch::<usize, f64>(size, size));
-    simplicial::factorize_simplicial_numeric_lu(
-        &mut order,
-        &mut inverse,
-        &mut factors,
-        matrix,
-        ordering.col_perm(),
-        MemStack::new(&mut scratch),
-    )?;
-    let upper = factors.u_factor_unsorted();
-    let pivot = |col: usize| {
-        upper.row_idx_of_col(col).zip(upper.val_of_col(col)).find(|entry| entry.0 == col).map_or(0.0, |entry| *entry.1)
-    };
-    Ok(((0..size).map(pivot).collect(), [order, ordering.col_perm().arrays().0.to_vec()]))
 }

@@ -8,8 +8,9 @@ use ndarray::{Array1, Array2, ArrayViewMut2, Axis, s};
 
 use super::elimination::{lu_in_place, lu_past_zero_pivots};
 use super::occupied::{Occupied, spread_rows};
-use super::scaling::{largest, reciprocal_power};
-use super::{epsilon, largest_singular, result, threads_for, working_copy};
+use super::scaling::{largest, reciprocal_power, update_columns};
+use super::symmetry::symmetrize;
+use super::{largest_singular, result, threads_for, working_copy};
 use crate::kernels::form::triangle;
 use crate::matrix::{Dense, Matrix};
 use crate::{Context, Result};
@@ -18,39 +19,29 @@ pub(super) fn not_converging() -> marlin_compiler::diagnostic::Fault {
     fault!("the iteration did not converge")
 }
 
-/// A copy whose largest entry is near 1, so that no square overflows or vanishes; and the factor that made it so.
-fn normalized(matrix: &Matrix, copies: f64) -> Result<(Dense, f64)> {
+fn own_copy(matrix: &Matrix, copies: f64) -> Result<Dense> {
     let mut dense = working_copy(matrix, copies)?;
+    dense.make_own().map(|()| dense)
+}
+
+/// Brings the largest entry near 1, so that no square overflows or vanishes, and gives the factor that did.
+fn normalize(dense: &mut Dense) -> f64 {
     let scale = reciprocal_power(largest(dense.as_slice()));
-    dense.make_own()?;
     dense.as_mut_slice::<f64>().iter_mut().for_each(|entry| *entry *= scale);
-    Ok((dense, scale))
+    scale
 }
 
-/// Evens out asymmetry that is only rounding, and refuses any more.
-fn symmetrize(dense: &mut Dense, element: Element) -> Result<()> {
-    let scale = reciprocal_power(largest(dense.as_slice()));
-    let (mut matrix, mut asymmetry, mut size) = (dense.view_mut::<f64>(), 0.0, 0.0);
-    for row in 0..matrix.nrows() {
-        size += (scale * matrix[[row, row]]).powi(2);
-        for col in 0..row {
-            let (lower, upper) = (matrix[[row, col]], matrix[[col, row]]);
-            asymmetry += 2.0 * (scale * lower - scale * upper).powi(2);
-            size += (scale * lower).powi(2) + (scale * upper).powi(2);
-            if lower != upper {
-                (matrix[[row, col]], matrix[[col, row]]) = (lower / 2.0 + upper / 2.0, lower / 2.0 + upper / 2.0);
-            }
-        }
+/// The same for each column by itself.
+fn normalize_columns(dense: &mut Dense) -> Array1<f64> {
+    let (mut most, width) = (vec![0.0; dense.cols()], dense.cols().max(1));
+    for row in dense.as_slice::<f64>().chunks(width) {
+        update_columns(&mut most, None, row, |most, entry| if entry.abs() > most { entry.abs() } else { most });
     }
-    check_symmetry(asymmetry, size, element)
-}
-
-/// Given the sums of the squares of `A - A.t` and of `A`, in any common unit.
-pub fn check_symmetry(asymmetry: f64, size: f64, element: Element) -> Result<()> {
-    if asymmetry > epsilon(element) * size {
-        return Err(fault!("the matrix is not symmetric").help("its symmetric part is `(A + A.t) / 2`"));
+    let scales: Vec<f64> = most.into_iter().map(reciprocal_power).collect();
+    for row in dense.as_mut_slice::<f64>().chunks_mut(width) {
+        row.iter_mut().zip(&scales).for_each(|(entry, scale)| *entry *= scale);
     }
-    Ok(())
+    scales.into()
 }
 
 /// Overwrites the lower triangle.
@@ -64,16 +55,16 @@ pub(super) fn cholesky_in_place(context: &Context, matrix: ArrayViewMut2<f64>) -
 }
 
 pub fn cholesky(context: &Context, matrix: &Matrix) -> Result<Dense> {
-    let mut dense = working_copy(matrix, 2.0)?;
-    dense.make_own()?;
-    symmetrize(&mut dense, matrix.element())?;
+    let mut dense = own_copy(matrix, 2.0)?;
+    symmetrize(&mut dense, matrix)?;
     cholesky_in_place(context, dense.view_mut().reversed_axes())?;
     triangle(dense.transposed().into(), Side::Lower, 0)?.into_dense()?.converted(matrix.element().numeric())
 }
 
 pub fn eigh(matrix: &Matrix) -> Result<[Dense; 2]> {
-    let (mut dense, scale) = normalized(matrix, 6.0)?;
-    symmetrize(&mut dense, matrix.element())?;
+    let mut dense = own_copy(matrix, 6.0)?;
+    symmetrize(&mut dense, matrix)?;
+    let scale = normalize(&mut dense);
     let (values, vectors) = match dense.rows() {
         0 => Default::default(),
         _ => algebra::eigh(dense.view().reversed_axes()).ok_or_else(not_converging)?,
@@ -85,12 +76,13 @@ pub fn eigh(matrix: &Matrix) -> Result<[Dense; 2]> {
 }
 
 pub fn qr(matrix: &Matrix) -> Result<[Dense; 2]> {
-    let (dense, scale) = normalized(matrix, 5.0)?;
+    let mut dense = own_copy(matrix, 5.0)?;
+    let scales = normalize_columns(&mut dense);
     let (q, r) = match dense.cells() {
         0 => (Array2::zeros((dense.rows(), 0)), Array2::zeros((0, dense.cols()))),
         _ => algebra::qr(dense.view()),
     };
-    Ok([result(q.view(), matrix.element())?, result((r / scale).view(), matrix.element())?])
+    Ok([result(q.view(), matrix.element())?, result((r / scales).view(), matrix.element())?])
 }
 
 pub fn svd(context: &Context, matrix: &Matrix, count: Option<usize>) -> Result<[Dense; 3]> {
@@ -107,7 +99,8 @@ pub fn svd(context: &Context, matrix: &Matrix, count: Option<usize>) -> Result<[
     } else if lanczos::pays(&matrix.shape(), count) {
         largest_singular::triples(context, matrix, count)?
     } else {
-        let (dense, scale) = normalized(matrix, 7.0)?;
+        let mut dense = own_copy(matrix, 7.0)?;
+        let scale = normalize(&mut dense);
         let (u, values, v) = algebra::svd(dense.view()).ok_or_else(not_converging)?;
         (u, values / scale, v)
     };

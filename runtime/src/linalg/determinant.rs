@@ -1,12 +1,10 @@
 //! Determinants, kept as a mantissa and a power of two so that nothing overflows on the way.
 
-use marlin_algebra::sparse::{Failure, pivots};
-
-use super::elimination::lu_in_place;
-use super::factors::{as_columns, prepared, sparse_fault};
-use super::scaling::{largest, largest_by_rows, reciprocal_power};
+use super::dense_factors::DenseFactors;
+use super::factors::prepared;
+use super::scaling::{Scaling, largest_by_rows, reciprocal_power};
+use super::sparse_factors;
 use crate::matrix::Matrix;
-use crate::memory::Array;
 use crate::{Context, Result};
 
 pub struct Determinant {
@@ -19,13 +17,14 @@ impl Determinant {
         Determinant { mantissa: value, exponent: 0.0 }
     }
 
-    /// The rows were multiplied by `scales`, powers of two, so that no pivot overflows or vanishes.
-    pub fn of_pivots(pivots: Vec<f64>, orders: impl IntoIterator<Item = Vec<usize>>, scales: &[f64]) -> Self {
+    /// The matrix was scaled, so that no pivot overflows or vanishes.
+    pub fn of_pivots(pivots: Vec<f64>, orders: impl IntoIterator<Item = Vec<usize>>, scaling: &Scaling) -> Self {
         if pivots.contains(&0.0) {
             return Determinant::of(0.0);
         }
+        let scales = scaling.rows.iter().chain(&scaling.cols);
         let (mantissa, exponent) =
-            (orders.into_iter().map(sign).product(), -scales.iter().map(|scale| scale.log2()).sum::<f64>());
+            (orders.into_iter().map(sign).product(), -scales.map(|scale| scale.log2()).sum::<f64>());
         pivots.into_iter().fold(Determinant { mantissa, exponent }, Determinant::times)
     }
 
@@ -53,25 +52,11 @@ impl Determinant {
 
 pub fn determinant(context: &Context, matrix: &Matrix) -> Result<Determinant> {
     let Some(matrix) = prepared(matrix)? else { return Ok(Determinant::of(0.0)) };
-    let (scales, largest_in_cols) = largest_by_rows(&matrix)?;
-    let (pivots, orders) = match matrix {
-        _ if !largest(&largest_in_cols).is_finite() => return Ok(Determinant::of(f64::NAN)),
-        Matrix::Dense(mut dense) => {
-            dense.make_own()?;
-            dense.view_mut::<f64>().rows_mut().into_iter().zip(&scales).for_each(|(mut row, &scale)| row *= scale);
-            let order = lu_in_place(context, dense.view_mut().reversed_axes())?;
-            (dense.view::<f64>().diag().to_vec(), [order, Vec::new()])
-        }
-        Matrix::Sparse(sparse) => {
-            let csr = sparse.by_rows()?;
-            let values = Array::collect(csr.nnz(), csr.entries().map(|(row, _, value)| value * scales[row]))?;
-            match pivots(as_columns(csr, &values)) {
-                Err(Failure::Singular) => return Ok(Determinant::of(0.0)),
-                found => found.map_err(sparse_fault)?,
-            }
-        }
-    };
-    Ok(Determinant::of_pivots(pivots, orders, &scales))
+    let Ok(scaling) = Scaling::equilibrating(largest_by_rows(&matrix)?) else { return Ok(Determinant::of(f64::NAN)) };
+    match &matrix {
+        Matrix::Dense(dense) => Ok(DenseFactors::of(context, dense, &scaling)?.determinant(&scaling)),
+        Matrix::Sparse(sparse) => sparse_factors::determinant(context, sparse.by_rows()?, &scaling),
+    }
 }
 
 /// The sign of a permutation.

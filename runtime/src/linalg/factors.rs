@@ -1,20 +1,19 @@
 //! A square matrix, scaled and factored for `solve` and `inverse`.
 
 use marlin_algebra::dense::{Triangle, solve_triangular};
-use marlin_algebra::sparse::{Columns, Failure, SparseFactors};
 use marlin_compiler::diagnostic::Fault;
 use marlin_compiler::facts::{Element, Shape};
 use marlin_compiler::fault;
 use ndarray::{Array2, ArrayViewMut1, ArrayViewMut2, Axis};
 
-use super::elimination::{lu_in_place, permute};
-use super::scaling::{Scaling, for_each_row, largest_by_rows, reciprocal_power, sums_by_rows};
+use super::dense_factors::{DenseFactors, scaled_copy};
+use super::scaling::{Scaling, for_each_row, headroom, largest, largest_by_rows, reciprocal_power, sums_by_rows};
+use super::sparse_factors::{SparseFactors, scaled_values};
 use super::{epsilon, threads_for};
 use crate::blocks::driver::Panels;
 use crate::matrix::{Csr, Dense, Matrix};
-use crate::memory::Array;
 use crate::value::Value;
-use crate::{Context, Result, parallel};
+use crate::{Context, Result};
 
 /// A sparse matrix this small, or this full, is factored faster as a dense one.
 const SMALL_SPARSE: usize = 64;
@@ -38,10 +37,8 @@ pub struct Factors {
 
 #[derive(Debug)]
 enum Kind {
-    /// The LU factors of the transpose, whose columns are the stored rows, and its order of rows.
-    Dense(Dense, Vec<usize>),
+    Dense(DenseFactors),
     DenseTriangle(Dense, Triangle),
-    /// Of the transpose, likewise.
     Sparse(SparseFactors),
     SparseTriangle(Csr, Triangle),
     /// In blocks, so that only the driver can solve with them.
@@ -53,10 +50,6 @@ pub fn singular() -> Fault {
         .help("`lstsq` gives the least-norm answer; or add a small multiple of `eye(n)`")
 }
 
-pub(super) fn sparse_fault(failure: Failure) -> Fault {
-    if failure == Failure::Singular { singular() } else { fault!("the sparse factors do not fit in memory") }
-}
-
 /// The form in which a square matrix is factored: row-major f64, or sparse. `None` if a row is all zeros.
 pub(super) fn prepared(matrix: &Matrix) -> Result<Option<Matrix>> {
     match matrix {
@@ -66,11 +59,6 @@ pub(super) fn prepared(matrix: &Matrix) -> Result<Option<Matrix>> {
         }
         _ => Ok(Some(matrix.to_f64()?.into())),
     }
-}
-
-/// The transpose of a matrix whose rows are all listed.
-pub(super) fn as_columns<'a>(csr: &'a Csr, values: &'a [f64]) -> Columns<'a> {
-    Columns { starts: &csr.pattern.starts, rows: &csr.pattern.columns, values }
 }
 
 pub fn factor(context: &Context, original: &Matrix) -> Result<Factors> {
@@ -97,9 +85,7 @@ pub fn factor(context: &Context, original: &Matrix) -> Result<Factors> {
             && csr.entries().all(|(row, col, value)| sparse.get(col, row) == value)
         {
             let scales: Vec<f64> = diagonal.iter().map(|entry| reciprocal_power(entry.sqrt())).collect();
-            let cholesky = |scaling: &Scaling| {
-                Ok(SparseFactors::cholesky(as_columns(csr, &scaled_values(csr, scaling)?)).map(Kind::Sparse))
-            };
+            let cholesky = |scaling: &Scaling| Ok(SparseFactors::cholesky(csr, scaling)?.map(Kind::Sparse));
             if let Some(factors) = attempt(Scaling { rows: scales.clone(), cols: scales }, &cholesky)? {
                 return Ok(factors);
             }
@@ -126,38 +112,18 @@ pub(super) fn triangles_of(matrix: &Matrix, first: usize) -> Result<[bool; 2]> {
     Ok([is_lower, is_upper])
 }
 
-fn scaled_values(csr: &Csr, scaling: &Scaling) -> Result<Array<f64>> {
-    Array::collect(csr.nnz(), csr.entries().map(|(row, col, value)| value * scaling.rows[row] * scaling.cols[col]))
-}
-
 fn general_kind(context: &Context, matrix: &Matrix, scaling: &Scaling, triangle: Option<Triangle>) -> Result<Kind> {
-    let (size, dense) = match matrix {
-        Matrix::Dense(dense) => (dense.rows(), dense.as_slice::<f64>()),
-        Matrix::Sparse(sparse) => {
-            let (csr, values) = (sparse.by_rows()?, scaled_values(sparse.by_rows()?, scaling)?);
-            return match triangle {
-                Some(triangle) => Ok(Kind::SparseTriangle(Csr { pattern: csr.pattern.clone(), values }, triangle)),
-                None => SparseFactors::lu(as_columns(csr, &values)).map(Kind::Sparse).map_err(sparse_fault),
-            };
+    Ok(match (matrix, triangle) {
+        (Matrix::Dense(dense), Some(triangle)) => Kind::DenseTriangle(scaled_copy(dense, scaling)?, triangle),
+        (Matrix::Dense(dense), None) => Kind::Dense(DenseFactors::of(context, dense, scaling)?),
+        (Matrix::Sparse(sparse), Some(triangle)) => {
+            let csr = sparse.by_rows()?;
+            Kind::SparseTriangle(Csr { pattern: csr.pattern.clone(), values: scaled_values(csr, scaling)? }, triangle)
         }
-    };
-    let mut scaled = Dense::scratch(size, size, Element::F64)?;
-    parallel::for_each_piece(scaled.as_mut_slice::<f64>(), parallel::rows_per_task(size) * size, |start, piece| {
-        for ((scaled, row), scale) in
-            piece.chunks_mut(size).zip(dense[start..].chunks(size)).zip(&scaling.rows[start / size..])
-        {
-            scaled
-                .iter_mut()
-                .zip(row)
-                .zip(&scaling.cols)
-                .for_each(|((scaled, value), other)| *scaled = value * scale * other);
+        (Matrix::Sparse(sparse), None) => {
+            Kind::Sparse(SparseFactors::of(context, sparse.by_rows()?, scaling)?.ok_or_else(singular)?)
         }
-    });
-    if let Some(triangle) = triangle {
-        return Ok(Kind::DenseTriangle(scaled, triangle));
-    }
-    let order = lu_in_place(context, scaled.view_mut().reversed_axes())?;
-    Ok(Kind::Dense(scaled.transposed(), order))
+    })
 }
 
 impl Factors {
@@ -195,23 +161,14 @@ impl Factors {
             solve_triangular(matrix, triangle, sides.view_mut(), threads)
         };
         match (&self.kind, form) {
-            (Kind::Dense(factors, order), Form::Plain) => {
-                substitute(factors.view().reversed_axes(), Triangle::Lower, &mut sides);
-                substitute(factors.view().reversed_axes(), Triangle::UnitUpper, &mut sides);
-                permute(sides, order, false);
-            }
-            (Kind::Dense(factors, order), Form::Transposed) => {
-                permute(sides.view_mut(), order, true);
-                substitute(factors.view(), Triangle::UnitLower, &mut sides);
-                substitute(factors.view(), Triangle::Upper, &mut sides);
-            }
+            (Kind::Dense(factors), _) => factors.solve(sides, form, threads),
             (Kind::DenseTriangle(matrix, triangle), Form::Plain) => substitute(matrix.view(), *triangle, &mut sides),
             (Kind::DenseTriangle(matrix, triangle), Form::Transposed) => {
                 let flipped = if *triangle == Triangle::Lower { Triangle::Upper } else { Triangle::Lower };
                 substitute(matrix.view().reversed_axes(), flipped, &mut sides);
             }
             (Kind::Panels(_), _) => unreachable!("the driver solves with these"),
-            (Kind::Sparse(factors), _) => factors.solve(sides, form == Form::Plain),
+            (Kind::Sparse(factors), _) => factors.solve(sides, form),
             (Kind::SparseTriangle(csr, triangle), _) => {
                 sides.axis_iter_mut(Axis(1)).for_each(|side| substitute_sparse(csr, *triangle, form, side));
             }
@@ -223,16 +180,19 @@ impl Factors {
         let (mut solution, Scaling { rows, cols }) = (sides.clone().transposed().to_f64()?, &self.scaling);
         solution.make_own()?;
         let (before, after) = if form == Form::Plain { (rows, cols) } else { (cols, rows) };
-        let scale = |solution: &mut Dense, scales: &[f64]| {
-            for side in solution.as_mut_slice::<f64>().chunks_mut(scales.len().max(1)) {
-                side.iter_mut().zip(scales).for_each(|(entry, scale)| *entry *= scale);
-            }
+        let (size, largest_scale) = (rows.len().max(1), largest(before));
+        let shrink = |side: &mut [f64]| {
+            let room = headroom(largest(side), largest_scale);
+            side.iter_mut().zip(before).for_each(|(entry, scale)| *entry = *entry * room * scale);
+            room
         };
-        scale(&mut solution, before);
+        let rooms: Vec<f64> = solution.as_mut_slice::<f64>().chunks_mut(size).map(shrink).collect();
         if solution.cells() > 0 {
             self.solve_scaled(context, solution.view_mut().reversed_axes(), form);
         }
-        scale(&mut solution, after);
+        for (side, room) in solution.as_mut_slice::<f64>().chunks_mut(size).zip(rooms.into_iter().map(f64::recip)) {
+            side.iter_mut().zip(after).for_each(|(entry, scale)| *entry = *entry * scale * room);
+        }
         solution.transposed().converted(element)?.row_major()
     }
 

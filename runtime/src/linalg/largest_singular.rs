@@ -45,6 +45,12 @@ pub fn of_operator(
     })?;
     let scale = if most.is_finite() { reciprocal_power(most) } else { return Err(not_finite()) };
 
+    // Half of the scale comes first, since the plain product may be out of range.
+    let before = reciprocal_power(most.sqrt());
+    let mut product = |form, vectors: &Array2<f64>| -> Result<Array2<f64>> {
+        Ok(product(form, (vectors * before).view())? * (scale / before))
+    };
+
     let (mut u, mut v) = (Array2::zeros((rows, basis).f()), Array2::zeros((cols, basis).f()));
     let mut projected = Array2::<f64>::zeros((basis, basis));
     let mut draws = 0..;
@@ -56,7 +62,7 @@ pub fn of_operator(
         let mut coupling = Array2::zeros((block, block));
         while filled + block <= basis {
             let (new, end) = (s![.., filled..filled + block], filled + block);
-            let image = product(Form::Plain, next.view())? * scale;
+            let image = product(Form::Plain, &next)?;
             let left = extend(u.slice(s![.., ..filled]), &image)?;
             v.slice_mut(new).assign(&next);
             u.slice_mut(new).assign(&left);
@@ -65,7 +71,7 @@ pub fn of_operator(
                 u.slice(s![.., ..end]).t(),
                 image.view(),
             ));
-            let image = product(Form::Transposed, left.view())? * scale;
+            let image = product(Form::Transposed, &left)?;
             next = extend(v.slice(s![.., ..end]), &image)?;
             (coupling, filled) = (times(context, next.t(), image.view()), end);
         }

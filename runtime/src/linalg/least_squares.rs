@@ -5,10 +5,12 @@ use marlin_compiler::facts::Shape;
 use ndarray::{Array2, ArrayView2, Axis, ShapeBuilder, s};
 
 use super::occupied::{Occupied, spread_rows, take_rows};
+use super::rank::{Independent, Noise};
 use super::scaling::{largest, reciprocal_power};
 use super::{epsilon, norm, result, sparse_least_squares, times, working_copy};
 use crate::kernels::summary::add_exactly;
 use crate::matrix::{Dense, Matrix};
+use crate::value::Value;
 use crate::{Context, Result};
 
 /// A sparse matrix with up to this many cells is solved as a dense one, which is more accurate.
@@ -16,15 +18,23 @@ const SMALL_SPARSE: f64 = 3e7;
 /// From this condition number on, the solution is refined.
 const REFINED_FROM: f64 = 100.0;
 const MOST_REFINED_SIDES: usize = 8;
+/// The fewest rows that are reduced at a time.
+const STRIP: usize = 4096;
 
 /// `first` is the matrix's shape before any reduction, whose rounding must not pass for rank.
-pub fn least_squares(context: &Context, matrix: &Matrix, sides: &Matrix, first: Shape) -> Result<Dense> {
+pub fn least_squares(context: &Context, operands: &[Value], first: Shape) -> Result<Dense> {
+    let rounding = operands.get(2).map(|row| row.matrix().to_f64()).transpose()?;
+    fit(context, operands[0].matrix(), operands[1].matrix(), first, rounding.as_ref().map(Dense::as_slice))
+}
+
+/// `rounding` is the norm of each column's error, where the caller knows that it is more than the column's size suggests.
+fn fit(context: &Context, matrix: &Matrix, sides: &Matrix, first: Shape, rounding: Option<&[f64]>) -> Result<Dense> {
     let (element, shape) = (matrix.element().max(sides.element()), matrix.shape());
     if shape.cells() > SMALL_SPARSE
         && let Some(part) = Occupied::of(matrix)?
     {
         return spread_rows(
-            least_squares(context, &part.matrix, &take_rows(sides, &part.rows)?, part.matrix.shape())?,
+            fit(context, &part.matrix, &take_rows(sides, &part.rows)?, part.matrix.shape(), None)?,
             &part.cols,
             shape.cols,
         );
@@ -51,34 +61,60 @@ pub fn least_squares(context: &Context, matrix: &Matrix, sides: &Matrix, first: 
         column *= fine;
         rough * fine
     };
-    let scales: Vec<f64> = both.axis_iter_mut(Axis(1)).map(unit_length).collect();
+    let mut scales: Vec<f64> = both.axis_iter_mut(Axis(1)).map(unit_length).collect();
+    let least = 4.0 * epsilon(first.element) + 8.0 * f64::EPSILON * (first.rows.max(cols) as f64).sqrt();
+    // A column shrinks until its noise is like the others', so that the pivots prefer the precise ones.
+    let even_out = |((rounding, scale), mut column): ((&f64, &mut f64), ndarray::ArrayViewMut1<f64>)| {
+        let noise = least.max(rounding * *scale);
+        let weight = reciprocal_power(noise / least);
+        column *= weight;
+        *scale *= weight;
+        noise * weight
+    };
+    let noise = rounding.map_or(Noise::Common(least), |rounding| {
+        Noise::EachColumn(rounding.iter().zip(&mut scales).zip(both.columns_mut()).map(even_out).collect())
+    });
 
     // A plain QR is much faster than a pivoted one, so a tall problem is first made square by that.
-    let reduced = (rows > both.ncols()).then(|| algebra::triangular_factor(both.view()));
+    let reduced = (rows > both.ncols()).then(|| triangular_factor(both.view()));
     let reduced = reduced.as_ref().map_or(both.view(), |factor| factor.slice(s![..cols, ..]));
-    let (q, r, order) = algebra::pivoted_qr(reduced.slice(s![.., ..cols]));
-    let noise = 4.0 * epsilon(first.element) + 8.0 * f64::EPSILON * (first.rows.max(cols) as f64).sqrt();
-    let rank = r.diag().iter().take_while(|pivot| pivot.abs() > noise * r[[0, 0]].abs()).count();
-    let leading = r.slice(s![..rank, ..rank]);
-    let mut basic = times(context, q.slice(s![.., ..rank]).t(), reduced.slice(s![.., cols..]));
+    let found = Independent::of(context, reduced.slice(s![.., ..cols]), reduced.slice(s![.., cols..]), noise);
+    let (leading, order, rank, mut basic) = (found.leading(), &found.order, found.r.nrows(), found.sides.clone());
     solve_triangular(leading, Triangle::Upper, basic.view_mut(), 1);
-    let condition = if rank == 0 { 1.0 } else { (r[[0, 0]] / r[[rank - 1, rank - 1]]).abs() };
-    if condition > REFINED_FROM && sides.cols() <= MOST_REFINED_SIDES {
+    let is_ill = (0..rank).any(|col| norm(leading.column(col)) > REFINED_FROM * leading[[col, col]].abs());
+    if is_ill && sides.cols() <= MOST_REFINED_SIDES {
         (0..2).for_each(|_| refine(both.view(), &order[..rank], leading, &mut basic));
     }
 
-    let ordered_scales: Vec<f64> = order.iter().map(|&col| scales[col]).collect();
+    // Only the ratios of the scales matter, and those are in range where the scales themselves are at its edge.
+    let [low, high] = [f64::min, f64::max].map(|pick| scales[..cols].iter().copied().fold(scales[0], pick));
+    let middle = reciprocal_power(low.sqrt() * high.sqrt());
+    let ordered_scales: Vec<f64> = order.iter().map(|&col| scales[col] * middle).collect();
     let ordered = if rank == cols {
         basic * ndarray::aview1(&ordered_scales).insert_axis(Axis(1))
     } else {
-        least_norm(context, r.slice(s![..rank, ..]), &ordered_scales, basic, noise * condition)
+        least_norm(context, found.combinations(), &ordered_scales, basic)
     };
     let mut solution = Array2::zeros(ordered.raw_dim());
     for ((position, side), value) in ordered.indexed_iter() {
         solution[[order[position], side]] =
-            if is_undefined[cols + side] { f64::NAN } else { value / scales[cols + side] };
+            if is_undefined[cols + side] { f64::NAN } else { value / (scales[cols + side] * middle) };
     }
     result(solution.view(), element)
+}
+
+/// faer takes a column for dependent within a margin that grows with the rows, so it is given a strip at a time.
+fn triangular_factor(matrix: ArrayView2<f64>) -> Array2<f64> {
+    let (cols, height) = (matrix.ncols(), STRIP.max(32 * matrix.ncols()));
+    if matrix.nrows() <= 2 * height {
+        return algebra::triangular_factor(matrix);
+    }
+    let mut stack = Array2::zeros((matrix.nrows().div_ceil(height) * cols, cols).f());
+    for (strip, mut square) in matrix.axis_chunks_iter(Axis(0), height).zip(stack.axis_chunks_iter_mut(Axis(0), cols)) {
+        let factor = algebra::triangular_factor(strip);
+        square.slice_mut(s![..factor.nrows(), ..]).assign(&factor);
+    }
+    triangular_factor(stack.view())
 }
 
 /// One step of the corrected seminormal equations, with the residual and the gradient in twice the precision.
@@ -114,29 +150,11 @@ fn refine(both: ArrayView2<f64>, used: &[usize], r: ArrayView2<f64>, solution: &
 
 /// The shortest unscaled x that the dependent columns allow, given the solution that uses the leading ones alone.
 ///
-/// Each leading column gives one equation for x. Rounding noise in those is cleared, and they are orthogonalized
-/// by Gram-Schmidt, which keeps unrelated groups of columns apart however different their scales are.
-fn least_norm(
-    context: &Context,
-    r: ArrayView2<f64>,
-    scales: &[f64],
-    mut targets: Array2<f64>,
-    noise: f64,
-) -> Array2<f64> {
-    let rank = r.nrows();
-    let mut equations = r.as_standard_layout().into_owned();
-    solve_triangular(r.slice(s![.., ..rank]), Triangle::Upper, equations.view_mut(), 1);
-    for ((row, col), weight) in equations.indexed_iter_mut() {
-        let cleared = if col < rank {
-            f64::from(row == col)
-        } else if weight.abs() <= noise.min(1e-6) {
-            0.0
-        } else {
-            *weight
-        };
-        *weight = cleared / scales[col];
-    }
-    for row in 0..rank {
+/// Each leading column gives one equation for x. They are orthogonalized by Gram-Schmidt, which keeps unrelated groups
+/// of columns apart however different their scales are.
+fn least_norm(context: &Context, mut equations: Array2<f64>, scales: &[f64], mut targets: Array2<f64>) -> Array2<f64> {
+    equations /= &ndarray::aview1(scales);
+    for row in 0..equations.nrows() {
         let (done, mut equation) = equations.multi_slice_mut((s![..row, ..], s![row..row + 1, ..]));
         let (done_targets, mut target) = targets.multi_slice_mut((s![..row, ..], s![row..row + 1, ..]));
         let rough = reciprocal_power(largest(equation.as_slice().unwrap_or_default()));

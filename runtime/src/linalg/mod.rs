@@ -1,22 +1,28 @@
 //! Factoring and solving. All of it is computed in f64, and rounded to f32 at the end for f32 operands.
 
 mod decompose;
+mod dense_factors;
 mod determinant;
 mod elimination;
 mod factors;
+pub mod growth;
 pub mod largest_singular;
 mod least_squares;
 mod occupied;
 pub mod panels;
+mod rank;
 pub mod scaling;
+mod sparse_factors;
 mod sparse_least_squares;
+mod sparse_steps;
+pub mod symmetry;
 
 use marlin_algebra::{ProductCall, Region, Store};
 use marlin_compiler::facts::Element;
 use marlin_compiler::fault;
 use ndarray::{Array2, ArrayView2, ShapeBuilder};
 
-pub use decompose::{check_symmetry, cholesky, eigh, leading_triples, lu, qr, svd};
+pub use decompose::{cholesky, eigh, leading_triples, lu, qr, svd};
 pub use determinant::{Determinant, determinant};
 pub use factors::{Factors, Form, factor, inverse_norm, singular};
 pub use least_squares::least_squares;

@@ -6,17 +6,19 @@
 
 use std::ops::Range;
 
-use marlin_algebra::dense::{Triangle, lu_in_place, solve_triangular};
+use marlin_algebra::dense::{REFLECTION_BLOCK, Triangle, lu_in_place, qr_in_place, reflect, solve_triangular};
 use marlin_algebra::{ProductCall, Region, Store};
 use marlin_compiler::facts::Element;
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
 use serde::{Deserialize, Serialize};
 
 use super::decompose::cholesky_in_place;
+use super::dense_factors::signed_diagonal;
 use super::elimination::{lu_past_zero_pivots, permute};
 use super::factors::triangles_of;
-use super::scaling::{largest, largest_by_rows, reciprocal_power, sums_by_rows};
-use super::{not_finite, threads_for};
+use super::scaling::{largest, largest_by_rows, sums_by_rows};
+use super::symmetry::{self, Asymmetry};
+use super::{growth, not_finite, threads_for};
 use crate::kernels::product;
 use crate::matrix::{Dense, Matrix};
 use crate::memory::Array;
@@ -30,6 +32,17 @@ pub enum Part {
     Pivoted,
     Lower,
     Upper,
+    /// QR's reflections, below the diagonal.
+    Reflected,
+}
+
+impl Part {
+    /// The size of a factored panel's *record*, whose last row starts with the pivots. For LU, the first row has the order
+    /// of the rows from the diagonal block on, and the second starts with U's largest entry. For QR, the rows before
+    /// the last are the coefficients of the reflections.
+    pub fn record_size(self, width: usize, rows_from_diagonal: usize) -> [usize; 2] {
+        if self == Part::Reflected { [REFLECTION_BLOCK + 1, width] } else { [3, rows_from_diagonal] }
+    }
 }
 
 /// Where a panel has a `first` column, that is also the first row of its diagonal block.
@@ -43,11 +56,10 @@ pub enum Panel {
     Scale(Element),
     /// `(scales of the columns)`: these rows of a diagonal matrix.
     Diagonal(Range<usize>),
-    /// `(strip, panel, order, panel, order, ...)`: solves with each panel in turn. With `then_factor` the result is itself a panel, and
-    /// its LU factors and its order are given. The first row of an order has the rows from `first` on, and the second the pivots.
+    /// `(strip, panel, record, panel, record, ...)`: solves with each panel in turn. With `then_factor` the result is itself a
+    /// panel, and its factors and its record are given.
     Substitute { part: Part, is_transposed: bool, firsts: Vec<usize>, then_factor: Option<usize> },
-    /// `(strip from the diagonal on, the same part of the transpose)`: their mean; and a unit, with the sums of squares
-    /// of `A - A.t` and of `A` in it.
+    /// `(strip from the diagonal on, the same part of the transpose)`: their mean, and their [`Asymmetry`].
     Symmetrize,
     /// `(strip from the diagonal on, the same columns of finished strips...)`: a step towards Cholesky's upper factor.
     Eliminate { then_factor: bool },
@@ -55,6 +67,10 @@ pub enum Panel {
     Widen { first: usize, element: Element },
     /// `(panel, the final order of its rows)`: its parts of L, U and P. The last operand is where each column's 1 is in P.
     Unpack { first: usize, element: Element },
+    /// `(strip, scales of all rows)`: gives [`symmetry::own_sizes`].
+    OwnSizes { first: usize },
+    /// `(strip, the same part of the transpose, sizes of all rows)`: gives [`symmetry::gaps`].
+    Gaps { first: usize, element: Element },
 }
 
 pub fn row_of(numbers: &[f64]) -> Result<Matrix> {
@@ -111,12 +127,27 @@ impl Panel {
                 let mut strip = owned(&mut args[0])?;
                 for (&first, panel) in firsts.iter().zip(args[1..].chunks(2)) {
                     context.check_cancelled()?;
-                    let order = (part == Part::Pivoted).then(|| positions(&panel[1]));
-                    let (panel, sides) = (panel[0].dense().view().reversed_axes(), strip.view_mut().reversed_axes());
-                    substitute(context, panel, first, part, is_transposed, order.as_deref(), sides);
+                    let (factors, sides) = (panel[0].dense().view().reversed_axes(), strip.view_mut().reversed_axes());
+                    if part == Part::Reflected {
+                        let coefficients = panel[1].dense().view().slice_move(s![..REFLECTION_BLOCK, ..]);
+                        let threads = threads_for(context, 4.0 * sides.len() as f64 * factors.ncols() as f64);
+                        let below = s![first.., ..];
+                        reflect(factors.slice(below), coefficients, !is_transposed, sides.slice_move(below), threads);
+                    } else {
+                        let order = (part == Part::Pivoted).then(|| positions(&panel[1]));
+                        substitute(context, factors, first, part, is_transposed, order.as_deref(), sides);
+                    }
                 }
-                let order = then_factor.map(|first| factor(context, &mut strip, first)).transpose()?;
-                [strip].into_iter().chain(order).map(Matrix::from).collect()
+                let factor = if part == Part::Reflected { factor_by_reflections } else { factor_by_pivots };
+                let record = then_factor.map(|first| factor(context, &mut strip, first)).transpose()?;
+                [strip].into_iter().chain(record).map(Matrix::from).collect()
+            }
+            &Panel::OwnSizes { first } => {
+                vec![row_of(&symmetry::own_sizes(numbers(&args[0])?.view(), first, numbers(&args[1])?.as_slice()))?]
+            }
+            &Panel::Gaps { first, element } => {
+                let (strip, mirrored, sizes) = (numbers(&args[0])?, numbers(&args[1])?, numbers(&args[2])?);
+                vec![row_of(&symmetry::gaps(strip.view(), mirrored.view(), first, sizes.as_slice(), element))?]
             }
             Panel::Symmetrize => symmetrize(owned(&mut args[0])?, numbers(&args[1])?)?,
             &Panel::Eliminate { then_factor } => {
@@ -196,33 +227,41 @@ pub(super) fn substitute(
 }
 
 /// Pivots among all the rows from the diagonal block down.
-fn factor(context: &Context, strip: &mut Dense, first: usize) -> Result<Dense> {
+fn factor_by_pivots(context: &Context, strip: &mut Dense, first: usize) -> Result<Dense> {
     let (before, threads) = (strip.copied()?, threads_for(context, strip.cells() as f64 * strip.rows() as f64));
     let mut order = lu_in_place(strip.view_mut().slice_move(s![.., first..]).reversed_axes(), threads);
     if (0..strip.rows()).any(|col| !strip.get(col, first + col).is_normal()) {
         *strip = before;
         order = lu_past_zero_pivots(strip.view_mut().slice_move(s![.., first..]).reversed_axes());
     }
-    let mut result = Dense::zeros(2, order.len(), Element::F64)?;
-    order.iter().enumerate().for_each(|(row, &from)| result.set(0, row, from as f64));
-    (0..strip.rows()).for_each(|col| result.set(1, col, strip.get(col, first + col)));
-    Ok(result)
+    let [rows, cols] = Part::Pivoted.record_size(strip.rows(), order.len());
+    let mut record = Dense::zeros(rows, cols, Element::F64)?;
+    order.iter().enumerate().for_each(|(row, &from)| record.set(0, row, from as f64));
+    record.set(1, 0, growth::largest_in_upper(strip.view().reversed_axes(), first));
+    (0..strip.rows()).for_each(|col| record.set(2, col, strip.get(col, first + col)));
+    Ok(record)
+}
+
+fn factor_by_reflections(context: &Context, strip: &mut Dense, first: usize) -> Result<Dense> {
+    let threads = threads_for(context, 2.0 * strip.cells() as f64 * strip.rows() as f64);
+    let mut panel = strip.view_mut().slice_move(s![.., first..]).reversed_axes();
+    let coefficients = qr_in_place(panel.view_mut(), threads);
+    let [rows, cols] = Part::Reflected.record_size(panel.ncols(), panel.nrows());
+    let mut record = Dense::zeros(rows, cols, Element::F64)?;
+    record.view_mut().slice_mut(s![..REFLECTION_BLOCK, ..]).assign(&coefficients);
+    let pivots = signed_diagonal(panel.view(), coefficients.view());
+    pivots.into_iter().enumerate().for_each(|(col, pivot)| record.set(REFLECTION_BLOCK, col, pivot));
+    Ok(record)
 }
 
 fn symmetrize(mut strip: Dense, mirrored: Dense) -> Result<Vec<Matrix>> {
-    let (most, height) = (largest(strip.as_slice()).max(largest(mirrored.as_slice())), strip.rows());
-    let scale = if most.is_finite() { reciprocal_power(most) } else { return Err(not_finite()) };
-    let (mut asymmetry, mut size) = (0.0, 0.0);
-    for (own, other) in
-        strip.as_mut_slice::<f64>().chunks_mut(mirrored.cols()).zip(mirrored.as_slice::<f64>().chunks(mirrored.cols()))
-    {
-        for (col, (own, &other)) in own.iter_mut().zip(other).enumerate() {
-            // The diagonal block holds each pair twice.
-            let (weight, a, b) = (if col < height { 0.5 } else { 1.0 }, scale * *own, scale * other);
-            asymmetry += 2.0 * weight * (a - b).powi(2);
-            size += weight * (a * a + b * b);
-            *own = if *own == other { other } else { *own / 2.0 + other / 2.0 };
-        }
+    let (most, width) = (largest(strip.as_slice()).max(largest(mirrored.as_slice())), mirrored.cols());
+    let mut found = if most.is_finite() { Asymmetry::up_to(most) } else { return Err(not_finite()) };
+    let rows = strip.as_mut_slice::<f64>().chunks_mut(width).zip(mirrored.as_slice::<f64>().chunks(width));
+    for (row, (own, other)) in rows.enumerate() {
+        // Only the part from the diagonal on is ever read.
+        found.add_diagonal(own[row]);
+        own.iter_mut().zip(other).skip(row + 1).for_each(|(own, &other)| *own = found.add_pair(*own, other));
     }
-    Ok(vec![strip.into(), row_of(&[if most == 0.0 { 0.0 } else { 1.0 / scale }, asymmetry, size])?])
+    Ok(vec![strip.into(), row_of(&found.numbers())?])
 }

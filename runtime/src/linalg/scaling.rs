@@ -18,6 +18,11 @@ pub fn reciprocal_power(magnitude: f64) -> f64 {
     if magnitude == 0.0 { 1.0 } else { 2f64.powi((1023 - (magnitude.to_bits() >> 52) as i32).clamp(-1022, 1023)) }
 }
 
+/// What to multiply a right side by, so that there is room for its sums once it is scaled. `most` is its largest entry.
+pub fn headroom(most: f64, largest_scale: f64) -> f64 {
+    if most * largest_scale > 2f64.powi(960) { 2f64.powi(-64) } else { 1.0 }
+}
+
 /// The greatest magnitude; infinite if any number is not finite.
 pub fn largest(numbers: &[f64]) -> f64 {
     // Magnitudes order like their bits, with nan above infinity.

@@ -5,8 +5,10 @@ use marlin_compiler::fault;
 use marlin_compiler::ops::{Axis as Along, Reduction};
 use ndarray::{Array2, ArrayView2, Axis};
 
+use super::scaling::{for_each_row, largest, reciprocal_power};
 use super::{apply, norm, not_finite};
-use crate::matrix::Matrix;
+use crate::matrix::{Csr, Matrix, Sparse};
+use crate::memory::Array;
 use crate::{Context, Result, sparse};
 
 /// How small the gradient of the scaled problem must become, beside the right side.
@@ -14,7 +16,7 @@ const TOLERANCE: f64 = 1e-13;
 const MOST_STEPS: usize = 10_000;
 
 pub fn solve(context: &Context, matrix: &Matrix, sides: ArrayView2<f64>) -> Result<Array2<f64>> {
-    let a = matrix.clone().converted(Element::F64)?;
+    let (a, scale) = normalized(matrix)?;
     let lengths = sparse::reduce(Reduction::Norm, Along::EachColumn, false, &a)?.dense().view::<f64>().t().to_owned();
     if !lengths.iter().all(|length| length.is_finite()) {
         return Err(not_finite());
@@ -26,19 +28,31 @@ pub fn solve(context: &Context, matrix: &Matrix, sides: ArrayView2<f64>) -> Resu
         // Unscaled steps stay in the span of the rows, which makes the answer the shortest. If columns differ so
         // much in length that those stall, scaled steps finish the fit.
         let mut x = Array2::zeros(column.raw_dim());
+        let side_scale = reciprocal_power(side.iter().fold(0.0, |most, entry| entry.abs().max(most)));
+        let side = &side * side_scale;
         let plain = Array2::ones(column.raw_dim());
         if !side.iter().all(|entry| entry.is_finite()) {
             x.fill(f64::NAN);
-        } else if !problem.descend(side, &mut x, &plain, MOST_STEPS / 5)?
-            && !problem.descend(side, &mut x, &problem.scales, MOST_STEPS)?
+        } else if !problem.descend(side.view(), &mut x, &plain, MOST_STEPS / 5)?
+            && !problem.descend(side.view(), &mut x, &problem.scales, MOST_STEPS)?
         {
             return Err(fault!("the iteration for a large sparse matrix did not converge in {MOST_STEPS} steps").help(
                 "it is too ill-conditioned; add ridge rows `sqrt(lambda) * eye(n)`, or pass `dense(A)` if that fits",
             ));
         }
-        column.assign(&x);
+        column.assign(&(x * (scale / side_scale)));
     }
     Ok(solution)
+}
+
+/// The matrix in f64, and the factor by which it was brought to where the steps' fourth powers stay in range.
+fn normalized(matrix: &Matrix) -> Result<(Matrix, f64)> {
+    let (a, mut most) = (matrix.clone().converted(Element::F64)?, 0.0f64);
+    for_each_row(&a, |_, _, values| most = most.max(largest(values)))?;
+    let (Matrix::Sparse(sparse), false) = (&a, (1e-30..1e30).contains(&most)) else { return Ok((a, 1.0)) };
+    let (csr, scale) = (sparse.by_rows()?, reciprocal_power(most));
+    let values = Array::collect(csr.nnz(), csr.values.iter().map(|value| value * scale))?;
+    Ok((Sparse::rounded(Csr { pattern: csr.pattern.clone(), values }, Element::F64)?.into(), scale))
 }
 
 struct Problem<'a> {

@@ -13,15 +13,30 @@ use crate::Result;
 use crate::blocks::Blocks;
 use crate::blocks::block::{Block, Tile};
 use crate::linalg::panels::{Panel, Part};
-use crate::linalg::scaling::{Scaling, Sweep, largest};
-use crate::linalg::{self, Determinant, Factors, Form};
+use crate::linalg::scaling::{Scaling, Sweep, headroom, largest};
+use crate::linalg::{self, Determinant, Factors, Form, growth, symmetry};
 use crate::matrix::Dense;
 use crate::value::Value;
 
-struct Pivoted {
-    strips: Vec<Strip>,
-    orders: Vec<Vec<usize>>,
-    pivots: Vec<f64>,
+/// Factors, with their records on the driver.
+struct Factored {
+    panels: Panels,
+    records: Vec<Dense>,
+}
+
+impl Factored {
+    fn pivots(&self) -> Vec<f64> {
+        let records = self.records.iter().zip(&self.panels.strips);
+        records
+            .flat_map(|(record, strip)| (0..strip.rows.len()).map(|col| record.get(record.rows() - 1, col)))
+            .collect()
+    }
+
+    /// Of each panel's rows, from its diagonal block on. QR has none.
+    fn orders(&self) -> Vec<Vec<usize>> {
+        let records = self.records.iter().filter(|_| self.panels.parts[0] == Part::Pivoted);
+        records.map(|record| numbers(record).iter().map(|&row| row as usize).collect()).collect()
+    }
 }
 
 fn numbers(row: &Dense) -> &[f64] {
@@ -41,11 +56,11 @@ impl Dispatch<'_> {
             (Op::Svd, Some(count)) if lanczos::pays(&matrix.shape, count.size()) => {
                 self.largest_singular(matrix, count.size())
             }
-            _ => self.by_tree(op, matrix, args.get(1)),
+            _ => self.by_tree(op, matrix, &args[1..]),
         }
     }
 
-    fn whole_strips(&mut self, matrix: &Blocks) -> Result<Vec<Strip>> {
+    pub fn whole_strips(&mut self, matrix: &Blocks) -> Result<Vec<Strip>> {
         self.strips(matrix, &self.bands(matrix.shape.rows, matrix.shape.cols), |_| 0..matrix.shape.cols)
     }
 
@@ -104,6 +119,28 @@ impl Dispatch<'_> {
         self.attempt(matrix.shape, &strips, balanced, triangle)?.ok_or_else(linalg::singular)
     }
 
+    fn all_scaled(&mut self, strips: &[Strip], scaling: &Scaling) -> Result<Vec<Strip>> {
+        let scale = |strip: &Strip| self.scaled(strip, &scaling.rows[strip.rows.clone()], &scaling.cols, Element::F64);
+        strips.iter().map(scale).collect()
+    }
+
+    fn with_records(&mut self, part: Part, strips: Vec<Strip>) -> Result<Factored> {
+        let panels = self.factor_panels(part, strips)?;
+        let records = self.fetch_all(panels.records.iter().map(|record| record.tiles[0].block.clone()))?;
+        Ok(Factored { panels, records })
+    }
+
+    /// LU of the `scaled` strips, or if its pivots grow, QR of the `original` ones under the same scaling.
+    fn stable_factors(&mut self, scaled: Vec<Strip>, original: &[Strip], scaling: &Scaling) -> Result<Factored> {
+        let lu = self.with_records(Part::Pivoted, scaled)?;
+        if !lu.records.iter().any(|record| growth::is_excessive(record.get(1, 0), scaling.rows.len())) {
+            return Ok(lu);
+        }
+        drop(lu);
+        let scaled = self.all_scaled(original, scaling)?;
+        self.with_records(Part::Reflected, scaled)
+    }
+
     /// `None` if the matrix is singular under this scaling.
     fn attempt(
         &mut self,
@@ -112,12 +149,11 @@ impl Dispatch<'_> {
         scaling: Scaling,
         triangle: Option<Part>,
     ) -> Result<Option<Factors>> {
-        let scale = |strip: &Strip| self.scaled(strip, &scaling.rows[strip.rows.clone()], &scaling.cols, Element::F64);
-        let strips = strips.iter().map(scale).collect::<Result<Vec<_>>>()?;
-        let norm = self.sums(&strips, &vec![1.0; shape.cols])?.0.into_iter().map(f64::recip).fold(0.0, f64::max);
+        let scaled = self.all_scaled(strips, &scaling)?;
+        let norm = self.sums(&scaled, &vec![1.0; shape.cols])?.0.into_iter().map(f64::recip).fold(0.0, f64::max);
         let panels = match triangle {
-            Some(part) => Panels { strips, orders: Vec::new(), parts: vec![part] },
-            None => self.lu(strips)?,
+            Some(part) => Panels { strips: scaled, records: Vec::new(), parts: vec![part] },
+            None => self.stable_factors(scaled, strips, &scaling)?.panels,
         };
         let inverse_norm = linalg::inverse_norm(shape.rows, |vector, form| {
             let side = Strip { rows: 0..1, node: DRIVER, tiles: inline(&vector.column(0).to_vec())? };
@@ -150,54 +186,57 @@ impl Dispatch<'_> {
         let bands: Vec<Range<usize>> = given
             .as_ref()
             .map_or_else(|| self.bands(size, size), |given| given.iter().map(|strip| strip.rows.clone()).collect());
-        let mut solutions = Vec::new();
+        let scales = given.as_ref().map(|given| self.survey(given)).transpose()?.map(|((scales, _), _)| scales);
+        let (mut solutions, largest_scale) = (Vec::new(), largest(before));
         for (number, band) in bands.into_iter().enumerate() {
-            let (ones, node) = (vec![1.0; band.len()], number % self.cluster.nodes);
+            let room = |side: usize| scales.as_ref().map_or(1.0, |scales| headroom(1.0 / scales[side], largest_scale));
+            let (rooms, node) = (band.clone().map(room).collect::<Vec<_>>(), number % self.cluster.nodes);
             let scaled = match &given {
-                Some(given) => self.scaled(&given[number], &ones, before, Element::F64)?,
+                Some(given) => self.scaled(&given[number], &rooms, before, Element::F64)?,
                 None => {
                     let [block] = self.on_panel(node, Panel::Diagonal(band.clone()), &[&inline(before)?])?;
                     Strip { tiles: Tile::alone(block, [band.len(), size]), rows: band, node }
                 }
             };
             let solved = self.substitute(panels, form, scaled)?;
-            solutions.push(self.scaled(&solved, &ones, after, element)?.tiles);
+            let restored: Vec<f64> = rooms.into_iter().map(f64::recip).collect();
+            solutions.push(self.scaled(&solved, &restored, after, element)?.tiles);
         }
         self.as_columns(solutions, element).map(Some)
     }
 
-    /// The scales that bring each row's largest entry near 1. `None` for a matrix that is not finite.
-    fn row_scales(&mut self, strips: &[Strip]) -> Result<Option<Vec<f64>>> {
-        let ((scales, largest_in_cols), _) = self.survey(strips)?;
-        Ok(largest(&largest_in_cols).is_finite().then_some(scales))
-    }
-
-    fn pivoted(&mut self, strips: Vec<Strip>) -> Result<Pivoted> {
-        let Panels { strips, orders, .. } = self.lu(strips)?;
-        let found = self.fetch_all(orders.iter().map(|order| order.tiles[0].block.clone()))?;
-        let pivots = found
-            .iter()
-            .zip(&strips)
-            .flat_map(|(order, strip)| (0..strip.rows.len()).map(|col| order.get(1, col)))
-            .collect();
-        let orders = found.iter().map(|order| numbers(order).iter().map(|&row| row as usize).collect()).collect();
-        Ok(Pivoted { strips, orders, pivots })
-    }
-
     fn determinant(&mut self, matrix: &Blocks) -> Result<Determinant> {
-        let (strips, ones) = (self.whole_strips(matrix)?, vec![1.0; matrix.shape.cols]);
-        let Some(scales) = self.row_scales(&strips)? else { return Ok(Determinant::of(f64::NAN)) };
-        let strips = strips
-            .iter()
-            .map(|strip| self.scaled(strip, &scales[strip.rows.clone()], &ones, Element::F64))
-            .collect::<Result<_>>()?;
-        self.pivoted(strips).map(|found| Determinant::of_pivots(found.pivots, found.orders, &scales))
+        let strips = self.whole_strips(matrix)?;
+        let Ok(scaling) = Scaling::equilibrating(self.survey(&strips)?.0) else { return Ok(Determinant::of(f64::NAN)) };
+        let scaled = self.all_scaled(&strips, &scaling)?;
+        let found = self.stable_factors(scaled, &strips, &scaling)?;
+        Ok(Determinant::of_pivots(found.pivots(), found.orders(), &scaling))
+    }
+
+    /// The closer look of [`symmetry`] at each pair of entries.
+    pub fn check_pairs(&mut self, matrix: &Blocks) -> Result<()> {
+        let (strips, element) = (self.whole_strips(matrix)?, matrix.shape.element);
+        let scales = inline(&self.survey(&strips)?.0.0)?;
+        let mut parts = Vec::new();
+        for strip in &strips {
+            let work = Panel::OwnSizes { first: strip.rows.start };
+            parts.extend(self.on_panel::<1>(strip.node, work, &[&strip.tiles, &scales])?);
+        }
+        let sizes = inline(&self.fetch_all(parts.drain(..))?.iter().flat_map(numbers).copied().collect::<Vec<_>>())?;
+        for (strip, mirrored) in strips.iter().zip(self.whole_strips(&matrix.transposed_if(true))?) {
+            let work = Panel::Gaps { first: strip.rows.start, element };
+            parts.extend(self.on_panel::<1>(strip.node, work, &[&strip.tiles, &mirrored.tiles, &sizes])?);
+        }
+        let gaps = self.fetch_all(parts)?;
+        symmetry::check_gaps([0, 1].map(|col| gaps.iter().map(|gaps| gaps.get(0, col)).fold(0.0, f64::max)))
     }
 
     fn named_lu(&mut self, matrix: &Blocks) -> Result<Value> {
         let strips = self.whole_strips(&matrix.transposed_if(true))?;
-        self.row_scales(&strips)?.ok_or_else(linalg::not_finite)?;
-        let Pivoted { strips, orders, .. } = self.pivoted(strips)?;
+        // This refuses nan and inf.
+        Scaling::equilibrating(self.survey(&strips)?.0)?;
+        let found = self.with_records(Part::Pivoted, strips)?;
+        let (orders, strips) = (found.orders(), found.panels.strips);
         // From the last panel back: where each final row below a panel was when that panel was factored.
         let (mut below, mut later) = (Vec::new(), Vec::new());
         for (strip, order) in strips.iter().zip(&orders).rev() {

@@ -1,6 +1,6 @@
-//! The tasks of LU, of Cholesky, and of substitution.
+//! The tasks of LU, of QR, of Cholesky, and of substitution.
 //!
-//! Both factorizations look left: a strip takes in all the finished ones and is then factored, so it is written only a
+//! The factorizations look left: a strip takes in all the finished ones and is then factored, so it is written only a
 //! few times. The latest of those come in the smallest groups, and so other nodes can do the rest meanwhile.
 
 use std::ops::Range;
@@ -17,6 +17,7 @@ use crate::blocks::block::{Block, Tile};
 use crate::blocks::worker::Work;
 use crate::linalg::Form;
 use crate::linalg::panels::{Panel, Part, row_of};
+use crate::linalg::symmetry::Asymmetry;
 use crate::matrix::Dense;
 
 /// Products run at full speed with panels this wide.
@@ -43,8 +44,8 @@ impl Strip {
 #[derive(Debug)]
 pub struct Panels {
     pub strips: Vec<Strip>,
-    /// Empty for a triangle, which is its own factor.
-    pub orders: Vec<Grid<Tile>>,
+    /// See [`Part::record_size`]. Empty for a triangle, which is its own factor.
+    pub records: Vec<Grid<Tile>>,
     pub parts: Vec<Part>,
 }
 
@@ -126,27 +127,28 @@ impl Dispatch<'_> {
         groups
     }
 
-    pub fn lu(&mut self, mut strips: Vec<Strip>) -> Result<Panels> {
-        let mut orders: Vec<Grid<Tile>> = Vec::new();
+    /// LU or QR, as the `part` of the left factor says.
+    pub fn factor_panels(&mut self, part: Part, mut strips: Vec<Strip>) -> Result<Panels> {
+        let mut records: Vec<Grid<Tile>> = Vec::new();
         for number in 0..strips.len() {
             for group in self.groups_before(number, &strips) {
                 let (own, firsts) =
                     (&strips[number], strips[group.clone()].iter().map(|strip| strip.rows.start).collect());
-                let finished = group.clone().flat_map(|earlier| [&strips[earlier].tiles, &orders[earlier]]);
+                let finished = group.clone().flat_map(|earlier| [&strips[earlier].tiles, &records[earlier]]);
                 let operands: Vec<_> = [&own.tiles].into_iter().chain(finished).collect();
                 let then_factor = (group.end == number).then_some(own.rows.start);
-                let work = Panel::Substitute { part: Part::Pivoted, is_transposed: false, firsts, then_factor };
+                let work = Panel::Substitute { part, is_transposed: false, firsts, then_factor };
                 strips[number] = if then_factor.is_some() {
-                    let ([factors, order], size) =
-                        (self.on_panel(own.node, work, &operands)?, [2, own.tiles.size()[1] - own.rows.start]);
-                    orders.push(Tile::alone(order, size));
+                    let [factors, record] = self.on_panel(own.node, work, &operands)?;
+                    let size = part.record_size(own.rows.len(), own.tiles.size()[1] - own.rows.start);
+                    records.push(Tile::alone(record, size));
                     own.replaced_by(factors)
                 } else {
                     own.replaced_by(self.on_panel::<1>(own.node, work, &operands)?[0].clone())
                 };
             }
         }
-        Ok(Panels { strips, orders, parts: vec![Part::Pivoted, Part::Upper] })
+        Ok(Panels { strips, records, parts: vec![part, Part::Upper] })
     }
 
     /// The strips of the upper factor, each from the diagonal on.
@@ -163,11 +165,12 @@ impl Dispatch<'_> {
             *strip = strip.replaced_by(mean);
             measures.push(measure);
         }
-        let measures = self.fetch_all(measures)?;
-        let unit = measures.iter().map(|measure| measure.get(0, 0)).fold(f64::MIN_POSITIVE, f64::max);
-        let total =
-            |col: usize| measures.iter().map(|measure| (measure.get(0, 0) / unit).powi(2) * measure.get(0, col)).sum();
-        crate::linalg::check_symmetry(total(1), total(2), matrix.shape.element)?;
+        let as_asymmetry = |measure: Dense| Asymmetry::from_numbers(std::array::from_fn(|col| measure.get(0, col)));
+        let found =
+            self.fetch_all(measures)?.into_iter().map(as_asymmetry).fold(Asymmetry::up_to(0.0), Asymmetry::merged);
+        if found.is_in_doubt(matrix.shape.element)? {
+            self.check_pairs(matrix)?;
+        }
         for number in 0..strips.len() {
             for group in self.groups_before(number, &strips) {
                 let own = &strips[number];
@@ -207,7 +210,7 @@ impl Dispatch<'_> {
             };
             for group in numbers.chunks(count) {
                 let finished = group.iter().flat_map(|&number| {
-                    [&panels.strips[number].tiles, panels.orders.get(number).unwrap_or(&panels.strips[number].tiles)]
+                    [&panels.strips[number].tiles, panels.records.get(number).unwrap_or(&panels.strips[number].tiles)]
                 });
                 let operands: Vec<_> = [&sides.tiles].into_iter().chain(finished).collect();
                 let firsts = group.iter().map(|&number| panels.strips[number].rows.start).collect();

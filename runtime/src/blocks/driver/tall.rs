@@ -8,7 +8,10 @@ use marlin_compiler::facts::{Element, Shape};
 use marlin_compiler::ops::Op;
 
 use super::dispatch::Dispatch;
+use super::execute::as_blocks;
+use super::panels::Strip;
 use crate::blocks::Blocks;
+use crate::linalg::scaling::{largest, reciprocal_power};
 use crate::matrix::Matrix;
 use crate::value::Value;
 use crate::{Result, apply, linalg};
@@ -17,29 +20,50 @@ use crate::{Result, apply, linalg};
 const FAN_IN: usize = 8;
 
 impl Dispatch<'_> {
-    /// `second` is the right side of `lstsq`, or how many values `svd` gives.
-    pub fn by_tree(&mut self, op: &Op, matrix: &Blocks, second: Option<&Value>) -> Result<Value> {
-        if matrix.shape.rows >= matrix.shape.cols {
-            // Like the one-block versions, it computes in f64 and rounds at the end.
-            let element = second
-                .and_then(Value::shape)
-                .map_or(Element::Mask, |sides| sides.element)
-                .max(matrix.shape.element)
-                .numeric();
-            return match self.reduce(
-                op,
-                converted(&matrix.clone().into(), Element::F64)?,
-                second.cloned(),
-                matrix.shape,
-            )? {
-                Value::Tuple(factors) => {
-                    Ok(Value::Tuple(factors.iter().map(|factor| converted(factor, element)).collect::<Result<_>>()?))
-                }
-                solution => converted(&solution, element),
-            };
+    /// `others` are the operands after the matrix.
+    pub fn by_tree(&mut self, op: &Op, matrix: &Blocks, others: &[Value]) -> Result<Value> {
+        if matrix.shape.rows < matrix.shape.cols {
+            let flipped = self.by_tree(op, &matrix.transposed_if(true), others)?;
+            return Ok(Value::Tuple(flipped.items().iter().rev().cloned().collect()));
         }
-        let flipped = self.by_tree(op, &matrix.transposed_if(true), second)?;
-        Ok(Value::Tuple(flipped.items().iter().rev().cloned().collect()))
+        // Like the one-block versions, it computes in f64 and rounds at the end.
+        let sides = others.first().and_then(Value::shape);
+        let element = sides.map_or(Element::Mask, |sides| sides.element).max(matrix.shape.element).numeric();
+        let whole = converted(&matrix.clone().into(), Element::F64)?;
+        let found = match self.reduce(op, whole.clone(), others.to_vec(), matrix.shape) {
+            Err(fault) if fault.message() == linalg::not_finite().message() => None,
+            Ok(Value::Matrix(solution)) if !largest(solution.to_f64()?.as_slice()).is_finite() => None,
+            found => Some(found?),
+        };
+        match found.map_or_else(|| self.reduce_shrunk(op, &whole, others, matrix.shape), Ok)? {
+            Value::Tuple(factors) => {
+                Ok(Value::Tuple(factors.iter().map(|factor| converted(factor, element)).collect::<Result<_>>()?))
+            }
+            solution => converted(&solution, element),
+        }
+    }
+
+    /// The triangles hold the norms of columns, which may overflow although no element does.
+    fn reduce_shrunk(&mut self, op: &Op, matrix: &Value, others: &[Value], shape: Shape) -> Result<Value> {
+        let factor = reciprocal_power(4.0 * shape.cells().sqrt());
+        let others = others.iter().map(|other| self.multiplied(other, factor)).collect::<Result<_>>()?;
+        let matrix = self.multiplied(matrix, factor)?;
+        let found = self.reduce(op, matrix, others, shape)?;
+        let Value::Tuple(factors) = &found else { return Ok(found) };
+        let mut factors = factors.to_vec();
+        factors[1] = self.multiplied(&factors[1], 1.0 / factor)?;
+        self.bring(&mut factors[1])?;
+        Ok(Value::Tuple(factors.into()))
+    }
+
+    /// Leaves a value that is no matrix as it is.
+    fn multiplied(&mut self, value: &Value, factor: f64) -> Result<Value> {
+        let Some(matrix) = as_blocks(value) else { return Ok(value.clone()) };
+        let (strips, ones) = (self.whole_strips(&matrix)?, vec![1.0; matrix.shape.cols]);
+        let scale = |strip: &Strip| Ok(self.scaled(strip, &vec![factor; strip.rows.len()], &ones, Element::F64)?.tiles);
+        let strips = strips.iter().map(scale).collect::<Result<_>>()?;
+        self.settle()?;
+        self.settled(Blocks::new(Grid::joined(0, strips), Element::F64, false).into())
     }
 
     /// Strips of at least twice as many rows as columns, which stay where most of their rows are.
@@ -53,19 +77,15 @@ impl Dispatch<'_> {
         })
     }
 
-    fn reduce(&mut self, op: &Op, mut matrix: Value, mut second: Option<Value>, first: Shape) -> Result<Value> {
+    fn reduce(&mut self, op: &Op, matrix: Value, mut others: Vec<Value>, first: Shape) -> Result<Value> {
         let layout =
             matrix.blocks().map(|blocks| (self.tall_strips(blocks, blocks.shape.rows < first.rows), blocks.shape));
         let Some((strips, shape)) = layout.filter(|(strips, _)| strips.bands(0) > 1) else {
-            [&mut matrix].into_iter().chain(&mut second).try_for_each(|operand| self.bring(operand))?;
-            return match (op, second) {
-                (Op::LeastSquares, Some(sides)) => {
-                    Ok(Matrix::from(linalg::least_squares(self.context, matrix.matrix(), sides.matrix(), first)?)
-                        .into())
-                }
-                (_, count) => {
-                    apply::apply(self.context, op, &mut [matrix].into_iter().chain(count).collect::<Vec<_>>())
-                }
+            others.insert(0, matrix);
+            others.iter_mut().try_for_each(|operand| self.bring(operand))?;
+            return match op {
+                Op::LeastSquares => Ok(Matrix::from(linalg::least_squares(self.context, &others, first)?).into()),
+                _ => apply::apply(self.context, op, &mut others),
             };
         };
         let cols = shape.cols;
@@ -87,11 +107,11 @@ impl Dispatch<'_> {
             None,
         )?)
         .expect("there are two results");
-        if let (Op::LeastSquares, Some(sides)) = (op, &second) {
-            let sides = self.by_strips([q, sides.clone()], [&strips, &strips, &stack], true)?;
-            return self.reduce(op, r, Some(sides), first);
+        if *op == Op::LeastSquares {
+            others[0] = self.by_strips([q, others[0].clone()], [&strips, &strips, &stack], true)?;
+            return self.reduce(op, r, others, first);
         }
-        let mut factors = self.reduce(op, r, second, first)?.items().to_vec();
+        let mut factors = self.reduce(op, r, others, first)?.items().to_vec();
         factors[0] = self.by_strips([q, factors[0].clone()], [&strips, &stack, &strips], false)?;
         factors[0] = self.settled(factors[0].clone())?;
         Ok(Value::Tuple(factors.into()))
