@@ -1,10 +1,13 @@
 """The `ml` module against scikit-learn, on the real data that it ships."""
 
+from fractions import Fraction
+
 import marlin
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
+from scipy import optimize, special
 from sklearn import cluster, datasets, decomposition, linear_model, preprocessing
 
 DIGITS, DIGIT = datasets.load_digits(return_X_y=True)
@@ -85,6 +88,148 @@ def test_a_timestamp_among_the_columns_changes_nothing(fit):
         ("logistic_regression(X, y)", 0),
     ]:
         assert_allclose(fit(call, far, labels)[part], fit(call, X, labels)[part], rtol=1e-6)
+
+
+def correlated(rows=120):
+    """Four ordinary columns, and a target that depends on all."""
+    random = np.random.default_rng(0)
+    Z = random.normal(size=(rows, 4)) @ (np.eye(4) + 0.3 * random.normal(size=(4, 4)))
+    return Z, Z @ [1, 2, -1, 0.5] + random.normal(size=rows)
+
+
+Z, TARGET = correlated()
+START, YEAR = 1.7e9 + 1e7 * Z[:, 0], 2000 + 8 * Z[:, 0]
+AWKWARD = {
+    "shifted": Z + [1.7e9, 0, 1e6, 0],
+    "scaled": Z * [1e-6, 1, 1e18, 1e9],
+    "start and end": np.c_[START, START + 5 * Z[:, 1], Z[:, 2:]],
+    "powers": np.c_[YEAR, YEAR**2, YEAR**3, Z[:, 1]],
+    "f32": (Z * [1, 1e-6, 1e8, 1] + [1e5, 0, 0, 2000]).astype(np.float32),
+    "huge": Z * 1e150,
+    "tiny": Z * 1e-150,
+}
+awkward = pytest.mark.parametrize("X", AWKWARD.values(), ids=list(AWKWARD))
+
+
+def exactly_centred(X):
+    exact = np.vectorize(Fraction, otypes=[object])(X.astype(float))
+    return exact - exact.sum(axis=0) / len(X)
+
+
+def eliminated(rows):
+    """Gauss-Jordan elimination of fractions, and its pivots."""
+    rows, pivots = rows.copy(), []
+    for step in range(len(rows)):
+        pivots.append(rows[step, step])
+        scaled = rows[step] / pivots[-1]
+        rows -= np.outer(rows[:, step], scaled)
+        rows[step] = scaled
+    return rows, pivots
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200, 1e307])
+def test_standardize_in_any_units(fit, unit):
+    _, _, scale = fit("standardize(X)", np.c_[Z * [unit, 1, 1, 1], np.full(120, unit / 3)])
+    assert_allclose(scale[0], np.append(Z.std(axis=0) * [unit, 1, 1, 1], 1))
+
+
+@awkward
+@pytest.mark.parametrize("alpha", [0, 2])
+def test_linear_regression_on_awkward_columns(fit, X, alpha):
+    A = exactly_centred(X)
+    solved, _ = eliminated(np.c_[A.T @ A + alpha * np.eye(4, dtype=object), A.T @ exactly_centred(TARGET)])
+    coef, _ = fit(f"linear_regression(X, y, {alpha})", X, TARGET)
+    assert_allclose(coef.ravel(), solved[:, 4].astype(float), rtol=1e-6)
+
+
+@pytest.mark.parametrize("precision", [np.float32, np.float64])
+@pytest.mark.parametrize("empty_columns", [0, 1100])
+def test_columns_that_differ_by_rounding_share_their_coefficient(fit, precision, empty_columns):
+    X = np.c_[Z[:, 0], Z[:, 0] + 500, 1e-9 * Z[:, 1], Z[:, 2:] + 100, np.zeros((120, empty_columns))]
+    coef, _ = fit("linear_regression(X, y)", X.astype(precision), TARGET)
+    a, b, c, d = linear_model.LinearRegression().fit(Z, TARGET).coef_
+    assert_allclose(coef[:5, 0], [a / 2, a / 2, 1e9 * b, c, d], rtol=1e-3)
+
+
+def test_tall_f32_data_keeps_its_real_columns(fit):
+    tall, target = correlated(600_000)
+    X = (np.c_[tall[:, 0], tall[:, 0] + 1e-4 * tall[:, 1], tall[:, 2:]] + [0, 0, 2000, 1e6]).astype(np.float32)
+    coef, _ = fit("linear_regression(X, y)", X, target)
+    exact = X.astype(float) - X.astype(float).mean(axis=0)
+    assert_allclose(coef.ravel(), np.linalg.lstsq(exact, target - target.mean(), rcond=1e-12)[0], rtol=1e-5)
+
+
+@awkward
+def test_logistic_regression_on_awkward_columns(fit, X):
+    """At the optimum Newton's step is 0. It is taken in fractions."""
+    coef, intercept = fit("logistic_regression(X, y)", X, 1.0 * (TARGET > 0))
+    chance = special.expit(X @ coef + intercept).ravel()
+    exact = np.vectorize(Fraction, otypes=[object])
+    A, penalty = exact(np.c_[X.astype(float), np.ones(120)]), np.diag([1, 1, 1, 1, 0]).astype(object)
+    slope = A.T @ exact(chance - (TARGET > 0)) + exact(np.append(coef, 0))
+    solved, _ = eliminated(np.c_[(A.T * exact(chance * (1 - chance))) @ A + penalty, slope])
+    assert slope @ solved[:, 5] < 1e-6
+
+
+def test_logistic_regression_shares_a_coefficient_among_large_columns(fit):
+    coef, _ = fit("logistic_regression(X, y)", np.c_[1e9 * Z[:, 0], 2e9 * Z[:, 0], Z[:, 1:]], 1.0 * (TARGET > 0))
+    assert coef[1, 0] / coef[0, 0] == pytest.approx(2)
+
+
+def test_logistic_regression_of_separate_classes_in_large_units(fit):
+    coef, _ = fit("logistic_regression(X, y)", np.array([[-1e9], [1e9]]), np.array([0.0, 1.0]))
+    margin = optimize.brentq(lambda margin: margin - 2e18 * special.expit(-margin), 1, 100)
+    assert coef[0, 0] * 1e9 == pytest.approx(margin)
+
+
+@awkward
+@pytest.mark.parametrize("empty_columns", [0, 200, 2100])
+def test_pca_of_awkward_columns(fit, X, empty_columns):
+    """Each variance is an eigenvalue: the signs of exact pivots count those that lie above a number."""
+    components, variances, _ = fit("pca(X, 4)", np.c_[X, np.zeros((120, empty_columns), X.dtype)])
+    A = exactly_centred(X)
+    covariance = A.T @ A / 119
+    for place, variance in enumerate(variances.ravel()):
+        for factor, count in [(1 + 1e-5, place), (1 - 1e-5, place + 1)]:
+            _, pivots = eliminated(covariance - Fraction(factor * variance) * np.eye(4, dtype=object))
+            assert sum(pivot > 0 for pivot in pivots) == count
+    assert_allclose(components @ components.T, np.eye(4), atol=1e-6)
+    assert_allclose((A.astype(float) @ components[:, :4].T).var(axis=0, ddof=1), variances.ravel(), rtol=1e-5)
+
+
+@pytest.mark.parametrize("unit", [1, 1e140])
+def test_kmeans_parts_close_clusters_far_from_another(fit, unit):
+    groups = np.arange(120) % 4
+    X = unit * (np.array([[0, 0], [1.7e9, 0], [1.7e9 + 300, 0], [1.7e9, 300]])[groups] + np.maximum(Z[:, :2], 0))
+    _, labels, inertia = fit("kmeans(X, 4)", X)
+    assert len(set(labels.ravel())) == len(set(zip(labels.ravel(), groups, strict=True))) == 4
+    assert inertia == pytest.approx(sum(30 * X[groups == group].var(axis=0).sum() for group in range(4)))
+
+
+def test_a_distant_cluster_does_not_end_kmeans_early(fit):
+    X = np.append(np.arange(101.0), 1e9)[:, None]
+    centers, _, _ = fit("kmeans(X, 3, init = [0; 1; 1e9])", X)
+    assert_allclose(centers.ravel(), [25, 75, 1e9], atol=1.5)
+
+
+@pytest.mark.parametrize("unit", [1, 1e-200, 1e200])
+def test_nmf_finds_small_topics(fit, unit):
+    X = np.kron(np.diag([1000.0, 100, 10, 1]), np.ones((5, 4)))
+    W, H = fit("nmf(X, 4)", unit * X)
+    assert np.linalg.norm(X - W @ H / unit) < 0.01
+
+
+@pytest.mark.parametrize("units", [[1e5, 1, 1, 1], 1e-200, 1e200])
+def test_als_in_any_units(fit, units):
+    X = Z[:, :2] @ [[1, 2, 3, 4], [1, -1, 2, 0.5]]
+    U, V = fit("als(X, 2, alpha = 0)", X * units)
+    assert_allclose(U @ V.T / units, X, atol=1e-4)
+
+
+def test_conjugate_gradient_with_unknowns_of_different_scales(fit):
+    units = np.array([1e9, 1, 1e-6, 1])
+    solution = fit("conjugate_gradient(X, y)", (Z * units).T @ (Z * units), (Z * units).T @ TARGET)
+    assert_allclose(solution.ravel() * units, np.linalg.solve(Z.T @ Z, Z.T @ TARGET))
 
 
 def test_als_with_every_rating_is_the_truncated_svd(fit):
