@@ -2,18 +2,18 @@
 //! that the caller can see what memory it will take.
 
 use faer::dyn_stack::{MemBuffer, MemStack, StackReq};
-use faer::perm::PermRef;
+use faer::perm::{Perm, PermRef};
 use faer::sparse::linalg::cholesky::simplicial::EliminationTreeRef;
 use faer::sparse::linalg::cholesky::{LltRef, SymbolicCholesky, factorize_symbolic_cholesky};
-use faer::sparse::linalg::lu::{LuRef, NumericLu, SymbolicLu, factorize_symbolic_lu};
-use faer::sparse::linalg::{LuError, qr};
+use faer::sparse::linalg::lu::{simplicial, supernodal};
+use faer::sparse::linalg::{LuError, colamd, qr};
 use faer::sparse::{FaerError, SparseColMatRef, SymbolicSparseColMatRef};
 use faer::{Conj, Side, get_global_parallelism};
 use ndarray::ArrayViewMut2;
 
 use crate::views::as_faer_mut;
 
-/// faer's LU works on dense blocks from this many operations for each entry of the factors on.
+/// From this many operations for each entry of the factors on, LU is faster on dense blocks. It is faer's own choice.
 const BLOCKED_FROM: f64 = 40.0;
 
 /// A square matrix in compressed columns, with ascending rows in each.
@@ -112,9 +112,7 @@ impl CholeskyPlan {
 /// An order of the columns, and the pattern of the QR factors under it. That holds the LU factors, whatever the pivots.
 #[derive(Debug)]
 pub struct ColumnPlan {
-    symbolic: SymbolicLu<usize>,
-    /// Each column's parent in the elimination tree, or `usize::MAX`.
-    parents: Vec<usize>,
+    order: Perm<usize>,
     /// The first column of each row, or `usize::MAX`.
     firsts: Vec<usize>,
     /// The entries of each column of the left factor, and of each row of the right one.
@@ -125,15 +123,19 @@ pub struct ColumnPlan {
 impl ColumnPlan {
     pub fn of(matrix: Columns) -> Result<Self, Failure> {
         let (pattern, size) = (matrix.as_faer().symbolic(), matrix.size());
-        let (symbolic, by_rows) = (factorize_symbolic_lu(pattern, Default::default())?, pattern.to_row_major()?);
-        let [mut parents, mut firsts, mut heights, mut widths, mut visits] = std::array::from_fn(|_| vec![0; size]);
+        let [mut order, mut inverse, mut parents, mut firsts, mut heights, mut widths, mut visits] =
+            std::array::from_fn(|_| vec![0; size]);
+        with_scratch(colamd::order_scratch::<usize>(size, size, matrix.values.len()), |stack| {
+            colamd::order(&mut order, &mut inverse, pattern, Default::default(), stack)
+        })?;
+        let (order, by_rows) = (Perm::new_checked(order.into(), inverse.into(), size), pattern.to_row_major()?);
         let needed = StackReq::any_of(&[
             qr::col_etree_scratch::<usize>(size, size),
             qr::postorder_scratch::<usize>(size),
             qr::column_counts_aat_scratch::<usize>(size, size),
         ]);
         with_scratch(needed, |stack| {
-            let order = Some(symbolic.col_perm());
+            let order = Some(order.as_ref());
             let tree = qr::col_etree(pattern, order, &mut parents, stack);
             qr::postorder(&mut visits, tree, stack);
             qr::column_counts_ata(&mut widths, &mut firsts, by_rows.as_ref().transpose(), order, tree, &visits, stack);
@@ -144,12 +146,12 @@ impl ColumnPlan {
             let passed = heights[col].checked_sub(1).ok_or(Failure::Singular)?;
             heights.get_mut(parent).into_iter().for_each(|height| *height += passed);
         }
-        Ok(ColumnPlan { symbolic, parents, firsts, heights, widths })
+        Ok(ColumnPlan { order, firsts, heights, widths })
     }
 
     /// The column of the matrix that each step takes.
     pub fn order(&self) -> &[usize] {
-        self.symbolic.col_perm().arrays().0
+        self.order.arrays().0
     }
 
     /// The most entries that the left factor can have, and the right one.
@@ -158,19 +160,32 @@ impl ColumnPlan {
     }
 
     fn with_tree<T>(&self, matrix: Columns, work: impl FnOnce(EliminationTreeRef<usize>, PermRef<usize>) -> T) -> T {
-        let (size, order, mut parents) = (matrix.size(), self.symbolic.col_perm(), self.parents.clone());
+        let (size, order, mut parents) = (matrix.size(), self.order.as_ref(), vec![0; matrix.size()]);
         with_scratch(qr::col_etree_scratch::<usize>(size, size), |stack| {
             work(qr::col_etree(matrix.as_faer().symbolic(), Some(order), &mut parents, stack), order)
         })
     }
 
-    /// The most that [`Self::lu`] takes besides the factors. faer holds each block's update of the rest to the end.
-    pub fn working_bytes(&self, matrix: Columns) -> Result<f64, Failure> {
-        let update = |col: usize| self.heights[col] as f64 * self.widths[col] as f64;
+    /// The entries that a column's step changes.
+    fn update(&self, col: usize) -> f64 {
+        self.heights[col] as f64 * self.widths[col] as f64
+    }
+
+    fn all_updates(&self) -> f64 {
+        (0..self.heights.len()).map(|col| self.update(col)).sum()
+    }
+
+    fn is_blocked(&self) -> bool {
+        let [below, above] = self.entry_counts().map(|count| count as f64);
+        below + self.all_updates() > BLOCKED_FROM * (below + above)
+    }
+
+    /// Whether the most bytes that [`Self::lu`] takes besides the factors are acceptable. faer holds each block's update
+    /// of the rest to the end.
+    pub fn lu_work_fits(&self, matrix: Columns, fits: impl Fn(f64) -> bool) -> Result<bool, Failure> {
         let (size, copy) = (matrix.size(), 16.0 * matrix.values.len() as f64);
-        let operations: f64 = (0..size).map(|col| self.heights[col] as f64 + update(col)).sum();
-        if operations <= BLOCKED_FROM * self.entry_counts().iter().sum::<usize>() as f64 {
-            return Ok(0.0);
+        if !self.is_blocked() || fits(copy + 8.0 * self.all_updates()) {
+            return Ok(true);
         }
         let blocks = self.with_tree(matrix, |tree, order| {
             with_scratch(qr::supernodal::factorize_supernodal_symbolic_qr_scratch::<usize>(size, size), |stack| {
@@ -185,16 +200,53 @@ impl ColumnPlan {
                 )
             })
         })?;
-        Ok(copy + blocks.R_adjoint().supernode_end().iter().map(|end| 8.0 * update(end - 1)).sum::<f64>())
+        Ok(fits(copy + blocks.R_adjoint().supernode_end().iter().map(|end| 8.0 * self.update(end - 1)).sum::<f64>()))
     }
 
     /// With partial pivoting.
-    pub fn lu(&self, matrix: Columns) -> Result<Lu, Failure> {
-        let (mut numeric, par) = (NumericLu::new(), get_global_parallelism());
-        with_scratch(self.symbolic.factorize_numeric_lu_scratch::<f64>(par, Default::default()), |stack| {
-            self.symbolic.factorize_numeric_lu(&mut numeric, matrix.as_faer(), par, stack, Default::default()).map(drop)
-        })?;
-        Ok(Lu(Box::new((self.symbolic.clone(), numeric))))
+    pub fn lu(&self, columns: Columns) -> Result<Lu, Failure> {
+        let (matrix, size, cols) = (columns.as_faer(), columns.size(), self.order.as_ref());
+        let (mut rows, mut inverse) = (vec![0; size], vec![0; size]);
+        let factors = if self.is_blocked() {
+            let symbolic = self.with_tree(columns, |tree, _| {
+                with_scratch(supernodal::factorize_supernodal_symbolic_lu_scratch::<usize>(size, size), |stack| {
+                    supernodal::factorize_supernodal_symbolic_lu(
+                        matrix.symbolic(),
+                        Some(cols),
+                        &self.firsts,
+                        tree,
+                        &self.widths,
+                        stack,
+                        Default::default(),
+                    )
+                })
+            })?;
+            let (mut factors, by_rows) = (supernodal::SupernodalLu::new(), matrix.to_row_major()?);
+            let needed =
+                supernodal::factorize_supernodal_numeric_lu_scratch::<usize, f64>(&symbolic, Default::default());
+            with_scratch(needed, |stack| {
+                supernodal::factorize_supernodal_numeric_lu(
+                    &mut rows,
+                    &mut inverse,
+                    &mut factors,
+                    matrix,
+                    by_rows.as_ref().transpose(),
+                    cols,
+                    &symbolic,
+                    get_global_parallelism(),
+                    stack,
+                    Default::default(),
+                )
+            })?;
+            LuFactors::Blocked(factors.into())
+        } else {
+            let mut factors = simplicial::SimplicialLu::new();
+            with_scratch(simplicial::factorize_simplicial_numeric_lu_scratch::<usize, f64>(size, size), |stack| {
+                simplicial::factorize_simplicial_numeric_lu(&mut rows, &mut inverse, &mut factors, matrix, cols, stack)
+            })?;
+            LuFactors::Plain(factors.into())
+        };
+        Ok(Lu { factors, rows: Perm::new_checked(rows.into(), inverse.into(), size), cols: self.order.clone() })
     }
 
     /// Householder's QR, into room for [`Self::entry_counts`]. Reflection j is `I - v * v.t / divisors[j]` for column j
@@ -222,7 +274,7 @@ impl ColumnPlan {
                 left.values,
                 divisors,
                 matrix.as_faer(),
-                Some(self.symbolic.col_perm()),
+                Some(self.order.as_ref()),
                 &symbolic,
                 stack,
             );
@@ -232,19 +284,35 @@ impl ColumnPlan {
 }
 
 #[derive(Debug)]
-pub struct Lu(Box<(SymbolicLu<usize>, NumericLu<usize, f64>)>);
+pub struct Lu {
+    factors: LuFactors,
+    rows: Perm<usize>,
+    cols: Perm<usize>,
+}
+
+#[derive(Debug)]
+enum LuFactors {
+    Plain(Box<simplicial::SimplicialLu<usize, f64>>),
+    Blocked(Box<supernodal::SupernodalLu<usize, f64>>),
+}
 
 impl Lu {
     /// Overwrites the right sides with the solution for the matrix, or for its transpose.
     pub fn solve(&self, sides: ArrayViewMut2<f64>, transposed: bool) {
-        let ((symbolic, numeric), par, sides) = (&*self.0, get_global_parallelism(), as_faer_mut(sides));
-        let factors = LuRef::new_unchecked(symbolic, numeric);
-        let needed = symbolic.solve_in_place_scratch::<f64>(sides.ncols(), par);
-        with_scratch(needed.or(symbolic.solve_transpose_in_place_scratch::<f64>(sides.ncols(), par)), |stack| {
-            if transposed {
-                factors.solve_transpose_in_place_with_conj(Conj::No, sides, par, stack);
-            } else {
-                factors.solve_in_place_with_conj(Conj::No, sides, par, stack);
+        let (rows, cols, par) = (self.rows.as_ref(), self.cols.as_ref(), get_global_parallelism());
+        let ((size, count), sides) = (sides.dim(), as_faer_mut(sides));
+        let needed = StackReq::any_of(&[
+            simplicial::solve_in_place_scratch::<usize, f64>(size, count, par),
+            supernodal::solve_in_place_scratch::<usize, f64>(size, count, par),
+        ]);
+        with_scratch(needed, |stack| match (&self.factors, transposed) {
+            (LuFactors::Plain(lu), false) => lu.solve_in_place_with_conj(rows, cols, Conj::No, sides, par, stack),
+            (LuFactors::Blocked(lu), false) => lu.solve_in_place_with_conj(rows, cols, Conj::No, sides, par, stack),
+            (LuFactors::Plain(lu), true) => {
+                lu.solve_transpose_in_place_with_conj(rows, cols, Conj::No, sides, par, stack)
+            }
+            (LuFactors::Blocked(lu), true) => {
+                lu.solve_transpose_in_place_with_conj(rows, cols, Conj::No, sides, par, stack)
             }
         });
     }

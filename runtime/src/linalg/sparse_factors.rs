@@ -50,6 +50,10 @@ fn advised(fault: Fault) -> Fault {
     )
 }
 
+pub fn fits(bytes: f64) -> bool {
+    memory::ensure_room(bytes, String::new).is_ok()
+}
+
 pub fn ensure_room_for_fill_in(bytes: f64, size: usize) -> Result<()> {
     memory::ensure_room(bytes, || format!("the fill-in of factoring a sparse {size}×{size} matrix")).map_err(advised)
 }
@@ -72,8 +76,7 @@ impl SparseFactors {
         let Some(plan) = unless_singular(ColumnPlan::of(matrix))? else { return Ok(None) };
         // faer's LU is the fastest, but cannot be stopped, so there must be room for the worst that its pivots can do.
         let bytes = plan.entry_counts().iter().sum::<usize>().saturating_mul(ENTRY_BYTES);
-        let fits = |bytes: f64| memory::ensure_room(bytes, String::new).is_ok();
-        if fits(bytes as f64) && plan.working_bytes(matrix).is_ok_and(|working| fits(bytes as f64 + working)) {
+        if fits(bytes as f64) && plan.lu_work_fits(matrix, |work| fits(bytes as f64 + work)) == Ok(true) {
             let share = Array::scratch(bytes)?;
             let Some(lu) = unless_singular(plan.lu(matrix))? else { return Ok(None) };
             if solves_stably(&lu, matrix) {
@@ -104,7 +107,8 @@ pub fn determinant(context: &Context, csr: &Csr, scaling: &Scaling) -> Result<De
 
 /// faer does not show its U, so growth is seen by the residual for a right side with no pattern.
 fn solves_stably(lu: &Lu, matrix: Columns) -> bool {
-    let mut residual: Vec<f64> = (0..matrix.size()).map(|row| (1.0 + row as f64).powi(2).sin()).collect();
+    let scattered = |row: i64| row.wrapping_pow(2).wrapping_mul(0x2545_f491_4f6c_dd1d) as f64 / i64::MAX as f64;
+    let mut residual: Vec<f64> = (1..=matrix.size() as i64).map(scattered).collect();
     let mut solution = Array2::from_shape_fn((matrix.size(), 1), |(row, _)| residual[row]);
     lu.solve(solution.view_mut(), false);
     let mut row_sums = vec![0.0; matrix.size()];

@@ -6,7 +6,7 @@ use marlin_algebra::sparse::{ColumnPlan, Columns, ColumnsMut};
 use ndarray::ArrayViewMut1;
 
 use super::scaling::Scaling;
-use super::sparse_factors::{ENTRY_BYTES, ensure_room_for_fill_in, unless_singular};
+use super::sparse_factors::{ENTRY_BYTES, ensure_room_for_fill_in, fits, unless_singular};
 use super::{Determinant, growth};
 use crate::memory::Array;
 use crate::{Context, Result};
@@ -42,7 +42,7 @@ enum Elimination {
 
 impl Factor {
     fn new(size: usize, entries: usize) -> Result<Factor> {
-        Ok(Factor { starts: vec![0; size + 1], rows: Array::zeroed(entries)?, values: Array::zeroed(entries)? })
+        Ok(Factor { starts: vec![0; size + 1], rows: Array::scratch(entries)?, values: Array::scratch(entries)? })
     }
 
     fn as_room(&mut self) -> ColumnsMut<'_> {
@@ -115,9 +115,12 @@ impl Reach {
     }
 }
 
-fn eliminate(context: &Context, matrix: Columns, order: &[usize]) -> Result<Elimination> {
-    let (size, count) = (matrix.size(), matrix.values.len());
-    let (mut left, mut right) = (Factor::new(size, count)?, Factor::new(size, count)?);
+fn eliminate(context: &Context, matrix: Columns, plan: &ColumnPlan) -> Result<Elimination> {
+    let (size, order, most) = (matrix.size(), plan.order(), plan.entry_counts());
+    // Where the worst case takes little of the budget, room for it saves the copies of growing.
+    let is_ample = fits(4.0 * ENTRY_BYTES as f64 * (most[0] + most[1]) as f64);
+    let [below, above] = if is_ample { most } else { [matrix.values.len(); 2] };
+    let (mut left, mut right) = (Factor::new(size, below)?, Factor::new(size, above)?);
     let mut reach = Reach { steps: vec![NO_STEP; size], seen: vec![NO_STEP; size], rows: Vec::new(), path: Vec::new() };
     let (mut column, mut rows, mut values, mut open) = (vec![0.0; size], Vec::new(), Vec::new(), Vec::new());
     for (step, &col) in order.iter().enumerate() {
@@ -159,7 +162,7 @@ fn eliminate(context: &Context, matrix: Columns, order: &[usize]) -> Result<Elim
 impl Steps {
     /// `None` if the matrix is plainly singular.
     pub fn of(context: &Context, matrix: Columns, plan: &ColumnPlan) -> Result<Option<Steps>> {
-        match eliminate(context, matrix, plan.order())? {
+        match eliminate(context, matrix, plan)? {
             Elimination::Done(steps) => Ok(Some(*steps)),
             Elimination::Singular => Ok(None),
             Elimination::Grown => Steps::reflected(matrix, plan),
