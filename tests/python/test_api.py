@@ -2,6 +2,7 @@
 
 import _thread
 import json
+import multiprocessing
 import threading
 import time
 
@@ -88,3 +89,16 @@ def test_other_threads_run_meanwhile_and_ctrl_c_stops_it():
     threading.Thread(target=lambda: (time.sleep(0.3), _thread.interrupt_main())).start()
     with pytest.raises(KeyboardInterrupt):
         marlin.run("var n = 0.0\nwhile n >= 0 { n += 1 }")
+
+
+def first_rows():
+    assert marlin.run("param X: Matrix\nval Y = X[..300, ..300]", {"X": np.ones((900, 900))}, ["Y"])["Y"].sum() == 9e4
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_can_run_too():
+    first_rows()
+    child = multiprocessing.get_context("fork").Process(target=first_rows, daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0

@@ -153,3 +153,28 @@ fn a_write_that_runs_out_of_room_leaves_the_old_file_whole() {
         assert_eq!(folder.path().read_dir().unwrap().count(), 0, "a draft of {name} was left behind");
     }
 }
+
+#[test]
+fn a_transposed_sparse_product_repeats_its_bits_on_many_threads() {
+    let source = "val (n, count) = (300_000, 700_000)
+        val A = from_entries(floor(n * rand(count, 1)), floor(n * rand(count, 1) .^ 4), rand(count, 1), n, n)
+        var x = ones(n, 1)
+        for step in 0..6 { x = sin(A.t * x) }
+        print(sum(x .* arange(0, n)), x[0])";
+    let first = marlinc(&["run", "-e", source, "--threads", "48"]);
+    assert_eq!(first.0, 0, "{first:?}");
+    (0..3).for_each(|_| assert_eq!(marlinc(&["run", "-e", source, "--threads", "48"]), first));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_run_under_nohup_outlives_its_terminal() {
+    let source = "print(0)\nval start = now()\nwhile now() - start < 0.5 { }\nprint(\"done\")";
+    let mut command = Command::new("nohup");
+    command.args([env!("CARGO_BIN_EXE_marlinc"), "run", "-e", source]).stdin(Stdio::null()).stdout(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
+    assert_eq!(lines.next().unwrap(), "0");
+    assert!(Command::new("kill").args(["-HUP", &child.id().to_string()]).status().unwrap().success());
+    assert_eq!((lines.next().as_deref(), child.wait().unwrap().code()), (Some("done"), Some(0)));
+}

@@ -146,3 +146,15 @@ fn calibration_is_kept_and_explain_says_so() {
     assert!(marlinc(&["calibrate"]).contains("FLOP/s dense"));
     assert!(is_calibrated());
 }
+
+#[test]
+fn the_budget_counts_small_matrices_and_what_grad_keeps() {
+    for source in [
+        "print(length(list(2_000_000, i => fill(4, 4, i))))",
+        "print(grad(a => { var h = 0.0; for step in 0..20_000_000 { h = a * h + 1 }; h }, 0.5))",
+    ] {
+        let (status, _, errors) = marlinc(&["run", "-e", source, "--memory", "64MB"]);
+        assert!(status == 1 && errors.contains("memory"), "{source}: {errors}");
+    }
+    assert_eq!(run("var s = 0.0\nfor i in 0..50 { s += length(list(40_000, k => fill(4, 4, k + i))) }\nprint(s)", &["--memory", "64MB"]), "2000000.0\n");
+}

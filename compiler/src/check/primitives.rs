@@ -10,7 +10,7 @@ use super::expr::Text;
 use super::value::Val;
 use crate::facts::{Constant, Element, Facts};
 use crate::fault;
-use crate::ops::{Axis, Cell, GraphOp, Op, Reduction, Side};
+use crate::ops::{Axis, Cell, GraphOp, Op, Reduction, Seal, Side};
 use crate::program::{Collection, ValueId};
 use crate::types::Type;
 
@@ -137,8 +137,12 @@ impl<'a> Checker<'a> {
             ("multiply", [a, b, strategy, split]) => return self.multiply([a, b, strategy], split),
             ("is_unset", [arg]) => Some(self.constant(Constant::Bool(matches!(arg.value, Val::Nothing)))),
             ("grad_depth", []) => Some(self.int(self.grad_depth as i64)),
-            ("without_derivative", [function]) => return self.seal(function, None),
-            ("self_adjoint", [function, argument]) => return self.seal(function, Some(argument)),
+            ("without_derivative", [function]) => return self.seal(Seal::Constant, function, None),
+            ("self_adjoint", [function, argument]) => return self.seal(Seal::Linear, function, Some(argument)),
+            ("refusing_grad", [name, function]) => match name.value.data().and_then(|name| self.program.constant(name)) {
+                Some(Constant::String(name)) => return self.seal(Seal::Refused(name.clone()), function, None),
+                _ => None,
+            },
             ("script_folder", []) => Some(self.script_folder()),
             ("int", [number]) => self.truncate(number),
             ("where", [condition, a, b]) => self.pick(condition, a, b),

@@ -3,7 +3,7 @@
 use super::layouts::Placed;
 use super::{Report, Section};
 use crate::blocks::Choice;
-use crate::ops::Op;
+use crate::ops::{Op, Reduction};
 use crate::ops::cost::Rates;
 use crate::plan::{End, NodeId, Step, Work};
 use crate::units::{bytes, counted, flops};
@@ -99,12 +99,13 @@ fn step_lines(report: &Report, section: &Section, step: &Step, placed: &Placed) 
         format!("{:>6} | {formula:44} {}", report.line(dag[id].site), notes.join(", ")).trim_end().to_string()
     };
     let lines = step.nodes.iter().filter(|&&id| section.is_shown(id) && !is_unnamed_transpose(id)).map(node_line);
+    let is_watch = |id: NodeId| matches!(dag[id].op, Op::Reduce(Reduction::Extent, _));
     match &step.work {
-        Work::Stage(stage) if step.nodes.len() > 1 => {
+        Work::Stage(stage) if step.nodes.iter().filter(|&&id| !is_watch(id)).count() > 1 => {
             let rows = section.size(stage.rows).map_or("? rows".into(), |rows| counted(rows, "row"));
             let nodes = if placed.nodes > 0 { format!(" on {}", counted(placed.nodes, "node")) } else { String::new() };
             let stored: Vec<String> =
-                step.results.iter().map(|&slot| report.name(section, NodeId::new(slot))).collect();
+                step.results.iter().map(|&slot| NodeId::new(slot)).filter(|&id| !is_watch(id)).map(|id| report.name(section, id)).collect();
             let heading = format!("  fused into one pass over {rows}{nodes}, which stores only {}:", stored.join(", "));
             [heading].into_iter().chain(lines.map(|line| line.replacen(" | ", " |   ", 1))).collect()
         }

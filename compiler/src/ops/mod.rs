@@ -175,11 +175,8 @@ pub enum Op {
     /// `(value)`: while a `push` is checked, an update of the vector with this number.
     EdgeUpdate(usize, End),
     /// While a function is given to `grad`, the code with this number, which derivatives do not enter. Its operands are
-    /// what it reads from outside, after its argument if it `is_linear`.
-    Sealed {
-        number: usize,
-        is_linear: bool,
-    },
+    /// what it reads from outside, after its argument if it is linear.
+    Sealed(usize, Seal),
 
     // Steering the plan. No rewrite looks through these.
     /// `(A, B, strategy)`, or `(A, B, strategy, mb, kb, nb)`
@@ -236,6 +233,16 @@ pub enum Reduction {
     Count,
     /// A packed [`Extent`], which only the planner asks for.
     Extent,
+}
+
+/// What stands for the derivative of sealed code.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Seal {
+    Constant,
+    /// The code itself, which is a symmetric linear map.
+    Linear,
+    /// An error that names this function.
+    Refused(Arc<str>),
 }
 
 /// What a reduction gives one number for.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::matrix::{Csr, Dense, Matrix, Pattern, Sparse, with_real};
-use crate::memory::{Array, Loan};
+use crate::memory::{Held, Loan};
 
 /// A dense matrix has one buffer, row by row. A sparse one has the row starts, the columns and the values as
 /// 64-bit numbers, and then the numbers of the stored rows if those are not all.
@@ -60,13 +60,13 @@ impl Packed {
 /// The matrix reads the buffers where they are, and never writes to them. A sparse one's must be as [`Csr`] says.
 pub fn unpack(Header { size: [rows, cols], element, transposed }: Header, buffers: &[Loan]) -> Result<Matrix> {
     let stored: Matrix = match buffers {
-        [elements] => with_real!(element.precision(), T => Dense::from_array(rows, cols, Array::<T>::lent(elements)?))
+        [elements] => with_real!(element.precision(), T => Dense::from_array(rows, cols, Held::<T>::lent(elements)?))
             .relabelled(element)
             .into(),
         [starts, columns, values, rest @ ..] => {
-            let row_ids = rest.first().map(Array::lent).transpose()?;
-            let pattern = Pattern { rows, cols, row_ids, starts: Array::lent(starts)?, columns: Array::lent(columns)? };
-            Sparse::new(Csr { pattern: pattern.into(), values: Array::lent(values)? }, element).into()
+            let row_ids = rest.first().map(Held::lent).transpose()?;
+            let pattern = Pattern { rows, cols, row_ids, starts: Held::lent(starts)?, columns: Held::lent(columns)? };
+            Sparse::new(Csr { pattern: pattern.into(), values: Held::lent(values)? }, element).into()
         }
         _ => return Err(fault!("a block is damaged")),
     };

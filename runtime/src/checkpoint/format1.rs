@@ -220,7 +220,7 @@ impl Reader {
                     row_ids.as_deref().is_none_or(|ids| ascends_below(ids, rows)) && values.len() == columns.len(),
                 )?;
                 require(are_lists(&starts, &columns, row_ids.as_ref().map_or(rows, |ids| ids.len()), cols))?;
-                Sparse::new(Csr { pattern: Pattern { rows, cols, row_ids, starts, columns }.into(), values }, element)
+                Sparse::new(Csr::new(Pattern::new(rows, cols, starts, columns).with_row_ids(row_ids), values), element)
                     .into()
             }
             _ => return Err(damaged()),

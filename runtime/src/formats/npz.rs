@@ -172,7 +172,7 @@ fn structure(archive: &mut Archive, rows: usize, cols: usize, count: usize) -> R
 fn compressed(archive: &mut Archive, rows: usize, cols: usize, values: &[f64], element: Element) -> Result<Sparse> {
     let (starts, columns) = structure(archive, rows, cols, values.len())?;
     let csr = if starts.windows(2).all(|row| columns[row[0]..row[1]].is_sorted_by(|a, b| a < b)) {
-        Csr::with_values(Pattern { rows, cols, row_ids: None, starts, columns }.into(), Array::copy_of(values)?)?
+        Csr::with_values(Pattern::new(rows, cols, starts, columns).into(), Array::copy_of(values)?)?
     } else {
         let row_of = Array::collect(
             values.len(),

@@ -153,17 +153,17 @@ impl Adjacency {
     fn all_entries(&self) -> Result<Csr> {
         let (size, columns) =
             (self.vertices(), Array::collect(self.edges(), self.targets.iter().map(|&target| target as usize))?);
-        let pattern = Pattern { rows: size, cols: size, row_ids: None, starts: Array::copy_of(&self.starts)?, columns };
+        let pattern = Pattern::new(size, size, Array::copy_of(&self.starts)?, columns);
         let values = self
             .weights
             .as_deref()
             .map_or_else(|| Array::collect(self.edges(), std::iter::repeat(1.0)), Array::copy_of)?;
-        Ok(Csr { pattern: pattern.into(), values })
+        Ok(Csr::new(pattern, values))
     }
 
     pub fn to_matrix(&self) -> Result<Sparse> {
         let Csr { pattern, values } = self.all_entries()?;
-        Ok(Sparse::new(Csr::with_values(pattern, values)?, Element::F64))
+        Ok(Sparse::new(Csr::with_values(pattern, values.into_own()?)?, Element::F64))
     }
 
     /// With an entry for each edge, even of weight 0. It is fit only for being written.

@@ -58,9 +58,9 @@ pub fn one_hot(labels: &Matrix, classes: usize) -> Result<Sparse> {
     for (column, &label) in columns.iter_mut().zip(labels.as_slice()) {
         *column = class_of(label, classes)?;
     }
-    let pattern = Pattern { rows, cols: classes, row_ids: None, starts: Array::collect(rows + 1, 0..)?, columns };
+    let pattern = Pattern::new(rows, classes, Array::collect(rows + 1, 0..)?, columns);
     Ok(Sparse::new(
-        Csr { pattern: pattern.into(), values: Array::collect(rows, std::iter::repeat(1.0))? },
+        Csr::new(pattern, Array::collect(rows, std::iter::repeat(1.0))?),
         Element::F64,
     ))
 }

@@ -118,7 +118,7 @@ fn general_kind(context: &Context, matrix: &Matrix, scaling: &Scaling, triangle:
         (Matrix::Dense(dense), None) => Kind::Dense(DenseFactors::of(context, dense, scaling)?),
         (Matrix::Sparse(sparse), Some(triangle)) => {
             let csr = sparse.by_rows()?;
-            Kind::SparseTriangle(Csr { pattern: csr.pattern.clone(), values: scaled_values(csr, scaling)? }, triangle)
+            Kind::SparseTriangle(Csr::new(csr.pattern.clone(), scaled_values(csr, scaling)?), triangle)
         }
         (Matrix::Sparse(sparse), None) => {
             Kind::Sparse(SparseFactors::of(context, sparse.by_rows()?, scaling)?.ok_or_else(singular)?)

@@ -52,7 +52,7 @@ fn normalized(matrix: &Matrix) -> Result<(Matrix, f64)> {
     let (Matrix::Sparse(sparse), false) = (&a, (1e-30..1e30).contains(&most)) else { return Ok((a, 1.0)) };
     let (csr, scale) = (sparse.by_rows()?, reciprocal_power(most));
     let values = Array::collect(csr.nnz(), csr.values.iter().map(|value| value * scale))?;
-    Ok((Sparse::rounded(Csr { pattern: csr.pattern.clone(), values }, Element::F64)?.into(), scale))
+    Ok((Sparse::rounded(Csr::new(csr.pattern.clone(), values), Element::F64)?.into(), scale))
 }
 
 struct Problem<'a> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use crate::memory::{self, Array};
+use crate::memory::{self, Array, Held};
 use crate::{Result, parallel};
 
 /// Where the entries are. A *slot* is a position in the list of stored rows.
@@ -15,18 +15,18 @@ pub struct Pattern {
     pub rows: usize,
     pub cols: usize,
     /// The row in each slot, ascending; `None` if every row has a slot.
-    pub row_ids: Option<Array<usize>>,
+    pub row_ids: Option<Held<usize>>,
     /// Each slot's first entry, and then the number of entries.
-    pub starts: Array<usize>,
+    pub starts: Held<usize>,
     /// Strictly ascending within a row.
-    pub columns: Array<usize>,
+    pub columns: Held<usize>,
 }
 
 /// No stored value is zero.
 #[derive(Debug)]
 pub struct Csr {
     pub pattern: Arc<Pattern>,
-    pub values: Array<f64>,
+    pub values: Held<f64>,
 }
 
 /// Whether an array with an element for each of `size` positions is affordable beside this many entries.
@@ -35,6 +35,15 @@ pub fn is_affordable(size: usize, entries: usize) -> bool {
 }
 
 impl Pattern {
+    /// With a slot for every row.
+    pub fn new(rows: usize, cols: usize, starts: Array<usize>, columns: Array<usize>) -> Pattern {
+        Pattern { rows, cols, row_ids: None, starts: starts.into(), columns: columns.into() }
+    }
+
+    pub fn with_row_ids(self, row_ids: Option<Array<usize>>) -> Pattern {
+        Pattern { row_ids: row_ids.map(Held::from), ..self }
+    }
+
     pub fn slots(&self) -> usize {
         self.starts.len() - 1
     }
@@ -79,6 +88,11 @@ impl Pattern {
 }
 
 impl Csr {
+    /// No value may be zero.
+    pub fn new(pattern: impl Into<Arc<Pattern>>, values: Array<f64>) -> Csr {
+        Csr { pattern: pattern.into(), values: values.into() }
+    }
+
     pub fn nnz(&self) -> usize {
         self.values.len()
     }
@@ -114,7 +128,7 @@ impl Csr {
 
     /// Other values at a pattern's entries, of which the zeros are dropped.
     pub fn with_values(pattern: Arc<Pattern>, values: Array<f64>) -> Result<Csr> {
-        let unchecked = Csr { pattern, values };
+        let unchecked = Csr::new(pattern, values);
         let pieces = unchecked.values.chunks(1 << 18).collect();
         if !parallel::map(pieces, |values| Ok(values.contains(&0.0)))?.contains(&true) {
             return Ok(unchecked);
@@ -184,10 +198,7 @@ impl Csr {
             (flipped[next[col]], values[next[col]]) = (row, value);
             next[col] += 1;
         });
-        Ok(Csr {
-            pattern: Pattern { rows: *cols, cols: *rows, row_ids: None, starts, columns: flipped }.into(),
-            values,
-        })
+        Ok(Csr::new(Pattern::new(*cols, *rows, starts, flipped), values))
     }
 }
 
@@ -243,17 +254,17 @@ impl CsrBuilder {
     pub fn finish(self) -> Result<Csr> {
         let CsrBuilder { rows, cols, row_ids, mut starts, columns, values } = self;
         starts.push(columns.len())?;
-        let mut pattern = Pattern { rows, cols, row_ids: None, starts, columns };
+        let mut pattern = Pattern::new(rows, cols, starts, columns);
         if row_ids.len() < rows && is_affordable(rows, values.len()) {
             let mut slot = 0;
             let start_of = |row: usize| {
                 slot += usize::from(slot < row_ids.len() && row_ids[slot] < row);
                 pattern.starts[slot]
             };
-            pattern.starts = Array::collect(rows + 1, (0..=rows).map(start_of))?;
+            pattern.starts = Array::collect(rows + 1, (0..=rows).map(start_of))?.into();
         } else if row_ids.len() < rows {
-            pattern.row_ids = Some(row_ids);
+            pattern.row_ids = Some(row_ids.into());
         }
-        Ok(Csr { pattern: pattern.into(), values })
+        Ok(Csr::new(pattern, values))
     }
 }

@@ -8,13 +8,13 @@ use ndarray::{ArrayView2, ArrayViewMut2, Axis, ShapeBuilder};
 use rayon::prelude::*;
 
 use super::{Real, with_real};
-use crate::memory::{self, Array};
+use crate::memory::{self, Array, Held};
 use crate::{Result, parallel};
 
 /// Every position `offset + row * strides[0] + col * strides[1]` lies inside the buffer.
 #[derive(Clone, Debug)]
 pub struct Dense {
-    buffer: Arc<Array<u8>>,
+    buffer: Arc<Held<u8>>,
     offset: usize,
     size: [usize; 2],
     strides: [usize; 2],
@@ -26,7 +26,7 @@ impl Dense {
         let width = element.precision().bytes();
         memory::ensure_room(rows as f64 * cols as f64 * width as f64, || format!("a {rows}×{cols} matrix"))?;
         Ok(Dense {
-            buffer: make(rows * cols * width)?.into(),
+            buffer: Arc::new(make(rows * cols * width)?.into()),
             offset: 0,
             size: [rows, cols],
             strides: [cols, 1],
@@ -44,10 +44,11 @@ impl Dense {
     }
 
     /// Takes over elements that lie row by row.
-    pub fn from_array<T: Real>(rows: usize, cols: usize, elements: Array<T>) -> Dense {
+    pub fn from_array<T: Real>(rows: usize, cols: usize, elements: impl Into<Held<T>>) -> Dense {
+        let elements = elements.into();
         assert_eq!(Some(elements.len()), rows.checked_mul(cols));
         Dense {
-            buffer: elements.into_cast().into(),
+            buffer: elements.into_bytes().into(),
             offset: 0,
             size: [rows, cols],
             strides: [cols, 1],
@@ -58,8 +59,8 @@ impl Dense {
     /// Its elements, if they are f64, lie row by row, fill its buffer, and nothing else holds them.
     pub fn into_array(mut self) -> std::result::Result<Array<f64>, Dense> {
         let is_whole = self.precision() == Precision::F64 && self.buffer.len() == self.cells() * size_of::<f64>();
-        let is_free = is_whole && self.is_row_major() && !self.is_lent();
-        match Arc::get_mut(&mut self.buffer).filter(|_| is_free) {
+        let is_free = is_whole && self.is_row_major();
+        match Arc::get_mut(&mut self.buffer).and_then(Held::as_own).filter(|_| is_free) {
             Some(bytes) => Ok(std::mem::take(bytes).into_cast()),
             None => Err(self),
         }
@@ -135,7 +136,7 @@ impl Dense {
 
     fn elements_mut<T: Real>(&mut self) -> &mut [T] {
         assert_eq!(T::PRECISION, self.precision());
-        let buffer = Arc::get_mut(&mut self.buffer).expect("only a matrix's sole owner writes to it");
+        let buffer = Arc::get_mut(&mut self.buffer).and_then(Held::as_own).expect("only a matrix's sole owner writes to it");
         &mut bytemuck::cast_slice_mut(buffer)[self.offset..]
     }
 

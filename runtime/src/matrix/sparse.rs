@@ -6,7 +6,7 @@ use marlin_compiler::facts::Element;
 
 use super::{Csr, Dense, Pattern, Real, with_real};
 use crate::graph::product::AsGraph;
-use crate::memory::Array;
+use crate::memory::{Array, Held};
 use crate::{Result, parallel};
 
 #[derive(Clone, Debug)]
@@ -38,8 +38,9 @@ impl Sparse {
     /// Rounds the values to the element's precision.
     pub fn rounded(mut csr: Csr, element: Element) -> Result<Sparse> {
         if element == Element::F32 {
-            csr.values.iter_mut().for_each(|value| *value = f64::from(*value as f32));
-            csr = Csr::with_values(csr.pattern, csr.values)?;
+            let mut values = csr.values.into_own()?;
+            values.iter_mut().for_each(|value| *value = f64::from(*value as f32));
+            csr = Csr::with_values(csr.pattern, values)?;
         }
         Ok(Sparse::new(csr, element))
     }
@@ -67,15 +68,15 @@ impl Sparse {
 
     pub fn is_lent(&self) -> bool {
         let Csr { pattern, values } = &self.stored.csr;
-        values.is_lent() || [&pattern.starts, &pattern.columns].into_iter().chain(&pattern.row_ids).any(Array::is_lent)
+        values.is_lent() || [&pattern.starts, &pattern.columns].into_iter().chain(&pattern.row_ids).any(Held::is_lent)
     }
 
     pub fn copied(&self) -> Result<Sparse> {
         let Csr { pattern, values } = &self.stored.csr;
         let row_ids = pattern.row_ids.as_deref().map(Array::copy_of).transpose()?;
         let (starts, columns) = (Array::copy_of(&pattern.starts)?, Array::copy_of(&pattern.columns)?);
-        let pattern = Pattern { rows: pattern.rows, cols: pattern.cols, row_ids, starts, columns }.into();
-        Ok(Sparse::new(Csr { pattern, values: Array::copy_of(values)? }, self.element).transposed_if(self.transposed))
+        let pattern = Pattern::new(pattern.rows, pattern.cols, starts, columns).with_row_ids(row_ids);
+        Ok(Sparse::new(Csr::new(pattern, Array::copy_of(values)?), self.element).transposed_if(self.transposed))
     }
 
     /// The entries as they are stored, and whether that is as this matrix's transpose.
@@ -124,23 +125,24 @@ impl Sparse {
             return Ok(());
         }
         let (row, col) = if self.transposed { (col, row) } else { (row, col) };
-        let is_lent = self.is_lent();
-        if let Some(stored) = Arc::get_mut(&mut self.stored).filter(|_| !is_lent) {
+        if let Some(stored) = Arc::get_mut(&mut self.stored)
+            && let Some(values) = stored.csr.values.as_own()
+        {
             (stored.flipped, stored.as_graph) = Default::default();
             if let Some(entry) = found.filter(|_| value != 0.0) {
-                stored.csr.values[entry] = value;
+                values[entry] = value;
                 return Ok(());
             }
-            if let Some(pattern) =
-                Arc::get_mut(&mut stored.csr.pattern).filter(|own| own.row_ids.is_none() && found.is_none())
+            if found.is_none()
+                && let Some(Pattern { row_ids: None, starts, columns, .. }) = Arc::get_mut(&mut stored.csr.pattern)
+                && let (Some(starts), Some(columns)) = (starts.as_own(), columns.as_own())
             {
-                let entries = pattern.entries_in(row);
-                let position = entries.start + pattern.columns[entries].partition_point(|&other| other < col);
-                stored.csr.values.push(value)?;
-                pattern.columns.push(col)?;
-                stored.csr.values[position..].rotate_right(1);
-                pattern.columns[position..].rotate_right(1);
-                pattern.starts[row + 1..].iter_mut().for_each(|start| *start += 1);
+                let position = starts[row] + columns[starts[row]..starts[row + 1]].partition_point(|&other| other < col);
+                values.push(value)?;
+                columns.push(col)?;
+                values[position..].rotate_right(1);
+                columns[position..].rotate_right(1);
+                starts[row + 1..].iter_mut().for_each(|start| *start += 1);
                 return Ok(());
             }
         }
@@ -157,7 +159,7 @@ impl Sparse {
         if element != Element::F32 || self.element != Element::F64 {
             return Ok(Sparse { element, ..self });
         }
-        let csr = Csr { pattern: self.stored.csr.pattern.clone(), values: Array::copy_of(&self.stored.csr.values)? };
+        let csr = Csr::new(self.stored.csr.pattern.clone(), Array::copy_of(&self.stored.csr.values)?);
         Ok(Sparse::rounded(csr, element)?.transposed_if(self.transposed))
     }
 

@@ -30,7 +30,7 @@ enum Owner {
     #[expect(dead_code, reason = "held to be dropped")]
     Small(Vec<u64>, Reservation),
     Pooled(Option<MmapMut>, #[expect(dead_code, reason = "held to be dropped")] Reservation),
-    /// Such an array is never written: its holders ask [`Array::is_lent`] first.
+    /// Only a [`Held`] has such an array, and never lets it out.
     Lent(#[expect(dead_code, reason = "held to be dropped")] Loan),
 }
 
@@ -91,34 +91,6 @@ impl<T: Pod> Array<T> {
         let mut array = Self::scratch(items.len())?;
         array.copy_from_slice(items);
         Ok(array)
-    }
-
-    /// Uses the bytes where they are, unless they are few or not aligned.
-    pub fn lent(loan: &Loan) -> Result<Self> {
-        let bytes: &[u8] = (**loan).as_ref();
-        let len = bytes.len() / size_of::<T>();
-        if bytes.len() >= CACHE_LINE && bytes.as_ptr().cast::<T>().is_aligned() {
-            return Ok(Array {
-                start: NonNull::from(bytes).cast(),
-                len,
-                capacity: len,
-                owner: Owner::Lent(loan.clone()),
-            });
-        }
-        let mut copy = Self::scratch(len)?;
-        bytemuck::cast_slice_mut(&mut copy).copy_from_slice(&bytes[..len * size_of::<T>()]);
-        Ok(copy)
-    }
-
-    #[inline]
-    pub fn is_lent(&self) -> bool {
-        matches!(self.owner, Owner::Lent(_))
-    }
-
-    /// Unlike a slice's pointer, it may be written through while the array is shared, by whoever has made that safe.
-    #[inline]
-    pub fn raw(&self) -> *mut T {
-        self.start.as_ptr()
     }
 
     /// Takes up to `len` items.
@@ -211,10 +183,68 @@ impl<T: Pod> Deref for Array<T> {
 impl<T: Pod> DerefMut for Array<T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut [T] {
-        debug_assert!(!self.is_lent());
-        // SAFETY: as in `deref`. It relies on no lent array being written, for which `Dense` and `Sparse` copy first. Any
-        // other owns its elements, and `self` is borrowed exclusively. This is too hot a path to check that in a release.
+        // SAFETY: as in `deref`. `Held` gives no access to a lent array, any other owns its elements, and `self` is
+        // borrowed exclusively.
         unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
+    }
+}
+
+/// The elements of a matrix, which may be lent, and so can be written only after asking.
+#[derive(Debug, Default)]
+pub struct Held<T: Pod>(Array<T>);
+
+impl<T: Pod> Held<T> {
+    /// Uses the bytes where they are, unless they are few or not aligned.
+    pub fn lent(loan: &Loan) -> Result<Self> {
+        let bytes: &[u8] = (**loan).as_ref();
+        let len = bytes.len() / size_of::<T>();
+        if bytes.len() >= CACHE_LINE && bytes.as_ptr().cast::<T>().is_aligned() {
+            return Ok(Held(Array { start: NonNull::from(bytes).cast(), len, capacity: len, owner: Owner::Lent(loan.clone()) }));
+        }
+        let mut copy = Array::scratch(len)?;
+        bytemuck::cast_slice_mut(&mut copy).copy_from_slice(&bytes[..len * size_of::<T>()]);
+        Ok(Held(copy))
+    }
+
+    #[inline]
+    pub fn is_lent(&self) -> bool {
+        matches!(self.0.owner, Owner::Lent(_))
+    }
+
+    /// `None` if it is lent.
+    #[inline]
+    pub fn as_own(&mut self) -> Option<&mut Array<T>> {
+        if self.is_lent() { None } else { Some(&mut self.0) }
+    }
+
+    /// Copies it if it is lent.
+    pub fn into_own(self) -> Result<Array<T>> {
+        if self.is_lent() { Array::copy_of(&self) } else { Ok(self.0) }
+    }
+
+    pub fn into_bytes(self) -> Held<u8> {
+        Held(self.0.into_cast())
+    }
+
+    /// Unlike a slice's pointer, it may be written through while the array is shared, by whoever has made that safe.
+    #[inline]
+    pub fn raw(&self) -> *mut T {
+        self.0.start.as_ptr()
+    }
+}
+
+impl<T: Pod> From<Array<T>> for Held<T> {
+    fn from(array: Array<T>) -> Self {
+        Held(array)
+    }
+}
+
+impl<T: Pod> Deref for Held<T> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        &self.0
     }
 }
 

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicIsize, AtomicUsize, Ordering};
 use marlin_compiler::{fault, units};
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
-pub use array::{Array, Loan};
+pub use array::{Array, Held, Loan};
 pub use pool::clear as release_idle;
 
 use crate::Result;

@@ -81,9 +81,9 @@ pub fn compress<T: Real>(dense: Dense) -> Result<Csr> {
         }
         Ok(())
     })?;
-    let pattern = Arc::new(Pattern { rows, cols, row_ids: None, starts, columns });
+    let pattern = Arc::new(Pattern::new(rows, cols, starts, columns));
     let dense = match if pattern.columns.len() == dense.cells() { dense.into_array() } else { Err(dense) } {
-        Ok(values) => return Ok(Csr { pattern, values }),
+        Ok(values) => return Ok(Csr::new(pattern, values)),
         Err(dense) => dense,
     };
     let (mut values, elements) = (Array::scratch(pattern.columns.len())?, dense.as_slice::<T>());
@@ -97,7 +97,7 @@ pub fn compress<T: Real>(dense: Dense) -> Result<Csr> {
         }
         Ok(())
     })?;
-    Ok(Csr { pattern, values })
+    Ok(Csr::new(pattern, values))
 }
 
 /// Of one or more matrices of one shape. Each element is added up in their order.
@@ -119,7 +119,7 @@ pub fn union(rows: usize, cols: usize, operands: &[Value]) -> Result<Sparse> {
     }
     let pattern = union.by_rows()?.pattern.clone();
     Ok(Sparse::new(
-        Csr { values: Array::collect(pattern.columns.len(), std::iter::repeat(1.0))?, pattern },
+        Csr::new(pattern.clone(), Array::collect(pattern.columns.len(), std::iter::repeat(1.0))?),
         Element::F64,
     ))
 }

@@ -51,7 +51,7 @@ pub fn product(context: &Context, a: &Csr, b: &Csr, multiplications: usize) -> R
         context.check_cancelled()
     })?;
     let row_ids = a.pattern.row_ids.as_deref().map(Array::copy_of).transpose()?;
-    Csr::with_values(Pattern { rows, cols, row_ids, starts, columns }.into(), values)
+    Csr::with_values(Pattern::new(rows, cols, starts, columns).with_row_ids(row_ids).into(), values)
 }
 
 /// Scratch space for one row of the product. Between rows, its marks and sums are zero.

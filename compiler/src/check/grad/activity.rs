@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::edges::Term;
 use crate::facts::Constant;
-use crate::ops::{Cell, GraphOp, Op, Reduction};
+use crate::ops::{Cell, GraphOp, Op, Reduction, Seal};
 use crate::program::{Apply, Block, Label, Program, Statement, ValueId};
 use crate::types::Type;
 
@@ -39,7 +39,8 @@ pub fn follows(op: &Op, position: usize) -> bool {
             use GraphOp::*;
             matches!(op, OfMatrix | Adjacency | Reverse | Undirected | WeightRange | Distances) && position == 0
         }
-        Sealed { is_linear, .. } => *is_linear && position == 0,
+        Sealed(_, Seal::Constant) => false,
+        Sealed(_, Seal::Linear) => position == 0,
         AsIndex(_) | Write | Plot => false,
         _ => true,
     }

@@ -60,7 +60,7 @@ impl Reverse<'_, '_> {
             self.checker.site = *site;
             let args: Vec<ValueId> = args.iter().map(|arg| self.value(arg.value)).collect();
             let copy = match *op {
-                Op::Sealed { number, is_linear } => self.run_sealed(number, is_linear, &args),
+                Op::Sealed(number, ref seal) => self.run_sealed(number, seal, &args),
                 _ => self.checker.emit(op.clone(), &args, self.ty(*result)),
             }?;
             let name = self.checker.program.values[*result].name.clone();

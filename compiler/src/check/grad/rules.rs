@@ -5,7 +5,7 @@ use super::activity::follows;
 use super::control::Ending;
 use crate::check::value::Val;
 use crate::facts::{Constant, Element};
-use crate::ops::{Axis, Cell, Formula, Index, IntOp, Op, Reduction, Selection, Side, Term, Update, snake_case};
+use crate::ops::{Axis, Cell, Formula, Index, IntOp, Op, Reduction, Seal, Selection, Side, Term, Update, snake_case};
 use crate::program::{Apply, Block, Jump, ValueId};
 use crate::types::Type;
 
@@ -122,9 +122,8 @@ impl Reverse<'_, '_> {
             (Op::Cell(Cell::ZeroWinsDivide), _) => "divide".into(),
             (Op::Cell(cell), _) => snake_case(cell),
             (Op::Choose, _) => "where".into(),
-            (&Op::Sealed { number, is_linear }, _) => {
-                return self.run_sealed(number, is_linear, &[&[g], &args[1..]].concat());
-            }
+            (Op::Sealed(_, Seal::Refused(function)), _) => return self.refuse(&format!("`{function}`")),
+            (Op::Sealed(number, seal), _) => return self.run_sealed(*number, seal, &[&[g], &args[1..]].concat()),
             (Op::SteeredProduct | Op::ZeroWinsProduct, _) => "product".into(),
             (Op::Triangle(side), _) => if *side == Side::Lower { "tril" } else { "triu" }.into(),
             (Op::Kernel(_) | Op::Graph(_), _) => apply.op.name(),

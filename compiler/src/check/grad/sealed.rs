@@ -1,7 +1,8 @@
 //! Code that derivatives do not enter, such as an iteration whose steps say nothing about how its answer moves.
 //!
 //! Standard modules write `_without_derivative(() => e)` for a constant, and `_self_adjoint(f, x)` for `f(x)`, where `f` is linear
-//! and symmetric, so that it is its own derivative rule. Either is one statement until the outermost `grad` copies it.
+//! and symmetric, so that it is its own derivative rule. `_refusing_grad(name, () => e)` is an error if a derivative must pass.
+//! Each is one statement until the outermost `grad` copies it.
 
 use std::rc::Rc;
 
@@ -10,7 +11,7 @@ use crate::check::Checker;
 use crate::check::call::Arg;
 use crate::check::value::Val;
 use crate::facts::Facts;
-use crate::ops::Op;
+use crate::ops::{Op, Seal};
 use crate::program::{Block, ValueId};
 
 pub struct Sealed {
@@ -21,7 +22,7 @@ pub struct Sealed {
 }
 
 impl<'a> Checker<'a> {
-    pub(in crate::check) fn seal(&mut self, function: &Arg<'a>, argument: Option<&Arg<'a>>) -> Val<'a> {
+    pub(in crate::check) fn seal(&mut self, seal: Seal, function: &Arg<'a>, argument: Option<&Arg<'a>>) -> Val<'a> {
         let (span, given) = (function.span, argument.and_then(|argument| argument.value.data()));
         let call = |checker: &mut Self, argument: Option<ValueId>| {
             let args = argument.map(|value| Arg { name: None, value: Val::Data(value), span });
@@ -45,13 +46,13 @@ impl<'a> Checker<'a> {
         let number = self.sealed.len();
         self.sealed.push(Rc::new(Sealed { body, inputs: stand_in.into_iter().chain(outer.clone()).collect(), result }));
         let args: Vec<ValueId> = given.into_iter().chain(outer).collect();
-        let value = self.emit_sealed(number, given.is_some(), &args);
+        let value = self.emit_sealed(number, seal, &args);
         self.unpack(value)
     }
 
-    fn emit_sealed(&mut self, number: usize, is_linear: bool, args: &[ValueId]) -> ValueId {
+    fn emit_sealed(&mut self, number: usize, seal: Seal, args: &[ValueId]) -> ValueId {
         let result = self.sealed[number].result;
-        let value = self.emit_total(Op::Sealed { number, is_linear }, args, self.ty(result).clone());
+        let value = self.emit_total(Op::Sealed(number, seal), args, self.ty(result).clone());
         if self.program.constant(result).is_none() {
             self.program.values[value].facts = self.facts(result).clone();
         }
@@ -61,9 +62,9 @@ impl<'a> Checker<'a> {
 
 impl Reverse<'_, '_> {
     /// Sealed code on these operands, which is spelled out unless another `grad` has yet to pass over it.
-    pub(super) fn run_sealed(&mut self, number: usize, is_linear: bool, args: &[ValueId]) -> Option<ValueId> {
+    pub(super) fn run_sealed(&mut self, number: usize, seal: &Seal, args: &[ValueId]) -> Option<ValueId> {
         if self.checker.grad_depth > 0 {
-            return Some(self.checker.emit_sealed(number, is_linear, args));
+            return Some(self.checker.emit_sealed(number, seal.clone(), args));
         }
         let sealed = self.checker.sealed[number].clone();
         let outer =
