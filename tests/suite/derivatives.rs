@@ -137,7 +137,7 @@ const AWKWARD: &[&str] = &[
     "A + [0, 1, 2] .^ (A + 1)",
     "A * norm(Z)^2 + row_norm(Z) .^ 2 + A",
     "A + std(Z)^2 + col_variance(Z)",
-    "A + sqrt(Z[.., 0] - Z[.., 0])",
+    "A + sqrt(row_sum((Z - Z) .^ 2))",
     "A + sqrt([0, 0, 0; B[1.., ..]] * A)",
     "softplus(Z) + tanh(Z) + sigmoid(Z) + erf(Z) + log1p(Z)",
     "{ val r = sqrt(3 * outer(A[.., 0], A[.., 0], (a, b) => (a - b)^2) / A[0, 1]); (1 + r) .* exp(-r) + exp(-r) }",
@@ -293,7 +293,7 @@ fn corners_have_the_slopes_that_the_manual_gives_them() {
     assert_eq!(slope("sqrt(x)^2", "0"), "1.0");
     // What is used still passes its nan on.
     assert_eq!(slope("sum(([nan, 1; 2, 3] * x) .^ 2)", "[1; 1]"), "nan nan");
-    assert_eq!(slope("det(x)", "[1e8, 1, 0; 0, 1e-8, 3; 0, 0, 1e9]"), "10 0 0 -1e9 1e17 0 3 -3e8 1");
+    assert_eq!(slope("det(x)", "[1e8, 1, 0; 0, 1e-8, 3; 0, 0, 1e9]"), "10 0 0 -1000000000 100000000000000000 0 3 -300000000 1");
 }
 
 #[test]

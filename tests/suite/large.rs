@@ -156,5 +156,11 @@ fn the_budget_counts_small_matrices_and_what_grad_keeps() {
         let (status, _, errors) = marlinc(&["run", "-e", source, "--memory", "64MB"]);
         assert!(status == 1 && errors.contains("memory"), "{source}: {errors}");
     }
-    assert_eq!(run("var s = 0.0\nfor i in 0..50 { s += length(list(40_000, k => fill(4, 4, k + i))) }\nprint(s)", &["--memory", "64MB"]), "2000000.0\n");
+    assert_eq!(
+        run(
+            "var s = 0.0\nfor i in 0..50 { s += length(list(40_000, k => fill(4, 4, k + i))) }\nprint(s)",
+            &["--memory", "64MB"]
+        ),
+        "2000000.0\n"
+    );
 }

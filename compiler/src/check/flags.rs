@@ -58,7 +58,9 @@ impl Makeup {
         match cell {
             _ if cell.is_predicate() => Self::TRUTHS,
             Cell::Floor => Self::POSITIONS,
-            Cell::Round | Cell::Ceil | Cell::Sign if a.numbers & OTHERS != 0 => Makeup { numbers: u8::MAX, ..a.or(Self::DATA) },
+            Cell::Round | Cell::Ceil | Cell::Sign if a.numbers & OTHERS != 0 => {
+                Makeup { numbers: u8::MAX, ..a.or(Self::DATA) }
+            }
             Cell::Where => Makeup { has_truths: true, ..args[1].or(b) },
             _ if a.or(b).numbers & OTHERS != 0 => Makeup { numbers: u8::MAX, ..a.or(b) },
             _ => {
@@ -239,7 +241,9 @@ impl Flow<'_> {
             Join { .. } | Pack | ListAppend | EmptyList => all(),
             ListSet => args[0].or(args[1]),
             // A 2 that is put into a mask is meant as a number.
-            SetElement | Assign(_, Update::Replace) if puts_a_number && args[1].numbers & !ZERO_AND_ONE != 0 => Makeup::POSITIONS,
+            SetElement | Assign(_, Update::Replace) if puts_a_number && args[1].numbers & !ZERO_AND_ONE != 0 => {
+                Makeup::POSITIONS
+            }
             SetElement | Assign(_, Update::Replace) => args[0].or(args[1]).or(Makeup::MARKS),
             Assign(..) => args[0].or(args[1]).or(Makeup::DATA),
             OneHot => Makeup { numbers: ZERO_AND_ONE, ..Makeup::MARKS },

@@ -139,7 +139,8 @@ impl<'a> Checker<'a> {
             ("grad_depth", []) => Some(self.int(self.grad_depth as i64)),
             ("without_derivative", [function]) => return self.seal(Seal::Constant, function, None),
             ("self_adjoint", [function, argument]) => return self.seal(Seal::Linear, function, Some(argument)),
-            ("refusing_grad", [name, function]) => match name.value.data().and_then(|name| self.program.constant(name)) {
+            ("refusing_grad", [name, function]) => match name.value.data().and_then(|name| self.program.constant(name))
+            {
                 Some(Constant::String(name)) => return self.seal(Seal::Refused(name.clone()), function, None),
                 _ => None,
             },

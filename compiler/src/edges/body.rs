@@ -142,6 +142,15 @@ impl Body {
             .any(|action| matches!(action.effect, Effect::Update { vector, at, .. } if (vector, at) == (wanted, end)))
     }
 
+    pub fn reads_weights(&self) -> bool {
+        let used = self.actions.iter().flat_map(|action| {
+            let (Effect::Update { value: term, .. } | Effect::Check(term, _)) = action.effect;
+            action.guard.iter().map(|test| test.0).chain([term])
+        });
+        let inputs = self.terms.iter().flat_map(|term| term.0.inputs().iter().copied());
+        used.chain(inputs).any(|term| self.terms[term].0 == Term::Weight)
+    }
+
     pub fn updates_any(&self, end: End) -> bool {
         (0..self.vectors.len()).any(|vector| self.updates(vector, end))
     }

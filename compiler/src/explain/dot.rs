@@ -27,7 +27,7 @@ pub fn render(report: &Report) -> String {
         };
         lines.extend(dag.ids().filter(|&id| is_input(id)).map(declare));
         for step in &section.plan.steps {
-            let is_fused = step.nodes.len() > 1;
+            let is_fused = step.nodes.iter().filter(|&&id| section.is_shown(id)).count() > 1;
             lines.extend(is_fused.then(|| format!("  subgraph cluster_{} {{ label=\"one pass\";", key(step.nodes[0]))));
             lines.extend(step.nodes.iter().copied().filter(|&id| section.is_shown(id)).map(declare));
             lines.extend(is_fused.then(|| "  }".into()));

@@ -3,8 +3,8 @@
 use super::layouts::Placed;
 use super::{Report, Section};
 use crate::blocks::Choice;
-use crate::ops::{Op, Reduction};
 use crate::ops::cost::Rates;
+use crate::ops::{Op, Reduction};
 use crate::plan::{End, NodeId, Step, Work};
 use crate::units::{bytes, counted, flops};
 
@@ -104,8 +104,13 @@ fn step_lines(report: &Report, section: &Section, step: &Step, placed: &Placed) 
         Work::Stage(stage) if step.nodes.iter().filter(|&&id| !is_watch(id)).count() > 1 => {
             let rows = section.size(stage.rows).map_or("? rows".into(), |rows| counted(rows, "row"));
             let nodes = if placed.nodes > 0 { format!(" on {}", counted(placed.nodes, "node")) } else { String::new() };
-            let stored: Vec<String> =
-                step.results.iter().map(|&slot| NodeId::new(slot)).filter(|&id| !is_watch(id)).map(|id| report.name(section, id)).collect();
+            let stored: Vec<String> = step
+                .results
+                .iter()
+                .map(|&slot| NodeId::new(slot))
+                .filter(|&id| !is_watch(id))
+                .map(|id| report.name(section, id))
+                .collect();
             let heading = format!("  fused into one pass over {rows}{nodes}, which stores only {}:", stored.join(", "));
             [heading].into_iter().chain(lines.map(|line| line.replacen(" | ", " |   ", 1))).collect()
         }

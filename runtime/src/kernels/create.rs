@@ -59,10 +59,7 @@ pub fn one_hot(labels: &Matrix, classes: usize) -> Result<Sparse> {
         *column = class_of(label, classes)?;
     }
     let pattern = Pattern::new(rows, classes, Array::collect(rows + 1, 0..)?, columns);
-    Ok(Sparse::new(
-        Csr::new(pattern, Array::collect(rows, std::iter::repeat(1.0))?),
-        Element::F64,
-    ))
+    Ok(Sparse::new(Csr::new(pattern, Array::collect(rows, std::iter::repeat(1.0))?), Element::F64))
 }
 
 pub fn from_entries([i, j, v]: [&Matrix; 3], rows: usize, cols: usize) -> Result<Sparse> {

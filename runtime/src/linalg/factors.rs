@@ -103,7 +103,7 @@ pub(super) fn triangles_of(matrix: &Matrix, first: usize) -> Result<[bool; 2]> {
     let (mut is_lower, mut is_upper) = (true, true);
     for_each_row(matrix, |row, cols, values| {
         let row = first + row;
-        let (before, after) = cols.map_or((row, row + 1), |cols| {
+        let (before, after) = cols.map_or((row.min(values.len()), (row + 1).min(values.len())), |cols| {
             (cols.partition_point(|&col| col < row), cols.partition_point(|&col| col <= row))
         });
         is_lower = is_lower && values[after..].iter().all(|&value| value == 0.0);

@@ -136,7 +136,8 @@ impl Dense {
 
     fn elements_mut<T: Real>(&mut self) -> &mut [T] {
         assert_eq!(T::PRECISION, self.precision());
-        let buffer = Arc::get_mut(&mut self.buffer).and_then(Held::as_own).expect("only a matrix's sole owner writes to it");
+        let buffer =
+            Arc::get_mut(&mut self.buffer).and_then(Held::as_own).expect("only a matrix's sole owner writes to it");
         &mut bytemuck::cast_slice_mut(buffer)[self.offset..]
     }
 

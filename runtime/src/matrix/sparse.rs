@@ -137,7 +137,8 @@ impl Sparse {
                 && let Some(Pattern { row_ids: None, starts, columns, .. }) = Arc::get_mut(&mut stored.csr.pattern)
                 && let (Some(starts), Some(columns)) = (starts.as_own(), columns.as_own())
             {
-                let position = starts[row] + columns[starts[row]..starts[row + 1]].partition_point(|&other| other < col);
+                let position =
+                    starts[row] + columns[starts[row]..starts[row + 1]].partition_point(|&other| other < col);
                 values.push(value)?;
                 columns.push(col)?;
                 values[position..].rotate_right(1);

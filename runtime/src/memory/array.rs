@@ -199,7 +199,12 @@ impl<T: Pod> Held<T> {
         let bytes: &[u8] = (**loan).as_ref();
         let len = bytes.len() / size_of::<T>();
         if bytes.len() >= CACHE_LINE && bytes.as_ptr().cast::<T>().is_aligned() {
-            return Ok(Held(Array { start: NonNull::from(bytes).cast(), len, capacity: len, owner: Owner::Lent(loan.clone()) }));
+            return Ok(Held(Array {
+                start: NonNull::from(bytes).cast(),
+                len,
+                capacity: len,
+                owner: Owner::Lent(loan.clone()),
+            }));
         }
         let mut copy = Array::scratch(len)?;
         bytemuck::cast_slice_mut(&mut copy).copy_from_slice(&bytes[..len * size_of::<T>()]);

@@ -2,7 +2,6 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::edges::Term;
 use crate::facts::Constant;
 use crate::ops::{Cell, GraphOp, Op, Reduction, Seal};
 use crate::program::{Apply, Block, Label, Program, Statement, ValueId};
@@ -112,7 +111,7 @@ impl Activity {
                 Statement::Apply(apply) => self.apply(program, apply),
                 Statement::Loop { enter, .. } => self.jump(program, enter.label, &enter.values),
                 Statement::Push(push) => {
-                    let weights = push.body.terms.iter().any(|term| term.0 == Term::Weight).then_some(&push.graph);
+                    let weights = push.body.reads_weights().then_some(&push.graph);
                     let read = || push.operands.iter().chain(weights).map(|operand| operand.value);
                     push.results.iter().for_each(|&result| self.pass(program, read(), result));
                 }
