@@ -6,6 +6,7 @@ use std::fmt;
 use marlin_compiler::diagnostic::{Diagnostic, Fault};
 use marlin_compiler::sources::Sources;
 use marlin_compiler::{Span, fault};
+use marlin_runtime::Stop;
 use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, NamedSource, Report};
 
 /// A longer line is not quoted: it would bury the message.
@@ -45,6 +46,14 @@ impl Error {
     #[doc(hidden)]
     pub fn plain(kind: ErrorKind, fault: Fault) -> Error {
         Error { kind, diagnostics: vec![fault.at(Span::default())], sources: None }
+    }
+
+    pub(crate) fn of_stop(stop: Stop, sources: &Sources) -> Error {
+        match stop {
+            Stop::Failed(diagnostic) => Error::located(vec![*diagnostic], sources.clone()),
+            Stop::Cancelled => Error::cancelled(),
+            Stop::OutputClosed => Error::plain(ErrorKind::OutputClosed, fault!("the output was closed")),
+        }
     }
 
     pub(crate) fn cancelled() -> Error {

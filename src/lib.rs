@@ -27,13 +27,15 @@ mod value;
 #[doc(hidden)]
 pub use error::internal_fault;
 pub use error::{Error, ErrorKind};
-pub use marlin_compiler::blocks::Strategy;
 pub use marlin_compiler::edges::Kind as PushKind;
 pub use marlin_compiler::explain::Format as ExplainFormat;
+pub use marlin_compiler::layout::Strategy;
 pub use marlin_compiler::params::Param;
 pub use marlin_runtime::Backend;
 pub use ndarray;
-pub use script::{Machines, Outputs, Script};
+#[doc(hidden)]
+pub use script::Host;
+pub use script::{Machines, Model, Outputs, Script};
 #[doc(hidden)]
 pub use threads::interruptibly;
 pub use value::{SparseMatrix, Value};

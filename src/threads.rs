@@ -1,11 +1,11 @@
 //! The threads that compiling and running need: with a large stack, and apart from whoever waits for Ctrl-C.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use marlin_compiler::fault;
+use marlin_runtime::Cancel;
 
 use crate::{Error, ErrorKind, internal_fault};
 
@@ -42,9 +42,9 @@ pub(crate) fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T, Error> + 
 pub fn interruptibly<T: Send + 'static>(
     mut is_interrupted: impl FnMut() -> bool,
     may_abandon: impl Fn() -> bool,
-    work: impl FnOnce(Arc<AtomicBool>) -> Result<T, Error> + Send + 'static,
+    work: impl FnOnce(Arc<Cancel>) -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
-    let (cancel, (sender, receiver)) = (Arc::new(AtomicBool::new(false)), mpsc::channel());
+    let (cancel, (sender, receiver)) = (Arc::<Cancel>::default(), mpsc::channel());
     let flag = cancel.clone();
     builder().spawn(move || sender.send(without_panics(|| work(flag))).is_ok()).map_err(not_started)?;
     loop {
@@ -56,11 +56,11 @@ pub fn interruptibly<T: Send + 'static>(
             Err(_) => break,
         }
     }
-    cancel.store(true, Ordering::Relaxed);
+    cancel.set();
     let goes_on = |time| matches!(receiver.recv_timeout(time), Err(RecvTimeoutError::Timeout));
     if goes_on(GRACE) {
         while !may_abandon() && goes_on(POLL) {}
     }
-    marlin_runtime::draft::abandon(&cancel);
+    cancel.abandon();
     Err(Error::cancelled())
 }

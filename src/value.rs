@@ -17,8 +17,10 @@ pub enum Value {
     MatrixF32(Array2<f32>),
     Mask(Array2<bool>),
     Sparse(SparseMatrix),
-    /// A List or a tuple. A param cannot be one.
+    /// A List, or among a script's outputs also a tuple. A param cannot be one.
     List(Vec<Value>),
+    /// As an argument or a result of a [`crate::Model`].
+    Tuple(Vec<Value>),
 }
 
 /// As a param, its entries may come in any order, and repeats add up. As an output, they come row by row.
@@ -66,15 +68,27 @@ impl Value {
                 Sparse::new(Csr::from_entries(*rows, *cols, entries.len(), |entry| entries[entry])?, Element::F64)
                     .into()
             }
-            _ => return Err(fault!("it cannot be a List")),
+            _ => return Err(fault!("it cannot be a List or a tuple")),
         })
     }
 
-    pub(crate) fn from_running(value: &Running) -> Result<Value, Fault> {
+    pub(crate) fn to_running(&self) -> Result<Running, Fault> {
+        let each = |items: &[Value]| items.iter().map(Value::to_running).collect::<Result<Vec<_>, _>>();
+        Ok(match self {
+            Value::List(items) => Running::List(each(items)?.into()),
+            Value::Tuple(items) => Running::Tuple(each(items)?.into()),
+            _ if let Some(constant) = self.constant() => (&constant).into(),
+            _ => self.to_matrix()?.into(),
+        })
+    }
+
+    /// `tuple` says what a tuple becomes.
+    pub(crate) fn from_running(value: &Running, tuple: fn(Vec<Value>) -> Value) -> Result<Value, Fault> {
         fn array<T: Real>(dense: &Dense) -> Array2<T> {
             dense.view().as_standard_layout().into_owned()
         }
-        let list = |items: &[Running]| items.iter().map(Value::from_running).collect::<Result<_, _>>().map(Value::List);
+        let each =
+            |items: &[Running]| items.iter().map(|item| Value::from_running(item, tuple)).collect::<Result<_, _>>();
         Ok(match value {
             Running::Bool(value) => Value::Bool(*value),
             Running::Int(value) => Value::Int(*value),
@@ -89,8 +103,8 @@ impl Value {
                 let (rows, cols) = sparse.size();
                 Value::Sparse(SparseMatrix { rows, cols, entries: sparse.by_rows()?.entries().collect() })
             }
-            Running::List(items) => list(items)?,
-            Running::Tuple(items) => list(items)?,
+            Running::List(items) => Value::List(each(items)?),
+            Running::Tuple(items) => tuple(each(items)?),
             // An output is never one of the others.
             _ => Value::List(Vec::new()),
         })

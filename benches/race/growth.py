@@ -18,10 +18,13 @@ POWERS |= dict.fromkeys(["textbook", "sparse_dense", "roads"], 2)
 KRONECKER = ["pagerank", "bfs", "components", "triangles"]
 
 
-def seconds_and_bytes(name: str, scale: float) -> tuple[float, float]:
+def make_inputs(name: str, scale: float) -> None:
     # Made in a child, since a process's peak counts what its parent held when it was started.
     code = f"import race; race.input_folder({name!r}, {scale})"
     subprocess.run([sys.executable, "-c", code], cwd=os.path.dirname(__file__), check=True)
+
+
+def seconds_and_bytes(name: str, scale: float) -> tuple[float, float]:
     command = ["target/release/marlinc", "run", str(script_of(name)), f"dir={input_folder(name, scale)}"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child:
         assert child.stdout
@@ -33,6 +36,8 @@ def main() -> None:
     for name in sys.argv[1:] or WORKLOADS:
         job, power = (8, 2) if name in KRONECKER else (10, POWERS.get(name, 1))
         scales = [round(job ** (-1 / power), 3), 1.0]
+        for scale in scales:
+            make_inputs(name, scale)
         rounds = [[seconds_and_bytes(name, scale) for scale in scales] for _ in range(ROUNDS)]
         small, full = (min(runs) for runs in zip(*rounds, strict=True))
         time = f"time {full[0] / small[0]:4.1f}x ({small[0]:.3f} s, {full[0]:.3f} s)"

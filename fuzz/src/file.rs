@@ -7,21 +7,20 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use libfuzzer_sys::fuzz_target;
-use marlin_compiler::diagnostic::Fault;
-use marlin_compiler::program::Program;
-use marlin_compiler::sources::Sources;
 use marlin_compiler::{Loader, Request, fault};
-use marlin_runtime::{Settings, State, Stop};
+use marlin_compiler::diagnostic::Fault;
+use marlin_compiler::sources::Sources;
+use marlin_runtime::{Console, Module, Runtime, Settings, State, Stop, primitives};
 
 static FORMAT: LazyLock<String> = LazyLock::new(|| std::env::var("MARLIN_FORMAT").expect("fuzz/run sets the format"));
 static FILE: LazyLock<PathBuf> =
     LazyLock::new(|| tempfile::tempdir().unwrap().keep().join("input").with_extension(&*FORMAT));
 
 /// Compiled once, since compiling takes longer than reading.
-static PROGRAMS: LazyLock<Vec<Program>> = LazyLock::new(|| {
+static PROGRAMS: LazyLock<Vec<Module>> = LazyLock::new(|| {
     let compile = |line: &str| {
         let mut sources = Sources::of_script("fuzz", &format!("val path = {:?}\n{line}", *FILE));
-        marlin_compiler::compile(&mut sources, &NoImports, &Request::default()).unwrap()
+        Module::new(marlin_compiler::compile(&mut sources, &NoImports, &Request::new(primitives::named)).unwrap())
     };
     let lines = include_str!("../readings").lines().filter_map(|line| line.split_once(": "));
     lines
@@ -38,11 +37,11 @@ impl Loader for NoImports {
     }
 }
 
-fn printed(program: &Program, split: Option<usize>) -> Result<String, Stop> {
+fn printed(module: &Module, split: Option<usize>) -> Result<String, Stop> {
     let mut settings = Settings { threads: 1, memory: Some(200 << 20), ..Settings::default() };
     settings.forced.split = split;
     let mut bytes = Vec::new();
-    marlin_runtime::run(program, &settings, State::new(Vec::new()), &mut bytes, &drop)?;
+    Runtime::new(settings).run(module, State::new(Vec::new()), Console { printed: &mut bytes, warn: &drop })?;
     Ok(String::from_utf8(bytes).unwrap())
 }
 

@@ -3,10 +3,13 @@
 >>> import marlin, numpy as np
 >>> marlin.run("param X: Matrix\\nval G = X.t * X", inputs={"X": np.eye(2)}, outputs=["G"])["G"].shape
 (2, 2)
+>>> marlin.compile("def slope(x) = grad(x => x^3, x)").slope(2.0)
+(8.0, 12.0)
 """
 
-from marlin._api import Options, explain, run, run_file
+from marlin._api import Options, compile, compile_file, explain, run, run_file
 from marlin._errors import Error
+from marlin._model import Function, Model
 from marlin._native import VERSION as __version__
 
-__all__ = ["Error", "Options", "__version__", "explain", "run", "run_file"]
+__all__ = ["Error", "Function", "Model", "Options", "__version__", "compile", "compile_file", "explain", "run", "run_file"]

@@ -1,4 +1,4 @@
-"""`run`, `run_file` and `explain`."""
+"""`run`, `compile` and `explain`."""
 
 import os
 import sys
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
 from marlin import _child, _native
+from marlin._model import Model, compiled
 from marlin._request import Request
 
 
@@ -50,6 +51,26 @@ def run_file(
     return _execute(_request(Path(path), inputs, outputs, options), cluster)
 
 
+def compile(
+    source: str, inputs: Mapping[str, Any] | None = None, cluster: str | None = None, **options: Unpack[Options]
+) -> Model:
+    """Runs a script's top level once, and gives a model on which its functions can be called.
+
+    `inputs`, `cluster` and the options are as for `run`. The model keeps its own copy of the inputs.
+    """
+    return compiled(_request(source, inputs, (), options), cluster)
+
+
+def compile_file(
+    path: str | os.PathLike[str],
+    inputs: Mapping[str, Any] | None = None,
+    cluster: str | None = None,
+    **options: Unpack[Options],
+) -> Model:
+    """`compile` for a script in a file, whose imports are relative to that file."""
+    return compiled(_request(Path(path), inputs, (), options), cluster)
+
+
 def explain(
     source: str | os.PathLike[str],
     inputs: Mapping[str, Any] | None = None,
@@ -84,7 +105,7 @@ def _request(script: str | Path, inputs: Mapping[str, Any] | None, outputs: Iter
     return Request(
         source=script if isinstance(script, str) else None,
         path=None if isinstance(script, str) else script,
-        inputs=[(name, to_input(name, value)) for name, value in (inputs or {}).items()],
+        inputs=[(name, to_input(f"the input `{name}`", value)) for name, value in (inputs or {}).items()],
         outputs=[outputs] if isinstance(outputs, str) else list(outputs),
         seed=options.get("seed", 0),
         threads=options.get("threads"),

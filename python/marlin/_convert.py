@@ -13,14 +13,15 @@ from marlin._errors import Error
 Parcel = tuple[int, int, str, bool, list[Any]]
 
 
-def to_input(name: str, value: Any) -> object:
+def to_input(role: str, value: Any) -> object:
+    """`role` names the value in an error."""
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value[()]
     if isinstance(value, bool | np.bool_):
         return bool(value)
     if isinstance(value, numbers.Integral):
         if not -(2**63) <= int(value) < 2**63:
-            raise Error(f"the input `{name}` does not fit in an Int")
+            raise Error(f"{role} does not fit in an Int")
         return int(value)
     if isinstance(value, numbers.Real):
         return float(value)
@@ -29,7 +30,19 @@ def to_input(name: str, value: Any) -> object:
     try:
         return _sparse_parcel(value) if sp.issparse(value) else _dense_parcel(_as_array(value))
     except (TypeError, ValueError) as error:
-        raise Error(f"the input `{name}` is not a matrix of real numbers: {error}") from None
+        raise Error(f"{role} is not a matrix of real numbers: {error}") from None
+
+
+def to_argument(role: str, value: Any) -> tuple[object, bool]:
+    """Also says whether it is 1-D."""
+    if value is None or isinstance(value, dict | set) or callable(value):
+        raise Error(f"{role} must be a number, a str, an array, a list or a tuple, but is {type(value).__name__}")
+    return to_input(role, value), getattr(value, "ndim", 0) == 1
+
+
+def to_result(parcel: Parcel, flattens: bool) -> Any:
+    matrix = from_output(parcel)
+    return matrix[:, 0] if flattens and isinstance(matrix, np.ndarray) and matrix.shape[1] == 1 else matrix
 
 
 def _as_array(value: Any) -> NDArray[Any]:

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use marlin_compiler::blocks::Cluster;
+use marlin_compiler::layout::Cluster;
 use marlin_runtime::Result;
 use marlin_runtime::blocks::{Engine, Handle, Input, Job, Report, Submitted, wire};
 use marlin_runtime::matrix::Matrix;

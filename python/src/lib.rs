@@ -1,6 +1,8 @@
 //! `marlin._native`: the compiler, the driver and the kernels, for the Python half of the package to call.
 
+mod arrays;
 mod engine;
+mod model;
 mod parcel;
 mod script;
 mod worker;
@@ -16,9 +18,17 @@ use pyo3::prelude::*;
 
 pyo3::import_exception!(marlin._errors, Failure);
 
+mod raises {
+    pyo3::import_exception!(marlin._errors, Error);
+}
+
 fn to_exception(fault: Fault) -> PyErr {
     let diagnostic = fault.at(Default::default());
     Failure::new_err((diagnostic.message, diagnostic.help))
+}
+
+fn to_error(fault: Fault) -> PyErr {
+    script::raised(Error::plain(ErrorKind::Script, fault))
 }
 
 fn to_fault(py: Python, error: PyErr) -> Fault {
@@ -54,6 +64,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     marlin::cli::silence_panics();
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<script::Script>()?;
+    module.add_class::<model::Model>()?;
     module.add_function(wrap_pyfunction!(main, module)?)?;
     module.add_function(wrap_pyfunction!(script::check_address, module)?)?;
     module.add_function(wrap_pyfunction!(script::parse_size, module)?)?;

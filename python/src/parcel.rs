@@ -7,7 +7,7 @@ use marlin_compiler::facts::Element;
 use marlin_runtime::blocks::wire::{self, Header, Packed};
 use marlin_runtime::matrix::Matrix;
 use marlin_runtime::memory::Loan;
-use pyo3::buffer::PyBuffer;
+use pyo3::buffer::PyUntypedBuffer;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::{IntoPyObjectExt, ffi};
@@ -24,11 +24,12 @@ pub enum Access {
     Writable,
 }
 
+/// One of a matrix's buffers.
 #[pyclass(frozen)]
-struct Exported {
-    packed: Arc<Packed>,
-    buffer: usize,
-    access: Access,
+pub struct Exported {
+    pub packed: Arc<Packed>,
+    pub buffer: usize,
+    pub access: Access,
 }
 
 #[pymethods]
@@ -45,7 +46,7 @@ impl Exported {
 }
 
 #[derive(Debug)]
-struct Imported(PyBuffer<u8>);
+pub struct Imported(pub PyUntypedBuffer);
 
 impl AsRef<[u8]> for Imported {
     fn as_ref(&self) -> &[u8] {
@@ -74,7 +75,7 @@ pub fn to_matrix(parcel: &Bound<PyAny>) -> PyResult<Matrix> {
     let damaged = || PyValueError::new_err("this is not a matrix of Marlin's");
     let element = ELEMENTS.iter().find(|entry| entry.1 == letter).ok_or_else(damaged)?.0;
     let loan = |buffer: &Bound<PyAny>| {
-        let buffer = PyBuffer::<u8>::get(buffer)?;
+        let buffer = PyUntypedBuffer::get(buffer)?;
         if buffer.is_c_contiguous() { Ok(Arc::new(Imported(buffer)) as Loan) } else { Err(damaged()) }
     };
     let loans = buffers.iter().map(loan).collect::<PyResult<Vec<_>>>()?;

@@ -14,12 +14,12 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyString, PyTuple};
 
+use crate::model::Model;
 use crate::parcel::{self, Access};
+use crate::raises::Error;
 use crate::{engine, to_exception};
 
-pyo3::import_exception!(marlin._errors, Error);
-
-fn raised(error: marlin::Error) -> PyErr {
+pub fn raised(error: marlin::Error) -> PyErr {
     Error::new_err(error.to_string().trim_end().to_string())
 }
 
@@ -51,6 +51,7 @@ struct Request<'py> {
     optimize: bool,
     split: Option<NonZeroUsize>,
     multiply: Option<String>,
+    scratch: Option<PathBuf>,
 }
 
 #[pyclass(frozen)]
@@ -84,6 +85,7 @@ impl Script {
             .fold(script.seed(request.seed).optimize(request.optimize), marlin::Script::output);
         script = request.threads.into_iter().fold(script, marlin::Script::threads);
         script = request.memory.into_iter().fold(script, marlin::Script::memory);
+        script = request.scratch.into_iter().fold(script, marlin::Script::scratch);
         script = request.split.into_iter().fold(script, marlin::Script::split);
         Ok(Script { script: multiply.into_iter().fold(script, marlin::Script::multiply), borrows })
     }
@@ -120,8 +122,37 @@ impl Script {
         ray: Option<Bound<PyAny>>,
         print: Py<PyAny>,
     ) -> PyResult<Vec<(String, Bound<'py, PyAny>)>> {
-        let script =
-            ray.map(|ray| engine::of(&ray)).transpose()?.into_iter().fold(self.script.clone(), marlin::Script::engine);
+        self.interruptibly(py, ray, |script| script.run_to_outcome(&mut Printer(print)))?
+            .0
+            .into_iter()
+            .map(|(name, value)| Ok((name.to_string(), to_python(py, value)?)))
+            .collect()
+    }
+
+    /// Runs the top level, and keeps its values.
+    fn compile(&self, py: Python, ray: Option<Bound<PyAny>>, print: Py<PyAny>) -> PyResult<Model> {
+        let printer = Printer(print.clone_ref(py));
+        Model::new(py, self.interruptibly(py, ray, |script| script.compile_printing_to(&mut { printer }))?, print)
+    }
+
+    /// Opens a saved model with this script's settings.
+    fn restore(&self, py: Python, saved: &[u8], ray: Option<Bound<PyAny>>, print: Py<PyAny>) -> PyResult<Model> {
+        let settings = self.on(ray)?;
+        Model::new(py, py.detach(|| marlin::Model::from_bytes(saved, &settings)).map_err(raised)?, print)
+    }
+}
+
+impl Script {
+    fn on(&self, ray: Option<Bound<PyAny>>) -> PyResult<marlin::Script> {
+        Ok(ray.map(|ray| engine::of(&ray)).transpose()?.into_iter().fold(self.script.clone(), marlin::Script::engine))
+    }
+
+    fn interruptibly<T: Send + 'static>(
+        &self,
+        py: Python,
+        ray: Option<Bound<PyAny>>,
+        run: impl FnOnce(marlin::Script) -> Result<T, marlin::Error> + Send + 'static,
+    ) -> PyResult<T> {
         let mut interruption = Ok(());
         // Python delivers Ctrl-C only to its main thread, which is the one that waits here.
         let is_interrupted = || {
@@ -129,22 +160,18 @@ impl Script {
             interruption.is_err()
         };
         let progress = Arc::<Progress>::default();
-        let script = script.watched_by(progress.clone());
+        let script = self.on(ray)?.watched_by(progress.clone());
         // Once this call returns, the caller may change its arrays.
         let may_abandon = || !self.borrows || progress.is_done_with_loans();
-        let run = |cancel| script.cancel_on(cancel).run_to_outcome(&mut Printer(print));
-        let outcome = py.detach(|| marlin::interruptibly(is_interrupted, may_abandon, run));
+        let outcome =
+            py.detach(|| marlin::interruptibly(is_interrupted, may_abandon, |cancel| run(script.cancelled_by(cancel))));
         interruption?;
-        outcome
-            .map_err(raised)?
-            .0
-            .into_iter()
-            .map(|(name, value)| Ok((name.to_string(), to_python(py, value)?)))
-            .collect()
+        outcome.map_err(raised)
     }
 }
 
-struct Printer(Py<PyAny>);
+/// Hands each piece of text to a Python function.
+pub struct Printer(pub Py<PyAny>);
 
 impl Write for Printer {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
@@ -158,7 +185,7 @@ impl Write for Printer {
 }
 
 /// A List or a tuple becomes a list, so that only a parcel is a tuple.
-fn to_python(py: Python, value: Value) -> PyResult<Bound<PyAny>> {
+pub fn to_python(py: Python, value: Value) -> PyResult<Bound<PyAny>> {
     let list = |items: &[Value]| {
         items.iter().map(|item| to_python(py, item.clone())).collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)
     };

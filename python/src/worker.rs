@@ -1,28 +1,26 @@
 //! Runs one task in a worker process.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use marlin_compiler::fault;
-use marlin_runtime::Result;
 use marlin_runtime::blocks::{Task, wire};
+use marlin_runtime::memory::Account;
+use marlin_runtime::{Cancel, Runtime, Settings};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::parcel::{self, Access};
 use crate::to_exception;
 
-/// rayon's own pool would take every core of the machine, whatever Ray has assigned to the task.
-fn pool(threads: usize) -> Result<Arc<ThreadPool>> {
-    static LAST: Mutex<Option<Arc<ThreadPool>>> = Mutex::new(None);
+/// The threads that Ray has assigned to a task, and the idle buffers of the tasks before it.
+type Node = (Runtime, Arc<Account>);
+
+fn node(threads: usize) -> Arc<Node> {
+    static LAST: Mutex<Option<Arc<Node>>> = Mutex::new(None);
     let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some(pool) = last.as_ref().filter(|pool| pool.current_num_threads() == threads) {
-        return Ok(pool.clone());
-    }
-    let pool = ThreadPoolBuilder::new().num_threads(threads).stack_size(16 << 20).build();
-    Ok(last.insert(pool.map_err(|error| fault!("a node cannot start {threads} threads: {error}"))?.into()).clone())
+    last.take_if(|last| last.0.options().threads != threads);
+    last.get_or_insert_with(|| (Runtime::new(Settings { threads, ..Settings::default() }), Account::new(None)).into())
+        .clone()
 }
 
 /// Gives the task's report and its outputs.
@@ -35,7 +33,8 @@ pub fn run_task<'py>(
     let inputs = inputs.iter().map(parcel::to_matrix).collect::<PyResult<Vec<_>>>()?;
     let run = || {
         let task: Task = wire::decode(task)?;
-        let (outputs, report) = pool(task.threads())?.install(|| task.run(inputs, &AtomicBool::new(false)))?;
+        let (runtime, account) = &*node(task.threads());
+        let (outputs, report) = runtime.on_threads(&account.child(), || task.run(inputs, &Cancel::default()))??;
         Ok((wire::encode(&report)?, outputs))
     };
     let guarded = || catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|panic| Err(marlin::internal_fault(&*panic)));

@@ -1,16 +1,17 @@
-//! Each pure operator's kernel. Dense element-wise work and reductions run in stages instead.
+//! The kernel of each pure operator that passes can take apart. Dense element-wise work and reductions run in stages instead.
 
-use marlin_compiler::blocks::Window;
-use marlin_compiler::facts::Element;
+use marlin_compiler::facts::{Element, Facts};
 use marlin_compiler::fault;
-use marlin_compiler::ops::{Op, text, to_index, to_int};
+use marlin_compiler::ops::{Axis, Op, infer, text, to_index, to_int};
 use marlin_compiler::types::Type;
 use marlin_compiler::units::counted;
 
-use crate::kernels::{assign, create, form, join, named, order, positions, product, random, select};
-use crate::matrix::{Matrix, display};
-use crate::value::Value;
-use crate::{Context, Result, formats, graph, linalg, sparse};
+use crate::base::{Context, Result};
+use crate::kernels::{assign, create, form, join, positions, product, select, sparse};
+use crate::linalg;
+use crate::matrix::{Matrix, Operand, display};
+use crate::primitives::{Entry, entry_of};
+use crate::value::{FactorPlace, Value, positions_of};
 
 /// An operand that nothing else holds may be taken over by the result.
 pub fn apply(context: &Context, op: &Op, args: &mut [Value]) -> Result<Value> {
@@ -55,57 +56,56 @@ pub fn apply(context: &Context, op: &Op, args: &mut [Value]) -> Result<Value> {
         Op::Assert if !args[0].holds() && args[1].text().is_empty() => return Err(fault!("`assert` failed")),
         Op::Assert if !args[0].holds() => return Err(fault!("{}", args[1].text())),
         Op::ExpectSize(_) | Op::Assert => Value::Nothing,
-        Op::Graph(op) => graph::apply(context, *op, args)?,
-        Op::Plot => formats::plot(context, args).map(|()| Value::Nothing)?,
-        Op::Levels => formats::levels(args)?,
-        Op::Names => formats::names(args)?,
-        Op::ReadLibsvm => formats::read_libsvm(args)?,
-        Op::Write => formats::write(context, args, args[1].matrix()).map(|()| Value::Nothing)?,
+        Op::Call(primitive) if cfg!(debug_assertions) => checked_call(context, op, entry_of(primitive), args)?,
+        Op::Call(primitive) => entry_of(primitive).run(context, args)?,
 
         Op::Rows => Value::Int(args[0].matrix().rows() as i64),
         Op::Cols => Value::Int(args[0].matrix().cols() as i64),
         Op::IsSparse => Value::Bool(args[0].matrix().is_sparse()),
         Op::Element => Value::Float(select::element(args[0].matrix(), args[1].int(), args.get(2).map(Value::int))?),
-        Op::Reduce(reduction, axis) => sparse::reduce(*reduction, *axis, args[1].holds(), args[0].matrix())?,
-        Op::Entries => Value::tuple(sparse::entries(&args[0].matrix().to_sparse()?)?),
-        Op::Factor => Value::Factors(linalg::factor(context, args[0].matrix())?.into()),
-        Op::Det => Value::Float(linalg::determinant(context, args[0].matrix())?.value()),
-        Op::LogDet => Value::Float(linalg::determinant(context, args[0].matrix())?.log_magnitude()),
-        Op::Lu => Value::tuple(linalg::lu(context, args[0].matrix())?),
-        Op::Qr => Value::tuple(linalg::qr(args[0].matrix())?),
-        Op::Svd => Value::tuple(linalg::svd(context, args[0].matrix(), args.get(1).map(Value::size))?),
-        Op::Eigh => Value::tuple(linalg::eigh(args[0].matrix())?),
+        &Op::Reduce(reduction, axis) => match sparse::reduce(reduction, axis, args[1].holds(), args[0].matrix())? {
+            total if axis == Axis::All => Value::Float(total.get(0, 0)),
+            totals => totals.into(),
+        },
+        Op::Factor => FactorPlace::Here(linalg::factor(context, args[0].matrix())?).into(),
         _ => making_a_matrix(context, op, args)?.into(),
     })
+}
+
+/// Stages rely on the shapes that the rules have given, so a kernel must make exactly those.
+fn checked_call(context: &Context, op: &Op, entry: &Entry, args: &mut [Value]) -> Result<Value> {
+    fn agrees(promised: &Facts, made: &Facts) -> bool {
+        match (promised, made) {
+            (Facts::Matrix(promised), Facts::Matrix(made)) => promised.join(made) == *promised,
+            (Facts::Tuple(promised), Facts::Tuple(made)) => promised.iter().zip(made).all(|(a, b)| agrees(a, b)),
+            _ => !matches!(promised, Facts::Matrix(_) | Facts::Tuple(_)),
+        }
+    }
+    let facts: Vec<Facts> = args.iter().map(Value::facts).collect();
+    let (promised, result) = (infer(op, &facts.iter().collect::<Vec<_>>())?.facts, entry.run(context, args)?);
+    assert!(agrees(&promised, &result.facts()), "{op:?} promises {promised:?}, but makes {:?}", result.facts());
+    Ok(result)
 }
 
 fn making_a_matrix(context: &Context, op: &Op, args: &mut [Value]) -> Result<Matrix> {
     let matrix = |position: usize| args[position].matrix();
     let factor = || args.get(2).filter(|_| *op != Op::SteeredProduct).map_or(1.0, Value::float);
-    let whole = || Window::whole([args[0].size(), args[1].size()]);
     Ok(match op {
-        Op::Read => formats::read(args)?,
-        Op::Arange => create::arange(args[0].float(), args[1].float(), args[2].float())?.into(),
-        Op::Uniform => {
-            let range = args[2].float()..args[3].float();
-            random::uniform(args[1].size(), &whole(), range, args[4].float(), args[5].int())?
-        }
-        Op::Normal => random::normal(args[1].size(), &whole(), args[2].int())?.into(),
-        Op::Sample => random::sample(args[0].int(), args[1].size(), args[2].holds(), args[3].int())?.into(),
         Op::Diag => create::diag(matrix(0), args[1].int())?.into(),
         Op::OneHot => create::one_hot(matrix(0), args[1].size())?.into(),
-        Op::FromEntries => create::from_entries([0, 1, 2].map(matrix), args[3].size(), args[4].size())?.into(),
-        Op::Join { row_lengths, all_truth } => join::join(row_lengths, *all_truth, args)?,
+        Op::Join { row_lengths, all_truth } => join::join(row_lengths, *all_truth, &*args)?,
         Op::Transpose => args[0].take_matrix().transposed(),
-        Op::Reshape => form::reshape(args[0].take_matrix(), args[1].size(), args[2].size())?,
         Op::Convert(element) => args[0].take_matrix().converted(*element)?,
         Op::Sparsify => matrix(0).to_sparse()?.into(),
-        Op::WithNonzeros => sparse::with_nonzeros(&matrix(0).to_sparse()?, matrix(1))?.into(),
         Op::AsIndex(flags) => positions::refuse_flags(*flags, matrix(0)).map(|()| args[0].take_matrix())?,
-        Op::Select(selection) => select::select(matrix(0), *selection, &args[1..], select::Sharing::LargePartsOnly)?,
+        Op::Select(selection) => select::select(
+            matrix(0),
+            positions_of(matrix(0).size(), *selection, &args[1..])?,
+            select::Sharing::LargePartsOnly,
+        )?,
         Op::Assign(selection, update) => {
-            let (target, value) = (args[0].take_matrix(), std::mem::take(&mut args[1]));
-            assign::assign(target, *selection, *update, value, &args[2..])?
+            let positions = positions_of(matrix(0).size(), *selection, &args[2..])?;
+            assign::assign(args[0].take_matrix(), positions, *update, std::mem::take(&mut args[1]).into_matrix()?)?
         }
         Op::SetElement => {
             let mut target = args[0].take_matrix();
@@ -113,7 +113,6 @@ fn making_a_matrix(context: &Context, op: &Op, args: &mut [Value]) -> Result<Mat
             target
         }
         Op::Diagonal => form::diagonal(matrix(0))?.into(),
-        Op::Triangle(side) => form::triangle(args[0].take_matrix(), *side, args[1].int())?,
         Op::Product | Op::SteeredProduct if matrix(0).is_sparse() || matrix(1).is_sparse() => {
             sparse::product(context, matrix(0), matrix(1))?
         }
@@ -125,16 +124,18 @@ fn making_a_matrix(context: &Context, op: &Op, args: &mut [Value]) -> Result<Mat
         Op::Cross => {
             product::product(context, &args[0].dense().clone().transposed(), args[1].dense(), factor())?.into()
         }
-        Op::Kron => form::kron(matrix(0), matrix(1))?,
-        Op::Kernel(name) => named::run(name, args)?.into(),
-        Op::Find => order::find(matrix(0))?.into(),
-        Op::Solve => args[0].factors().solve(context, matrix(1), linalg::Form::Plain)?.into(),
-        Op::SolveTransposed => args[0].factors().solve(context, matrix(1), linalg::Form::Transposed)?.into(),
-        Op::Inverse => args[0].factors().inverse(context)?.into(),
-        Op::LeastSquares => linalg::least_squares(context, args, matrix(0).shape())?.into(),
-        Op::Cholesky => linalg::cholesky(context, matrix(0))?.into(),
-        Op::Pattern => sparse::union(args[0].size(), args[1].size(), &args[2..])?.converted(Element::Mask)?.into(),
-        Op::Sampled(sampled) => sparse::evaluate(sampled, args)?.into(),
+        Op::Solve => args[0].factors().here().solve(context, matrix(1), linalg::Form::Plain)?.into(),
+        Op::SolveTransposed => args[0].factors().here().solve(context, matrix(1), linalg::Form::Transposed)?.into(),
+        Op::Inverse => args[0].factors().here().inverse(context)?.into(),
+        Op::Pattern => {
+            let operands: Vec<_> = args[2..].iter().map(Value::sparse).collect();
+            sparse::union(args[0].size(), args[1].size(), &operands)?.converted(Element::Mask)?.into()
+        }
+        Op::Sampled(sampled) => {
+            let matrices: Vec<_> = args.iter().map(|arg| Operand::from(arg).matrix()).collect();
+            let scalars: Vec<f64> = sampled.scalars.iter().map(|&arg| args[arg].float()).collect();
+            sparse::evaluate(sampled, args[0].sparse(), &matrices, &scalars)?.into()
+        }
         _ => unreachable!("the machine or the planner deals with {op:?}"),
     })
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use marlin_compiler::ops::cost::Rates;
+use marlin_compiler::effort::Rates;
 use marlin_compiler::{fault, units};
 
 use crate::{Error, ErrorKind, Script};

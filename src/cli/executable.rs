@@ -3,10 +3,9 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
-use std::sync::atomic::AtomicBool;
 
 use marlin_compiler::fault;
-use marlin_runtime::draft::Draft;
+use marlin_runtime::{Cancel, Draft};
 use serde::{Deserialize, Serialize};
 
 use crate::imports::Import;
@@ -22,7 +21,7 @@ struct Packed {
     imports: Vec<Import>,
 }
 
-pub fn build(script: &Script, output: &Path, cancel: &AtomicBool) -> Result<(), Error> {
+pub fn build(script: &Script, output: &Path, cancel: &Cancel) -> Result<(), Error> {
     let imports = script.imports()?;
     let failed = |cause: &dyn std::fmt::Display| {
         Error::plain(ErrorKind::Script, fault!("cannot build {}: {cause}", output.display()))
@@ -38,7 +37,7 @@ fn is_executable_or_empty(path: &Path) -> bool {
     path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() == 0) || payload(path).is_some()
 }
 
-fn write(packed: &Packed, output: &Path, cancel: &AtomicBool) -> io::Result<()> {
+fn write(packed: &Packed, output: &Path, cancel: &Cancel) -> io::Result<()> {
     let (mut marlinc, text) = (File::open(std::env::current_exe()?)?, serde_json::to_vec(packed)?);
     let (draft, mut file) = Draft::beside(cancel, output, |path| File::create_new(path))?;
     io::copy(&mut marlinc, &mut file)?;

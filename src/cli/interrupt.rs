@@ -3,6 +3,8 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Once};
 
+use marlin_runtime::Cancel;
+
 use crate::Error;
 use crate::threads::interruptibly;
 
@@ -51,7 +53,7 @@ pub fn held_during<T>(work: impl FnOnce() -> T) -> T {
 
 /// All that may wait for a pipe belongs inside the work.
 pub fn stoppable<T: Send + 'static>(
-    work: impl FnOnce(Arc<AtomicBool>) -> Result<T, Error> + Send + 'static,
+    work: impl FnOnce(Arc<Cancel>) -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
     held_during(|| interruptibly(|| HAS_COME.load(Ordering::Relaxed), || true, work))
 }

@@ -15,7 +15,7 @@ use std::path::PathBuf;
 
 use clap::{Args, CommandFactory, Parser};
 use marlin_compiler::fault;
-use marlin_runtime::{Settings, export_checkpoint};
+use marlin_runtime::{Runtime, Settings};
 
 use crate::{Error, ErrorKind, Machines, Param, Script};
 use arguments::{CheckpointCommand, Command, CommandLine};
@@ -135,14 +135,14 @@ fn execute(
             let [here, there] = [(); 2].map(|()| settings.apply(Script::new("")));
             let (there, address) = (on_cluster(there)?, settings.cluster().map(|request| request.address.to_string()));
             let report = interrupt::stoppable(move |flag| {
-                calibration::run(here.cancel_on(flag.clone()), there.cancel_on(flag), address.as_deref())
+                calibration::run(here.cancelled_by(flag.clone()), there.cancelled_by(flag), address.as_deref())
             })?;
             show(std::io::stdout(), &report);
         }
         Command::Checkpoint(CheckpointCommand::Export { dir, output }) => {
             let (dir, output) = (dir.clone(), output.clone());
             interrupt::stoppable(move |cancel| {
-                let listing = export_checkpoint(&dir, &output, &Settings { cancel, ..Settings::default() });
+                let listing = Runtime::new(Settings { cancel, ..Settings::default() }).export_checkpoint(&dir, &output);
                 listing
                     .map(|listing| show(std::io::stdout(), &listing))
                     .map_err(|fault| Error::plain(ErrorKind::Script, fault))

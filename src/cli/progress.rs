@@ -34,7 +34,7 @@ pub fn showing<T: Send + 'static>(
 ) -> Result<T, Error> {
     interrupt::stoppable(move |cancel| {
         let (bar, progress) = (ProgressBar::hidden(), Arc::<Progress>::default());
-        let script = script.watched_by(progress.clone()).cancel_on(cancel.clone());
+        let script = script.watched_by(progress.clone()).cancelled_by(cancel.clone());
         if ProgressDrawTarget::stderr().is_hidden() {
             return run(script, &mut Printer(&bar));
         }
@@ -45,7 +45,7 @@ pub fn showing<T: Send + 'static>(
             bar.set_draw_target(ProgressDrawTarget::hidden());
         };
         let refresh = || {
-            if cancel.load(Ordering::Relaxed) {
+            if cancel.is_set() {
                 clear();
             } else if bar.elapsed() > QUIET && update(&bar, &progress) && bar.is_hidden() {
                 bar.set_draw_target(ProgressDrawTarget::stderr());

@@ -1,5 +1,8 @@
 //! A script with its params: checking, explaining and running it.
 
+mod arguments;
+mod model;
+mod saved;
 mod settings;
 
 use std::collections::BTreeMap;
@@ -8,23 +11,23 @@ use std::num::NonZeroUsize;
 use std::ops::Index;
 use std::path::Path;
 
-use marlin_compiler::blocks::Cluster;
+use marlin_compiler::Request;
 use marlin_compiler::diagnostic::{Diagnostic, Fault};
+use marlin_compiler::effort::Rates;
 use marlin_compiler::explain::{Format, explain};
-use marlin_compiler::facts::Constant;
-use marlin_compiler::ops::cost::Rates;
-use marlin_compiler::ops::{Op, addressable};
+use marlin_compiler::layout::Cluster;
+use marlin_compiler::ops::addressable;
 use marlin_compiler::params::{self, Param, ParamValue};
 use marlin_compiler::program::Program;
 use marlin_compiler::sources::Sources;
-use marlin_compiler::{Request, fault};
 use marlin_runtime::matrix::Matrix;
 use marlin_runtime::value::Value as Running;
-use marlin_runtime::{Bindings, Outcome, Settings, State, Stop};
+use marlin_runtime::{Bindings, Console, Module, Outcome, Runtime, Settings, State, primitives};
 
 use crate::imports::{self, Import, Imports};
 use crate::threads::on_large_stack;
 use crate::{Error, ErrorKind, Value};
+pub use model::{Host, Model};
 pub use settings::{MOST_NODES, MOST_THREADS, Machines};
 
 #[derive(Clone, Debug)]
@@ -121,33 +124,33 @@ impl Script {
 
     /// Finds every error that it can without running. Required params may be left out.
     pub fn check(&self) -> Result<(), Error> {
-        on_large_stack(|| self.compile(true).map(drop))
+        on_large_stack(|| self.checked(true).map(drop))
     }
 
     /// Fails as a run would before its first statement.
     #[doc(hidden)]
     pub fn check_with_params(&self) -> Result<(), Error> {
-        on_large_stack(|| self.compile(false).map(drop))
+        on_large_stack(|| self.checked(false).map(drop))
     }
 
     /// The optimized plan. It looks into the files that the script reads, for their sizes.
     pub fn explain(&self, format: Format) -> Result<String, Error> {
         on_large_stack(|| {
-            let (program, sources, _) = self.compile(true)?;
+            let (program, sources, _) = self.checked(true)?;
             Ok(self.plan_of(&program, &sources, format))
         })
     }
 
     pub(crate) fn plan_of(&self, program: &Program, sources: &Sources, format: Format) -> String {
-        let mut options = self.settings.options();
+        let runtime = Runtime::new(self.settings.clone());
+        let mut options = runtime.options();
         if let Some(Machines { nodes, cores, network }) = self.machines {
             let memory = self.settings.memory.map_or(Cluster::USUAL_MEMORY, |bytes| bytes as f64 / 2.0);
             let rates = Rates { network: network.unwrap_or(self.settings.rates.network), ..self.settings.rates };
             let usual = Cluster::remote(nodes.get(), cores.map_or(self.settings.threads, NonZeroUsize::get), memory);
             options.cluster = Cluster { rates, forced: self.settings.forced, ..usual };
         }
-        let probe = |op: &Op, args: &[Constant]| self.settings.on_threads(|| marlin_runtime::probe(op, args)).ok()?;
-        explain(program, sources, options, &probe, format)
+        explain(program, sources, options, &|op, args| runtime.probe(op, args), format)
     }
 
     /// Runs it, printing to standard output.
@@ -157,7 +160,8 @@ impl Script {
 
     pub fn run_printing_to(&self, printed: &mut (dyn Write + Send)) -> Result<Outputs, Error> {
         let (outputs, stats) = self.run_to_outcome(printed)?;
-        let values = outputs.iter().map(|(name, value)| Ok((name.to_string(), Value::from_running(value)?)));
+        let values =
+            outputs.iter().map(|(name, value)| Ok((name.to_string(), Value::from_running(value, Value::List)?)));
         Ok(Outputs {
             values: values.collect::<Result<_, _>>().map_err(|fault| Error::plain(ErrorKind::Script, fault))?,
             stats,
@@ -168,53 +172,57 @@ impl Script {
     #[doc(hidden)]
     pub fn run_to_outcome(&self, printed: &mut (dyn Write + Send)) -> Result<(Bindings, Option<String>), Error> {
         on_large_stack(|| {
-            let (program, sources, inputs) = self.compile(false)?;
-            let outcome = self.execute(&program, &sources, State::new(inputs), printed)?;
-            Ok((outcome.outputs, outcome.stats.map(|stats| stats.report(&program, &sources))))
+            let (program, sources, inputs) = self.checked(false)?;
+            let module = Module::new(program);
+            let outcome = self.execute(&module, &sources, State::new(inputs), printed)?;
+            Ok((outcome.outputs, outcome.stats.map(|stats| stats.report(&module.program, &sources))))
         })
     }
 
     /// Runs any program with this script's settings.
     pub(crate) fn execute(
         &self,
-        program: &Program,
+        module: &Module,
         sources: &Sources,
         state: State,
         printed: &mut (dyn Write + Send),
     ) -> Result<Outcome, Error> {
-        let warn = |warning: Diagnostic| {
-            let _ = writeln!(std::io::stderr(), "{}: warning: {}", sources.position(warning.span), warning.message);
-        };
-        marlin_runtime::run(program, &self.settings, state, printed, &warn).map_err(|stop| match stop {
-            Stop::Failed(diagnostic) => Error::located(vec![*diagnostic], sources.clone()),
-            Stop::Cancelled => Error::cancelled(),
-            Stop::OutputClosed => Error::plain(ErrorKind::OutputClosed, fault!("the output was closed")),
-        })
+        let console = Console { printed, warn: &|warning| warn(sources, warning) };
+        Runtime::new(self.settings.clone()).run(module, state, console).map_err(|stop| Error::of_stop(stop, sources))
     }
 
     /// Checks it, and gives all that it imports.
     pub(crate) fn imports(&self) -> Result<Vec<Import>, Error> {
         on_large_stack(|| {
             let imports = Imports::of(self);
-            self.compile_with(&imports, true).map(|_| imports.into_loaded())
+            self.checked_with(&imports, true).map(|_| imports.into_loaded())
         })
     }
 
-    fn compile(&self, allow_unset_params: bool) -> Result<(Program, Sources, Vec<Running>), Error> {
-        self.compile_with(&Imports::of(self), allow_unset_params)
+    fn checked(&self, allow_unset_params: bool) -> Result<(Program, Sources, Vec<Running>), Error> {
+        self.checked_with(&Imports::of(self), allow_unset_params)
     }
 
-    fn compile_with(
+    fn checked_with(
         &self,
         imports: &Imports,
         allow_unset_params: bool,
     ) -> Result<(Program, Sources, Vec<Running>), Error> {
+        let (request, inputs) = self.request()?;
+        let mut sources = Sources::of_script(&self.name, &self.source);
+        match marlin_compiler::compile(&mut sources, imports, &Request { allow_unset_params, ..request }) {
+            Ok(program) => Ok((program, sources, inputs)),
+            Err(errors) => Err(Error::located(errors, sources)),
+        }
+    }
+
+    /// Also gives the run's inputs.
+    fn request(&self) -> Result<(Request, Vec<Running>), Error> {
         self.check_settings()?;
         let mut request = Request {
-            params: Vec::new(),
             outputs: self.outputs.clone(),
-            allow_unset_params,
             is_resumable: self.settings.checkpoint.is_some(),
+            ..Request::new(primitives::named)
         };
         let mut inputs = Vec::new();
         let mut input = |matrix: Matrix| {
@@ -233,10 +241,10 @@ impl Script {
                 .map_err(|fault: Fault| Error::plain(ErrorKind::Usage, fault.within(format!("the param `{name}`"))))?;
             request.params.push((name.clone(), value));
         }
-        let mut sources = Sources::of_script(&self.name, &self.source);
-        match marlin_compiler::compile(&mut sources, imports, &request) {
-            Ok(program) => Ok((program, sources, inputs)),
-            Err(errors) => Err(Error::located(errors, sources)),
-        }
+        Ok((request, inputs))
     }
+}
+
+fn warn(sources: &Sources, warning: Diagnostic) {
+    let _ = writeln!(std::io::stderr(), "{}: warning: {}", sources.position(warning.span), warning.message);
 }

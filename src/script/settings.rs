@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use marlin_compiler::blocks::{Cluster, Strategy};
+use marlin_compiler::effort::Rates;
 use marlin_compiler::fault;
-use marlin_compiler::ops::cost::Rates;
+use marlin_compiler::layout::{Cluster, Strategy};
 use marlin_runtime::blocks::Engine;
-use marlin_runtime::{Backend, Progress};
+use marlin_runtime::{Backend, Cancel, Progress};
 
 use super::Script;
 use crate::{Error, ErrorKind, PushKind};
@@ -69,7 +69,7 @@ impl Script {
         self
     }
 
-    /// The most bytes that matrices may hold on one machine. It holds for the whole process while the script runs.
+    /// The most bytes that matrices may hold on one machine. Each run, and each call of a model, has a budget of its own.
     pub fn memory(mut self, bytes: u64) -> Script {
         self.settings.memory = Some(usize::try_from(bytes).unwrap_or(usize::MAX));
         self
@@ -137,8 +137,13 @@ impl Script {
     }
 
     /// Setting the flag, from any thread, stops a run at its next loop round or strip of rows.
-    pub fn cancel_on(mut self, flag: Arc<AtomicBool>) -> Script {
-        self.settings.cancel = flag;
+    pub fn cancel_on(self, flag: Arc<AtomicBool>) -> Script {
+        self.cancelled_by(Cancel::on(flag).into())
+    }
+
+    #[doc(hidden)]
+    pub fn cancelled_by(mut self, cancel: Arc<Cancel>) -> Script {
+        self.settings.cancel = cancel;
         self
     }
 }

@@ -24,6 +24,9 @@ const MATRICES: &[&str] = &[
     "clamp(A, 0.3, 0.7)",
     "A + round(A) + sign(A)",
     "A + B",
+    "expm(A)",
+    "expm(A - 4 * A.t) * 1e6",
+    "expm(triu(A))",
     "B - A",
     "A .* A.t",
     "A ./ A.t",
@@ -190,6 +193,7 @@ const AWKWARD: &[&str] = &[
 
 /// What depends on `A` in a way that `grad` refuses to follow.
 const REFUSED: &[&str] = &[
+    "{ val ((re, _), _) = eig(A); re }",
     "lstsq(A, B)",
     "kron(A, B)",
     "unique(A)",
@@ -293,7 +297,10 @@ fn corners_have_the_slopes_that_the_manual_gives_them() {
     assert_eq!(slope("sqrt(x)^2", "0"), "1.0");
     // What is used still passes its nan on.
     assert_eq!(slope("sum(([nan, 1; 2, 3] * x) .^ 2)", "[1; 1]"), "nan nan");
-    assert_eq!(slope("det(x)", "[1e8, 1, 0; 0, 1e-8, 3; 0, 0, 1e9]"), "10 0 0 -1000000000 100000000000000000 0 3 -300000000 1");
+    assert_eq!(
+        slope("det(x)", "[1e8, 1, 0; 0, 1e-8, 3; 0, 0, 1e9]"),
+        "10 0 0 -1000000000 100000000000000000 0 3 -300000000 1"
+    );
 }
 
 #[test]

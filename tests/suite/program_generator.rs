@@ -134,11 +134,11 @@ impl Generator {
         let value = self.pick(&["x[u] * w", "x[v] + 1", "@[u]", "w - @[v]"]).replace('@', &name);
         self.variables.push(Variable { name: name.clone(), size: (vertices, 1), bound: VAR_BOUND, is_var: true });
         let (shrunk, then) = (self.shrunk(Expr(name.clone(), f64::MAX)).0, self.within((vertices, 1), 2, VAR_BOUND).0);
+        let bounding = if self.flavour == Flavour::Smooth { "/ 2" } else { "% 7" };
         format!(
             "var {name} = {start}\n{{\nval (G, x) = ({graph}, {read})\nfor pass in 0..3 {{\n\
-             push (u, v, w) in G {frontier} {{ {update} {value} }}\n{name} = {shrunk}\n{name} = ({name} + {then}) % 7\n}}\n}}"
+             push (u, v, w) in G {frontier} {{ {update} {value} }}\n{name} = {shrunk}\n{name} = ({name} + {then}) {bounding}\n}}\n}}"
         )
-        .replace(") % 7\n}", if self.flavour == Flavour::Smooth { ") / 2\n}" } else { ") % 7\n}" })
     }
 
     /// A `grad`, which the script itself checks against a central difference.

@@ -1,23 +1,20 @@
 //! Block plans: where each step of a plan runs, given where its operands are.
 //!
-//! A run asks before each step, and `explain` asks with the layouts that the earlier answers gave.
+//! A run asks before each step, and the forecast asks with the layouts that the earlier answers gave.
 
-mod cluster;
-mod grid;
 mod pipeline;
 mod product;
+mod rearrange;
 mod schedule;
-mod split;
 mod tiles;
 
-pub use cluster::{Cluster, DRIVER, Forced, LARGE_BYTES, Strategy, TINY_BYTES, even_cuts};
-pub use grid::{Grid, Layout, Tile, Window, ranges};
 pub use pipeline::narrowed;
+pub use rearrange::{Destination, Rearrangement, filters_rows};
 pub use schedule::{Call, Kernel, Merge, Operand, SUMMARY_WIDTH, Schedule, Target, Traffic};
-pub use split::{Choice, Steering, counts_of_blocks};
 
-use crate::facts::{Constant, Element, Shape};
-use crate::ops::{Index, Op, Selection, lanczos};
+use crate::base::facts::{Constant, Shape};
+use crate::layout::{Choice, Cluster, DRIVER, Grid, Layout, Method};
+use crate::ops::{BlockForm, Op, Primitive};
 use crate::plan::Work;
 
 /// What the planner knows of an operand.
@@ -47,43 +44,25 @@ pub enum Placement {
     Driver,
     Tasks(Schedule),
     Product(Schedule, Choice),
-    /// The operator moves or looks at parts of matrices, as its indices or its file decide when it runs.
-    Rearranged,
-    /// A factorization, or a solve with one, which takes many rounds of tasks.
-    Factored(Method),
+    Rearranged(Rearrangement),
+    /// A factorization, or a solve with one, which takes many rounds of tasks. Its result is expected in this layout.
+    Factored(Method, Option<Layout>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Method {
-    Panels,
-    /// Strips of a tall matrix are reduced to triangles, and stacks of those again.
-    Tree,
-    /// Block Lanczos, with the products on blocks.
-    Iteration,
-}
-
-impl Method {
-    /// `None` if the first operand is gathered. Sparse factors are made on the driver, where they stay sparse.
-    fn of(request: &Request, op: &Op) -> Option<Method> {
-        let a = request.operands.first().filter(|held| held.layout.is_some())?.shape?;
-        let (long, short) = (a.rows.max(a.cols), a.rows.min(a.cols));
-        match op {
-            Op::Cholesky | Op::Lu if long == short => Some(Method::Panels),
-            Op::Factor | Op::Det | Op::LogDet | Op::Solve | Op::SolveTransposed | Op::Inverse if !a.sparse => {
-                Some(Method::Panels)
-            }
-            Op::Svd if request.operands.len() > 1 && lanczos::pays(&a, request.int(1) as usize) => {
-                Some(Method::Iteration)
-            }
-            Op::Svd if long >= 2 * short => Some(Method::Tree),
-            Op::Qr | Op::LeastSquares if a.rows >= 2 * a.cols && (!a.sparse || *op == Op::Qr) => Some(Method::Tree),
-            _ => None,
+/// `None` if the first operand is gathered. Sparse factors are made on the driver, where they stay sparse.
+fn factored(request: &Request, op: &Op) -> Option<Placement> {
+    let a = request.operands.first().filter(|held| held.layout.is_some())?.shape?;
+    let method = match op {
+        Op::Factor | Op::Solve | Op::SolveTransposed | Op::Inverse if !a.sparse => Method::Panels,
+        Op::Call(Primitive { on_blocks: BlockForm::Rounds(method), .. }) => {
+            let count = request.operands.get(1).and_then(|held| held.constant.as_ref()?.int());
+            method(&a, count.map(|count| count as usize))?
         }
-    }
-
-    pub fn description(self) -> &'static str {
-        ["by panels", "by a reduction tree", "by iteration on blocks"][self as usize]
-    }
+        _ => return None,
+    };
+    let stays =
+        |shape: &Shape| *op == Op::Factor || method == Method::Panels && !request.cluster.brings_back(shape.bytes());
+    Some(Placement::Factored(method, request.results[0].filter(stays).map(|shape| request.cluster.natural(&shape))))
 }
 
 pub fn place(request: &Request) -> Placement {
@@ -94,10 +73,12 @@ pub fn place(request: &Request) -> Placement {
         .chain(request.results.iter().flatten().copied())
         .any(|shape| is_empty(&shape));
     let schedule = match request.work {
-        Work::Apply(op) if op.rearranges() => return Placement::Rearranged,
+        Work::Apply(op) if let Some(rearrangement) = rearrange::place(request, op) => {
+            return Placement::Rearranged(rearrangement);
+        }
         _ if has_empty => None,
         Work::Apply(op @ (Op::Product | Op::Cross | Op::SteeredProduct)) => return product::place(request, op),
-        Work::Apply(op) if let Some(method) = Method::of(request, op) => return Placement::Factored(method),
+        Work::Apply(op) if let Some(placement) = factored(request, op) => return placement,
         Work::Apply(op) => tiles::schedule(request, op),
         Work::Stage(stage) => pipeline::schedule(request, stage),
     };
@@ -150,25 +131,6 @@ impl Request<'_> {
             }
         }
     }
-}
-
-/// The layout for a join: that of its largest distributed item, if that item's strips run right across it.
-pub fn layout_of_join(cluster: &Cluster, shape: &Shape, items: &[Held]) -> Layout {
-    let distributed = items.iter().filter_map(|item| Some((item.shape?, item.layout?)));
-    let leader = distributed.max_by(|a, b| a.0.bytes().total_cmp(&b.0.bytes()));
-    let stretched = leader.filter(|(own, _)| 4.0 * own.bytes() >= shape.bytes()).and_then(|(own, layout)| {
-        let axis = (0..2).find(|&axis| layout.bands(1 - axis) == 1 && own.size()[axis] == shape.size()[axis])?;
-        let mut stretched = layout.clone();
-        stretched.cuts[1 - axis] = vec![0, shape.size()[1 - axis]];
-        Some(stretched)
-    });
-    stretched.unwrap_or_else(|| cluster.natural(shape))
-}
-
-/// Whether a selection keeps the rows under a mask, which each strip can do for itself.
-pub fn filters_rows(selection: Selection, operands: &[Held]) -> bool {
-    let is_mask = |held: &Held| held.shape.is_some_and(|shape| shape.element == Element::Mask && shape.cols == 1);
-    selection == Selection::Grid(Index::Listed, Index::All) && operands[0].layout.is_some() && is_mask(&operands[1])
 }
 
 /// The bytes that a gather moves.

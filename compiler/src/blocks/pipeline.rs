@@ -1,11 +1,10 @@
 //! A fused stage on blocks. Each node takes its own strips through it: the small operands come to the strips,
 //! and the sums go back.
 
-use super::cluster::even_cuts;
-use super::grid::{Grid, Layout, Window, ranges};
 use super::schedule::{Call, Kernel, Merge, Operand, SMALL_SUM_BYTES, Schedule, Target};
 use super::{Request, tiles};
-use crate::facts::{Element, Shape};
+use crate::base::facts::{Element, Shape};
+use crate::layout::{Grid, Layout, Window, even_cuts, ranges};
 use crate::ops::Axis;
 use crate::plan::stage::{Fold, Home, Stage, StageStep};
 
@@ -91,7 +90,7 @@ pub fn narrowed(stage: &Stage, region: &Window) -> Stage {
     let (width, [rows, cols]) = (stage.width(), region.size());
     let narrow = |own: usize| if own == width { cols } else { own };
     let mut part =
-        Stage { rows, time: stage.time * region.cells() / (stage.rows as f64 * width as f64), ..stage.clone() };
+        Stage { rows, effort: stage.effort * (region.cells() / (stage.rows as f64 * width as f64)), ..stage.clone() };
     for (number, result) in part.results.iter_mut().enumerate() {
         if let Some(shape) = &mut result.shape {
             shape.rows = if stage.fold_into(number).is_none() { rows } else { shape.rows };

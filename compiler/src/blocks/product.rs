@@ -4,12 +4,11 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::cluster::{Cluster, DRIVER, Strategy, even_cuts};
-use super::grid::{Grid, Layout, Window, ranges};
 use super::schedule::{Call, Kernel, Merge, Operand, Schedule, Target};
-use super::split::{self, Choice, Split, Steering};
 use super::{Held, Placement, Request};
-use crate::facts::Shape;
+use crate::base::facts::Shape;
+use crate::layout::split::{self, Choice, Split, Steering};
+use crate::layout::{Cluster, DRIVER, Grid, Layout, Strategy, Window, even_cuts, ranges};
 use crate::ops::{Op, cost};
 
 /// For the driver to submit one task.
@@ -36,7 +35,8 @@ pub fn place(request: &Request, op: &Op) -> Placement {
         operands: &operands,
         sizes: [left.rows, left.cols, shapes[1].cols],
         result: cost::product_shape(&shapes[0], &shapes[1]),
-        seconds: request.cluster.rates.product_seconds(&shapes[0], &shapes[1]) / request.cluster.cores as f64,
+        seconds: request.cluster.rates.seconds(cost::product_effort(&request.cluster.rates, &shapes[0], &shapes[1]))
+            / request.cluster.cores as f64,
         shapes,
         wants_rows: request.wants_rows,
     };

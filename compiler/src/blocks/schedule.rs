@@ -5,9 +5,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::Held;
-use super::cluster::{Cluster, DRIVER};
-use super::grid::{Grid, Layout, Window};
-use crate::facts::Shape;
+use crate::base::facts::Shape;
+use crate::layout::{Cluster, DRIVER, Grid, Layout, Window};
 use crate::ops::{Axis, Op, Reduction};
 use crate::plan::stage::Stage;
 
@@ -21,8 +20,10 @@ pub enum Kernel {
     /// Gives its operand.
     Copy,
     Apply(Op),
-    /// The call's region of what an operator makes from a rule.
-    Generate(Op),
+    /// The runtime's primitive of this name, for the call's region.
+    Primitive(String),
+    /// The call's rows of a diagonal matrix, from its part of the vector.
+    Diag,
     /// Narrowed to the call's region.
     Stage(Box<Stage>),
     /// `(A, B, factor, whether to transpose A)`

@@ -1,11 +1,10 @@
 //! The operators that work tile by tile, and reductions outside stages.
 
 use super::Request;
-use super::cluster::Cluster;
-use super::grid::{Grid, Layout, Window};
 use super::schedule::{Call, Kernel, Merge, Operand, Schedule, Target};
-use crate::facts::Shape;
-use crate::ops::{Axis, Op, Reduction, Sampled, Source};
+use crate::base::facts::Shape;
+use crate::layout::{Cluster, Grid, Layout, Window};
+use crate::ops::{Axis, BlockForm, Op, Primitive, Reduction, Sampled, Source};
 
 /// `None` for an operator without a block form, and for work that stays on the driver.
 pub fn schedule(request: &Request, op: &Op) -> Option<Schedule> {
@@ -25,18 +24,18 @@ pub fn schedule(request: &Request, op: &Op) -> Option<Schedule> {
     };
     let apply = || Kernel::Apply(op.clone());
     match op {
-        Op::Uniform | Op::Normal | Op::Arange if cluster.spreads(shape.bytes()) => {
-            tiled(Kernel::Generate(op.clone()), cluster.natural(&shape), &|_| {
-                all.clone().map(Operand::Scalar).collect()
+        Op::Call(Primitive { name, on_blocks: BlockForm::EachTile, .. }) => {
+            let layout = match request.operands[0].shape {
+                Some(_) => request.layout_for(&shape, [0])?,
+                None => cluster.spreads(shape.bytes()).then(|| cluster.natural(&shape))?,
+            };
+            tiled(Kernel::Primitive((*name).into()), layout, &|tile| {
+                all.clone().map(|arg| matching(arg, tile)).collect()
             })
         }
         Op::Sparsify | Op::Convert(_) => {
             tiled(apply(), request.layout_for(&shape, [0])?, &|tile| vec![matching(0, tile)])
         }
-        Op::Triangle(_) => tiled(apply(), request.layout_for(&shape, [0])?, &|tile| {
-            let [top, left] = tile.corner().map(|position| position as i64);
-            vec![matching(0, tile), Operand::Int(request.int(1).saturating_add(top - left))]
-        }),
         Op::Pattern => tiled(apply(), request.layout_for(&shape, all.clone())?, &|tile| {
             let size = tile.size().map(|length| Operand::Int(length as i64));
             size.into_iter().chain(all.clone().skip(2).map(|arg| matching(arg, tile))).collect()
@@ -56,7 +55,7 @@ pub fn schedule(request: &Request, op: &Op) -> Option<Schedule> {
             let is_row = vector.cols > 1;
             let mut layout = request.layout_for(&vector, [0])?.transposed_if(is_row);
             layout.cuts[1] = vec![0, shape.cols];
-            let kernel = if *op == Op::Diag { Kernel::Generate(Op::Diag) } else { apply() };
+            let kernel = if *op == Op::Diag { Kernel::Diag } else { apply() };
             tiled(kernel, layout, &|tile| {
                 let part = tile.with(1, 0..1);
                 vec![Operand::Part(0, if is_row { part.transposed() } else { part }), Operand::Int(shape.cols as i64)]

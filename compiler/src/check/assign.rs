@@ -7,11 +7,11 @@ use super::Checker;
 use super::index::Indices;
 use super::scope::Slot;
 use super::value::Val;
-use crate::facts::Constant;
+use crate::base::facts::Constant;
+use crate::base::types::Type;
 use crate::fault;
 use crate::ops::{Index, Op, Selection, Update};
 use crate::program::ValueId;
-use crate::types::Type;
 
 /// What is being assigned.
 struct Assigned<'a> {

@@ -6,10 +6,10 @@ use marlin_grammar::ast::{self, Expr};
 use super::Checker;
 use super::scope::Slot;
 use super::value::Val;
-use crate::facts::Facts;
+use crate::base::facts::Facts;
+use crate::base::types::Type;
 use crate::fault;
 use crate::program::{Block, Jump, Label, Statement, ValueId};
-use crate::types::Type;
 
 /// A meeting place that is still open to jumps.
 pub struct Target<'a> {

@@ -9,12 +9,12 @@ use rustc_hash::FxBuildHasher;
 
 use super::value::{Closure, Val};
 use super::{Checker, Frame, hints};
-use crate::diagnostic::{Fault, closest, quoted_list};
+use crate::base::diagnostic::{Fault, closest, quoted_list};
+use crate::base::types::Type;
+use crate::base::units::counted;
 use crate::fault;
 use crate::ops::{Op, Reduction};
 use crate::program::{Statement, ValueId};
-use crate::types::Type;
-use crate::units::counted;
 
 pub struct Arg<'a> {
     pub name: Option<&'a Name>,

@@ -5,11 +5,11 @@ use smallvec::SmallVec;
 
 use super::Checker;
 use super::value::Val;
-use crate::facts::{Constant, Facts};
+use crate::base::facts::{Constant, Facts};
+use crate::base::types::Type;
 use crate::fault;
-use crate::ops::{IntOp, Op, infer};
+use crate::ops::{Conduct, IntOp, Op, infer};
 use crate::program::{Apply, Block, Statement, ValueId, ValueInfo};
-use crate::types::Type;
 
 type Key = (Op, SmallVec<[ValueId; 3]>);
 
@@ -94,7 +94,7 @@ impl<'a> Checker<'a> {
     /// Applies an operator. `None` means that an error has been reported.
     pub(super) fn emit(&mut self, op: Op, args: &[ValueId], ty: Type) -> Option<ValueId> {
         if let Some(function) =
-            self.frame.pure_for.clone().filter(|_| matches!(op, Op::Print | Op::Warn | Op::Write | Op::Plot | Op::Now))
+            self.frame.pure_for.clone().filter(|_| op == Op::Now || op.is(Conduct::Visible) && op != Op::Assert)
         {
             let fault = fault!("a function given to `{function}` must have no effects").help("use a `for` loop");
             return self.fail_here(fault).data();
@@ -152,13 +152,13 @@ impl<'a> Checker<'a> {
         self.has_factors |= op == Op::Factor;
         // Matrices are shared only within a plan: holding one from further back would cost memory, or force
         // it into being. Factors are worth it.
-        let on_scalars = ty.is_scalar() && args.iter().all(|&arg| self.ty(arg).is_scalar()) && !op.is_effect();
+        let on_scalars = ty.is_scalar() && args.iter().all(|&arg| self.ty(arg).is_scalar()) && !op.is(Conduct::Effect);
         let key = (on_scalars || matches!(op, Op::Rows | Op::Cols | Op::Factor)).then(|| (op.clone(), args.into()));
         if let Some(&known) = key.as_ref().and_then(|key| self.computed.results.get(key)) {
             return known;
         }
         let result = self.new_value(ty, facts);
-        if !op.is_effect() {
+        if !op.is(Conduct::Effect) {
             let varies_to = args.iter().map(|&arg| self.program.values[arg].varies_to).max();
             self.program.values[result].varies_to = varies_to.unwrap_or(0);
         }

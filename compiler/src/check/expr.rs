@@ -9,12 +9,12 @@ use marlin_grammar::ast::{Decimals, Expr, ExprKind, Function, Name, StringPart};
 use super::Checker;
 use super::scope::Slot;
 use super::value::{Closure, Val};
-use crate::facts::Constant;
+use crate::base::facts::Constant;
+use crate::base::types::Type;
 use crate::fault;
 use crate::ops::Op;
 use crate::ops::text::Piece;
 use crate::program::ValueId;
-use crate::types::Type;
 
 /// A string under construction.
 #[derive(Default)]

@@ -6,10 +6,10 @@ use marlin_grammar::Span;
 use rustc_hash::FxHashMap;
 
 use super::{Checker, Instance};
-use crate::facts::Element;
-use crate::ops::{Cell, Flags, Formula, GraphOp, Op, Reduction, Term, Update};
+use crate::base::facts::Element;
+use crate::base::types::Type;
+use crate::ops::{Cell, Flags, Formula, Numbers, Op, Reduction, Term, Update};
 use crate::program::{Apply, Block, Jump, Program, Statement, ValueId};
-use crate::types::Type;
 
 /// The numbers that are told apart.
 const SMALL: [f64; 7] = [0.0, 1.0, 2.0, 3.0, 4.0, -1.0, -2.0];
@@ -232,11 +232,10 @@ impl Flow<'_> {
             Map(formula) => Makeup::of_formula(formula, &args),
             Input(number) if *number < self.inputs.len() => self.inputs[*number],
             Cast(_) | Element | Select(_) | ListGet | Field(_) | Reduce(Reduction::Min | Reduction::Max, _) => args[0],
-            Transpose | AsColumn | OrientLike | Spread | Reshape | Diagonal | Cache | Partition | Gather => args[0],
+            Transpose | AsColumn | OrientLike | Spread | Diagonal | Cache | Partition | Gather => args[0],
             PrecisionLike | Densify | Sparsify => args[0],
             Convert(_) => args[0].or(Makeup::DATA),
-            Kernel(name) if matches!(&**name, "sort" | "cummax") => args[0],
-            Triangle(_) | Diag => args[0].or(Makeup::of(0.0)),
+            Diag => args[0].or(Makeup::of(0.0)),
             Fill => args[2],
             Join { .. } | Pack | ListAppend | EmptyList => all(),
             ListSet => args[0].or(args[1]),
@@ -247,11 +246,15 @@ impl Flow<'_> {
             SetElement | Assign(_, Update::Replace) => args[0].or(args[1]).or(Makeup::MARKS),
             Assign(..) => args[0].or(args[1]).or(Makeup::DATA),
             OneHot => Makeup { numbers: ZERO_AND_ONE, ..Makeup::MARKS },
-            Arange | Sample | Find | Entries | Graph(GraphOp::Components) => Makeup::POSITIONS,
             Reduce(Reduction::Argmin | Reduction::Argmax, _) => Makeup::POSITIONS,
-            // Sizes aside, what is made from positions is taken for positions.
-            Kernel(_) => Makeup { has_positions: args[0].has_positions, ..Makeup::DATA },
             _ if *self.program.ty(*result) == Type::Int => Makeup::POSITIONS,
+            Call(primitive) => match primitive.numbers {
+                Numbers::Data => Makeup::DATA,
+                Numbers::Positions => Makeup::POSITIONS,
+                Numbers::Moved => args[0],
+                Numbers::MovedOrZero => args[0].or(Makeup::of(0.0)),
+                Numbers::Derived => Makeup { has_positions: args[0].has_positions, ..Makeup::DATA },
+            },
             _ => Makeup::DATA,
         }
     }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use marlin_grammar::Span;
 use marlin_grammar::ast::{Expr, ExprKind, Name, Operator, Statement};
 
-use crate::diagnostic::{Fault, closest};
+use crate::base::diagnostic::{Fault, closest};
+use crate::base::sources::Sources;
 use crate::fault;
-use crate::sources::Sources;
 
 const FOREIGN_NAMES: [(&[&str], &str); 29] = [
     (&["T", "transpose"], "the transpose is `X.t`"),

@@ -9,10 +9,10 @@ use rustc_hash::FxHashMap;
 use super::Checker;
 use super::scope::{Scope, Slot};
 use super::value::Val;
-use crate::facts::Constant;
+use crate::base::facts::Constant;
+use crate::base::types::Type;
 use crate::fault;
 use crate::ops::Op;
-use crate::types::Type;
 
 /// For each binding that an import has made, all the imported files that define its name.
 pub type Origins = FxHashMap<Slot, Vec<Arc<str>>>;

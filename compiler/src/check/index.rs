@@ -5,10 +5,10 @@ use marlin_grammar::ast::{Expr, Subscript};
 
 use super::Checker;
 use super::value::Val;
+use crate::base::types::Type;
 use crate::fault;
 use crate::ops::{Index, IntOp, Op, Selection};
 use crate::program::ValueId;
-use crate::types::Type;
 
 /// The checked contents of one pair of brackets.
 pub struct Indices {

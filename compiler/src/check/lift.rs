@@ -5,10 +5,10 @@ use rustc_hash::FxHashMap;
 use super::Checker;
 use super::call::Arg;
 use super::value::Val;
-use crate::facts::{Element, Facts, Precision};
-use crate::ops::{Cell, Formula, FormulaOutput, IntOp, Op, Term};
+use crate::base::facts::{Element, Facts, Precision};
+use crate::base::types::Type;
+use crate::ops::{Cell, Conduct, Formula, FormulaOutput, IntOp, Op, Term};
 use crate::program::{Apply, Block, Program, Statement, ValueId};
-use crate::types::Type;
 
 impl<'a> Checker<'a> {
     /// `function` on each element of the matrices, or `fallback()` if it is more than a formula.
@@ -94,7 +94,7 @@ impl<'p> Lifter<'p> {
         let args = || apply.args.iter().map(|arg| arg.value);
         if !args().any(|arg| self.varying.contains_key(&arg)) {
             let on_scalars = args().all(|arg| self.program.ty(arg).is_scalar());
-            let harmless = !apply.op.is_effect() && (!in_branch || on_scalars && !apply.op.can_fail());
+            let harmless = !apply.op.is(Conduct::Effect) && (!in_branch || on_scalars && apply.op.is(Conduct::Total));
             return harmless.then(|| self.fixed.push(apply.clone()));
         }
         let cell = match apply.op {

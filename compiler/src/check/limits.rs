@@ -4,7 +4,7 @@ use marlin_grammar::Span;
 
 use super::Checker;
 use super::value::Val;
-use crate::diagnostic::Fault;
+use crate::base::diagnostic::Fault;
 use crate::fault;
 
 /// Functions that call each other twice double in size at every level.

@@ -7,11 +7,11 @@ use super::Checker;
 use super::call::Arg;
 use super::scope::Slot;
 use super::value::Val;
-use crate::facts::{Constant, Facts, MatrixFacts};
+use crate::base::facts::{Constant, Facts, MatrixFacts};
+use crate::base::types::Type;
 use crate::fault;
 use crate::ops::{IntOp, Op};
 use crate::program::{Block, Collect, Collection, Course, Jump, Statement, ValueId};
-use crate::types::Type;
 
 /// Where `break` and `continue` go.
 #[derive(Clone)]

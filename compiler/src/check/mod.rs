@@ -4,8 +4,10 @@ mod assign;
 mod branch;
 mod call;
 mod emit;
+mod entry;
 mod expr;
 mod flags;
+mod flatten;
 mod grad;
 mod hints;
 mod imports;
@@ -30,21 +32,24 @@ use std::sync::Arc;
 use marlin_grammar::{FileId, Span};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::diagnostic::{Diagnostic, Fault};
-use crate::facts::{Constant, Facts, MatrixFacts};
-use crate::modules::Modules;
-use crate::params::ParamValue;
+use crate::base::diagnostic::{Diagnostic, Fault};
+use crate::base::facts::{Constant, Facts, MatrixFacts};
+use crate::base::sources::Sources;
+use crate::base::types::Type;
+use crate::load::modules::Modules;
+use crate::load::params::ParamValue;
+use crate::ops::Primitives;
 use crate::program::{Block, Program, Site, SiteId, ValueId};
-use crate::sources::Sources;
-use crate::types::Type;
 use branch::Target;
+pub use entry::{Argument, Entry};
 use scope::{Scope, Slot};
 pub use session::{Ending, Environment, Input, Named};
 use value::Val;
 
 /// What the caller of the compiler supplies and wants back.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Request {
+    pub primitives: Primitives,
     pub params: Vec<(String, ParamValue)>,
     /// Top-level bindings to hand over at the end of the run.
     pub outputs: Vec<String>,
@@ -52,6 +57,12 @@ pub struct Request {
     pub allow_unset_params: bool,
     /// Keeps each `read` and `write` out of segments, so that a run can be saved just before one.
     pub is_resumable: bool,
+}
+
+impl Request {
+    pub fn new(primitives: Primitives) -> Request {
+        Request { primitives, params: Vec::new(), outputs: Vec::new(), allow_unset_params: false, is_resumable: false }
+    }
 }
 
 const MOST_ERRORS: usize = 20;
@@ -67,6 +78,21 @@ pub fn check_input<'a>(
     input: &Input,
 ) -> Result<(Program, Ending<'a>), Vec<Diagnostic>> {
     check_with(modules, sources, &input.request, &earlier.names(), |checker| checker.input(earlier, input))
+}
+
+/// `sources` gain the call's own text.
+pub fn check_entry(
+    modules: &Modules,
+    sources: &mut Sources,
+    earlier: &Environment,
+    input: &Input,
+    entry: &Entry,
+) -> Result<Program, Vec<Diagnostic>> {
+    let spelled;
+    (spelled, *sources) = entry.spelled(sources);
+    let checked =
+        check_with(modules, sources, &input.request, &[], |checker| checker.enter(earlier, &input.kept, &spelled));
+    checked.map(|(program, ())| program)
 }
 
 fn check_with<'a, T>(
@@ -106,6 +132,7 @@ type Instance = (u64, Span);
 
 #[derive(Clone)]
 struct Binding<'a> {
+    name: Arc<str>,
     value: Val<'a>,
     /// For a `var`, where it was declared.
     var: Option<Instance>,
@@ -234,7 +261,7 @@ impl<'a> Checker<'a> {
 
     fn bind(&mut self, name: &Arc<str>, value: Val<'a>, var: Option<Instance>) {
         self.scope.declare(name, self.bindings.len());
-        self.bindings.push(Binding { value, var });
+        self.bindings.push(Binding { name: name.clone(), value, var });
     }
 
     fn in_scope<T>(&mut self, scope: Scope, check: impl FnOnce(&mut Self) -> T) -> T {

@@ -9,10 +9,10 @@ use rustc_hash::FxHashSet;
 use super::primitives::PREDEFINED;
 use super::scope::{Scope, Slot};
 use super::{Named, hints};
-use crate::diagnostic::{Diagnostic, Fault, closest, quoted_list};
+use crate::base::diagnostic::{Diagnostic, Fault, closest, quoted_list};
+use crate::base::sources::Sources;
 use crate::fault;
-use crate::modules::Modules;
-use crate::sources::Sources;
+use crate::load::modules::Modules;
 
 pub const TYPE_NAMES: [&str; 9] = ["Int", "Float", "Bool", "String", "Matrix", "Graph", "List", "Tuple", "Function"];
 
@@ -186,8 +186,9 @@ impl<'a> Names<'a> {
 
     /// The names that a pattern binds.
     fn bound_by<'p>(&mut self, pattern: &'p Pattern) -> Vec<&'p Name> {
-        self.refuse_repeats(pattern.names(), "these names already include");
-        pattern.names()
+        let names = pattern.names();
+        self.refuse_repeats(names.iter().copied(), "these names already include");
+        names
     }
 
     fn refuse_hiding_a_var(&mut self, name: &Name) {

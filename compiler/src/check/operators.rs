@@ -6,11 +6,11 @@ use marlin_grammar::ast::{Expr, ExprKind, Operator};
 use super::Checker;
 use super::expr::Text;
 use super::value::Val;
-use crate::facts::Constant;
+use crate::base::facts::Constant;
+use crate::base::types::Type;
 use crate::fault;
 use crate::ops::{Cell, IntOp, Op};
 use crate::program::ValueId;
-use crate::types::Type;
 
 fn cell_of(operator: Operator) -> Cell {
     match operator {

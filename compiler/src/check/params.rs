@@ -5,19 +5,16 @@ use marlin_grammar::ast::{Parameter, Statement};
 use super::Checker;
 use super::call::{Sizes, named_type};
 use super::value::Val;
-use crate::diagnostic::{Diagnostic, Fault, closest, quoted_list};
-use crate::facts::{Constant, Facts};
+use crate::base::diagnostic::{Diagnostic, Fault, closest, quoted_list};
+use crate::base::facts::Facts;
+use crate::base::types::Type;
 use crate::fault;
+use crate::load::params::{self, ParamValue};
 use crate::ops::Op;
-use crate::params::{self, ParamValue};
 use crate::program::ValueId;
-use crate::types::Type;
-
-/// As [`Op::Read`] lists them.
-const OPERANDS_OF_READ: usize = 12;
 
 impl<'a> Checker<'a> {
-    pub(super) fn blame_caller(&mut self, fault: Fault) -> Option<ValueId> {
+    fn blame_caller(&mut self, fault: Fault) -> Option<ValueId> {
         self.errors.push(Diagnostic { blames_caller: true, ..self.program.diagnose(fault, self.site, &[]) });
         None
     }
@@ -99,9 +96,8 @@ impl<'a> Checker<'a> {
             }
             ParamValue::Text(text) => match params::parse(name, text, ty) {
                 Ok(path) if *ty == Type::Matrix => {
-                    let mut args = [self.constant(Constant::Nothing); OPERANDS_OF_READ];
-                    args[0] = self.constant(path);
-                    self.emit(Op::Read, &args, Type::Matrix)
+                    let path = self.constant(path);
+                    self.emit_call("read", vec![path])
                 }
                 Ok(constant) => Some(self.constant(constant)),
                 Err(fault) => self.blame_caller(fault),

@@ -8,18 +8,17 @@ use super::Checker;
 use super::call::Arg;
 use super::expr::Text;
 use super::value::Val;
-use crate::facts::{Constant, Element, Facts};
+use crate::base::facts::{Constant, Element, Facts};
+use crate::base::types::Type;
 use crate::fault;
-use crate::ops::{Axis, Cell, GraphOp, Op, Reduction, Seal, Side};
+use crate::ops::{Axis, Cell, Op, Primitive, Reduction, Seal};
 use crate::program::{Collection, ValueId};
-use crate::types::Type;
 
 /// The names in scope that the prelude cannot define.
 pub const PREDEFINED: [&str; 5] = ["inf", "nan", "pi", "print", "grad"];
 
 /// The primitives that are one operator on their arguments, and the type of the result.
 fn plain(name: &str) -> Option<(Op, Type)> {
-    let matrices = |count| Type::Tuple(vec![Type::Matrix; count].into());
     let making_a_matrix = match name {
         "rows" => return Some((Op::Rows, Type::Int)),
         "cols" => return Some((Op::Cols, Type::Int)),
@@ -29,55 +28,29 @@ fn plain(name: &str) -> Option<(Op, Type)> {
         "warn" => return Some((Op::Warn, Type::Nothing)),
         "now" => return Some((Op::Now, Type::Float)),
         "random_key" => return Some((Op::RandomKey, Type::Int)),
-        "write" => return Some((Op::Write, Type::Nothing)),
-        "plot" => return Some((Op::Plot, Type::Nothing)),
-        "levels" => return Some((Op::Levels, Type::List(Type::String.into()))),
-        "names" => return Some((Op::Names, Type::List(Type::String.into()))),
-        "read_libsvm" => return Some((Op::ReadLibsvm, matrices(2))),
-        "entries" => return Some((Op::Entries, matrices(3))),
         "factor" => return Some((Op::Factor, Type::Factors)),
-        "det" => return Some((Op::Det, Type::Float)),
-        "logdet" => return Some((Op::LogDet, Type::Float)),
-        "lu" => return Some((Op::Lu, matrices(3))),
-        "qr" => return Some((Op::Qr, matrices(2))),
-        "svd" => return Some((Op::Svd, matrices(3))),
-        "eigh" => return Some((Op::Eigh, matrices(2))),
-        "read" => Op::Read,
         "fill" => Op::Fill,
-        "arange" => Op::Arange,
-        "uniform" => Op::Uniform,
-        "normal" => Op::Normal,
-        "sample" => Op::Sample,
         "diag" => Op::Diag,
         "one_hot" => Op::OneHot,
-        "from_entries" => Op::FromEntries,
         "transpose" => Op::Transpose,
         "as_column" => Op::AsColumn,
         "orient_like" => Op::OrientLike,
         "spread" => Op::Spread,
-        "reshape" => Op::Reshape,
         "f32" => Op::Convert(Element::F32),
         "f64" => Op::Convert(Element::F64),
         "precision_like" => Op::PrecisionLike,
         "dense" => Op::Densify,
         "sparse" => Op::Sparsify,
-        "with_nonzeros" => Op::WithNonzeros,
         "diagonal" => Op::Diagonal,
-        "tril" => Op::Triangle(Side::Lower),
-        "triu" => Op::Triangle(Side::Upper),
         "multiply" => Op::SteeredProduct,
         "partition" => Op::Partition,
         "gather" => Op::Gather,
         "cache" => Op::Cache,
         "zero_wins_product" => Op::ZeroWinsProduct,
-        "kron" => Op::Kron,
-        "find" => Op::Find,
         "solve" => Op::Solve,
         "solve_transposed" => Op::SolveTransposed,
         "inverse" => Op::Inverse,
-        "lstsq" => Op::LeastSquares,
-        "cholesky" => Op::Cholesky,
-        _ => return reduction(name).or_else(|| GraphOp::named(name).map(|(op, ty)| (Op::Graph(op), ty))),
+        _ => return reduction(name),
     };
     Some((making_a_matrix, Type::Matrix))
 }
@@ -132,7 +105,6 @@ impl<'a> Checker<'a> {
             }
             ("list", [count, function]) => self.collection(Collection::List, count, function),
             ("stack", [count, function]) => self.collection(Collection::Rows, count, function),
-            ("kernel", [name, rows, cols, operands @ ..]) => self.kernel(name, operands.iter().chain([rows, cols])),
             ("append", [list, item]) => self.append(list, item),
             ("multiply", [a, b, strategy, split]) => return self.multiply([a, b, strategy], split),
             ("is_unset", [arg]) => Some(self.constant(Constant::Bool(matches!(arg.value, Val::Nothing)))),
@@ -147,6 +119,7 @@ impl<'a> Checker<'a> {
             ("script_folder", []) => Some(self.script_folder()),
             ("int", [number]) => self.truncate(number),
             ("where", [condition, a, b]) => self.pick(condition, a, b),
+            _ if let Some(primitive) = (self.request.primitives)(name) => return self.described(primitive, args),
             _ => match (plain(name), Cell::NAMES.iter().find(|entry| entry.1 == name)) {
                 (Some((op, ty)), _) => return self.plain_primitive(op, ty, args),
                 (None, Some((cell, _))) => self.on_numbers(*cell, args),
@@ -156,26 +129,42 @@ impl<'a> Checker<'a> {
         result.into()
     }
 
-    /// Arguments that were left out are dropped, except from the operators on files, which take them by position.
+    /// Arguments that were left out are dropped.
     fn plain_primitive(&mut self, op: Op, ty: Type, args: &[Arg<'a>]) -> Val<'a> {
-        // What is left out has no shape to check, and is used only on a way that is known not to run.
-        if self.dead && ty == Type::Matrix && args.first().is_some_and(|arg| matches!(arg.value, Val::Nothing)) {
+        if self.lacks_its_matrix(&ty, args) {
             return Val::Data(self.new_value(ty, Facts::Unknown));
         }
-        let by_position =
-            matches!(op, Op::Read | Op::Levels | Op::ReadLibsvm | Op::Write | Op::Plot | Op::Graph(GraphOp::Read));
-        let given = args.iter().filter(|arg| by_position || !matches!(arg.value, Val::Nothing));
+        let given = args.iter().filter(|arg| !matches!(arg.value, Val::Nothing));
         let operands: Option<Vec<_>> = given.map(|arg| self.pack(arg.span, &arg.value)).collect();
         operands.map_or(Val::Poison, |operands| self.emit_value(op, &operands, ty))
     }
 
-    fn kernel<'x>(&mut self, name: &Arg, args: impl Iterator<Item = &'x Arg<'a>>) -> Option<ValueId>
-    where
-        'a: 'x,
-    {
-        let Constant::String(name) = self.program.constant(name.value.data()?)?.clone() else { return None };
-        let operands: Vec<_> = args.map(|arg| self.pack(arg.span, &arg.value)).collect::<Option<_>>()?;
-        self.emit(Op::Kernel(name), &operands, Type::Matrix)
+    /// What is left out has no shape to check, and is used only on a way that is known not to run.
+    fn lacks_its_matrix(&self, result: &Type, args: &[Arg]) -> bool {
+        self.dead && *result == Type::Matrix && args.first().is_some_and(|arg| matches!(arg.value, Val::Nothing))
+    }
+
+    fn described(&mut self, primitive: &'static Primitive, args: &[Arg<'a>]) -> Val<'a> {
+        if self.lacks_its_matrix(&primitive.result.ty(), args) {
+            return Val::Data(self.new_value(Type::Matrix, Facts::Unknown));
+        }
+        let operands: Option<Vec<_>> = args.iter().map(|arg| self.pack(arg.span, &arg.value)).collect();
+        let result = operands.and_then(|operands| self.emit_call(primitive.name, operands));
+        result.map_or(Val::Poison, |result| self.unpack(result))
+    }
+
+    /// Applies one of the runtime's primitives. Operands that are missing at the end are nothing.
+    pub(super) fn emit_call(&mut self, name: &str, mut operands: Vec<ValueId>) -> Option<ValueId> {
+        let primitive = (self.request.primitives)(name).expect("the runtime has the primitives that the checker names");
+        let kinds = primitive.operands;
+        operands.resize(kinds.len().max(operands.len()), self.constant(Constant::Nothing));
+        // Kernels rely on this, and the wrappers in the standard modules give the errors that users see.
+        let fits =
+            operands.len() == kinds.len() && kinds.iter().zip(&operands).all(|(kind, &own)| kind.admits(self.ty(own)));
+        if !fits && !self.dead {
+            return self.fail_here(fault!("the primitive `_{name}` takes {kinds:?}")).data();
+        }
+        self.emit(Op::Call(primitive), &operands, primitive.result.ty())
     }
 
     /// With nothing to steer, it is the plain product, which the optimizer may rewrite.

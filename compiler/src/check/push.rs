@@ -4,16 +4,16 @@ use marlin_grammar::Span;
 use marlin_grammar::ast::{Expr, Name, Operator, Pattern};
 
 use super::Checker;
+use super::flatten::{Flattened, flatten};
 use super::index::Indices;
 use super::scope::Slot;
 use super::value::Val;
-use crate::edges::flatten::{Flattened, flatten};
-use crate::edges::{Body, Combine, End};
-use crate::facts::{Element, Facts, MatrixFacts};
+use crate::base::facts::{Element, Facts, MatrixFacts};
+use crate::base::types::Type;
+use crate::edges::{Body, Combine};
 use crate::fault;
-use crate::ops::{Cell, GraphOp, Op};
+use crate::ops::{Cell, End, Op};
 use crate::program::{Push, Statement, ValueId};
-use crate::types::Type;
 
 /// The `push` whose body is being checked.
 pub struct EdgeLoop {
@@ -43,7 +43,7 @@ impl<'a> Checker<'a> {
         let frontier = frontier.map(|(span, frontier)| {
             let operands = [graph?];
             self.as_index(span, frontier?, |checker| {
-                checker.emit_total(Op::Graph(GraphOp::VertexCount), &operands, Type::Int)
+                checker.emit_call("vertex_count", operands.to_vec()).expect("any graph has a count")
             })
         });
         let names = match pattern {

@@ -12,10 +12,10 @@ use super::imports::Origins;
 use super::scope::{Scope, Slot};
 use super::value::Val;
 use super::{Binding, Checker, Request};
-use crate::facts::{Constant, Facts};
+use crate::base::facts::{Constant, Facts};
+use crate::base::types::Type;
 use crate::ops::Op;
 use crate::program::ValueId;
-use crate::types::Type;
 
 /// The bindings after an input. In them, a value's number is its position among those that the run has kept.
 #[derive(Clone, Default)]
@@ -75,6 +75,20 @@ impl Environment<'_> {
         }
     }
 
+    /// The type of each kept value, and its keys: `name.binding.part`, which do not depend on the compiler's numbering.
+    pub fn kept(&self) -> Vec<(Type, Vec<String>)> {
+        let mut kept: Vec<_> = self.types.iter().map(|ty| (ty.clone(), Vec::new())).collect();
+        let mut counts: FxHashMap<&str, usize> = FxHashMap::default();
+        for Binding { name, value, .. } in self.bindings.iter().filter(|binding| !binding.value.leaves().is_empty()) {
+            let count = counts.entry(name).or_default();
+            for (part, number) in value.leaves().into_iter().enumerate() {
+                kept[number].1.push(format!("{name}.{count}.{part}"));
+            }
+            *count += 1;
+        }
+        kept
+    }
+
     /// In the order of their binding.
     pub fn names(&self) -> Vec<Named> {
         let mut slots: Vec<(Slot, Arc<str>)> =
@@ -82,7 +96,7 @@ impl Environment<'_> {
         slots.sort_unstable();
         slots.dedup();
         let named = |(slot, name): (Slot, Arc<str>)| {
-            let Binding { value, var } = &self.bindings[slot];
+            let Binding { value, var, .. } = &self.bindings[slot];
             let body = if let Val::Closure(closure) = value { Some(closure.function.body.span) } else { None };
             Named { name, is_var: var.is_some(), ty: self.type_of(value), kept: value.data(), body }
         };
@@ -145,22 +159,25 @@ impl<'a> Checker<'a> {
         Some(description)
     }
 
-    fn restore(&mut self, earlier: &Environment<'a>, kept: &[Facts]) {
-        let input = |(number, (ty, facts)): (usize, (&Type, &Facts))| {
-            facts.constant().cloned().map(|constant| self.constant(constant)).unwrap_or_else(|| {
-                let input = self.emit_total(Op::Input(number), &[], ty.clone());
-                self.program.values[input].facts = facts.clone().or_type(ty);
-                input
-            })
-        };
+    /// The run's input with this number, unless the facts say all of it.
+    pub(super) fn given_input(&mut self, number: usize, ty: &Type, facts: &Facts) -> ValueId {
+        facts.constant().cloned().map(|constant| self.constant(constant)).unwrap_or_else(|| {
+            let input = self.emit_total(Op::Input(number), &[], ty.clone());
+            self.program.values[input].facts = facts.clone().or_type(ty);
+            input
+        })
+    }
+
+    pub(super) fn restore(&mut self, earlier: &Environment<'a>, kept: &[Facts]) {
+        let input = |(number, (ty, facts))| self.given_input(number, ty, facts);
         let values: Vec<ValueId> = earlier.types.iter().zip(kept).enumerate().map(input).collect();
-        for Binding { value, var } in &earlier.bindings {
+        for Binding { name, value, var } in &earlier.bindings {
             let mut value = renumbered(value, &mut |kept| values[kept]);
             // A var becomes a Float when an input first assigns it one.
             if let Some(wider) = var.and_then(|instance| self.var_types.get(&instance)).cloned() {
                 value = self.widen_parts(&value, &wider);
             }
-            self.bindings.push(Binding { value, var: *var });
+            self.bindings.push(Binding { name: name.clone(), value, var: *var });
         }
         (self.scope, self.prelude_scope) = (earlier.scope.clone(), earlier.prelude_scope.clone());
         (self.first_own, self.origins) = (earlier.first_own, earlier.origins.clone());
@@ -208,7 +225,8 @@ impl<'a> Checker<'a> {
                 kept.len() - 1
             })
         };
-        let binding = |(slot, Binding { value, var }): (Slot, &Binding<'a>)| Binding {
+        let binding = |(slot, Binding { name, value, var }): (Slot, &Binding<'a>)| Binding {
+            name: name.clone(),
             value: if reached.contains(&slot) { renumbered(value, &mut number) } else { Val::Poison },
             var: *var,
         };

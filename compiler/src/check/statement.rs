@@ -5,10 +5,10 @@ use marlin_grammar::ast::{Expr, ExprKind, Statement};
 
 use super::value::Val;
 use super::{Checker, hints};
-use crate::diagnostic::closest;
+use crate::base::diagnostic::closest;
+use crate::base::types::Type;
 use crate::fault;
 use crate::ops::Op;
-use crate::types::Type;
 
 impl<'a> Checker<'a> {
     /// Binds what is always in scope.

@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 use super::call::{Sizes, named_type};
 use super::value::{Closure, Val};
 use super::{Checker, Frame};
-use crate::facts::Facts;
+use crate::base::facts::Facts;
 
 #[derive(Default)]
 pub struct Uncalled<'a> {

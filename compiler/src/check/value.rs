@@ -8,11 +8,11 @@ use marlin_grammar::ast::Function;
 
 use super::Checker;
 use super::scope::{Scope, Slot};
-use crate::facts::Constant;
+use crate::base::facts::Constant;
+use crate::base::types::Type;
 use crate::fault;
 use crate::ops::Op;
 use crate::program::ValueId;
-use crate::types::Type;
 
 #[derive(Clone)]
 pub enum Val<'a> {

@@ -5,18 +5,12 @@
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::facts::Constant;
-use crate::ops::{Cell, Op};
-use crate::program::SiteId;
-use crate::types::Type;
+use crate::base::SiteId;
+use crate::base::facts::Constant;
+use crate::base::types::Type;
+use crate::ops::{Cell, End, Op};
 
 pub type TermId = usize;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum End {
-    Source,
-    Target,
-}
 
 /// How the updates of one vector meet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -3,7 +3,9 @@
 //! RADAR is from Balaji and Lucia, "Combining Data Duplication and Graph Reordering to Accelerate Parallel Graph
 //! Processing", HPDC 2019.
 
-use super::body::{Body, Combine, End};
+use super::body::{Body, Combine};
+use crate::base::facts::Traits;
+use crate::ops::End;
 
 /// Fewer edges than this are not worth a second thread.
 pub const FEW_EDGES: usize = 20_000;
@@ -54,14 +56,6 @@ pub struct EdgeOptions {
     pub hubs: Option<usize>,
     /// Of the last-level cache.
     pub cache_bytes: usize,
-}
-
-/// What takes a look at every edge to find out.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Traits {
-    /// Whether a few vertices receive a large share of the edges.
-    pub is_skewed: bool,
-    pub with_in_edges: usize,
 }
 
 pub struct Pass<'a> {

@@ -2,7 +2,6 @@
 
 mod body;
 mod choose;
-pub(crate) mod flatten;
 
-pub use body::{Action, Body, Combine, Effect, End, Level, Term, TermId};
-pub use choose::{Choice, EdgeOptions, FEW_EDGES, Kind, Pass, Traits, choose, is_small};
+pub use body::{Action, Body, Combine, Effect, Level, Term, TermId};
+pub use choose::{Choice, EdgeOptions, FEW_EDGES, Kind, Pass, choose, is_small};

@@ -1,14 +1,17 @@
 //! The plan as a Graphviz graph, with a box around each fused stage.
 
 use super::Report;
-use crate::ops::Op;
+use crate::ops::{Conduct, Op};
 use crate::plan::NodeId;
 
 pub fn render(report: &Report) -> String {
     let mut lines = vec!["digraph plan {".to_string(), "  node [shape=box, fontname=monospace];".into()];
     for (number, section) in report.sections.iter().enumerate() {
         let dag = &section.plan.dag;
-        let is_input = |id: NodeId| matches!(dag[id].op, Op::Load(_) | Op::Read) && dag[id].facts.matrix().is_some();
+        let is_input = |id: NodeId| {
+            (matches!(dag[id].op, Op::Load(_)) || dag[id].op.is(Conduct::SizedByFile))
+                && dag[id].facts.matrix().is_some()
+        };
         let key = |id: NodeId| format!("n{number}_{}", id.index());
         let declare = |id: NodeId| {
             let name = report.name(section, id);

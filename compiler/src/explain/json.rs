@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::edge_loops::EdgeLoop;
-use super::{Report, Section};
+use super::Report;
+use crate::forecast::{EdgeLoop, Section};
 use crate::plan::Work;
 
 pub fn render(report: &Report) -> String {

@@ -1,10 +1,10 @@
 //! A plan's nodes in the script's own notation.
 
-use super::walk::GUESSED_SIZE;
-use super::{Report, Section};
-use crate::facts::Constant;
+use super::Report;
+use crate::base::facts::Constant;
+use crate::forecast::{GUESSED_SIZE, Section};
 use crate::ops::text::constant_text;
-use crate::ops::{Cell, Index, Op, Reduction, Selection, Source};
+use crate::ops::{Cell, Conduct, Index, Op, Reduction, Selection, Source};
 use crate::plan::NodeId;
 
 impl Report<'_> {
@@ -48,8 +48,12 @@ impl Report<'_> {
                 format!("{}[{}, {}]", args[0], index_text(*rows, row_args), index_text(*cols, col_args))
             }
             Op::Assign(..) | Op::SetElement => format!("{} with {} assigned to a part", args[0], args[1]),
-            // The last operand is the call's key, which the script does not write.
-            Op::Uniform | Op::Normal | Op::Sample => call(&node.op.name(), &args[..args.len() - 1]),
+            op @ Op::Call(primitive) => {
+                let is_given =
+                    |&(_, arg): &(_, &NodeId)| section.plan.dag[*arg].facts.constant() != Some(&Constant::Nothing);
+                let written = args.iter().zip(&node.args[..node.args.len() - usize::from(op.is(Conduct::Random))]);
+                call(primitive.name, &written.filter(is_given).map(|(text, _)| text.clone()).collect::<Vec<_>>())
+            }
             Op::Convert(element) => call(element.name(), &args),
             Op::Sampled(sampled) => {
                 let name = |arg: usize| self.name(section, node.args[arg]);
@@ -93,7 +97,8 @@ impl Section {
         let on_matrices = node.args.iter().chain([&id]).any(|&id| dag[id].facts.matrix().is_some());
         on_matrices
             && !dag.is_leaf(id)
-            && !matches!(node.op, Op::Format(_) | Op::Pack | Op::Read | Op::Write | Op::Plot | Op::Output(_))
+            && !matches!(node.op, Op::Format(_) | Op::Pack)
+            && !node.op.is(Conduct::Effect)
             && !matches!(node.op, Op::Rescue(_) | Op::Reduce(Reduction::Extent, _))
     }
 }

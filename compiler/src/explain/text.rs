@@ -1,12 +1,12 @@
 //! The plan as a page to read.
 
-use super::layouts::Placed;
-use super::{Report, Section};
-use crate::blocks::Choice;
-use crate::ops::cost::Rates;
+use super::Report;
+use crate::base::effort::Rates;
+use crate::base::units::{bytes, counted, flops};
+use crate::forecast::{Placed, Section};
+use crate::layout::Choice;
 use crate::ops::{Op, Reduction};
 use crate::plan::{End, NodeId, Step, Work};
-use crate::units::{bytes, counted, flops};
 
 pub fn render(report: &Report) -> String {
     let mut page: Vec<String> = report.sections.iter().flat_map(|section| section_lines(report, section)).collect();

@@ -126,6 +126,11 @@ impl Cell {
         self.cost() <= 4.0
     }
 
+    /// What it takes for one element, in FLOPs of a dense product.
+    pub fn flops(self) -> f64 {
+        3.0 * self.cost()
+    }
+
     /// The work for one element, in additions.
     pub fn cost(self) -> f64 {
         use Cell::*;

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::Cell;
-use crate::facts::{Element, Precision};
+use crate::base::facts::{Element, Precision};
 
 /// Each term may refer to earlier ones by position. Terms are evaluated, and outputs written, in order.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -4,12 +4,12 @@
 use smallvec::SmallVec;
 
 use super::{Axis, Op, Reduction, infer_cells, infer_selection, text, to_index, to_int};
-use crate::blocks::{Steering, counts_of_blocks};
-use crate::diagnostic::Fault;
-use crate::facts::{Constant, Element, Facts, MatrixFacts};
+use crate::base::diagnostic::Fault;
+use crate::base::facts::{Constant, Element, Facts, MatrixFacts};
+use crate::base::types::Type;
+use crate::base::units::counted;
 use crate::fault;
-use crate::types::Type;
-use crate::units::counted;
+use crate::layout::{Steering, counts_of_blocks};
 
 pub struct Inferred {
     pub facts: Facts,
@@ -66,7 +66,8 @@ fn fold(op: &Op, args: &[&Facts]) -> Option<Constant> {
     }
 }
 
-pub(super) struct Operands<'a> {
+/// What a shape rule is given.
+pub struct Operands<'a> {
     pub args: &'a [&'a Facts],
     wanted: SmallVec<[usize; 2]>,
 }
@@ -74,6 +75,11 @@ pub(super) struct Operands<'a> {
 impl Operands<'_> {
     pub fn matrix(&self, position: usize) -> MatrixFacts {
         self.args[position].matrix().copied().unwrap_or(MatrixFacts::UNKNOWN)
+    }
+
+    /// Whether an operand that may be left out is there.
+    pub fn is_given(&self, position: usize) -> bool {
+        self.args[position].constant() != Some(&Constant::Nothing)
     }
 
     /// The value of a scalar that the result's shape depends on.
@@ -108,7 +114,7 @@ impl Operands<'_> {
         }
     }
 
-    fn square(&self, position: usize) -> Result<MatrixFacts, Fault> {
+    pub fn square(&self, position: usize) -> Result<MatrixFacts, Fault> {
         let matrix = self.matrix(position);
         let size = agree(matrix.rows, matrix.cols).ok_or_else(|| {
             fault!("a square matrix is needed, but this is {matrix}").help("`lstsq` solves systems of any shape")
@@ -117,22 +123,33 @@ impl Operands<'_> {
     }
 
     /// The element of arithmetic on all the matrix operands.
-    fn element(&self) -> Option<Element> {
+    pub fn element(&self) -> Option<Element> {
         infer_cells::widest(self.args).map(Element::numeric)
     }
 
-    fn dense(&self, rows: Option<usize>, cols: Option<usize>) -> Facts {
+    /// A dense result of arithmetic on the operands.
+    pub fn dense(&self, rows: Option<usize>, cols: Option<usize>) -> Facts {
         MatrixFacts::dense(rows, cols, self.element()).into()
+    }
+
+    /// The solution of a system whose matrix and right side are the first two operands.
+    pub fn solution(&self) -> Result<Facts, Fault> {
+        let (a, b) = (self.matrix(0), self.matrix(1));
+        agree(a.rows, b.rows).ok_or_else(|| {
+            fault!("the matrix is {a} and the right side {b}, but they need the same number of rows")
+                .help_if(a.rows == b.cols, "the right side may need `.t`")
+        })?;
+        Ok(self.dense(a.cols, b.cols))
     }
 }
 
 /// The size that two must share, or `None` if they are known to differ.
-pub(super) fn agree(a: Option<usize>, b: Option<usize>) -> Option<Option<usize>> {
+pub fn agree(a: Option<usize>, b: Option<usize>) -> Option<Option<usize>> {
     if a.is_some() && b.is_some() && a != b { None } else { Some(a.or(b)) }
 }
 
 /// Whether all of several things hold, of which some may be unknown.
-pub(super) fn all_hold(flags: impl Iterator<Item = Option<bool>>) -> Option<bool> {
+pub fn all_hold(flags: impl Iterator<Item = Option<bool>>) -> Option<bool> {
     let mut all = Some(true);
     for flag in flags {
         if flag == Some(false) {
@@ -146,28 +163,14 @@ pub(super) fn all_hold(flags: impl Iterator<Item = Option<bool>>) -> Option<bool
 /// Positions are held in Floats, which count no further exactly.
 pub fn addressable(size: usize) -> Result<(), Fault> {
     if size > 1 << f64::MANTISSA_DIGITS {
-        return Err(fault!("a matrix can have up to 2^53 rows or columns, but this has {size}"));
+        let more = if size == usize::MAX { "more than " } else { "" };
+        return Err(fault!("a matrix can have up to 2^53 rows or columns, but this has {more}{size}"));
     }
     Ok(())
 }
 
-pub(super) fn fitting(size: Option<usize>) -> Result<usize, Fault> {
-    size.filter(|&size| size <= i64::MAX as usize).ok_or_else(|| fault!("this matrix's size does not fit in an Int"))
-}
-
-fn indices(rows: Option<usize>, cols: Option<usize>) -> Facts {
-    MatrixFacts::dense(rows, cols, Some(Element::F64)).into()
-}
-
-fn sparse(rows: Option<usize>, cols: Option<usize>, element: Option<Element>, entries: Option<usize>) -> Facts {
-    let known = |size: Option<usize>| size.unwrap_or(1) as f64;
-    let density = known(entries) / (known(rows) * known(cols));
-    MatrixFacts::dense(rows, cols, element).stored_as(Some(true), density).into()
-}
-
 fn rule(op: &Op, operands: &mut Operands) -> Result<Facts, Fault> {
     let a = if operands.args.is_empty() { MatrixFacts::UNKNOWN } else { operands.matrix(0) };
-    let least = a.rows.zip(a.cols).map(|(rows, cols)| rows.min(cols));
     let numeric = a.element.map(Element::numeric);
     Ok(match op {
         Op::Cell(cell) => infer_cells::cell(*cell, operands)?,
@@ -190,37 +193,15 @@ fn rule(op: &Op, operands: &mut Operands) -> Result<Facts, Fault> {
             _ => Facts::Unknown,
         },
         Op::Reduce(reduction, axis) => reduce(*reduction, *axis, operands),
-        Op::Fill | Op::Normal => indices(operands.size(0)?, operands.size(1)?),
-        Op::Uniform => {
-            let facts = MatrixFacts::dense(operands.size(0)?, operands.size(1)?, Some(Element::F64));
-            let density = operands.float(4);
-            facts.stored_as(density.map(|density| density < 1.0), density.unwrap_or(1.0)).into()
-        }
-        Op::Sample => indices(operands.size(1)?, Some(1)),
-        Op::Arange => {
-            let length = match (operands.float(0), operands.float(1), operands.float(2)) {
-                (Some(start), Some(end), Some(step)) => Some(arange_length(start, end, step)?),
-                _ => None,
-            };
-            indices(length, Some(1))
-        }
+        Op::Fill => MatrixFacts::doubles(operands.size(0)?, operands.size(1)?).into(),
         Op::Diag => {
             let length = operands.length(0).map_err(|fault| fault.help("`diagonal(A)` is a matrix's diagonal"))?;
-            let size = length.zip(operands.int(1)).map(|(length, k)| length.checked_add(k.unsigned_abs() as usize));
-            let size = size.map(fitting).transpose()?;
-            sparse(size, size, numeric, length)
+            let size = length.zip(operands.int(1)).map(|(length, k)| length + k.unsigned_abs() as usize);
+            MatrixFacts::dense(size, size, numeric).with_entries(length).into()
         }
         Op::OneHot => {
             let length = operands.length(0)?;
-            sparse(length, operands.size(1)?, Some(Element::F64), length)
-        }
-        Op::FromEntries => {
-            let [i, j, v] = [operands.length(0)?, operands.length(1)?, operands.length(2)?];
-            let length = agree(i, j).and_then(|both| agree(both, v)).ok_or_else(|| {
-                let [i, j, v] = [0, 1, 2].map(|position| operands.matrix(position));
-                fault!("the rows, columns and values must be equally many, but are {i}, {j} and {v}")
-            })?;
-            sparse(operands.size(3)?, operands.size(4)?, operands.matrix(2).element.map(Element::numeric), length)
+            MatrixFacts::doubles(length, operands.size(1)?).with_entries(length).into()
         }
         Op::Transpose => a.sized(a.cols, a.rows).into(),
         Op::AsColumn => a.sized(operands.length(0)?, Some(1)).into(),
@@ -240,7 +221,6 @@ fn rule(op: &Op, operands: &mut Operands) -> Result<Facts, Fault> {
                 .into(),
             }
         }
-        Op::Reshape => reshape(a, operands)?,
         Op::Convert(element) => MatrixFacts { element: Some(*element), ..a }.into(),
         Op::PrecisionLike => {
             let like = |(own, model): (Element, Element)| if own == Element::Mask { own } else { model.numeric() };
@@ -250,12 +230,7 @@ fn rule(op: &Op, operands: &mut Operands) -> Result<Facts, Fault> {
         Op::Sparsify if a.sparse == Some(true) => a.into(),
         // How full the result is decides how later work on it is planned, so that waits until it exists.
         Op::Sparsify => MatrixFacts { element: None, ..a }.stored_as(Some(true), 0.1).into(),
-        Op::Entries => {
-            Facts::Tuple(vec![indices(None, Some(1)), indices(None, Some(1)), operands.dense(None, Some(1))])
-        }
-        Op::WithNonzeros => MatrixFacts { element: operands.matrix(1).element, ..a }.into(),
-        Op::Diagonal => MatrixFacts::dense(least, Some(1), a.element).into(),
-        Op::Triangle(_) => a.into(),
+        Op::Diagonal => MatrixFacts::dense(a.shorter_side(), Some(1), a.element).into(),
         Op::Product | Op::ZeroWinsProduct => product(a, operands.matrix(1), operands.element())?.into(),
         Op::SteeredProduct => {
             let steering: Vec<_> = (2..operands.args.len()).map(|position| operands.value(position).cloned()).collect();
@@ -267,48 +242,12 @@ fn rule(op: &Op, operands: &mut Operands) -> Result<Facts, Fault> {
             a.into()
         }
         Op::Cache | Op::Gather => a.into(),
-        Op::Graph(op) => op.infer(operands)?,
+        Op::Call(primitive) => (primitive.shape)(operands)?,
         Op::Cross => product(a.sized(a.cols, a.rows), operands.matrix(1), operands.element())?.into(),
         Op::Scatter => MatrixFacts::dense(operands.size(2)?, operands.matrix(1).cols, Some(Element::F64)).into(),
-        Op::Kron => {
-            let b = operands.matrix(1);
-            let times = |a: Option<usize>, b| a.zip(b).map(|(a, b)| fitting(a.checked_mul(b))).transpose();
-            let facts = MatrixFacts::dense(times(a.rows, b.rows)?, times(a.cols, b.cols)?, operands.element());
-            facts.stored_as(all_hold([a.sparse, b.sparse].into_iter()), a.density * b.density).into()
-        }
-        Op::Kernel(_) => indices(operands.size(operands.args.len() - 2)?, operands.size(operands.args.len() - 1)?),
-        Op::Find => {
-            operands.length(0).map_err(|fault| fault.help("`entries(A)` gives the non-zeros of a matrix"))?;
-            indices(None, Some(1))
-        }
         Op::Factor => operands.square(0)?.into(),
-        Op::Solve | Op::SolveTransposed | Op::LeastSquares => {
-            let b = operands.matrix(1);
-            agree(a.rows, b.rows).ok_or_else(|| {
-                fault!("the matrix is {a} and the right side {b}, but they need the same number of rows")
-                    .help_if(a.rows == b.cols, "the right side may need `.t`")
-            })?;
-            operands.dense(a.cols, b.cols)
-        }
-        Op::Det | Op::LogDet => operands.square(0).map(|_| Facts::Unknown)?,
-        Op::Inverse | Op::Cholesky => operands.square(0).map(|a| operands.dense(a.rows, a.cols))?,
-        Op::Lu => {
-            let factors = [(a.rows, least), (least, a.cols), (a.rows, a.rows)];
-            Facts::Tuple(factors.map(|(rows, cols)| operands.dense(rows, cols)).into())
-        }
-        Op::Qr => Facts::Tuple(vec![operands.dense(a.rows, least), operands.dense(least, a.cols)]),
-        Op::Svd => {
-            let rank = if operands.args.len() == 2 { operands.size(1)? } else { least };
-            if let Some((rank, least)) = rank.zip(least).filter(|(rank, least)| rank > least) {
-                return Err(fault!("a {a} matrix has {}, not {rank}", counted(least, "singular value")));
-            }
-            let factors = [(a.rows, rank), (rank, Some(1)), (a.cols, rank)];
-            Facts::Tuple(factors.map(|(rows, cols)| operands.dense(rows, cols)).into())
-        }
-        Op::Eigh => {
-            let a = operands.square(0)?;
-            Facts::Tuple(vec![operands.dense(a.rows, Some(1)), operands.dense(a.rows, a.cols)])
-        }
+        Op::Solve | Op::SolveTransposed => operands.solution()?,
+        Op::Inverse => operands.square(0).map(|a| operands.dense(a.rows, a.cols))?,
         Op::Pattern => {
             let density = (2..operands.args.len()).map(|position| operands.matrix(position).density).sum();
             let facts = MatrixFacts::dense(operands.size(0)?, operands.size(1)?, Some(Element::Mask));
@@ -322,16 +261,6 @@ fn rule(op: &Op, operands: &mut Operands) -> Result<Facts, Fault> {
 /// A field of a tuple is read when it runs, so it must not look like a value that needs no statement.
 fn forget_constant(facts: &Facts) -> Facts {
     if facts.constant().is_some() { Facts::Unknown } else { facts.clone() }
-}
-
-pub fn arange_length(start: f64, end: f64, step: f64) -> Result<usize, Fault> {
-    if step == 0.0 || ![start, end, step].iter().all(|bound| bound.is_finite()) {
-        return Err(fault!("`arange` needs finite bounds and a step that is not 0"));
-    }
-    let length = fitting(Some(((end - start) / step).ceil().max(0.0) as usize))?;
-    // Rounding in the quotient must not let the excluded end in.
-    let last = start + (length as f64 - 1.0) * step;
-    Ok(length - usize::from(length > 0 && (end - last) * step.signum() <= 0.0))
 }
 
 fn reduce(reduction: Reduction, axis: Axis, operands: &mut Operands) -> Facts {
@@ -355,17 +284,6 @@ fn orient_like(b: MatrixFacts, a: MatrixFacts) -> Result<Facts, Fault> {
         Ok(b.sized(a.rows, a.cols).into())
     } else {
         Err(fault!("the operands must have the same shape, but are {a} and {b}"))
-    }
-}
-
-fn reshape(a: MatrixFacts, operands: &mut Operands) -> Result<Facts, Fault> {
-    let result = a.sized(operands.size(1)?, operands.size(2)?);
-    let cells = |matrix: &MatrixFacts| Some(matrix.rows? as u128 * matrix.cols? as u128);
-    match cells(&a).zip(cells(&result)) {
-        Some((has, needs)) if has != needs => {
-            Err(fault!("a {a} matrix has {has} elements, but {result} needs {needs}"))
-        }
-        _ => Ok(result.into()),
     }
 }
 

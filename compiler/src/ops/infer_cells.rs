@@ -2,8 +2,8 @@
 
 use super::infer::{Operands, all_hold};
 use super::{Cell, Formula};
-use crate::diagnostic::Fault;
-use crate::facts::{Element, Facts, MatrixFacts};
+use crate::base::diagnostic::Fault;
+use crate::base::facts::{Element, Facts, MatrixFacts};
 use crate::fault;
 
 /// The widest element among the matrices; a mask if there are only masks and scalars.

@@ -1,12 +1,12 @@
 //! Shape rules of selecting, assigning to a selection, and joining.
 
-use super::infer::{Operands, agree, all_hold, fitting};
+use super::infer::{Operands, addressable, agree, all_hold};
 use super::infer_cells::{fits, widest};
 use super::{Flags, Index, Selection};
-use crate::diagnostic::Fault;
-use crate::facts::{Element, Facts, MatrixFacts};
+use crate::base::diagnostic::Fault;
+use crate::base::facts::{Element, Facts, MatrixFacts};
+use crate::base::units::counted;
 use crate::fault;
-use crate::units::counted;
 
 pub(super) fn one_index(a: &MatrixFacts) -> Result<(), Fault> {
     if agree(a.rows, Some(1)).or(agree(a.cols, Some(1))).is_some() {
@@ -101,7 +101,7 @@ pub(super) fn set_element(operands: &mut Operands) -> Result<Facts, Fault> {
 }
 
 fn add(a: Option<usize>, b: Option<usize>) -> Result<Option<usize>, Fault> {
-    a.zip(b).map(|(a, b)| fitting(a.checked_add(b))).transpose()
+    a.zip(b).map(|(a, b)| addressable(a + b).map(|()| a + b)).transpose()
 }
 
 pub(super) fn join(row_lengths: &[usize], all_truth: bool, operands: &mut Operands) -> Result<Facts, Fault> {

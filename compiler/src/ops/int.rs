@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Cell;
 use super::text::float_text;
-use crate::diagnostic::Fault;
+use crate::base::diagnostic::Fault;
 use crate::fault;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -1,16 +1,16 @@
-//! The primitive operators. Each is described here once: its operands, and the facts that passes query.
-//! Its shape rule is in [`infer`], and its cost in [`cost`].
+//! The operators. Those that passes take apart are variants of [`Op`], with a shape rule in [`infer`], a cost in
+//! [`cost`] and a [`Conduct`]. Each of the others is a [`Primitive`], which says all of that by itself.
 
 mod cell;
+mod conduct;
 pub mod cost;
 mod extent;
 mod formula;
-mod graph;
 mod infer;
 mod infer_cells;
 mod infer_selection;
 mod int;
-pub mod lanczos;
+mod primitive;
 mod selection;
 pub mod text;
 
@@ -18,19 +18,18 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::base::ValueId;
+use crate::base::facts::{Constant, Element};
+use crate::base::types::Type;
 pub use cell::Cell;
+pub use conduct::Conduct;
 pub use extent::Extent;
 pub use formula::{Formula, FormulaOutput, Sampled, Source, Term};
-pub use graph::GraphOp;
-pub use infer::{Inferred, addressable, arange_length, infer};
+pub use infer::{Inferred, Operands, addressable, agree, all_hold, infer};
 pub use infer_cells::working_element;
 pub use int::{IntOp, to_index, to_int};
+pub use primitive::{BlockForm, Derivative, Kind, Numbers, Primitive, Primitives};
 pub use selection::{Flags, Index, Selection, Update, misfit, one_index_fault};
-
-use crate::edges::End;
-use crate::facts::{Constant, Element};
-use crate::program::ValueId;
-use crate::types::Type;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Op {
@@ -81,18 +80,6 @@ pub enum Op {
     Output(Arc<str>),
     /// Keeps its operands, where they are, as the inputs of the next run.
     Keep,
-    /// `(path, format, header, separator, skip, empty_rows, columns, categories, levels_from, decimal, encoding, name)`
-    Read,
-    /// `(path, format, header, separator, skip, empty_rows, column, encoding)`
-    Levels,
-    /// `(path)`
-    Names,
-    /// `(path, cols, zero_based)`
-    ReadLibsvm,
-    /// `(path, matrix, format, columns, labels)`
-    Write,
-    /// `(path, Y, x, title)`
-    Plot,
 
     // Questions about a matrix.
     Rows,
@@ -106,20 +93,10 @@ pub enum Op {
     // Making matrices.
     /// `(rows, cols, value)`
     Fill,
-    /// `(start, end, step)`
-    Arange,
-    /// `(rows, cols, min, max, density, key)`
-    Uniform,
-    /// `(rows, cols, key)`
-    Normal,
-    /// `(n, k, replace, key)`
-    Sample,
     /// `(x, k)`
     Diag,
     /// `(labels, classes)`
     OneHot,
-    /// `(i, j, v, rows, cols)`
-    FromEntries,
     /// The items of a literal. `all_truth` says that its scalars are all Bools.
     Join {
         row_lengths: Arc<[usize]>,
@@ -136,16 +113,11 @@ pub enum Op {
     Spread,
     /// `(A, model)`: A, summed along each side on which the model was broadcast to it.
     SumLike,
-    /// `(A, rows, cols)`
-    Reshape,
     Convert(Element),
     /// `(A, model)`: A in f32 if the model is, unless A is a mask.
     PrecisionLike,
     Densify,
     Sparsify,
-    Entries,
-    /// `(S, values)`: S with other values in place of its non-zeros.
-    WithNonzeros,
     /// `(index, size)`: an index that may be meant as a mask, for a dimension of that size.
     AsIndex(Flags),
     /// `(A, indices...)`
@@ -155,8 +127,6 @@ pub enum Op {
     /// `(A, value, i, j)`, or `(x, value, i)`
     SetElement,
     Diagonal,
-    /// `(A, k)`
-    Triangle(Side),
 
     // Computing.
     /// A formula on each element, in f64: its matrices, then its scalars.
@@ -165,13 +135,7 @@ pub enum Op {
     Product,
     /// A product in which a zero gives 0 even against inf and nan, as the chain rule needs.
     ZeroWinsProduct,
-    Kron,
-    /// `(operands..., rows, cols)`: the runtime's kernel of this name, which needs its operands whole, and gives a dense
-    /// f64 matrix of that size. A size that depends on the data is left out. No pass knows any more about it.
-    Kernel(Arc<str>),
-    Find,
 
-    Graph(GraphOp),
     /// `(value)`: while a `push` is checked, an update of the vector with this number.
     EdgeUpdate(usize, End),
     /// While a function is given to `grad`, the code with this number, which derivatives do not enter. Its operands are
@@ -195,16 +159,6 @@ pub enum Op {
     SolveTransposed,
     /// Of factors.
     Inverse,
-    /// `(A, B)`, and perhaps a row with the norm of each column's rounding.
-    LeastSquares,
-    Det,
-    LogDet,
-    Lu,
-    Cholesky,
-    Qr,
-    /// `(A)` or `(A, k)`
-    Svd,
-    Eigh,
 
     // Made only by the planner.
     /// `(rows, cols, S...)`: a mask of where any of the sparse operands, broadcast to that shape, has an entry.
@@ -217,6 +171,10 @@ pub enum Op {
     Scatter,
     /// `(value, watched..., leaves...)`: the value, unless the plan's rescue with this number has to compute it again.
     Rescue(usize),
+
+    /// A task names its primitive instead. A variant that is left out must come last, or those after it would shift.
+    #[serde(skip)]
+    Call(&'static Primitive),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -245,18 +203,19 @@ pub enum Seal {
     Refused(Arc<str>),
 }
 
+/// Of an edge.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum End {
+    Source,
+    Target,
+}
+
 /// What a reduction gives one number for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Axis {
     All,
     EachRow,
     EachColumn,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Side {
-    Lower,
-    Upper,
 }
 
 impl Reduction {
@@ -313,74 +272,10 @@ impl Op {
     /// The function that a script calls for it.
     pub fn name(&self) -> String {
         match self {
-            Op::Graph(GraphOp::OfMatrix) => "graph".into(),
-            Op::Graph(op) => snake_case(op),
-            Op::Kernel(name) => name.to_string(),
-            Op::Uniform => "rand".into(),
-            Op::Normal => "randn".into(),
+            Op::Call(primitive) => primitive.name.into(),
             Op::Densify => "dense".into(),
             Op::Sparsify => "sparse".into(),
-            Op::LeastSquares => "lstsq".into(),
-            Op::LogDet => "logdet".into(),
             _ => snake_case(self),
         }
-    }
-
-    /// Whether it must happen, once and in program order, even if nothing uses its result.
-    pub fn is_effect(&self) -> bool {
-        use Op::*;
-        matches!(
-            self,
-            Print | Assert | Now | RandomKey | Output(_) | Read | Levels | Names | ReadLibsvm | Write | ExpectSize(_)
-        ) || matches!(self, Warn | Plot | Keep | RandomPosition | Graph(GraphOp::Read) | EdgeUpdate(..))
-    }
-
-    /// Whether a file decides the size of its result.
-    pub fn reads_a_file(&self) -> bool {
-        matches!(self, Op::Read | Op::ReadLibsvm | Op::Graph(GraphOp::Read))
-    }
-
-    /// Whether its happening can be seen from outside, so that no error may overtake it.
-    pub fn is_visible(&self) -> bool {
-        matches!(self, Op::Print | Op::Warn | Op::Assert | Op::Write | Op::Plot | Op::Output(_))
-    }
-
-    /// Whether no work may move across it.
-    pub fn is_barrier(&self) -> bool {
-        matches!(self, Op::Now | Op::RandomPosition | Op::Keep)
-    }
-
-    /// Whether it can fail on operands whose shapes are right, other than for lack of memory.
-    pub fn can_fail(&self) -> bool {
-        use Op::*;
-        match self {
-            Int(op) => op.can_fail(),
-            Cast(ty) => *ty == Type::Int,
-            Load(_) | Constant(_) | Cell(_) | Choose | Format(_) | CompareStrings | Pack | Field(_) => false,
-            ListLength | ListAppend | RandomKey | Input(_) | Rows | Cols | IsSparse | Fill | Transpose => false,
-            EmptyList | Heading | SumLike | Spread | Convert(_) | Densify | Product | Cross => false,
-            ZeroWinsProduct | Rescue(_) | Reduce(Reduction::Extent, _) => false,
-            _ => true,
-        }
-    }
-
-    /// Whether it changes its first operand in place when nothing else holds that.
-    pub fn updates_in_place(&self) -> bool {
-        matches!(self, Op::Assign(..) | Op::SetElement | Op::ListSet | Op::ListAppend)
-    }
-
-    /// Whether on blocks it moves or looks at parts of matrices, and computes nothing from them.
-    pub fn rearranges(&self) -> bool {
-        use Op::*;
-        let on_parts = matches!(self, Transpose | Select(_) | Assign(..) | Join { .. } | Partition | Cache);
-        on_parts || self.needs_no_plan()
-    }
-
-    /// Whether its cost does not depend on any matrix's size, or is the same with or without a plan.
-    pub fn needs_no_plan(&self) -> bool {
-        use Op::*;
-        let reads_little = matches!(self, Rows | Cols | IsSparse | Element | SetElement | Format(_) | Cast(_));
-        let moves_values = matches!(self, Input(_) | Pack | Field(_) | ListLength | ListGet | ListSet | ListAppend);
-        reads_little || moves_values || matches!(self, Graph(_)) || self.is_effect()
     }
 }

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::diagnostic::Fault;
-use crate::facts::MatrixFacts;
+use crate::base::diagnostic::Fault;
+use crate::base::facts::MatrixFacts;
 use crate::fault;
 
 /// How one dimension is indexed.

@@ -2,11 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-pub use marlin_grammar::ast::Decimals;
-
-use crate::diagnostic::Fault;
-use crate::facts::Constant;
+use crate::base::diagnostic::Fault;
+use crate::base::facts::Constant;
 use crate::fault;
+pub use marlin_grammar::ast::Decimals;
 
 /// A part of a string that is put together while running. Each `Value` takes the next operand.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::ops::Op;
+use crate::ops::{Conduct, Op};
 use crate::program::{Apply, Block, Jump, Label, Operand, Program, Statement, ValueId};
 
 /// The values that may still be read.
@@ -69,7 +69,7 @@ impl Lifetimes<'_> {
     /// Returns whether the statement is needed.
     fn apply(&self, apply: &mut Apply, live: &mut Live) -> bool {
         apply.result_unused = !live.remove(&apply.result);
-        if apply.result_unused && !apply.op.is_effect() && !self.awaits_shape_check(apply) {
+        if apply.result_unused && !apply.op.is(Conduct::Effect) && !self.awaits_shape_check(apply) {
             return false;
         }
         self.read(&mut apply.args, live);
@@ -79,7 +79,7 @@ impl Lifetimes<'_> {
     /// An unused value is not computed, but sizes that the checker could not know must still agree.
     fn awaits_shape_check(&self, apply: &Apply) -> bool {
         let mut matrices = apply.args.iter().filter_map(|arg| self.program.values[arg.value].facts.matrix());
-        let runs_unplanned = apply.op.needs_no_plan() || matches!(apply.op, Op::Reduce(..));
+        let runs_unplanned = apply.op.is(Conduct::Unplanned) || matches!(apply.op, Op::Reduce(..));
         !runs_unplanned && matrices.any(|matrix| matrix.rows.is_none() || matrix.cols.is_none())
     }
 

@@ -5,14 +5,12 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::ops::Op;
+use crate::base::types::Type;
+use crate::ops::{Conduct, Op};
 use crate::program::{Apply, Block, Program, Segment, Statement, ValueId};
-use crate::types::Type;
 
 pub fn form(program: &mut Program, is_resumable: bool) {
-    let is_barrier = |op: &Op| {
-        op.is_barrier() || is_resumable && (op.reads_a_file() || matches!(op, Op::Levels | Op::Names | Op::Write))
-    };
+    let is_barrier = |op: &Op| op.is(Conduct::Barrier) || is_resumable && op.touches_files();
     let mut body = std::mem::take(&mut program.body);
     form_in(program, &is_barrier, &mut body, 0, false);
     program.body = body;
@@ -76,19 +74,19 @@ impl Open {
             .chain([apply.result])
             .any(|value| matches!(program.ty(value), Type::Matrix | Type::Factors));
         match apply.op {
-            _ if on_matrices && !apply.op.needs_no_plan() => false,
+            _ if on_matrices && !apply.op.is(Conduct::Unplanned) => false,
             _ if self.applies.is_empty() => true,
             _ if apply.args.iter().any(|arg| self.defined.contains(&arg.value)) => false,
             Op::RandomKey => !self.has_random_call,
             // An update that overtook a reader of the old value would have to copy it.
-            _ if apply.op.is_visible() || apply.op.updates_in_place() => false,
-            _ => !(self.has_visible_effect && apply.op.can_fail()),
+            _ if apply.op.is(Conduct::Visible) || apply.op.is(Conduct::InPlace) => false,
+            _ => !(self.has_visible_effect && !apply.op.is(Conduct::Total)),
         }
     }
 
     fn add(&mut self, apply: Apply) {
         self.defined.insert(apply.result);
-        self.has_visible_effect |= apply.op.is_visible();
+        self.has_visible_effect |= apply.op.is(Conduct::Visible);
         self.has_random_call |= apply.op == Op::RandomKey;
         self.applies.push(apply);
     }

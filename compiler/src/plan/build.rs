@@ -4,11 +4,11 @@ use rustc_hash::FxHashMap;
 
 use super::dag::{Args, Dag, NodeId};
 use super::{End, Guard, Inputs, Options, is_moderate};
-use crate::diagnostic::Fault;
-use crate::facts::Facts;
+use crate::base::diagnostic::Fault;
+use crate::base::facts::Facts;
+use crate::base::types::Type;
 use crate::ops::{Cell, Op, infer};
 use crate::program::{Apply, Operand, Program, Segment, ValueId};
-use crate::types::Type;
 
 /// What a plan has beside its DAG.
 pub struct Built {

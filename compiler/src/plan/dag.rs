@@ -10,8 +10,9 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::rescue::{Rescue, Risks};
-use crate::facts::{Constant, Facts, Shape};
-use crate::ops::{Op, cost, infer};
+use crate::base::effort::Effort;
+use crate::base::facts::{Constant, Facts, Shape};
+use crate::ops::{Conduct, Op, cost, infer};
 use crate::program::{SiteId, ValueId};
 
 pub type NodeId = NodeIndex;
@@ -114,6 +115,17 @@ impl Dag {
         cost::flops(&node.op, &shapes, node.shape) * if symmetric { 0.5 } else { 1.0 }
     }
 
+    /// A node's own work, without the traffic that fusion may spare it.
+    pub fn arithmetic(&self, id: NodeId) -> Effort {
+        let cell = super::roles::as_cell(self, id);
+        Effort::arithmetic(self.flops(id) * cell.map_or(1.0, |(cell, ..)| cell.flops()))
+    }
+
+    /// Reading or writing a node's value once.
+    pub fn pass(&self, id: NodeId) -> Effort {
+        self[id].shape.as_ref().map(Effort::pass).unwrap_or_default()
+    }
+
     pub(super) fn node_mut(&mut self, id: NodeId) -> &mut Node {
         &mut self.graph[id]
     }
@@ -128,13 +140,13 @@ impl Dag {
             Facts::Constant(constant) => (Op::Constant(constant.clone()), &[][..]),
             _ => (op, args),
         };
-        let key = (self.existing.is_some() && !op.is_effect()).then(|| (op.clone(), Args::from(args)));
+        let key = (self.existing.is_some() && !op.is(Conduct::Effect)).then(|| (op.clone(), Args::from(args)));
         let exposure = if let Op::Rescue(_) = op { 0 } else { self.exposure_of(args) };
         if let Some(&id) = key.as_ref().and_then(|key| self.existing.as_ref()?.get(key)) {
             self.graph[id].exposure = self[id].exposure.max(exposure);
             return id;
         }
-        let invariant = !op.is_effect() && args.iter().all(|&arg| self[arg].invariant);
+        let invariant = !op.is(Conduct::Effect) && args.iter().all(|&arg| self[arg].invariant);
         let moderate = facts.constant().and_then(Constant::float).is_some_and(super::is_moderate);
         let shape = facts.matrix().and_then(|matrix| matrix.shape());
         let id = self.graph.add_node(Node {
@@ -208,7 +220,7 @@ impl Dag {
             self.output_flags().into_iter().map(|output| if output { Self::KEPT } else { 0 }).collect();
         for id in self.ids().rev() {
             let node = &self[id];
-            if node.op.is_effect() {
+            if node.op.is(Conduct::Effect) {
                 uses[id.index()] = Self::KEPT;
             }
             if uses[id.index()] > 0 {

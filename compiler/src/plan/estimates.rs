@@ -1,7 +1,8 @@
 //! What a plan is expected to cost, for `explain` and `--stats`.
 
 use super::{NodeId, Plan, Slot, Step, Work};
-use crate::ops::{Index, Op, Selection};
+use crate::base::effort::Effort;
+use crate::ops::{Conduct, Index, Op, Selection};
 
 impl Plan {
     /// The estimated size of what a slot holds.
@@ -11,6 +12,13 @@ impl Plan {
 
     pub fn flops(&self, step: &Step) -> f64 {
         step.nodes.iter().map(|&id| self.dag.flops(id)).sum()
+    }
+
+    pub fn effort(&self, step: &Step) -> Effort {
+        match &step.work {
+            Work::Stage(stage) => stage.effort,
+            Work::Apply(_) => Effort { flops: self.flops(step), bytes: self.bytes_moved(step) },
+        }
     }
 
     /// The most memory that its operands and results are estimated to hold at once.
@@ -31,7 +39,7 @@ impl Plan {
             let made: f64 = step.results.iter().map(|&slot| held[slot]).sum();
             let in_place = match &step.work {
                 Work::Stage(stage) => stage.results.iter().any(|result| !result.may_overwrite.is_empty()),
-                Work::Apply(op) => step.is_view() || op.updates_in_place(),
+                Work::Apply(op) => step.is_view() || op.is(Conduct::InPlace),
             };
             peak = peak.max(total + made - if in_place { freed.min(made) } else { 0.0 });
             total += made - freed;
@@ -46,7 +54,7 @@ impl Plan {
             _ if step.is_view() => 0.0,
             Work::Apply(Op::Select(_) | Op::Diagonal) => 2.0 * made,
             Work::Apply(Op::Assign(..)) => 2.0 * self.bytes(step.args[1].0),
-            Work::Apply(op) if op.needs_no_plan() => 0.0,
+            Work::Apply(op) if op.is(Conduct::Unplanned) => 0.0,
             _ => made + step.args.iter().map(|arg| self.bytes(arg.0)).sum::<f64>(),
         }
     }
@@ -57,8 +65,8 @@ impl Step {
     pub fn is_view(&self) -> bool {
         match self.work {
             Work::Apply(Op::Select(Selection::Grid(rows, cols))) => ![rows, cols].contains(&Index::Listed),
-            Work::Apply(Op::Transpose | Op::Reshape | Op::Field(_) | Op::Rescue(_)) => true,
-            _ => false,
+            Work::Apply(ref op) => op.is(Conduct::View),
+            Work::Stage(_) => false,
         }
     }
 }

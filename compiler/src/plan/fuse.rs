@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::Options;
 use super::dag::{Dag, NodeId};
 use super::roles::{Role, role};
-use crate::ops::Op;
+use crate::ops::{Conduct, Op};
 
 /// The nodes of one step, in order.
 pub struct Group {
@@ -61,18 +61,19 @@ impl Fusion<'_> {
         let (mut last_effect, mut fallible) = (None, Vec::new());
         for id in self.dag.ids() {
             let (op, waits) = (&self.dag[id].op, &mut waits_for[id.index()]);
-            if op.is_effect() {
+            if op.is(Conduct::Effect) {
                 waits.extend(last_effect.replace(id).into_iter().chain(fallible.drain(..)));
-            } else if op.can_fail() && (self.roles[id.index()].is_none() || *op == Op::Scatter) {
+            } else if !op.is(Conduct::Total) && (self.roles[id.index()].is_none() || *op == Op::Scatter) {
                 waits.extend(last_effect);
                 fallible.push(id);
             }
-            if op.updates_in_place() {
+            if op.is(Conduct::InPlace) {
                 let mut holders = vec![self.dag[id].args[0]];
                 while let Some(holder) = holders.pop() {
                     for reader in self.dag.users(holder).filter(|&reader| reader < id) {
                         waits.push(reader);
-                        let is_view = matches!(self.dag[reader].op, Op::Transpose | Op::Select(_) | Op::Reshape);
+                        let is_view = matches!(&self.dag[reader].op, op @ (Op::Transpose | Op::Call(_)) if op.is(Conduct::View))
+                            || matches!(self.dag[reader].op, Op::Select(_));
                         holders.extend((is_view && self.dag[reader].args[0] == holder).then_some(reader));
                     }
                 }
@@ -159,7 +160,7 @@ impl Fusion<'_> {
         let mut members = vec![Vec::new(); self.dag.node_count()];
         self.dag.ids().filter(|&id| !self.dag.is_leaf(id)).for_each(|id| members[set_of[id.index()]].push(id));
         let outputs = self.dag.output_flags();
-        let roots = self.dag.ids().rev().filter(|&id| outputs[id.index()] || self.dag[id].op.is_effect());
+        let roots = self.dag.ids().rev().filter(|&id| outputs[id.index()] || self.dag[id].op.is(Conduct::Effect));
         // Each entry says whether the set's predecessors have been dealt with.
         let mut pending: Vec<(usize, bool)> = roots.map(|id| (set_of[id.index()], false)).collect();
         let mut entered = vec![false; self.dag.node_count()];

@@ -5,11 +5,14 @@
 
 use super::dag::{Dag, NodeId};
 use super::roles::as_cell;
-use crate::facts::Shape;
-use crate::ops::{Op, Reduction, cost};
+use crate::base::effort::Effort;
+use crate::base::facts::Shape;
+use crate::ops::{Conduct, Op, Reduction};
 
 /// A result of this size is always small enough to keep.
 const SMALL_BYTES: f64 = 8e6;
+/// Making a result again must take this many times as long as reading it.
+const LEAST_GAIN: f64 = 1.75;
 
 /// Whether a result may be held for a whole loop, next to the operands that it was made from.
 pub fn may_keep(result: &Shape, operand_bytes: f64) -> bool {
@@ -32,14 +35,15 @@ pub fn choose(dag: &mut Dag, enabled: bool) -> Vec<bool> {
         let bytes = node.args.iter().map(|arg| input_bytes[arg.index()]).sum::<f64>();
         input_bytes[id.index()] = if dag.is_leaf(id) { own_bytes } else { bytes };
         if is_candidate(dag, id) {
-            let time = own_time(dag, id) + node.args.iter().map(|arg| saving[arg.index()]).sum::<f64>();
-            let reading = node.shape.as_ref().map_or(0.0, cost::pass_time);
+            let time =
+                own_effort(dag, id).usual_seconds() + node.args.iter().map(|arg| saving[arg.index()]).sum::<f64>();
+            let reading = dag.pass(id).usual_seconds();
             let keep = match node.op {
                 Op::Factor => true,
                 Op::Rescue(_) => once[node.args[0].index()],
                 // Apart from the rounds' own pass over a formula, it would need that stored.
                 Op::Reduce(Reduction::Extent, _) if as_cell(dag, node.args[0]).is_some() => once[node.args[0].index()],
-                _ => time > 2.0 * reading && node.shape.is_none_or(|shape| may_keep(&shape, bytes)),
+                _ => time > LEAST_GAIN * reading && node.shape.is_none_or(|shape| may_keep(&shape, bytes)),
             };
             once[id.index()] = keep;
             saving[id.index()] = if keep { 0.0 } else { time };
@@ -57,17 +61,17 @@ pub fn choose(dag: &mut Dag, enabled: bool) -> Vec<bool> {
     once
 }
 
-fn own_time(dag: &Dag, id: NodeId) -> f64 {
+fn own_effort(dag: &Dag, id: NodeId) -> Effort {
     let node = &dag[id];
-    let reading = |arg: &NodeId| dag[*arg].shape.as_ref().map_or(0.0, cost::pass_time);
-    let producing = node.shape.as_ref().map_or(0.0, cost::pass_time);
-    match node.op {
-        Op::Transpose | Op::Fill | Op::Element | Op::Reshape | Op::Field(_) | Op::Rescue(_) => 0.0,
-        Op::Select(_) => producing,
-        Op::Cell(cell) => {
-            let inputs: f64 = node.args.iter().filter(|&&arg| dag.is_leaf(arg)).map(reading).sum();
-            inputs + 4.0 * cell.cost() * dag.flops(id)
-        }
-        _ => dag.flops(id) + node.args.iter().map(reading).sum::<f64>() + 2.0 * producing,
+    let reading = |only_leaves: bool| {
+        node.args.iter().filter(|&&arg| !only_leaves || dag.is_leaf(arg)).map(|&arg| dag.pass(arg)).sum::<Effort>()
+    };
+    match &node.op {
+        op if op.is(Conduct::View) => Effort::default(),
+        Op::Fill | Op::Element => Effort::default(),
+        Op::Select(_) => dag.pass(id),
+        // It fuses with the work that makes its other operands.
+        Op::Cell(_) => dag.arithmetic(id) + reading(true),
+        _ => dag.arithmetic(id) + reading(false) + dag.pass(id) * 2.0,
     }
 }

@@ -8,7 +8,7 @@ use super::Options;
 use super::dag::{Args, Dag, NodeId, Old};
 use super::normalize::{converted, densified};
 use super::roles::as_cell;
-use crate::facts::{Constant, Element, Precision, Shape};
+use crate::base::facts::{Constant, Element, Precision, Shape};
 use crate::ops::{Cell, Formula, FormulaOutput, Op, Sampled, Source, Term};
 
 /// Above this density, a dense product and a look at its entries beat a dot product for each entry.

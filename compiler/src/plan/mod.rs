@@ -23,10 +23,10 @@ pub use dag::{Dag, Node, NodeId};
 pub use rescue::Rescue;
 pub use verify::verify;
 
-use crate::blocks::Cluster;
-use crate::diagnostic::Diagnostic;
+use crate::base::diagnostic::Diagnostic;
+use crate::base::facts::{Constant, Element, Facts};
 use crate::edges::EdgeOptions;
-use crate::facts::{Constant, Element, Facts};
+use crate::layout::Cluster;
 use crate::ops::Op;
 use crate::program::{Operand, Program, Segment, SiteId, ValueId};
 use stage::Stage;

@@ -1,7 +1,7 @@
 //! Replaces the operators whose meaning depends on shapes by plain ones, so that later passes meet fewer forms.
 
 use super::dag::{Args, Dag, NodeId, Old};
-use crate::facts::{Constant, Element, Shape};
+use crate::base::facts::{Constant, Element, Shape};
 use crate::ops::{Axis, Cell, Flags, Formula, Index, Op, Reduction, Sampled, Selection, Source, Term};
 
 pub fn run(dag: &Dag) -> Dag {

@@ -4,7 +4,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::Options;
 use super::dag::{Dag, NodeId};
-use crate::facts::{Precision, Shape};
+use crate::base::facts::{Precision, Shape};
 use crate::ops::{Axis, Cell, Op, working_element};
 
 /// A product's other matrix is gone over for every strip, so it must stay in the cache.

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::facts::{Precision, Shape};
+use crate::base::effort::Effort;
+use crate::base::facts::{Precision, Shape};
 use crate::ops::{Axis, Formula, Reduction};
 
 /// A position in [`Stage::lanes`].
@@ -20,8 +21,7 @@ pub struct Stage {
     pub flat: bool,
     /// The columns of scratch space that its `Strip` lanes take together.
     pub scratch_cols: usize,
-    /// The estimated time, in FLOPs of a dense product.
-    pub time: f64,
+    pub effort: Effort,
     pub lanes: Vec<Lane>,
     pub steps: Vec<StageStep>,
     pub results: Vec<StageResult>,

@@ -6,7 +6,7 @@ use super::Options;
 use super::dag::{Dag, NodeId};
 use super::roles::{FEW_SIDE_ELEMENTS, TALL_STRIP, as_cell, role, side_elements};
 use super::stage::{Fold, Home, Lane, LaneId, Stage, StageResult, StageStep};
-use crate::ops::{Axis, Formula, FormulaOutput, Op, Term, cost};
+use crate::ops::{Axis, Formula, FormulaOutput, Op, Term};
 
 /// A strip of this many elements leaves room for a few more in the first-level cache.
 const STRIP_ELEMENTS: usize = 2048;
@@ -213,9 +213,7 @@ impl Builder<'_> {
 
         stage.flat = stage.may_be_flat();
 
-        let arithmetic = |&id: &NodeId| dag.flops(id) * as_cell(dag, id).map_or(1.0, |(cell, ..)| 3.0 * cell.cost());
-        let moved = self.args.iter().chain(&self.results).filter_map(|&id| dag[id].shape);
-        stage.time =
-            nodes.iter().map(arithmetic).sum::<f64>() + moved.map(|shape| cost::pass_time(&shape)).sum::<f64>();
+        let traffic = self.args.iter().chain(&self.results).map(|&id| dag.pass(id));
+        stage.effort = nodes.iter().map(|&id| dag.arithmetic(id)).chain(traffic).sum();
     }
 }

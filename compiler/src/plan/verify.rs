@@ -1,8 +1,8 @@
 //! Checks all that the runtime's unsafe code relies on in a stage. It runs for each plan and each task, in every build.
 
 use super::stage::{Fold, Home, Lane, LaneId, Stage, StageStep};
-use crate::diagnostic::Fault;
-use crate::facts::{Precision, Shape};
+use crate::base::diagnostic::Fault;
+use crate::base::facts::{Precision, Shape};
 use crate::fault;
 use crate::ops::{Axis, Formula, Term};
 
@@ -238,7 +238,7 @@ fn is_dense(shape: Option<Shape>, size: [usize; 2], precision: Precision) -> boo
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::facts::Element;
+    use crate::base::facts::Element;
     use crate::ops::{Cell, FormulaOutput, Reduction};
     use crate::plan::stage::StageResult;
 

@@ -143,7 +143,16 @@ pub fn svd(matrix: ArrayView2<f64>) -> Option<(Array2<f64>, Array1<f64>, Array2<
 }
 
 /// The ascending values and the vectors of a symmetric matrix; `None` if the iteration does not converge.
-pub fn eigh(matrix: ArrayView2<f64>) -> Option<(Array1<f64>, Array2<f64>)> {
+pub fn symmetric_eigen(matrix: ArrayView2<f64>) -> Option<(Array1<f64>, Array2<f64>)> {
     let factors = as_faer(matrix).self_adjoint_eigen(Side::Lower).ok()?;
     Some((factors.S().column_vector().iter().copied().collect(), owned(factors.U())))
+}
+
+/// The values and the vectors of any square matrix, in no order, as real and imaginary parts; `None` if the iteration does
+/// not converge.
+pub fn general_eigen(matrix: ArrayView2<f64>) -> Option<(Vec<[f64; 2]>, Array2<[f64; 2]>)> {
+    let factors = as_faer(matrix).eigen().ok()?;
+    let parts = |number: &faer::c64| [number.re, number.im];
+    let vectors = Array2::from_shape_fn(matrix.dim().f(), |(row, col)| parts(&factors.U()[(row, col)]));
+    Some((factors.S().column_vector().iter().map(parts).collect(), vectors))
 }

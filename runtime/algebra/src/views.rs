@@ -14,6 +14,7 @@ pub fn as_faer_mut<T>(mut view: ArrayViewMut2<'_, T>) -> MatMut<'_, T> {
     unsafe { MatMut::from_raw_parts_mut(view.as_mut_ptr(), rows, cols, strides[0], strides[1]) }
 }
 
+/// Outside a pool, rayon would start its global one, whose threads a forked process would wait for.
 pub fn parallelism(threads: usize) -> Par {
-    if threads > 1 { Par::rayon(threads) } else { Par::Seq }
+    if threads > 1 && rayon::current_thread_index().is_some() { Par::rayon(threads) } else { Par::Seq }
 }

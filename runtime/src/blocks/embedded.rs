@@ -2,16 +2,16 @@
 //!
 //! A block that memory has no room for is spilled; or if it comes from a file or a rule, it is dropped and made again.
 
-use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use marlin_compiler::blocks::Cluster;
+use marlin_compiler::layout::Cluster;
 
 use super::spill::{Spill, Spilled};
 use super::{Engine, Handle, Input, Job, Report, Submitted, Task};
+use crate::base::{Cancel, Result, parallel};
 use crate::matrix::Matrix;
-use crate::{Result, memory, parallel};
+use crate::memory;
 
 /// Blocks stay in memory until this share of the budget is in use. The rest is for the task at hand.
 const RESIDENT_SHARE: f64 = 0.35;
@@ -20,7 +20,7 @@ const LEAST_SPILLED_BYTES: f64 = 3e4;
 #[derive(Debug)]
 pub struct Embedded {
     pub cluster: Cluster,
-    pub cancel: Arc<AtomicBool>,
+    pub cancel: Arc<Cancel>,
     pub spill: Spill,
 }
 

@@ -1,26 +1,15 @@
 //! What the driver needs of whatever runs its tasks. An engine never looks inside one.
 
-use std::any::Any;
 use std::fmt::Debug;
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
-use marlin_compiler::blocks::{Cluster, DRIVER};
+use marlin_compiler::layout::{Cluster, DRIVER};
 
 use super::{Report, Task};
-use crate::Result;
+use crate::base::Result;
 use crate::matrix::Matrix;
-
-/// An engine's name for a stored object, which is freed when the last clone is dropped.
-pub type Handle = Arc<dyn Any + Send + Sync>;
-
-#[derive(Clone, Debug)]
-pub enum Input {
-    Stored(Handle),
-    /// Travels with the task.
-    Inline(Matrix),
-}
+use crate::tiles::{Handle, Input};
 
 pub struct Job {
     pub task: Task,

@@ -11,7 +11,7 @@ use marlin_compiler::fault;
 use memmap2::{Mmap, MmapOptions};
 
 use super::wire::{self, Header, Packed};
-use crate::Result;
+use crate::base::Result;
 use crate::matrix::Matrix;
 use crate::memory::Loan;
 

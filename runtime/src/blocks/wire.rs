@@ -5,7 +5,7 @@ use marlin_compiler::fault;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
+use crate::base::Result;
 use crate::matrix::{Csr, Dense, Matrix, Pattern, Sparse, with_real};
 use crate::memory::{Held, Loan};
 

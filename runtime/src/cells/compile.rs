@@ -12,7 +12,7 @@ use marlin_compiler::ops::Cell;
 use rustc_hash::FxHashMap;
 
 use super::program::{Action, Instruction, Program, Register};
-use crate::native::{self, NativeFunction};
+use crate::cells::native::{self, NativeFunction};
 
 /// Cranelift's vectors have 128 bits; several in each round keep the processor busy.
 const VECTORS_PER_ROUND: usize = 4;

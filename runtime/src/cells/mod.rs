@@ -6,10 +6,12 @@
 
 mod compile;
 mod loops;
+pub mod native;
 mod program;
 
+use std::cell::RefCell;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use marlin_compiler::ops::Formula;
 use rustc_hash::FxHashMap;
@@ -30,19 +32,19 @@ pub struct Kernel {
     compiled: OnceLock<Vec<Pass>>,
 }
 
-static KERNELS: LazyLock<Mutex<FxHashMap<Formula, Arc<Kernel>>>> = LazyLock::new(Mutex::default);
-
 impl Kernel {
-    /// Kernels do not depend on shapes, so one serves all plans with its formula.
+    /// Kernels do not depend on shapes, so one serves all of a thread's plans with its formula.
     pub fn of(formula: &Formula) -> Arc<Kernel> {
-        let mut kernels = KERNELS.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(known) = kernels.get(formula) {
-            return known.clone();
-        }
-        if kernels.len() == MOST_KERNELS {
-            kernels.clear();
-        }
-        kernels.entry(formula.clone()).or_insert(Arc::new(Kernel::new(formula))).clone()
+        thread_local!(static KERNELS: RefCell<FxHashMap<Formula, Arc<Kernel>>> = RefCell::default());
+        KERNELS.with_borrow_mut(|kernels| {
+            if let Some(known) = kernels.get(formula) {
+                return known.clone();
+            }
+            if kernels.len() == MOST_KERNELS {
+                kernels.clear();
+            }
+            kernels.entry(formula.clone()).or_insert(Arc::new(Kernel::new(formula))).clone()
+        })
     }
 
     fn new(formula: &Formula) -> Kernel {
@@ -55,7 +57,8 @@ impl Kernel {
             && self.elements_done.fetch_add(elements, Ordering::Relaxed).saturating_add(elements)
                 >= ELEMENTS_BEFORE_COMPILING
         {
-            self.compiled.get_or_init(|| compile::passes(&self.program));
+            // Not `get_or_init`: after a fork, it could wait for a thread that is gone.
+            let _ = self.compiled.set(compile::passes(&self.program));
         }
     }
 

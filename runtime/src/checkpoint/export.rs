@@ -5,26 +5,26 @@ use std::fs::File;
 use std::io::BufWriter;
 use std::path::Path;
 
-use marlin_compiler::blocks::{Grid, Layout};
 use marlin_compiler::facts::{MatrixFacts, Shape};
 use marlin_compiler::fault;
+use marlin_compiler::layout::{Grid, Layout};
 use marlin_compiler::units::counted;
 use npyz::{AutoSerialize, DType, Serialize, WriterBuilder};
 
 use super::format1::{Item, Reader};
 use super::{STATE, damaged, failure};
+use crate::base::{Context, Result};
 use crate::formats::{self, Strips, parts};
 use crate::graph::{Graph, Labels};
 use crate::kernels::join::join;
 use crate::matrix::Matrix;
 use crate::value::Value;
-use crate::{Context, Result, Settings};
 
 /// No type nests deeper.
 const DEEPEST: usize = 1000;
 
 /// Gives a line for each file. `folder` must be new or empty, so that no other file passes for one of the values.
-pub fn export(checkpoint: &Path, folder: &Path, settings: &Settings) -> Result<String> {
+pub fn export(context: &Context, checkpoint: &Path, folder: &Path) -> Result<String> {
     let work = || {
         if !checkpoint.join(STATE).is_file() {
             return Err(fault!("it holds no `{STATE}`").help("give the folder that `--checkpoint` named"));
@@ -34,8 +34,7 @@ pub fn export(checkpoint: &Path, folder: &Path, settings: &Settings) -> Result<S
         if std::fs::create_dir_all(folder).and_then(|()| folder.read_dir()).map_err(cannot_make)?.next().is_some() {
             return Err(fault!("{} is not empty", folder.display()).help("give `-o` a new folder"));
         }
-        let mut exporter =
-            Exporter { context: &settings.context(), reader: reader.into(), folder, listing: String::new() };
+        let mut exporter = Exporter { context, reader: reader.into(), folder, listing: String::new() };
         // The format does not say which of them a scalar is.
         let words = &opening.position.words;
         exporter.numbers(
@@ -54,7 +53,7 @@ pub fn export(checkpoint: &Path, folder: &Path, settings: &Settings) -> Result<S
         }
         Ok(exporter.listing)
     };
-    settings.on_threads(work)?.map_err(|fault| fault.within(format!("cannot export {}", checkpoint.display())))
+    work().map_err(|fault| fault.within(format!("cannot export {}", checkpoint.display())))
 }
 
 struct Exporter<'a> {

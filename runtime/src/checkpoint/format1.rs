@@ -10,12 +10,12 @@ use std::time::Duration;
 
 use bytemuck::Pod;
 use flate2::CrcReader;
-use marlin_compiler::{blocks, facts, fault};
+use marlin_compiler::{facts, fault, layout};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{damaged, failure};
-use crate::Result;
+use crate::base::Result;
 use crate::graph::{self, Adjacency};
 use crate::matrix::{Csr, Dense, Matrix, Pattern, Sparse};
 use crate::memory::Array;
@@ -108,14 +108,18 @@ pub enum Labels {
 /// A value, or the head of one whose parts come next.
 pub enum Item {
     Whole(Value),
-    Blocks(blocks::Layout),
+    Blocks(layout::Layout),
     List(usize),
     Tuple(usize),
     Factors,
 }
 
+trait Bytes: Read + Seek {}
+
+impl<T: Read + Seek> Bytes for T {}
+
 pub struct Reader {
-    file: BufReader<File>,
+    file: Box<dyn Bytes>,
     length: u64,
 }
 
@@ -149,9 +153,14 @@ impl Reader {
         if first_line != *FIRST_LINE {
             return Err(fault!("its format is that of a later version of Marlin"));
         }
-        let mut reader = Reader { file, length };
+        let mut reader = Reader { file: Box::new(file), length };
         reader.go_to(FIRST_LINE.len() as u64)?;
         reader.record().map(|opening| (reader, opening))
+    }
+
+    /// For records that are not in a file of their own.
+    pub fn over(bytes: Vec<u8>) -> Reader {
+        Reader { length: bytes.len() as u64, file: Box::new(io::Cursor::new(bytes)) }
     }
 
     pub fn place(&mut self) -> Result<u64> {
@@ -188,7 +197,7 @@ impl Reader {
             Record::Blocks(cuts, tiles) => {
                 require(cuts.iter().all(|cuts| cuts.len() > 1 && cuts[0] == 0 && ascends_below(cuts, usize::MAX)))?;
                 require((cuts[0].len() - 1).checked_mul(cuts[1].len() - 1) == Some(tiles.len()))?;
-                return Ok(Item::Blocks(blocks::Layout { cuts, tiles }));
+                return Ok(Item::Blocks(layout::Layout { cuts, tiles }));
             }
             Record::List(count) => return Ok(Item::List(count)),
             Record::Tuple(count) => return Ok(Item::Tuple(count)),

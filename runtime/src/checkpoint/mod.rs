@@ -14,11 +14,10 @@ use flate2::CrcWriter;
 use marlin_compiler::diagnostic::Fault;
 use marlin_compiler::fault;
 
+use crate::base::{Context, Draft, Result};
 use crate::blocks::driver::Driver;
-use crate::draft::Draft;
 use crate::formats::parts::Version;
 use crate::value::Value;
-use crate::{Context, Result};
 pub use export::export;
 pub use format1::Position;
 use format1::{FIRST_LINE, Input, Opening, Reader};
@@ -48,6 +47,17 @@ fn failure(error: io::Error) -> Fault {
 
 fn damaged() -> Fault {
     fault!("it is damaged").help(START_OVER)
+}
+
+/// Values in the records of format 1, without the rest of a checkpoint.
+pub fn to_bytes(context: &Context, driver: &Driver, values: &[Value]) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let mut saver = Saver { context, driver, out: &mut bytes };
+    values.iter().try_for_each(|value| saver.value(value)).map(|()| bytes)
+}
+
+pub fn from_bytes(context: &Context, driver: &Driver, bytes: Vec<u8>, count: usize) -> Result<Vec<Value>> {
+    Loader { context, driver, reader: Reader::over(bytes) }.values(count)
 }
 
 impl Checkpoints {

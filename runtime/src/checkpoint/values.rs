@@ -10,12 +10,13 @@ use serde::Serialize;
 
 use super::format1::{Constant, Element, Header, Item, Labels, Reader, Record};
 use super::{damaged, failure};
+use crate::apply;
+use crate::base::{Context, Result};
 use crate::blocks::driver::{Driver, Step};
 use crate::blocks::wire::{self, Packed};
 use crate::graph::{self, Adjacency, Graph};
 use crate::matrix::Matrix;
 use crate::value::Value;
-use crate::{Context, Result, apply};
 
 pub struct Saver<'a> {
     pub context: &'a Context<'a>,

@@ -6,7 +6,7 @@ use marlin_compiler::fault;
 
 use super::Format;
 use super::partitions::Partition;
-use crate::Result;
+use crate::base::Result;
 use crate::value::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -3,7 +3,7 @@
 use marlin_compiler::facts::Element;
 use marlin_compiler::fault;
 
-use crate::Result;
+use crate::base::Result;
 use crate::matrix::Dense;
 
 macro_rules! decoder {

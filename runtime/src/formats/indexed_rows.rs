@@ -6,7 +6,7 @@ use marlin_compiler::fault;
 use super::Strips;
 use super::lines::{number, parse_each, whole_number};
 use super::output::{Output, push_row, write_lines};
-use crate::Result;
+use crate::base::Result;
 use crate::matrix::Dense;
 use crate::memory::Array;
 

@@ -10,7 +10,7 @@ use flate2::read::MultiGzDecoder;
 use marlin_compiler::diagnostic::Fault;
 use marlin_compiler::fault;
 
-use crate::Result;
+use crate::base::Result;
 use crate::memory::Array;
 
 pub fn io_fault(error: io::Error) -> Fault {

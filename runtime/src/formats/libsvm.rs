@@ -8,7 +8,7 @@ use marlin_compiler::ops::addressable;
 
 use super::in_file;
 use super::lines::{number, parse_each, quoted, whole_number};
-use crate::Result;
+use crate::base::Result;
 use crate::matrix::{Csr, Dense, Matrix, Sparse};
 use crate::memory::Array;
 use crate::value::Value;

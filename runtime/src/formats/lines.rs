@@ -3,7 +3,7 @@
 use marlin_compiler::diagnostic::Fault;
 use marlin_compiler::fault;
 
-use crate::{Result, parallel};
+use crate::base::{Result, parallel};
 
 /// Classic Mac files, which spreadsheets still offer, end their lines with CR alone.
 pub fn line_end(text: &str) -> u8 {

@@ -1,16 +1,15 @@
 //! The files that a path names: itself, or those of a folder or a glob.
 
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
+use std::{fs, io};
 
 use marlin_compiler::fault;
 
 use super::Format;
 use super::input::io_fault;
 use super::partitions::Partition;
-use crate::Result;
+use crate::base::Result;
 
 #[derive(PartialEq)]
 pub struct Listed {

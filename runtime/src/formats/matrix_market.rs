@@ -9,10 +9,10 @@ use super::Strips;
 use super::input::{Input, io_fault};
 use super::lines::{at_line, line_end, number, parse_each, quoted, whole_number};
 use super::output::{Output, push_number, write_lines};
-use crate::Result;
+use crate::base::Result;
+use crate::kernels::sparse::Entries;
 use crate::matrix::{Dense, Matrix};
 use crate::memory::Array;
-use crate::sparse::Entries;
 
 pub struct Header<'t> {
     pub rows: usize,

@@ -29,11 +29,11 @@ use std::path::Path;
 use marlin_compiler::diagnostic::quoted_list;
 use marlin_compiler::fault;
 
-use crate::Result;
+use crate::base::Result;
 pub use edges::read as read_graph;
 pub use listing::Listing;
 pub use plot::plot;
-pub use probe::{probe, probe_header, versions};
+pub use probe::{shape_in_header, versions};
 use read::{coded_and_stacked, in_file, levels_in, read_file, read_libsvm_files};
 pub use read::{levels, names, read, read_libsvm};
 use write::write_file;
@@ -51,6 +51,9 @@ enum Format {
     IndexedRows,
 }
 
+/// What may follow a text's last row. Old Windows programs end a file with Ctrl-Z.
+const BLANK_AT_END: [char; 4] = [' ', '\r', '\n', '\x1a'];
+
 /// The names for `format =`, which are also the files' endings.
 const FORMATS: [(&str, Format); 10] = [
     ("csv", Format::Delimited(',')),
@@ -65,11 +68,17 @@ const FORMATS: [(&str, Format); 10] = [
     ("rows", Format::IndexedRows),
 ];
 
+/// In lower case, and without the `.gz` that is given beside it.
+fn ending_of(path: &Path) -> (String, &'static str) {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let (name, packed) = name.strip_suffix(".gz").map_or((&*name, ""), |name| (name, ".gz"));
+    (if name.ends_with("-ubyte") { "idx" } else { name.rsplit_once('.').map_or("", |parts| parts.1) }.into(), packed)
+}
+
 impl Format {
     fn of(path: &Path, given: Option<&str>) -> Result<Format> {
-        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        let name = name.trim_end_matches(".gz");
-        let ending = if name.ends_with("-ubyte") { "idx" } else { name.rsplit('.').next().unwrap_or("") };
+        let (ending, _) = ending_of(path);
+        let ending = ending.as_str();
         let wanted = given.map_or(ending.into(), str::to_lowercase);
         FORMATS.iter().find(|format| format.0 == wanted).map(|format| format.1).ok_or_else(|| {
             let formats = format!("`format =` takes {}", quoted_list(FORMATS.map(|format| format.0)));

@@ -4,15 +4,15 @@ use std::fs::File;
 use std::io::{BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
-use marlin_compiler::blocks::Window;
 use marlin_compiler::facts::{Element, Shape};
+use marlin_compiler::layout::Window;
 use marlin_compiler::{fault, units};
 use npyz::{AutoSerialize, DType, Endianness, NpyHeader, Order, TypeChar, TypeStr, WriterBuilder};
 
 use super::Strips;
 use super::input::{Input, io_fault};
 use super::output::Output;
-use crate::Result;
+use crate::base::Result;
 use crate::matrix::{Dense, Real, with_real};
 
 const SAVE_PLAINLY: &str = "save a plain array, or save the table as Parquet or CSV";

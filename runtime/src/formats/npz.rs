@@ -15,10 +15,10 @@ use super::Strips;
 use super::input::{self, Input, io_fault};
 use super::npy::{Stored, header_for, header_of, write_numbers};
 use super::output::Output;
-use crate::Result;
+use crate::base::Result;
+use crate::kernels::sparse::Entries;
 use crate::matrix::{Csr, Matrix, Pattern, Sparse, is_affordable};
 use crate::memory::Array;
-use crate::sparse::Entries;
 
 trait Source: Read + Seek {}
 

@@ -10,9 +10,8 @@ use flate2::write::GzEncoder;
 
 use super::input::{io_fault, is_gzip};
 use super::links::Target;
-use crate::draft::Draft;
+use crate::base::{Context, Draft, Result, parallel};
 use crate::matrix::Matrix;
-use crate::{Context, Result, parallel};
 
 pub type Output<'a> = dyn Write + Send + 'a;
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::cells::truth;
 use super::lines::{parse_number, quoted};
 use super::table::{Coded, Table};
-use crate::Result;
+use crate::base::Result;
 use crate::kernels::join::join;
 use crate::matrix::{Dense, Matrix};
 use crate::memory::Array;

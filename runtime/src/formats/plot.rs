@@ -11,8 +11,8 @@ use plotters::prelude::*;
 
 use super::input::io_fault;
 use super::output;
+use crate::base::{Context, Result};
 use crate::value::Value;
-use crate::{Context, Result};
 
 const SIZE: (u32, u32) = (900, 540);
 const FONT: &str = "sans-serif";

@@ -8,7 +8,7 @@ use super::arguments::{self, ReadOptions};
 use super::listing::{Listed, Listing};
 use super::table::{self, Table};
 use super::{Format, delimited, idx, indexed_rows, input, libsvm, matrix_market, npy, npz, parquet};
-use crate::Result;
+use crate::base::Result;
 use crate::kernels::join::join;
 use crate::matrix::Matrix;
 use crate::value::Value;
@@ -17,7 +17,7 @@ pub(super) fn in_file<T>(path: &Path, work: impl FnOnce() -> Result<T>) -> Resul
     work().map_err(|fault| input::minding_encoding(fault).within(format!("cannot `read` {}", path.display())))
 }
 
-/// The operands are those of [`marlin_compiler::ops::Op::Read`].
+/// The operands are those of the primitive `read`.
 pub fn read(args: &[Value]) -> Result<Matrix> {
     let options = ReadOptions::of_read(args)?;
     let tables = read_tables(args[0].text(), &options)?;
@@ -43,13 +43,13 @@ pub(super) fn levels_in<'a>(path: &'a str, options: &ReadOptions) -> Result<tabl
     })
 }
 
-/// The operands are those of [`marlin_compiler::ops::Op::Levels`].
+/// The operands are those of the primitive `levels`.
 pub fn levels(args: &[Value]) -> Result<Value> {
     let names = levels_in(args[0].text(), &ReadOptions::of_levels(args)?)?.names.swap_remove(0);
     Ok(list_of(names))
 }
 
-/// The operands are those of [`marlin_compiler::ops::Op::Names`].
+/// The operands are those of the primitive `names`.
 pub fn names(args: &[Value]) -> Result<Value> {
     let path = Path::new(args[0].text());
     in_file(path, || match Format::of(path, None) {
@@ -62,7 +62,7 @@ fn list_of(names: Vec<String>) -> Value {
     Value::List(names.into_iter().map(|name| Value::String(name.into())).collect::<Vec<_>>().into())
 }
 
-/// The operands are those of [`marlin_compiler::ops::Op::ReadLibsvm`].
+/// The operands are those of the primitive `read_libsvm`.
 pub fn read_libsvm(args: &[Value]) -> Result<Value> {
     let listing = Listing::of(args[0].text())?;
     listing.unless_changed(read_libsvm_files(listing.files.iter().map(|file| file.path.clone()).collect(), args))

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use marlin_compiler::diagnostic::{Fault, closest};
 use marlin_compiler::facts::Element;
 use marlin_compiler::fault;
-use marlin_compiler::ops::{Index, Selection, addressable};
+use marlin_compiler::ops::addressable;
 use marlin_compiler::units::counted;
 use rustc_hash::FxHashMap;
 
@@ -13,7 +13,8 @@ use super::arguments::{Column, ReadOptions};
 use super::in_file;
 use super::lines::quoted;
 use super::partitions::{Added, Partition};
-use crate::Result;
+use crate::base::Result;
+use crate::kernels::positions::Positions;
 use crate::kernels::select::{Sharing, select};
 use crate::matrix::{Dense, Matrix};
 use crate::memory::Array;
@@ -172,14 +173,8 @@ impl Table {
         if let Some(columns) = &options.columns {
             let picks =
                 columns.iter().map(|&column| position(column, None, matrix.cols())).collect::<Result<Vec<_>>>()?;
-            let columns =
-                Matrix::from(Dense::column(Array::collect(picks.len(), picks.iter().map(|&source| source as f64))?));
-            matrix = select(
-                &matrix,
-                Selection::Grid(Index::All, Index::Listed),
-                &[columns.into()],
-                Sharing::LargePartsOnly,
-            )?;
+            let positions = [Positions::Range(0..matrix.rows()), Positions::Listed(Array::copy_of(&picks)?)];
+            matrix = select(&matrix, positions, Sharing::LargePartsOnly)?;
         }
         Ok(Table { names: None, matrix, coded: Vec::new() })
     }

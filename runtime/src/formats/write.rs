@@ -2,16 +2,16 @@
 
 use std::path::Path;
 
-use marlin_compiler::blocks::Window;
 use marlin_compiler::facts::Shape;
 use marlin_compiler::fault;
+use marlin_compiler::layout::Window;
 
 use super::arguments::Names;
 use super::links::Target;
 use super::{Format, delimited, indexed_rows, input, matrix_market, npy, npz, output, parquet, parts};
+use crate::base::{Context, Result};
 use crate::matrix::Matrix;
 use crate::value::Value;
-use crate::{Context, Result};
 
 /// A matrix to write, which may be too large to look at all at once.
 pub trait Strips {
@@ -41,7 +41,7 @@ impl Strips for Matrix {
     }
 }
 
-/// The operands are those of [`marlin_compiler::ops::Op::Write`], with `strips` for its matrix.
+/// The operands are those of the primitive `write`, with `strips` for its matrix.
 pub fn write(context: &Context, args: &[Value], strips: &dyn Strips) -> Result<()> {
     if let Value::Graph(graph) = &args[4] {
         let labels = (0..graph.vertices()).map(|vertex| Value::String(graph.labels().of(vertex).into()));

@@ -8,9 +8,9 @@ use marlin_compiler::fault;
 use rayon::prelude::*;
 
 use super::order::Order;
+use crate::base::{Result, parallel};
 use crate::matrix::{Csr, Pattern, Sparse};
 use crate::memory::Array;
-use crate::{Result, parallel};
 
 #[derive(Debug)]
 pub struct Adjacency {

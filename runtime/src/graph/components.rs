@@ -3,14 +3,15 @@
 //! The shortcut is Afforest's (Sutton, Ben-Nun and Barak, IPDPS 2018): two edges a vertex already join most of the
 //! largest component, whose other edges then need no look.
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
 
 use super::Graph;
 use super::adjacency::as_atomic;
+use crate::base::{Result, parallel};
 use crate::memory::Array;
-use crate::{Result, parallel};
 
 const FIRST_EDGES: usize = 2;
 const SAMPLES: usize = 1024;

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::Adjacency;
+use crate::base::{Context, Result};
 use crate::memory::Array;
-use crate::{Context, Result};
 
 /// No weight may be negative.
 pub fn from_source(context: &Context, lists: &Adjacency, source: u32) -> Result<Array<f64>> {

@@ -7,7 +7,7 @@ use marlin_compiler::fault;
 use rayon::prelude::*;
 
 use super::adjacency::{Adjacency, check_vertex_count, sort_list, starts_of};
-use crate::Result;
+use crate::base::Result;
 use crate::memory::Array;
 
 /// Edges in any order, in pieces that threads can go through side by side.

@@ -2,9 +2,9 @@
 
 use std::sync::{Mutex, PoisonError};
 
+use crate::base::{Result, parallel};
 use crate::matrix::{Dense, Real, with_real};
 use crate::memory::Array;
-use crate::{Result, parallel};
 
 /// How many matrices are remembered in both numberings.
 const REMEMBERED: usize = 8;

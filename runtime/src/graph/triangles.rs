@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::order::Order;
 use super::{Adjacency, Graph, Repeats};
+use crate::base::{Context, Result, parallel};
 use crate::memory::Array;
-use crate::{Context, Result, parallel};
 
 /// Vertices are handed to threads this many at a time.
 const BATCH: usize = 256;

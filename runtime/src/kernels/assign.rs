@@ -1,14 +1,13 @@
 //! Changing parts of a matrix, in place when nothing else holds it.
 
 use marlin_compiler::facts::{Element, MatrixFacts};
-use marlin_compiler::ops::{Selection, Update, misfit};
+use marlin_compiler::ops::{Update, misfit};
 use ndarray::{ArrayView2, ArrayViewMut2, s};
 
 use super::positions::{self, Positions};
-use crate::matrix::{Dense, Matrix, Real, with_real};
-use crate::memory::Array;
-use crate::value::Value;
-use crate::{Result, sparse};
+use crate::base::Result;
+use crate::kernels::sparse;
+use crate::matrix::{Matrix, Real, with_real};
 
 fn is_truth(number: f64) -> bool {
     number == 0.0 || number == 1.0
@@ -41,18 +40,7 @@ pub fn check_fit(value: [usize; 2], positions: &[Positions; 2]) -> Result<()> {
 }
 
 /// The target keeps its precision.
-pub fn assign(
-    mut target: Matrix,
-    selection: Selection,
-    update: Update,
-    value: Value,
-    indices: &[Value],
-) -> Result<Matrix> {
-    let positions = Positions::of(target.size(), selection, indices)?;
-    let value = match value {
-        Value::Matrix(matrix) => matrix,
-        scalar => Dense::column(Array::copy_of(&[scalar.float()])?).into(),
-    };
+pub fn assign(mut target: Matrix, positions: [Positions; 2], update: Update, value: Matrix) -> Result<Matrix> {
     check_fit(value.shape().size(), &positions)?;
     let [rows, cols] = positions;
     if rows.len().min(cols.len()) == 0 {

@@ -1,28 +1,12 @@
 //! Matrices made from a rule or from lists of entries.
 
-use std::ops::Range;
-
 use marlin_compiler::facts::Element;
 use marlin_compiler::fault;
-use marlin_compiler::ops::arange_length;
 use marlin_compiler::ops::text::float_text;
 
-use super::positions;
-use crate::matrix::{Csr, Dense, Matrix, Pattern, Sparse};
+use crate::base::Result;
+use crate::matrix::{Csr, Matrix, Pattern, Sparse};
 use crate::memory::Array;
-use crate::{Result, parallel};
-
-pub fn arange(start: f64, end: f64, step: f64) -> Result<Dense> {
-    arange_part(start, step, 0..arange_length(start, end, step)?)
-}
-
-pub fn arange_part(start: f64, step: f64, rows: Range<usize>) -> Result<Dense> {
-    let mut result = Dense::scratch(rows.len(), 1, Element::F64)?;
-    parallel::for_each_piece(result.as_mut_slice::<f64>(), parallel::rows_per_task(1), |first, piece| {
-        (rows.start + first..).zip(piece).for_each(|(position, slot)| *slot = start + position as f64 * step);
-    });
-    Ok(result)
-}
 
 pub fn diag(vector: &Matrix, offset: i64) -> Result<Sparse> {
     let (down, right) = (offset.min(0).unsigned_abs() as usize, offset.max(0) as usize);
@@ -60,13 +44,4 @@ pub fn one_hot(labels: &Matrix, classes: usize) -> Result<Sparse> {
     }
     let pattern = Pattern::new(rows, classes, Array::collect(rows + 1, 0..)?, columns);
     Ok(Sparse::new(Csr::new(pattern, Array::collect(rows, std::iter::repeat(1.0))?), Element::F64))
-}
-
-pub fn from_entries([i, j, v]: [&Matrix; 3], rows: usize, cols: usize) -> Result<Sparse> {
-    let (i, j, numbers) = (positions::listed(i, rows, "row")?, positions::listed(j, cols, "column")?, v.to_f64()?);
-    let numbers = numbers.as_slice();
-    Sparse::rounded(
-        Csr::from_entries(rows, cols, i.len(), |entry| (i[entry], j[entry], numbers[entry]))?,
-        v.element().numeric(),
-    )
 }

@@ -1,24 +1,28 @@
 //! Putting matrices and scalars together.
 
 use marlin_compiler::facts::Element;
+use smallvec::SmallVec;
 
-use crate::Result;
-use crate::matrix::{Dense, Matrix};
-use crate::sparse::Entries;
-use crate::value::Value;
-
-fn as_matrix(item: &Value) -> Option<&Matrix> {
-    if let Value::Matrix(matrix) = item { Some(matrix) } else { None }
-}
+use crate::base::Result;
+use crate::kernels::sparse::Entries;
+use crate::matrix::{Dense, Matrix, Operand};
 
 /// The items come row by row, and their sizes fit together. `all_truth` says that the scalars are Bools.
-pub fn join(row_lengths: &[usize], all_truth: bool, items: &[Value]) -> Result<Matrix> {
-    let matrices = || items.iter().filter_map(as_matrix);
+pub fn join<'a>(
+    row_lengths: &[usize],
+    all_truth: bool,
+    items: impl IntoIterator<Item = impl Into<Operand<'a>>>,
+) -> Result<Matrix> {
+    join_all(row_lengths, all_truth, &items.into_iter().map(Into::into).collect::<SmallVec<[_; 8]>>())
+}
+
+fn join_all(row_lengths: &[usize], all_truth: bool, items: &[Operand]) -> Result<Matrix> {
+    let matrices = || items.iter().filter_map(|item| item.matrix());
     let widest = matrices().map(Matrix::element).max().unwrap_or(Element::Mask);
     let element = if all_truth { widest } else { widest.numeric() };
 
     let (mut corners, mut rest, mut rows, mut cols) = (Vec::with_capacity(items.len()), items, 0, 0);
-    let size = |item: &Value| as_matrix(item).map_or((1, 1), Matrix::size);
+    let size = |item: &Operand| item.matrix().map_or((1, 1), Matrix::size);
     for row in row_lengths.iter().filter_map(|&length| rest.split_off(..length)) {
         cols = 0;
         for item in row {
@@ -32,13 +36,14 @@ pub fn join(row_lengths: &[usize], all_truth: bool, items: &[Value]) -> Result<M
         let mut entries = Entries::default();
         for (item, &(top, left)) in items.iter().zip(&corners) {
             match item {
-                Value::Matrix(_) => {
-                    item.sparse()
+                Operand::Matrix(matrix) => {
+                    matrix
+                        .to_sparse()?
                         .by_rows()?
                         .entries()
                         .try_for_each(|(row, col, value)| entries.push(top + row, left + col, value))?;
                 }
-                scalar => entries.push(top, left, scalar.float())?,
+                &Operand::Number(number) => entries.push(top, left, number)?,
             }
         }
         return Ok(entries.into_sparse(rows, cols, element)?.into());
@@ -46,8 +51,8 @@ pub fn join(row_lengths: &[usize], all_truth: bool, items: &[Value]) -> Result<M
     let mut result = Dense::scratch(rows, cols, element)?;
     for (item, &corner) in items.iter().zip(&corners) {
         match item {
-            Value::Matrix(matrix) => result.copy_into_window(corner, &matrix.to_dense()?),
-            scalar => result.set(corner.0, corner.1, scalar.float()),
+            Operand::Matrix(matrix) => result.copy_into_window(corner, &matrix.to_dense()?),
+            &Operand::Number(number) => result.set(corner.0, corner.1, number),
         }
     }
     Ok(result.into())

@@ -5,13 +5,12 @@ use std::ops::Range;
 use marlin_compiler::diagnostic::Fault;
 use marlin_compiler::facts::{Element, MatrixFacts};
 use marlin_compiler::fault;
-use marlin_compiler::ops::{Flags, Index, Selection, one_index_fault, to_index};
+use marlin_compiler::ops::{Flags, one_index_fault, to_index};
 use marlin_compiler::units::counted;
 
-use crate::Result;
+use crate::base::Result;
 use crate::matrix::Matrix;
 use crate::memory::Array;
-use crate::value::Value;
 
 /// The positions picked along one dimension, all inside the matrix.
 pub enum Positions {
@@ -39,11 +38,17 @@ impl Positions {
         (0..self.len()).map(|position| self.at(position))
     }
 
-    /// The rows and columns that a selection picks.
-    pub fn of(size: (usize, usize), selection: Selection, args: &[Value]) -> Result<[Positions; 2]> {
-        let (rows, cols) = selection.indices(size.1);
-        let (row_args, col_args) = args.split_at(rows.operand_count());
-        Ok([along(rows, row_args, size.0, "row")?, along(cols, col_args, size.1, "column")?])
+    pub fn range(start: i64, end: i128, size: usize, noun: &str) -> Result<Positions> {
+        if start >= 0 && end <= size as i128 {
+            return Ok(Positions::Range(start as usize..end as usize));
+        }
+        Err(outside(format!("the range {start}..{end}"), start < 0, size, noun))
+    }
+
+    /// From a mask, or a vector of positions.
+    pub fn of_vector(vector: &Matrix, size: usize, noun: &str) -> Result<Positions> {
+        if vector.element() == Element::Mask { nonzeros(vector) } else { listed(vector, size, noun) }
+            .map(Positions::Listed)
     }
 }
 
@@ -74,25 +79,6 @@ pub fn of_element(size: (usize, usize), first: i64, second: Option<i64>) -> Resu
         (None, (rows, 1)) => Ok((checked(first, rows, "row")?, 0)),
         (None, (1, cols)) => Ok((0, checked(first, cols, "column")?)),
         (None, _) => Err(one_index_fault(&MatrixFacts::UNKNOWN.sized(Some(size.0), Some(size.1)))),
-    }
-}
-
-fn along(index: Index, args: &[Value], size: usize, noun: &str) -> Result<Positions> {
-    let range = |start: i64, end: i128| {
-        if start >= 0 && end <= size as i128 {
-            return Ok(Positions::Range(start as usize..end as usize));
-        }
-        Err(outside(format!("the range {start}..{end}"), start < 0, size, noun))
-    };
-    match index {
-        Index::All => Ok(Positions::Range(0..size)),
-        Index::One => checked(args[0].int(), size, noun).map(|position| Positions::Range(position..position + 1)),
-        Index::Range => range(args[0].int(), i128::from(args[0].int()) + i128::from(args[1].int())),
-        Index::From => range(args[0].int(), size as i128),
-        Index::Listed if args[0].matrix().element() == Element::Mask => {
-            nonzeros(args[0].matrix()).map(Positions::Listed)
-        }
-        Index::Listed => listed(args[0].matrix(), size, noun).map(Positions::Listed),
     }
 }
 

@@ -3,9 +3,9 @@
 use marlin_algebra::{Backend, ProductCall, Region, Store};
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
 
+use crate::base::{Context, Result, parallel};
 use crate::matrix::{Dense, Real, with_real};
 use crate::simd::{Level, packed, thin, vectorized};
-use crate::{Context, Result, parallel};
 
 /// Each thread must get this many multiply-adds: faer would go parallel much earlier, and lose.
 const WORK_PER_THREAD: usize = 1 << 20;
@@ -133,7 +133,7 @@ pub fn product_over_left(context: &Context, mut a: Dense, b: &Dense, factor: f64
     Ok(a.relabelled(element))
 }
 
-/// faer's threads share rows of the result, so each would meet every fresh page and clear it for itself.
+/// The threads of a product share rows of the result, so each would meet every fresh page and clear it for itself.
 fn touch_pages<T: Real>(elements: &mut [T]) {
     const PAGE: usize = 4 << 10;
     const PIECE: usize = 8 << 20;

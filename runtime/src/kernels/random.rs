@@ -3,15 +3,15 @@
 
 use std::ops::Range;
 
-use marlin_compiler::blocks::Window;
 use marlin_compiler::facts::Element;
 use marlin_compiler::fault;
+use marlin_compiler::layout::Window;
 use rand::{Rng, RngCore, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rand_distr::StandardNormal;
 
+use crate::base::{Result, parallel};
 use crate::matrix::{CsrBuilder, Dense, Matrix, Sparse};
-use crate::{Result, parallel};
 
 const BLOCK: usize = 1 << 13;
 /// A block of a sparse matrix is as many elements as hold this many entries on average.

@@ -1,12 +1,11 @@
 //! Taking parts of a matrix.
 
-use marlin_compiler::ops::Selection;
 use ndarray::ArrayView2;
 
 use super::positions::{self, Positions};
+use crate::base::{Result, parallel};
+use crate::kernels::sparse;
 use crate::matrix::{Dense, Matrix, Real, with_real};
-use crate::value::Value;
-use crate::{Result, parallel, sparse};
 
 /// Which ranges stay windows on the matrix that they come from.
 #[derive(Clone, Copy, PartialEq)]
@@ -22,8 +21,7 @@ pub fn element(matrix: &Matrix, first: i64, second: Option<i64>) -> Result<f64> 
     positions::of_element(matrix.size(), first, second).map(|(row, col)| matrix.get(row, col))
 }
 
-pub fn select(matrix: &Matrix, selection: Selection, indices: &[Value], sharing: Sharing) -> Result<Matrix> {
-    let [rows, cols] = Positions::of(matrix.size(), selection, indices)?;
+pub fn select(matrix: &Matrix, [rows, cols]: [Positions; 2], sharing: Sharing) -> Result<Matrix> {
     let dense = match matrix {
         Matrix::Dense(dense) => dense,
         Matrix::Sparse(sparse) => return Ok(sparse::select(sparse, &rows, &cols)?.into()),

@@ -7,8 +7,8 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis};
 use super::elimination::{lu_in_place, permute};
 use super::scaling::Scaling;
 use super::{Determinant, Form, growth, threads_for};
+use crate::base::{Context, Result, parallel};
 use crate::matrix::Dense;
-use crate::{Context, Result, parallel};
 
 #[derive(Debug)]
 pub struct DenseFactors {

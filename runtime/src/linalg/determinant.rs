@@ -4,8 +4,8 @@ use super::dense_factors::DenseFactors;
 use super::factors::prepared;
 use super::scaling::{Scaling, largest_by_rows, reciprocal_power};
 use super::sparse_factors;
+use crate::base::{Context, Result};
 use crate::matrix::Matrix;
-use crate::{Context, Result};
 
 pub struct Determinant {
     mantissa: f64,

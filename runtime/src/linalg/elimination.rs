@@ -5,7 +5,7 @@ use ndarray::{ArrayViewMut2, Axis, s};
 
 use super::panels::{Part, substitute};
 use super::threads_for;
-use crate::{Context, Result, parallel};
+use crate::base::{Context, Result, parallel};
 
 /// The columns that are factored at a time. Smaller matrices are left to faer.
 const PANEL: usize = 256;

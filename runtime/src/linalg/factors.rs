@@ -10,10 +10,8 @@ use super::dense_factors::{DenseFactors, scaled_copy};
 use super::scaling::{Scaling, for_each_row, headroom, largest, largest_by_rows, reciprocal_power, sums_by_rows};
 use super::sparse_factors::{SparseFactors, scaled_values};
 use super::{epsilon, threads_for};
-use crate::blocks::driver::Panels;
+use crate::base::{Context, Result};
 use crate::matrix::{Csr, Dense, Matrix};
-use crate::value::Value;
-use crate::{Context, Result};
 
 /// A sparse matrix this small, or this full, is factored faster as a dense one.
 const SMALL_SPARSE: usize = 64;
@@ -28,11 +26,9 @@ pub enum Form {
 #[derive(Debug)]
 pub struct Factors {
     shape: Shape,
-    pub scaling: Scaling,
+    scaling: Scaling,
     /// Of the scaled matrix.
     kind: Kind,
-    /// The matrix, if a checkpoint may have to stand it in for the factors.
-    pub original: std::sync::OnceLock<Value>,
 }
 
 #[derive(Debug)]
@@ -41,8 +37,6 @@ enum Kind {
     DenseTriangle(Dense, Triangle),
     Sparse(SparseFactors),
     SparseTriangle(Csr, Triangle),
-    /// In blocks, so that only the driver can solve with them.
-    Panels(Panels),
 }
 
 pub fn singular() -> Fault {
@@ -70,7 +64,7 @@ pub fn factor(context: &Context, original: &Matrix) -> Result<Factors> {
     );
     let attempt = |scaling: Scaling, make: &dyn Fn(&Scaling) -> Result<Option<Kind>>| -> Result<Option<Factors>> {
         let Some(kind) = make(&scaling)? else { return Ok(None) };
-        let factors = Factors { shape, scaling, kind, original: Default::default() };
+        let factors = Factors { shape, scaling, kind };
         let solved = |mut vector: Array2<f64>, form| {
             factors.solve_scaled(context, vector.view_mut(), form);
             Ok(vector)
@@ -127,14 +121,6 @@ fn general_kind(context: &Context, matrix: &Matrix, scaling: &Scaling, triangle:
 }
 
 impl Factors {
-    pub fn in_blocks(shape: Shape, scaling: Scaling, panels: Panels) -> Factors {
-        Factors { shape, scaling, kind: Kind::Panels(panels), original: Default::default() }
-    }
-
-    pub fn panels(&self) -> Option<&Panels> {
-        if let Kind::Panels(panels) = &self.kind { Some(panels) } else { None }
-    }
-
     pub fn shape(&self) -> Shape {
         self.shape
     }
@@ -167,7 +153,6 @@ impl Factors {
                 let flipped = if *triangle == Triangle::Lower { Triangle::Upper } else { Triangle::Lower };
                 substitute(matrix.view().reversed_axes(), flipped, &mut sides);
             }
-            (Kind::Panels(_), _) => unreachable!("the driver solves with these"),
             (Kind::Sparse(factors), _) => factors.solve(sides, form),
             (Kind::SparseTriangle(csr, triangle), _) => {
                 sides.axis_iter_mut(Axis(1)).for_each(|side| substitute_sparse(csr, *triangle, form, side));

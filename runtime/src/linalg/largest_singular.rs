@@ -3,18 +3,19 @@
 //! A block as wide as the number of values wanted finds them however often they repeat.
 
 use marlin_algebra::dense as algebra;
-use marlin_compiler::blocks::Window;
 use marlin_compiler::facts::Element;
 use marlin_compiler::fault;
-use marlin_compiler::ops::lanczos;
+use marlin_compiler::layout::Window;
 use ndarray::{Array1, Array2, ArrayView2, Axis, ShapeBuilder, s};
 
-use super::decompose::not_converging;
 use super::scaling::{for_each_row, largest, reciprocal_power};
+use super::working::{not_converging, result};
 use super::{Form, apply, norm, not_finite, times};
+use crate::base::{Context, Result};
 use crate::kernels::random;
-use crate::matrix::Matrix;
-use crate::{Context, Result, memory};
+use crate::linalg::lanczos;
+use crate::matrix::{Dense, Matrix};
+use crate::memory;
 
 /// Each triple's residual must fall below this share of the largest value.
 const TOLERANCE: f64 = 1e-10;
@@ -107,4 +108,11 @@ fn orthonormal_beside(context: &Context, known: ArrayView2<f64>, new: &Array2<f6
         block = algebra::qr(block.view()).0;
     }
     Ok(block)
+}
+
+pub fn leading_triples((u, values, v): Triples, count: usize, element: Element) -> Result<[Dense; 3]> {
+    let values = values.insert_axis(Axis(1));
+    let [u, values, v] = [u.slice(s![.., ..count]), values.slice(s![..count, ..]), v.slice(s![.., ..count])]
+        .map(|part| result(part, element));
+    Ok([u?, values?, v?])
 }

@@ -7,11 +7,11 @@ use ndarray::{Array2, ArrayView2, Axis, ShapeBuilder, s};
 use super::occupied::{Occupied, spread_rows, take_rows};
 use super::rank::{Independent, Noise};
 use super::scaling::{largest, reciprocal_power};
-use super::{epsilon, norm, result, sparse_least_squares, times, working_copy};
+use super::working::{result, working_copy};
+use super::{epsilon, norm, sparse_least_squares, times};
+use crate::base::{Context, Result};
 use crate::kernels::summary::add_exactly;
 use crate::matrix::{Dense, Matrix};
-use crate::value::Value;
-use crate::{Context, Result};
 
 /// A sparse matrix with up to this many cells is solved as a dense one, which is more accurate.
 const SMALL_SPARSE: f64 = 3e7;
@@ -22,9 +22,15 @@ const MOST_REFINED_SIDES: usize = 8;
 const STRIP: usize = 4096;
 
 /// `first` is the matrix's shape before any reduction, whose rounding must not pass for rank.
-pub fn least_squares(context: &Context, operands: &[Value], first: Shape) -> Result<Dense> {
-    let rounding = operands.get(2).map(|row| row.matrix().to_f64()).transpose()?;
-    fit(context, operands[0].matrix(), operands[1].matrix(), first, rounding.as_ref().map(Dense::as_slice))
+pub fn least_squares(
+    context: &Context,
+    matrix: &Matrix,
+    sides: &Matrix,
+    rounding: Option<&Matrix>,
+    first: Shape,
+) -> Result<Dense> {
+    let rounding = rounding.map(Matrix::to_f64).transpose()?;
+    fit(context, matrix, sides, first, rounding.as_ref().map(Dense::as_slice))
 }
 
 /// `rounding` is the norm of each column's error, where the caller knows that it is more than the column's size suggests.

@@ -1,14 +1,14 @@
 //! Factoring and solving. All of it is computed in f64, and rounded to f32 at the end for f32 operands.
 
-mod decompose;
 mod dense_factors;
 mod determinant;
-mod elimination;
+pub mod elimination;
 mod factors;
 pub mod growth;
+pub mod lanczos;
 pub mod largest_singular;
 mod least_squares;
-mod occupied;
+pub mod occupied;
 pub mod panels;
 mod rank;
 pub mod scaling;
@@ -16,20 +16,19 @@ mod sparse_factors;
 mod sparse_least_squares;
 mod sparse_steps;
 pub mod symmetry;
+pub mod working;
 
 use marlin_algebra::{ProductCall, Region, Store};
 use marlin_compiler::facts::Element;
 use marlin_compiler::fault;
 use ndarray::{Array2, ArrayView2, ShapeBuilder};
 
-pub use decompose::{cholesky, eigh, leading_triples, lu, qr, svd};
+use crate::base::{Context, Result};
+use crate::kernels::{product, sparse};
+use crate::matrix::{Dense, Matrix};
 pub use determinant::{Determinant, determinant};
 pub use factors::{Factors, Form, factor, inverse_norm, singular};
 pub use least_squares::least_squares;
-
-use crate::kernels::product;
-use crate::matrix::{Dense, Matrix};
-use crate::{Context, Result, memory, sparse};
 
 /// The spacing of an element's numbers at 1.
 pub fn epsilon(element: Element) -> f64 {
@@ -38,28 +37,6 @@ pub fn epsilon(element: Element) -> f64 {
 
 pub fn not_finite() -> marlin_compiler::diagnostic::Fault {
     fault!("the matrix holds nan or inf").help("`is_finite(A)` shows where")
-}
-
-/// The matrix as dense f64, with room for `copies` more of it, which faer allocates by itself.
-fn working_copy(matrix: &Matrix, copies: f64) -> Result<Dense> {
-    let (rows, cols) = matrix.size();
-    memory::ensure_room(8.0 * copies * rows as f64 * cols as f64, || format!("factoring a {rows}×{cols} matrix"))
-        .map_err(|fault| {
-            fault.help_if(
-                matrix.is_sparse(),
-                "these factors are dense; `solve`, `lstsq`, `logdet` and `svd(A, k)` stay sparse",
-            )
-        })?;
-    let dense = matrix.to_f64()?;
-    if dense.as_slice::<f64>().iter().fold(true, |all, number| all & number.is_finite()) {
-        Ok(dense)
-    } else {
-        Err(not_finite())
-    }
-}
-
-fn result(view: ArrayView2<f64>, element: Element) -> Result<Dense> {
-    Dense::from_view(view)?.converted(element.numeric())
 }
 
 /// Small factorizations are faster on one thread.

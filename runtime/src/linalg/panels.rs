@@ -12,18 +12,17 @@ use marlin_compiler::facts::Element;
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
 use serde::{Deserialize, Serialize};
 
-use super::decompose::cholesky_in_place;
 use super::dense_factors::signed_diagonal;
 use super::elimination::{lu_past_zero_pivots, permute};
 use super::factors::triangles_of;
 use super::scaling::{largest, largest_by_rows, sums_by_rows};
 use super::symmetry::{self, Asymmetry};
+use super::working::cholesky_in_place;
 use super::{growth, not_finite, threads_for};
+use crate::base::{Context, Result};
 use crate::kernels::product;
 use crate::matrix::{Dense, Matrix};
 use crate::memory::Array;
-use crate::value::Value;
-use crate::{Context, Result};
 
 /// The part of the panels that a substitution uses.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -77,13 +76,18 @@ pub fn row_of(numbers: &[f64]) -> Result<Matrix> {
     Ok(Dense::from_array(1, numbers.len(), Array::copy_of(numbers)?).into())
 }
 
-fn owned(strip: &mut Value) -> Result<Dense> {
-    let mut dense = strip.take_matrix().into_dense()?.converted(Element::F64)?.row_major()?;
-    dense.make_own().map(|()| dense)
+/// Takes the strip out of its place, so that it need not be copied.
+fn owned(strip: &mut Matrix) -> Result<Dense> {
+    std::mem::replace(strip, Dense::column(Array::default()).into()).into_own_f64()
 }
 
-fn positions(order: &Value) -> Vec<usize> {
-    order.dense().view::<f64>().row(0).iter().map(|&position| position as usize).collect()
+fn dense(strip: &Matrix) -> &Dense {
+    let Matrix::Dense(dense) = strip else { unreachable!("the panels that tasks make are dense") };
+    dense
+}
+
+fn positions(order: &Matrix) -> Vec<usize> {
+    dense(order).view::<f64>().row(0).iter().map(|&position| position as usize).collect()
 }
 
 fn subtract_product(context: &Context, a: ArrayView2<f64>, b: ArrayView2<f64>, total: ArrayViewMut2<f64>) {
@@ -97,8 +101,8 @@ fn subtract_product(context: &Context, a: ArrayView2<f64>, b: ArrayView2<f64>, t
 }
 
 impl Panel {
-    pub fn run(&self, context: &Context, args: &mut [Value]) -> Result<Vec<Matrix>> {
-        let numbers = |value: &Value| value.matrix().to_f64();
+    pub fn run(&self, context: &Context, args: &mut [Matrix]) -> Result<Vec<Matrix>> {
+        let numbers = Matrix::to_f64;
         Ok(match self {
             &Panel::Survey { first } => {
                 let strip = numbers(&args[0])?.into();
@@ -119,17 +123,17 @@ impl Panel {
                 vec![strip.converted(element)?.into()]
             }
             Panel::Diagonal(rows) => {
-                let mut strip = Dense::zeros(rows.len(), args[0].matrix().cols(), Element::F64)?;
-                rows.clone().enumerate().for_each(|(row, col)| strip.set(row, col, args[0].matrix().get(0, col)));
+                let mut strip = Dense::zeros(rows.len(), args[0].cols(), Element::F64)?;
+                rows.clone().enumerate().for_each(|(row, col)| strip.set(row, col, args[0].get(0, col)));
                 vec![strip.into()]
             }
             &Panel::Substitute { part, is_transposed, ref firsts, then_factor } => {
                 let mut strip = owned(&mut args[0])?;
                 for (&first, panel) in firsts.iter().zip(args[1..].chunks(2)) {
                     context.check_cancelled()?;
-                    let (factors, sides) = (panel[0].dense().view().reversed_axes(), strip.view_mut().reversed_axes());
+                    let (factors, sides) = (dense(&panel[0]).view().reversed_axes(), strip.view_mut().reversed_axes());
                     if part == Part::Reflected {
-                        let coefficients = panel[1].dense().view().slice_move(s![..REFLECTION_BLOCK, ..]);
+                        let coefficients = dense(&panel[1]).view().slice_move(s![..REFLECTION_BLOCK, ..]);
                         let threads = threads_for(context, 4.0 * sides.len() as f64 * factors.ncols() as f64);
                         let below = s![first.., ..];
                         reflect(factors.slice(below), coefficients, !is_transposed, sides.slice_move(below), threads);
@@ -153,7 +157,7 @@ impl Panel {
             &Panel::Eliminate { then_factor } => {
                 let mut strip = owned(&mut args[0])?;
                 let height = strip.rows();
-                for finished in args[1..].iter().map(|finished| finished.dense().view::<f64>()) {
+                for finished in args[1..].iter().map(|finished| dense(finished).view::<f64>()) {
                     context.check_cancelled()?;
                     subtract_product(context, finished.slice(s![.., ..height]).t(), finished, strip.view_mut());
                 }
@@ -167,8 +171,8 @@ impl Panel {
                 vec![strip.into()]
             }
             &Panel::Widen { first, element } => {
-                let mut whole = Dense::zeros(args[0].dense().rows(), first + args[0].dense().cols(), element)?;
-                whole.copy_into_window((0, first), &args[0].dense().clone().converted(element)?);
+                let mut whole = Dense::zeros(dense(&args[0]).rows(), first + dense(&args[0]).cols(), element)?;
+                whole.copy_into_window((0, first), &dense(&args[0]).clone().converted(element)?);
                 vec![whole.into()]
             }
             &Panel::Unpack { first, element } => {

@@ -4,7 +4,7 @@ use marlin_algebra::dense::{self as algebra, Triangle, solve_triangular};
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
 
 use super::{norm, times};
-use crate::Context;
+use crate::base::Context;
 
 /// The most columns of a combination that is fitted again, at the cost of a QR for each such combination.
 const MOST_REFITTED: usize = 64;

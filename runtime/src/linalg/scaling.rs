@@ -1,6 +1,6 @@
 //! Scales rows and columns by powers of two, which is exact, so that units do not decide what is singular.
 
-use crate::Result;
+use crate::base::Result;
 use crate::matrix::Matrix;
 use crate::simd::vectorized;
 

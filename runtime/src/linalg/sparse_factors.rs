@@ -9,9 +9,9 @@ use ndarray::{Array2, ArrayViewMut2};
 use super::scaling::{Scaling, largest};
 use super::sparse_steps::Steps;
 use super::{Determinant, Form};
+use crate::base::{Context, Result};
 use crate::matrix::Csr;
 use crate::memory::{self, Array};
-use crate::{Context, Result};
 
 /// Beside the terms that it is the sum of, a residual of stable factors is smaller than this.
 const STABLE_RESIDUAL: f64 = 1e-12;

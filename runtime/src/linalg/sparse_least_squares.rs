@@ -7,9 +7,10 @@ use ndarray::{Array2, ArrayView2, Axis};
 
 use super::scaling::{for_each_row, largest, reciprocal_power};
 use super::{apply, norm, not_finite};
+use crate::base::{Context, Result};
+use crate::kernels::sparse;
 use crate::matrix::{Csr, Matrix, Sparse};
 use crate::memory::Array;
-use crate::{Context, Result, sparse};
 
 /// How small the gradient of the scaled problem must become, beside the right side.
 const TOLERANCE: f64 = 1e-13;
@@ -17,7 +18,7 @@ const MOST_STEPS: usize = 10_000;
 
 pub fn solve(context: &Context, matrix: &Matrix, sides: ArrayView2<f64>) -> Result<Array2<f64>> {
     let (a, scale) = normalized(matrix)?;
-    let lengths = sparse::reduce(Reduction::Norm, Along::EachColumn, false, &a)?.dense().view::<f64>().t().to_owned();
+    let lengths = sparse::reduce(Reduction::Norm, Along::EachColumn, false, &a)?.view::<f64>().t().to_owned();
     if !lengths.iter().all(|length| length.is_finite()) {
         return Err(not_finite());
     }

@@ -8,8 +8,8 @@ use ndarray::ArrayViewMut1;
 use super::scaling::Scaling;
 use super::sparse_factors::{ENTRY_BYTES, ensure_room_for_fill_in, fits, unless_singular};
 use super::{Determinant, growth};
+use crate::base::{Context, Result};
 use crate::memory::Array;
-use crate::{Context, Result};
 
 const NO_STEP: usize = usize::MAX;
 

@@ -8,7 +8,7 @@ use ndarray::ArrayView2;
 
 use super::epsilon;
 use super::scaling::{largest, largest_by_rows, reciprocal_power};
-use crate::Result;
+use crate::base::Result;
 use crate::matrix::{Dense, Matrix};
 
 /// One pair may be this much further apart than the whole.

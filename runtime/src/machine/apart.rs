@@ -3,23 +3,11 @@
 
 use std::sync::atomic::{Ordering, fence};
 
-use marlin_compiler::ops::{GraphOp, Op};
+use marlin_compiler::ops::{Conduct, Op};
 use marlin_compiler::program::SiteId;
 
-use super::{Flow, Machine};
-use crate::Stop;
+use super::{Flow, Machine, Stop};
 use crate::value::Value;
-
-/// Whether it is a library's kernel or may wait for a pipe, and takes long beside copying its operands.
-fn cannot_stop(op: &Op) -> bool {
-    use Op::*;
-    let factors = matches!(
-        op,
-        Factor | Solve | SolveTransposed | Inverse | LeastSquares | Det | LogDet | Lu | Cholesky | Qr | Svd | Eigh
-    );
-    let searches = matches!(op, Graph(GraphOp::Components | GraphOp::Triangles | GraphOp::Distances));
-    factors || searches || op.reads_a_file() || matches!(op, Levels | Print | Warn)
-}
 
 impl Machine<'_> {
     pub(super) fn apart_if_needed<T>(
@@ -30,7 +18,9 @@ impl Machine<'_> {
         work: impl FnOnce(&mut Self, &mut [Value]) -> Flow<T>,
     ) -> Flow<T> {
         // Other rounds of a `stack`, and tasks on blocks, may still read what is lent.
-        if !op.is_some_and(cannot_stop) || self.edge_loops.have_company || args.iter().any(|arg| arg.blocks().is_some())
+        if !op.is_some_and(|op| op.is(Conduct::Unstoppable))
+            || self.edge_loops.have_company
+            || args.iter().any(|arg| arg.blocks().is_some())
         {
             return work(self, args);
         }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use marlin_compiler::ops::{Cell, IntOp};
-use marlin_compiler::program::{Apply, Collect, Course, Operand, Push, Segment, SiteId, ValueId};
+use marlin_compiler::program::{Apply, Collection, Course, Operand, Push, Segment, SiteId, ValueId};
 
 /// A position in [`super::Machine::words`]: a scalar value's own number, or a spare one after those.
 pub type Word = usize;
@@ -11,8 +11,8 @@ pub type Word = usize;
 pub type Address = usize;
 
 #[derive(Default)]
-pub struct Code<'a> {
-    pub instructions: Vec<Instruction<'a>>,
+pub struct Code {
+    pub instructions: Vec<Instruction>,
     pub word_count: usize,
     pub cell_count: usize,
     /// Where each value that is not a scalar is held. One that takes over from another shares its cell.
@@ -28,7 +28,19 @@ pub struct Loop {
     pub course: Option<(Course, Option<Word>)>,
 }
 
-pub enum Instruction<'a> {
+/// The head of a [`marlin_compiler::program::Collect`].
+#[derive(Clone, Copy)]
+pub struct Collecting {
+    pub kind: Collection,
+    pub count: Word,
+    pub index: Word,
+    /// Where each round leaves its item.
+    pub item: ValueId,
+    pub result: ValueId,
+    pub site: SiteId,
+}
+
+pub enum Instruction {
     Int {
         op: IntOp,
         a: Word,
@@ -78,9 +90,9 @@ pub enum Instruction<'a> {
         value: Word,
         site: SiteId,
     },
-    Apply(&'a Apply),
-    Segment(&'a Segment),
-    Push(&'a Push),
+    Apply(Box<Apply>),
+    Segment(Box<Segment>),
+    Push(Box<Push>),
     /// Moves values that are not scalars, all at once, widening each to its receiver's type.
     Transfer(Vec<(Operand, ValueId)>),
     Release(usize),
@@ -99,7 +111,7 @@ pub enum Instruction<'a> {
     },
     /// Its body follows, and ends with `Return`.
     Collect {
-        collect: &'a Collect,
+        collect: Collecting,
         after: Address,
     },
     Return,

@@ -5,18 +5,18 @@ use std::time::{Duration, Instant};
 
 use marlin_compiler::facts::Element;
 use marlin_compiler::fault;
-use marlin_compiler::program::{Collect, Collection, Operand};
+use marlin_compiler::program::{Collection, Operand};
 use marlin_compiler::types::Type;
-use rayon::prelude::*;
 
-use super::code::{Address, Instruction};
+use super::caller::ROUND_SECONDS;
+use super::code::{Address, Collecting, Instruction};
 use super::{Flow, Machine};
+use crate::base::{Result, parallel};
 use crate::kernels::join::join;
 use crate::kernels::random::Keys;
 use crate::matrix::{Dense, Matrix};
 use crate::memory::Reservation;
 use crate::value::{List, Value};
-use crate::{Result, parallel};
 
 /// Rounds run on this thread for this long, which shows whether the rest are worth sharing out.
 const TRIAL: Duration = Duration::from_micros(500);
@@ -25,7 +25,7 @@ const TRIAL: Duration = Duration::from_micros(500);
 const BYTES_PER_TASK: f64 = 5e5;
 
 impl Machine<'_> {
-    pub(super) fn collect(&mut self, collect: &Collect, instructions: Range<Address>) -> Flow<()> {
+    pub(super) fn collect(&mut self, collect: &Collecting, instructions: Range<Address>) -> Flow<()> {
         let count = self.words[collect.count] as i64;
         let count = usize::try_from(count)
             .map_err(|_| self.stop(fault!("a count cannot be negative, but this is {count}"), collect.site))?;
@@ -37,12 +37,7 @@ impl Machine<'_> {
         let result = match collect.kind {
             Collection::List => {
                 drop(room);
-                let mut list = List::default();
-                for round in 0..count {
-                    let item = self.round(collect, body, round)?;
-                    list.push(item).map_err(|fault| self.stop(fault, collect.site))?;
-                }
-                Value::List(list)
+                Value::List(self.rounds_in_order(collect, body, 0..count, List::default())?)
             }
             Collection::Rows => {
                 let rows = self.independent_rounds(collect, body, count)?;
@@ -51,6 +46,23 @@ impl Machine<'_> {
         };
         self.store(collect.result, result);
         Ok(())
+    }
+
+    fn rounds_in_order(
+        &mut self,
+        collect: &Collecting,
+        body: Address,
+        rounds: Range<usize>,
+        mut list: List,
+    ) -> Flow<List> {
+        for round in rounds.clone() {
+            if !self.affords(ROUND_SECONDS) {
+                return self.on_pool(|machine| machine.rounds_in_order(collect, body, round..rounds.end, list));
+            }
+            let item = self.round(collect, body, round)?;
+            list.push(item).map_err(|fault| self.stop(fault, collect.site))?;
+        }
+        Ok(list)
     }
 
     /// Brings the matrices whose elements the rounds look up, where that is cheaper than a task for each lookup.
@@ -70,11 +82,11 @@ impl Machine<'_> {
         }
     }
 
-    fn round(&mut self, collect: &Collect, body: Address, round: usize) -> Flow<Value> {
+    fn round(&mut self, collect: &Collecting, body: Address, round: usize) -> Flow<Value> {
         self.context.check_cancelled().map_err(|fault| self.stop(fault, collect.site))?;
         self.words[collect.index] = round as u64;
         self.interpret(body)?;
-        let mut item = self.load(Operand { value: self.program.receivers[collect.item][0], last: true });
+        let mut item = self.load(Operand { value: collect.item, last: true });
         item.restore_order().map_err(|fault| self.stop(fault, collect.site))?;
         if collect.kind == Collection::Rows && item.blocks().is_some() {
             self.driver.bring(&self.context, &mut item).map_err(|fault| self.stop(fault, collect.site))?;
@@ -83,7 +95,7 @@ impl Machine<'_> {
     }
 
     /// Each round has random keys of its own and one thread, so it does not matter where it runs.
-    fn independent_rounds(&mut self, collect: &Collect, body: Address, count: usize) -> Flow<Vec<Value>> {
+    fn independent_rounds(&mut self, collect: &Collecting, body: Address, count: usize) -> Flow<Vec<Value>> {
         let key = self.keys.next_key();
         let run = |machine: &mut Machine, rounds: Range<usize>| -> Flow<Vec<Value>> {
             let seeded_round = |round| {
@@ -96,8 +108,11 @@ impl Machine<'_> {
         let had_company = std::mem::replace(&mut self.edge_loops.have_company, true);
         let mut items = Vec::with_capacity(count);
         // The first round prepares what all share, such as a sparse transpose, so the others find it whenever they run.
-        while items.len() < count && (threads == 1 || items.is_empty() || started.elapsed() < TRIAL) {
-            items.extend(run(self, items.len()..count.min(2 * items.len() + 1))?);
+        while items.len() < count
+            && (items.is_empty() || self.affords(ROUND_SECONDS) && (threads == 1 || started.elapsed() < TRIAL))
+        {
+            let batch = if self.caller.is_some() { 1 } else { items.len() + 1 };
+            items.extend(run(self, items.len()..count.min(items.len() + batch))?);
         }
         (self.keys, self.context.threads) = (keys, threads);
         if items.len() < count {
@@ -106,8 +121,13 @@ impl Machine<'_> {
                 .into_iter()
                 .map(|share| (self.fork(), share.start + items.len()..share.end + items.len()))
                 .collect();
-            let results: Vec<_> =
-                tasks.into_par_iter().with_max_len(1).map(|(mut machine, rounds)| run(&mut machine, rounds)).collect();
+            let mut results: Vec<Flow<Vec<Value>>> = tasks.iter().map(|_| Ok(Vec::new())).collect();
+            let tasks = tasks.into_iter().zip(&mut results).collect();
+            let share = |((mut machine, rounds), result): ((Machine, _), &mut _)| *result = run(&mut machine, rounds);
+            self.on_pool(|_| {
+                parallel::for_each(tasks, share);
+                Ok(())
+            })?;
             for result in results {
                 items.extend(result?);
             }
@@ -116,10 +136,10 @@ impl Machine<'_> {
         Ok(items)
     }
 
-    fn stacked(&self, collect: &Collect, rows: &[Value]) -> Result<Matrix> {
+    fn stacked(&self, collect: &Collecting, rows: &[Value]) -> Result<Matrix> {
         let Some(Value::Matrix(first)) = rows.first() else {
             let cols = self.program.values[collect.result].facts.matrix().and_then(|facts| facts.cols).unwrap_or(0);
-            let is_truth = *self.program.ty(self.program.receivers[collect.item][0]) == Type::Bool;
+            let is_truth = *self.program.ty(collect.item) == Type::Bool;
             let mut result = Dense::scratch(rows.len(), cols, if is_truth { Element::Mask } else { Element::F64 })?;
             result.as_mut_slice::<f64>().iter_mut().zip(rows).for_each(|(slot, item)| *slot = item.float());
             return Ok(result.into());

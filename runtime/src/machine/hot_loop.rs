@@ -47,7 +47,7 @@ impl Machine<'_> {
                 let views: smallvec::SmallVec<[View; 4]> =
                     code.cells.iter().map(|&cell| view(&self.cells[cell])).collect();
                 let is_watched = self.progress.is_watched.load(Ordering::Relaxed);
-                let stop = if is_watched { &self.progress.pulse } else { self.context.cancel };
+                let stop = if is_watched { &self.progress.pulse } else { &*self.context.cancel.flag };
                 // SAFETY: the words are this program's, and the views are of the cells that the code names. The
                 // cells stay untouched until it returns.
                 let (stopped_at, made_progress) = unsafe { code.run(&mut self.words, &views, stop) };

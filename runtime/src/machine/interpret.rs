@@ -3,16 +3,17 @@
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use marlin_compiler::ops::{GraphOp, Op, to_index, to_int};
+use marlin_compiler::ops::{Conduct, Op, to_index, to_int};
 use marlin_compiler::program::{Apply, Operand, ValueId};
 use smallvec::SmallVec;
 
+use super::caller::ROUND_SECONDS;
 use super::code::{Address, Instruction, Word};
-use super::{Flow, Machine};
+use super::stats::Measure;
+use super::{Flow, Machine, Stop};
 use crate::kernels::{assign, select};
-use crate::stats::Measure;
+use crate::memory;
 use crate::value::Value;
-use crate::{Stop, memory};
 
 impl Machine<'_> {
     fn int(&self, word: Word) -> i64 {
@@ -62,14 +63,32 @@ impl Machine<'_> {
                     assign::set_element(self.cells[cell].matrix_mut(), first, second, value)
                         .map_err(|fault| self.stop(fault, site))?;
                 }
-                Instruction::Apply(apply) => self.mind_files(apply, next - 1).and_then(|()| self.run_apply(apply))?,
-                Instruction::Segment(segment) => self.run_segment(segment).and_then(|()| self.save_if_due(next))?,
-                Instruction::Push(push) => self.push(push)?,
+                Instruction::Apply(ref apply) if self.caller.is_some() && !self.may_apply_here(&apply.op) => {
+                    return self.move_on(next - 1);
+                }
+                Instruction::Apply(ref apply) => {
+                    self.mind_files(apply, next - 1).and_then(|()| self.run_apply(apply))?
+                }
+                Instruction::Segment(ref segment) => match self.run_segment(segment, 0)? {
+                    Some(rest) => {
+                        return self.on_pool(|machine| {
+                            machine.run_segment(segment, rest).and_then(|_| machine.interpret(next))
+                        });
+                    }
+                    None => self.save_if_due(next)?,
+                },
+                Instruction::Push(_) if self.caller.is_some() => return self.move_on(next - 1),
+                Instruction::Push(ref push) => self.push(push)?,
                 Instruction::Transfer(ref moves) => self.transfer(moves),
                 Instruction::Release(cell) => self.cells[cell] = Value::Nothing,
                 Instruction::Jump(to) => next = to,
                 Instruction::JumpIf { condition, holds, to } if (self.int(condition) != 0) == holds => next = to,
                 Instruction::JumpIf { .. } => {}
+                // Compiled loops could not be interrupted on the caller's thread.
+                Instruction::Repeat(number) if self.caller.is_some() => match self.affords(ROUND_SECONDS) {
+                    true => next = code.loops[number].body.start,
+                    false => return self.move_on(next - 1),
+                },
                 Instruction::Repeat(number) => {
                     self.context.check_cancelled().map_err(|_| Stop::Cancelled)?;
                     self.save_if_due(next - 1)?;
@@ -89,13 +108,26 @@ impl Machine<'_> {
                 }
                 Instruction::Collect { collect, after } => {
                     self.collecting += 1;
-                    self.collect(collect, next..after)?;
+                    self.collect(&collect, next..after)?;
                     self.collecting -= 1;
+                    if !self.affords(0.0) {
+                        return self.move_on(after);
+                    }
                     next = after;
                 }
                 Instruction::Return => return Ok(()),
             }
         }
+    }
+
+    /// Goes on from an address, on the runtime's threads.
+    #[cold]
+    fn move_on(&mut self, address: Address) -> Flow<()> {
+        self.on_pool(|machine| machine.interpret(address))
+    }
+
+    fn may_apply_here(&mut self, op: &Op) -> bool {
+        !op.is(Conduct::Threaded) && !self.driver.is_needed_for(Some(op)) && self.affords(ROUND_SECONDS)
     }
 
     fn rounds_until(&self, position: Word, [start, _, step]: [Word; 3]) -> usize {
@@ -140,20 +172,7 @@ impl Machine<'_> {
     fn run_apply(&mut self, apply: &Apply) -> Flow<()> {
         let mut args: SmallVec<[Value; 3]> = apply.args.iter().map(|&arg| self.load(arg)).collect();
         let is_timed = self.stats.is_some()
-            && (apply.op.reads_a_file()
-                || matches!(
-                    apply.op,
-                    Op::Levels
-                        | Op::Write
-                        | Op::Graph(
-                            GraphOp::OfMatrix
-                                | GraphOp::Undirected
-                                | GraphOp::Reverse
-                                | GraphOp::Components
-                                | GraphOp::Triangles
-                                | GraphOp::Distances
-                        )
-                )
+            && (apply.op.is(Conduct::Threaded)
                 || matches!(apply.op, Op::Input(_) | Op::Output(_)) && self.driver.cluster.is_remote);
         let started = is_timed.then(|| (Instant::now(), memory::take_peak()));
         let result = self.apply_anywhere(&apply.op, &mut args, apply.site)?;

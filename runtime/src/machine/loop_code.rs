@@ -17,7 +17,7 @@ use marlin_compiler::types::Type;
 use rustc_hash::FxHashMap;
 
 use super::code::{Address, Code, Instruction, Word};
-use crate::native::{self, NativeFunction};
+use crate::cells::native::{self, NativeFunction};
 
 const LONGEST_BODY: usize = 2000;
 
@@ -90,7 +90,7 @@ impl LoopCode {
 
 struct Emitter<'a, 'b> {
     program: &'a Program,
-    code: &'a Code<'a>,
+    code: &'a Code,
     builder: &'a mut FunctionBuilder<'b>,
     body: Range<Address>,
     /// The block of each instruction.
@@ -210,7 +210,7 @@ impl Emitter<'_, '_> {
                 let address = self.element_address(cell, first, second);
                 (to, self.builder.ins().load(types::F64, MemFlagsData::trusted(), address, 0))
             }
-            Instruction::Apply(apply) if matches!(apply.op, Op::Rows | Op::Cols) && !apply.args[0].last => {
+            Instruction::Apply(ref apply) if matches!(apply.op, Op::Rows | Op::Cols) && !apply.args[0].last => {
                 let cell = self.code.cell_of[apply.args[0].value];
                 let is_viewed = self.view_field(cell, offset_of!(View, address));
                 self.leave_when(is_viewed, false);
@@ -236,7 +236,7 @@ impl Emitter<'_, '_> {
                 let (address, value) = (self.element_address(cell, first, second), self.read(value));
                 self.builder.ins().store(MemFlagsData::trusted(), value, address, 0);
             }
-            Instruction::Apply(apply) if apply.op == Op::Assert && !apply.args[1].last => {
+            Instruction::Apply(ref apply) if apply.op == Op::Assert && !apply.args[1].last => {
                 let holds = self.read(apply.args[0].value);
                 self.leave_when(holds, false);
             }

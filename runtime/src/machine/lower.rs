@@ -1,15 +1,15 @@
 //! Flattens a program into instructions.
 
 use marlin_compiler::ops::Op;
-use marlin_compiler::program::{Apply, Block, Jump, Label, Program, Statement, ValueId};
+use marlin_compiler::program::{Apply, Block, Collect, Jump, Label, Program, Statement, ValueId};
 use marlin_compiler::types::Type;
 use rustc_hash::FxHashMap;
 
-use super::code::{Address, Code, Instruction, Loop};
+use super::code::{Address, Code, Collecting, Instruction, Loop};
 
 const NO_CELL: usize = usize::MAX;
 
-pub fn lower(program: &Program) -> Code<'_> {
+pub fn lower(program: &Program) -> Code {
     let code =
         Code { word_count: program.values.len(), cell_of: vec![NO_CELL; program.values.len()], ..Code::default() };
     let mut lowering = Lowering { program, code, waiting: FxHashMap::default(), open_loops: Vec::new() };
@@ -23,15 +23,15 @@ pub fn lower(program: &Program) -> Code<'_> {
 
 struct Lowering<'a> {
     program: &'a Program,
-    code: Code<'a>,
+    code: Code,
     /// The jumps to each label that has no address yet.
     waiting: FxHashMap<Label, Vec<Address>>,
     /// The label and number of each enclosing loop.
     open_loops: Vec<(Label, usize)>,
 }
 
-impl<'a> Lowering<'a> {
-    fn emit(&mut self, instruction: Instruction<'a>) -> Address {
+impl Lowering<'_> {
+    fn emit(&mut self, instruction: Instruction) -> Address {
         self.code.instructions.push(instruction);
         self.code.instructions.len() - 1
     }
@@ -58,12 +58,12 @@ impl<'a> Lowering<'a> {
         self.waiting.remove(&label).into_iter().flatten().for_each(|from| self.land(from));
     }
 
-    fn block(&mut self, block: &'a Block) {
+    fn block(&mut self, block: &Block) {
         self.block_before(block, None);
     }
 
     /// `next` is the label that directly follows, to which no jump is needed.
-    fn block_before(&mut self, block: &'a Block, next: Option<Label>) {
+    fn block_before(&mut self, block: &Block, next: Option<Label>) {
         block.statements.iter().for_each(|statement| self.statement(statement));
         let Some(exit) = &block.exit else { return };
         self.pass(exit);
@@ -75,16 +75,16 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    fn statement(&mut self, statement: &'a Statement) {
+    fn statement(&mut self, statement: &Statement) {
         match statement {
             Statement::Apply(apply) => self.apply(apply),
             Statement::Segment(segment) => {
                 if let Some(&(_, innermost)) = self.open_loops.last().filter(|_| segment.may_hoist) {
                     self.code.loops[innermost].segments.push(segment.id);
                 }
-                self.emit(Instruction::Segment(segment));
+                self.emit(Instruction::Segment(segment.clone().into()));
             }
-            Statement::Push(push) => drop(self.emit(Instruction::Push(push))),
+            Statement::Push(push) => drop(self.emit(Instruction::Push(push.clone()))),
             Statement::Release(values) => values.iter().for_each(|&value| self.release(value)),
             Statement::If { condition, then, otherwise, after } => {
                 let is_idle = |way: &Block| {
@@ -121,7 +121,10 @@ impl<'a> Lowering<'a> {
                 self.code.loops[number].body.end = self.emit(Instruction::Boundary { number, is_start: false });
             }
             Statement::Collect(collect) => {
-                let start = self.emit(Instruction::Collect { collect, after: 0 });
+                let Collect { kind, count, index, result, site, .. } = *collect;
+                let head =
+                    Collecting { kind, count, index, item: self.program.receivers[collect.item][0], result, site };
+                let start = self.emit(Instruction::Collect { collect: head, after: 0 });
                 self.block_before(&collect.body, Some(collect.item));
                 self.emit(Instruction::Return);
                 self.land(start);
@@ -168,7 +171,7 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    fn apply(&mut self, apply: &'a Apply) {
+    fn apply(&mut self, apply: &Apply) {
         let (to, site) = (apply.result, apply.site);
         let arg = |position: usize| apply.args.get(position).map(|arg| arg.value);
         let [a, b, c] = [0, 1, 2].map(|position| arg(position).or(arg(0)).unwrap_or(to));
@@ -188,7 +191,7 @@ impl<'a> Lowering<'a> {
                 self.code.cell_of[to] = self.cell(a);
                 Instruction::SetElement { cell: self.cell(a), first: c, second: arg(3), value: b, site }
             }
-            _ => Instruction::Apply(apply),
+            _ => Instruction::Apply(apply.clone().into()),
         };
         self.emit(instruction);
     }

@@ -1,37 +1,50 @@
 //! A register machine that runs a program's control flow and scalars, and hands its segments to the planner.
 
 mod apart;
+mod caller;
 mod code;
 mod collect;
 mod hot_loop;
 mod interpret;
 mod loop_code;
 mod lower;
+mod module;
 mod push;
 mod resume;
 mod segment;
+mod settings;
+mod state;
+pub mod stats;
 mod steps;
 
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use marlin_compiler::diagnostic::{Diagnostic, Fault};
+use marlin_compiler::diagnostic::Fault;
 use marlin_compiler::fault;
-use marlin_compiler::ops::Op;
+use marlin_compiler::ops::{Conduct, Op};
 use marlin_compiler::plan::{Options, Work};
 use marlin_compiler::program::{Operand, Program, SiteId, ValueId};
 use marlin_compiler::types::Type;
 
-use crate::blocks::driver::{Driver, Step};
+use crate::apply;
+use crate::base::{Cancel, Context, Progress, ticking};
+use crate::blocks::driver::{Driver, Setup, Step};
+use crate::blocks::embedded::Embedded;
+use crate::blocks::spill::Spill;
 use crate::checkpoint::Checkpoints;
-use crate::graph::push::EdgeLoops;
 use crate::kernels::random::Keys;
-use crate::stats::Stats;
+use crate::push::EdgeLoops;
 use crate::value::Value;
-use crate::{Context, Outcome, Progress, Settings, State, Stop, apply, ticking};
 use code::Code;
+use stats::Stats;
+
+pub use caller::Caller;
+pub use module::{Module, Workspace};
+pub use settings::Settings;
+pub use state::{Bindings, Console, Outcome, State, Stop};
 
 type Flow<T> = Result<T, Stop>;
 
@@ -39,15 +52,14 @@ type Flow<T> = Result<T, Stop>;
 struct World<'a> {
     /// The inputs, and in the end what is kept.
     values: Vec<Value>,
-    outputs: Vec<(Arc<str>, Value)>,
-    printed: &'a mut (dyn Write + Send),
-    warn: &'a (dyn Fn(Diagnostic) + Sync),
+    outputs: Bindings,
+    console: Console<'a>,
     started: Instant,
 }
 
 struct Machine<'a> {
     program: &'a Program,
-    code: &'a Code<'a>,
+    code: &'a Code,
     context: Context<'a>,
     driver: &'a Driver,
     progress: &'a Progress,
@@ -65,53 +77,105 @@ struct Machine<'a> {
     checkpoints: Option<Checkpoints>,
     /// How many calls of `list` or `stack` are under way.
     collecting: usize,
+    /// `None` on the runtime's own threads.
+    caller: Option<Caller<'a>>,
 }
 
-pub fn run(
-    program: &Program,
-    settings: &Settings,
-    State { values, random_calls, uses_blocks, started }: State,
-    printed: &mut (dyn Write + Send),
-    warn: &(dyn Fn(Diagnostic) + Sync),
-) -> Flow<Outcome> {
-    let (own_start, options) = (Instant::now(), settings.options());
-    let (code, driver) = (lower::lower(program), Driver::new(settings, options.cluster, uses_blocks));
-    let mut machine = Machine {
-        program,
-        code: &code,
-        context: settings.context(),
-        driver: &driver,
-        progress: &settings.progress,
-        options,
-        words: vec![0; code.word_count],
-        cells: vec![Value::Nothing; code.cell_count],
-        plans: segment::Plans::default(),
-        loops: code.loops.iter().map(|_| hot_loop::Heat::default()).collect(),
-        edge_loops: EdgeLoops::new(options.edges),
-        keys: Keys::new(settings.seed),
-        checkpoints: None,
-        collecting: 0,
-        stats: settings.gather_stats.then(Stats::default),
-        world: Some(World { values, outputs: Vec::new(), printed, warn, started }),
-    };
-    for value in 0..program.values.len() {
-        if let Some(constant) = program.constant(value) {
-            machine.store(value, constant.into());
-        }
+/// What one run has to itself, and what it shares with the others of its runtime.
+pub struct Run<'a> {
+    pub settings: &'a Settings,
+    pub options: Options,
+    pub cancel: &'a Arc<Cancel>,
+    pub progress: &'a Arc<Progress>,
+}
+
+impl Run<'_> {
+    pub fn context(&self) -> Context<'_> {
+        Context { threads: self.settings.threads, backend: self.settings.backend, cancel: self.cancel }
     }
-    machine.keys.calls = random_calls;
-    let mut run = || match &settings.checkpoint {
-        Some(folder) => machine.run_resumably(folder, settings),
-        None => machine.interpret(0),
-    };
-    let Progress { is_watched, pulse, .. } = &*settings.progress;
-    // A checkpoint too needs compiled loops to come back now and then.
-    is_watched.fetch_or(settings.checkpoint.is_some(), Ordering::Relaxed);
-    if is_watched.load(Ordering::Relaxed) { ticking(|| pulse.store(true, Ordering::Relaxed), run) } else { run() }?;
-    let stats = machine.stats.map(|stats| Stats::finished(stats, own_start.elapsed()));
-    let (outputs, values) = machine.world.map(|world| (world.outputs, world.values)).unwrap_or_default();
-    let state = State { values, random_calls: machine.keys.calls, uses_blocks: driver.is_needed_for(None), started };
-    Ok(Outcome { state, outputs, stats })
+
+    pub fn driver(&self, state: &State) -> Driver {
+        let (settings, cluster) = (self.settings, self.options.cluster);
+        let embedded = || {
+            Arc::new(Embedded { cluster, cancel: self.cancel.clone(), spill: Spill::new(settings.spill_folder()) }) as _
+        };
+        Driver::new(Setup {
+            engine: settings.engine.clone().unwrap_or_else(embedded),
+            cluster,
+            progress: self.progress.clone(),
+            gathers_stats: settings.gather_stats,
+            files: state.files.clone(),
+            has_blocks: state.uses_blocks,
+        })
+    }
+
+    /// Without a caller, this thread must be one of the runtime's own. A run that fails loses its workspace.
+    pub fn execute(
+        &self,
+        module: &Module,
+        mut state: State,
+        console: Console,
+        caller: Option<Caller>,
+    ) -> Flow<(Outcome, Workspace)> {
+        let (settings, driver) = (self.settings, self.driver(&state));
+        let started = settings.gather_stats.then(Instant::now);
+        let Workspace { words, cells, plans, loops, edge_loops } = module.workspace(self.options.edges);
+        // Borrowed anew, for as long as the driver lasts.
+        let console = Console { printed: &mut *console.printed, warn: console.warn };
+        let mut machine = Machine {
+            program: &module.program,
+            code: &module.code,
+            context: self.context(),
+            driver: &driver,
+            progress: self.progress,
+            options: self.options,
+            words,
+            cells,
+            plans,
+            loops,
+            edge_loops,
+            keys: Keys::new(settings.seed),
+            checkpoints: None,
+            collecting: 0,
+            caller,
+            stats: settings.gather_stats.then(Stats::default),
+            world: Some(World {
+                values: std::mem::take(&mut state.values),
+                outputs: Vec::new(),
+                console,
+                started: state.started,
+            }),
+        };
+        machine.keys.calls = state.random_calls;
+        let mut run = || match &settings.checkpoint {
+            Some(folder) => machine.run_resumably(folder, settings),
+            None if driver.is_needed_for(None) || settings.push.is_some() => {
+                machine.on_pool(|machine| machine.interpret(0))
+            }
+            None => machine.interpret(0),
+        };
+        let Progress { is_watched, pulse, .. } = &**self.progress;
+        // A checkpoint too needs compiled loops to come back now and then.
+        is_watched.fetch_or(settings.checkpoint.is_some(), Ordering::Relaxed);
+        if is_watched.load(Ordering::Relaxed) { ticking(|| pulse.store(true, Ordering::Relaxed), run) } else { run() }?;
+        // The last step may not have looked.
+        machine.context.check_cancelled().map_err(|_| Stop::Cancelled)?;
+
+        let Machine { words, cells, plans, loops, edge_loops, keys, stats, world, .. } = machine;
+        let stats = stats.zip(started).map(|(stats, started)| stats.finished(started.elapsed()));
+        let (outputs, values) = world.map(|world| (world.outputs, world.values)).unwrap_or_default();
+        let state = State { values, random_calls: keys.calls, uses_blocks: driver.is_needed_for(None), ..state };
+        Ok((Outcome { state, outputs, stats }, Workspace { words, cells, plans, loops, edge_loops }))
+    }
+}
+
+#[inline]
+fn store(program: &Program, code: &Code, words: &mut [u64], cells: &mut [Value], value: ValueId, content: Value) {
+    match program.ty(value) {
+        Type::Bool | Type::Int => words[value] = content.int() as u64,
+        Type::Float => words[value] = content.float().to_bits(),
+        _ => cells[code.cell_of[value]] = content,
+    }
 }
 
 impl<'a> Machine<'a> {
@@ -127,6 +191,7 @@ impl<'a> Machine<'a> {
             stats: None,
             world: None,
             checkpoints: None,
+            caller: None,
             ..*self
         }
     }
@@ -150,16 +215,12 @@ impl<'a> Machine<'a> {
     }
 
     fn store(&mut self, value: ValueId, content: Value) {
-        match self.program.ty(value) {
-            Type::Bool | Type::Int => self.words[value] = content.int() as u64,
-            Type::Float => self.words[value] = content.float().to_bits(),
-            _ => self.cells[self.code.cell_of[value]] = content,
-        }
+        store(self.program, self.code, &mut self.words, &mut self.cells, value, content);
     }
 
     #[cold]
     fn stop(&self, fault: Fault, site: SiteId) -> Stop {
-        if self.context.cancel.load(Ordering::Relaxed) {
+        if self.context.cancel.is_set() {
             return Stop::Cancelled;
         }
         Stop::Failed(self.program.diagnose(fault, site, &[]).into())
@@ -189,7 +250,7 @@ impl<'a> Machine<'a> {
     /// Applies any operator, effects included.
     fn apply(&mut self, op: &Op, args: &mut [Value], site: SiteId) -> Flow<Value> {
         match (op, &mut self.world) {
-            _ if op.is_visible() && self.context.check_cancelled().is_err() => Err(Stop::Cancelled),
+            _ if op.is(Conduct::Visible) && self.context.check_cancelled().is_err() => Err(Stop::Cancelled),
             (Op::RandomKey, _) => {
                 Ok(Value::Int(args.first().map_or_else(|| self.keys.next_key(), |seed| Keys::pinned(seed.int()))))
             }
@@ -213,14 +274,16 @@ impl<'a> Machine<'a> {
                 output.map(|()| Value::Nothing).map_err(|fault| self.stop(fault, site))
             }
             (Op::Warn, Some(world)) => {
-                (world.warn)(self.program.diagnose(fault!("{}", args[0].text()), site, &[]));
+                (world.console.warn)(self.program.diagnose(fault!("{}", args[0].text()), site, &[]));
                 Ok(Value::Nothing)
             }
-            (Op::Print, Some(world)) => match world.printed.write_all([args[0].text(), "\n"].concat().as_bytes()) {
-                Ok(()) => Ok(Value::Nothing),
-                Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(Stop::OutputClosed),
-                Err(error) => Err(self.stop(fault!("cannot print: {error}"), site)),
-            },
+            (Op::Print, Some(world)) => {
+                match world.console.printed.write_all([args[0].text(), "\n"].concat().as_bytes()) {
+                    Ok(()) => Ok(Value::Nothing),
+                    Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(Stop::OutputClosed),
+                    Err(error) => Err(self.stop(fault!("cannot print: {error}"), site)),
+                }
+            }
             _ => apply::apply(&self.context, op, args).map_err(|fault| self.stop(fault, site)),
         }
     }

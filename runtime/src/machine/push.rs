@@ -5,11 +5,11 @@ use std::time::Instant;
 use marlin_compiler::program::Push;
 use smallvec::SmallVec;
 
+use super::stats::Measure;
 use super::{Flow, Machine};
-use crate::graph::push::Request;
 use crate::matrix::{Dense, Matrix};
 use crate::memory;
-use crate::stats::Measure;
+use crate::push::Request;
 use crate::value::Value;
 
 impl Machine<'_> {

@@ -4,20 +4,20 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use marlin_compiler::fault;
-use marlin_compiler::ops::Op;
+use marlin_compiler::ops::{Conduct, Op};
 use marlin_compiler::program::Apply;
 use marlin_compiler::types::Type;
 
 use super::code::{Address, Instruction};
-use super::{Flow, Machine};
+use super::{Flow, Machine, Settings};
 use crate::checkpoint::{Checkpoints, Position};
+use crate::formats;
 use crate::value::Value;
-use crate::{Settings, formats};
 
 impl Machine<'_> {
     pub(super) fn run_resumably(&mut self, folder: &Path, settings: &Settings) -> Flow<()> {
         // The room on the disk changes, and decides only what is refused.
-        let cluster = marlin_compiler::blocks::Cluster {
+        let cluster = marlin_compiler::layout::Cluster {
             large: [self.options.cluster.large[0], 0.0],
             memory: settings.memory.unwrap_or(0) as f64,
             ..self.options.cluster
@@ -82,15 +82,19 @@ impl Machine<'_> {
 
     /// Before the instruction at this address, which may read or write a file.
     pub(super) fn mind_files(&mut self, apply: &Apply, address: Address) -> Flow<()> {
-        if self.checkpoints.is_none()
-            || !apply.op.reads_a_file() && !matches!(apply.op, Op::Levels | Op::Names | Op::Write)
-        {
+        if self.checkpoints.is_none() || !apply.op.touches_files() {
             return Ok(());
         }
         let args: Vec<_> = apply.args.iter().map(|arg| self.peek(arg.value)).collect();
         let Some(checkpoints) = &mut self.checkpoints else { return Ok(()) };
-        checkpoints.note_reading(formats::versions(&apply.op, &args), Path::new(args[0].text()));
-        match (apply.op == Op::Write && checkpoints.must_precede_writing(Path::new(args[0].text())), self.collecting) {
+        let paths = if let Op::Call(primitive) = apply.op { primitive.paths } else { &[] };
+        let read =
+            paths.iter().filter_map(|&position| args[position].given()).flat_map(|path| formats::versions(path.text()));
+        checkpoints.note_reading(read.collect(), Path::new(args[0].text()));
+        match (
+            apply.op.is(Conduct::WritesFile) && checkpoints.must_precede_writing(Path::new(args[0].text())),
+            self.collecting,
+        ) {
             (false, _) => Ok(()),
             (true, 0) => self.save(address),
             (true, _) => Err(self.stop(

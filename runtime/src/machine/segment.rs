@@ -7,10 +7,10 @@ use marlin_compiler::plan::{self, End, Guard, Inputs, NodeId, Plan, Step, Work, 
 use marlin_compiler::program::{Segment, ValueId};
 use rustc_hash::FxHashMap;
 
-use super::{Flow, Machine};
+use super::{Flow, Machine, Stop};
 use crate::blocks::driver::Sent;
+use crate::stage;
 use crate::value::Value;
-use crate::{Stop, stage};
 
 /// How many plans a segment keeps, beside one for each statement at which a plan may start. The one unused for longest makes way.
 const MOST_PLANS: usize = 32;
@@ -22,6 +22,7 @@ pub struct Plans(FxHashMap<usize, Vec<Box<Ready>>>);
 
 pub(super) struct Ready {
     start: usize,
+    seconds_on_caller: f64,
     pub plan: Plan,
     pub kernels: Vec<stage::Kernels>,
     /// The plan's slots. Between runs only constants and retained values are left in them.
@@ -56,10 +57,10 @@ impl Inputs for Machine<'_> {
 }
 
 impl Machine<'_> {
-    pub(super) fn run_segment(&mut self, segment: &Segment) -> Flow<()> {
-        let mut start = 0;
+    /// Runs the statements from `start` on. On the caller's thread it may leave some, and then gives the first of those.
+    pub(super) fn run_segment(&mut self, segment: &Segment, mut start: usize) -> Flow<Option<usize>> {
         while start < segment.applies.len() {
-            let mut ready = self.take_plan(segment, start)?;
+            let Some(mut ready) = self.take_plan(segment, start)? else { return Ok(Some(start)) };
             if !ready.is_warm && (!ready.plan.retained.is_empty() || self.driver.cluster.is_remote) {
                 // Only the last other plan keeps its values, so that memory stays flat while shapes keep changing.
                 let others =
@@ -77,7 +78,7 @@ impl Machine<'_> {
             }
             plans.push(ready);
         }
-        Ok(())
+        Ok(None)
     }
 
     /// The kernels of each of a plan's steps, and its slots with their constants.
@@ -99,11 +100,16 @@ impl Machine<'_> {
         }
     }
 
-    fn take_plan(&mut self, segment: &Segment, start: usize) -> Flow<Box<Ready>> {
+    /// `None` if the work is not for the caller's thread.
+    fn take_plan(&mut self, segment: &Segment, start: usize) -> Flow<Option<Box<Ready>>> {
         let serves = |ready: &Ready| ready.start == start && ready.plan.guards.iter().all(|guard| self.holds(guard));
-        let found = self.plans.0.get(&segment.id).and_then(|plans| plans.iter().rposition(|ready| serves(ready)));
+        let plans = self.plans.0.get(&segment.id).map_or(&[][..], Vec::as_slice);
+        let found = plans.iter().rposition(|ready| serves(ready));
+        if !self.affords(found.map_or(f64::INFINITY, |position| plans[position].seconds_on_caller)) {
+            return Ok(None);
+        }
         if let Some((position, plans)) = found.zip(self.plans.0.get_mut(&segment.id)) {
-            return Ok(plans.remove(position));
+            return Ok(Some(plans.remove(position)));
         }
         let started = Instant::now();
         let plan = plan::plan(self.program, segment, start, self, self.options);
@@ -112,6 +118,15 @@ impl Machine<'_> {
             stats.plans += 1;
             stats.planning += started.elapsed();
         }
-        Ok(Box::new(Ready { start, kernels, plan, slots, is_warm: false, sent: Sent::default() }))
+        let seconds_on_caller = self.seconds_on_caller(&plan);
+        Ok(Some(Box::new(Ready {
+            start,
+            seconds_on_caller,
+            kernels,
+            plan,
+            slots,
+            is_warm: false,
+            sent: Sent::default(),
+        })))
     }
 }

@@ -8,13 +8,12 @@ use marlin_compiler::program::Segment;
 use smallvec::{SmallVec, smallvec};
 
 use super::segment::Ready;
+use super::stats::Measure;
 use super::{Flow, Machine};
 use crate::blocks::driver::{self, Reuse, Sent};
-use crate::graph::{self, renumbered};
 use crate::kernels::select::{self, Sharing};
-use crate::stats::Measure;
-use crate::value::Value;
-use crate::{memory, stage};
+use crate::value::{Value, positions_of, renumbered};
+use crate::{memory, push, stage};
 
 /// What a plan's run knows of the loop around it.
 #[derive(Default)]
@@ -51,6 +50,10 @@ impl Machine<'_> {
             return Ok(value);
         }
         drop(value);
+        self.on_pool(|machine| machine.as_written(rescue, leaves))
+    }
+
+    fn as_written(&mut self, rescue: &Rescue, leaves: &mut [Value]) -> Flow<Value> {
         let plan = rescue.plan(self.options);
         let (kernels, mut slots) = self.equipment(plan)?;
         for (input, slot) in plan.loads.iter().filter_map(|(input, slot)| Some((input, (*slot)?))) {
@@ -120,7 +123,7 @@ impl Machine<'_> {
         };
         let is_free = self.options.optimize && self.driver.cluster.forced.multiply.is_none();
         if repeats && is_free && op == Some(&Op::Product) && plan.may_run_over_edges(step.nodes[0]) {
-            let finished = graph::product::over_edges(&self.context, &mut self.edge_loops, args);
+            let finished = push::product::over_edges(&self.context, &mut self.edge_loops, args);
             if let Some(finished) = finished.map_err(|fault| self.stop(fault, step.site))? {
                 self.stats.iter_mut().for_each(|stats| stats.record_edge_loop(step.site, &finished));
                 return Ok(Some(smallvec![std::mem::take(&mut args[1])]));
@@ -169,7 +172,8 @@ impl Machine<'_> {
         let results = match &step.work {
             Work::Stage(stage) => stage::run(&self.context, stage, kernels, args),
             Work::Apply(Op::Select(selection)) if plan.dag[NodeId::new(step.args[0].0)].invariant => {
-                select::select(args[0].matrix(), *selection, &args[1..], Sharing::AlsoContiguousParts)
+                positions_of(args[0].matrix().size(), *selection, &args[1..])
+                    .and_then(|positions| select::select(args[0].matrix(), positions, Sharing::AlsoContiguousParts))
                     .map(|part| smallvec![part.into()])
             }
             Work::Apply(op) => return self.apply(op, args, step.site).map(|result| smallvec![result]),

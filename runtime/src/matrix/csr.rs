@@ -4,10 +4,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use rayon::prelude::*;
-
+use crate::base::{Result, parallel};
 use crate::memory::{self, Array, Held};
-use crate::{Result, parallel};
 
 /// Where the entries are. A *slot* is a position in the list of stored rows.
 #[derive(Debug)]
@@ -171,10 +169,7 @@ impl Csr {
             });
         } else {
             order.iter_mut().enumerate().for_each(|(position, slot)| *slot = position);
-            match parallel::pays(order.len()) {
-                true => order.par_sort_unstable_by_key(by_position),
-                false => order.sort_unstable_by_key(by_position),
-            }
+            parallel::sort_by_key(&mut order, by_position);
         }
         let summed = order.chunk_by(|&a, &b| (entry(a).0, entry(a).1) == (entry(b).0, entry(b).1)).map(|repeats| {
             let (row, col, _) = entry(repeats[0]);

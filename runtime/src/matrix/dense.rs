@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use marlin_compiler::facts::{Element, Precision, Shape};
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, ShapeBuilder};
-use rayon::prelude::*;
 
 use super::{Real, with_real};
+use crate::base::{Result, parallel};
 use crate::memory::{self, Array, Held};
-use crate::{Result, parallel};
 
 /// Every position `offset + row * strides[0] + col * strides[1]` lies inside the buffer.
 #[derive(Clone, Debug)]
@@ -53,16 +52,6 @@ impl Dense {
             size: [rows, cols],
             strides: [cols, 1],
             element: T::ELEMENT,
-        }
-    }
-
-    /// Its elements, if they are f64, lie row by row, fill its buffer, and nothing else holds them.
-    pub fn into_array(mut self) -> std::result::Result<Array<f64>, Dense> {
-        let is_whole = self.precision() == Precision::F64 && self.buffer.len() == self.cells() * size_of::<f64>();
-        let is_free = is_whole && self.is_row_major();
-        match Arc::get_mut(&mut self.buffer).and_then(Held::as_own).filter(|_| is_free) {
-            Some(bytes) => Ok(std::mem::take(bytes).into_cast()),
-            None => Err(self),
         }
     }
 
@@ -248,9 +237,8 @@ fn copy_in_parallel<From: Real, To: Real>(source: ArrayView2<From>, mut destinat
         return copy(source, destination);
     }
     let rows = parallel::rows_per_task(source.ncols()).next_multiple_of(TILE);
-    let sources: Vec<_> = source.axis_chunks_iter(Axis(0), rows).collect();
-    let destinations: Vec<_> = destination.axis_chunks_iter_mut(Axis(0), rows).collect();
-    sources.into_par_iter().zip(destinations).for_each(|(source, destination)| copy(source, destination));
+    let bands = source.axis_chunks_iter(Axis(0), rows).zip(destination.axis_chunks_iter_mut(Axis(0), rows));
+    parallel::for_each(bands.collect(), |(source, destination)| copy(source, destination));
 }
 
 /// The side of the squares in which a transposed matrix is copied, so that each cache line is used in full.

@@ -1,23 +1,22 @@
 //! Matrices. Cloning one shares its elements; changing a shared one copies them first.
 
+mod compress;
 mod csr;
 mod dense;
 pub(crate) mod display;
-mod real;
 mod sparse;
 
 use marlin_compiler::facts::{Element, Shape};
 
+use crate::base::Result;
+pub use crate::simd::Real;
+pub(crate) use crate::simd::with_real;
 pub(crate) use csr::is_affordable;
 pub use csr::{Csr, CsrBuilder, Pattern};
 pub use dense::Dense;
 pub(crate) use dense::copy;
-pub use real::Real;
-pub(crate) use real::with_real;
 pub use sparse::Sparse;
 pub(crate) use sparse::expand_rows;
-
-use crate::Result;
 
 #[derive(Clone, Debug)]
 pub enum Matrix {
@@ -113,11 +112,36 @@ impl Matrix {
         self.to_dense()?.converted(Element::F64)?.row_major()
     }
 
+    /// The same, to be changed in place.
+    pub fn into_own_f64(self) -> Result<Dense> {
+        let mut dense = self.into_dense()?.converted(Element::F64)?.row_major()?;
+        dense.make_own().map(|()| dense)
+    }
+
     pub fn converted(self, element: Element) -> Result<Matrix> {
         Ok(match self {
             Matrix::Dense(dense) => dense.converted(element)?.into(),
             Matrix::Sparse(sparse) => sparse.converted(element)?.into(),
         })
+    }
+}
+
+/// For the kernels that take a mixture of matrices and numbers.
+#[derive(Clone, Copy)]
+pub enum Operand<'a> {
+    Matrix(&'a Matrix),
+    Number(f64),
+}
+
+impl<'a> Operand<'a> {
+    pub fn matrix(self) -> Option<&'a Matrix> {
+        if let Operand::Matrix(matrix) = self { Some(matrix) } else { None }
+    }
+}
+
+impl<'a> From<&'a Matrix> for Operand<'a> {
+    fn from(matrix: &'a Matrix) -> Self {
+        Operand::Matrix(matrix)
     }
 }
 

@@ -1,13 +1,14 @@
 //! Sparse matrices. Values are held as f64 in either precision, rounded to f32 where the element is.
 
+use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
 use marlin_compiler::facts::Element;
 
+use super::compress::compress;
 use super::{Csr, Dense, Pattern, Real, with_real};
-use crate::graph::product::AsGraph;
+use crate::base::{Result, parallel};
 use crate::memory::{Array, Held};
-use crate::{Result, parallel};
 
 #[derive(Clone, Debug)]
 pub struct Sparse {
@@ -22,14 +23,15 @@ struct Stored {
     csr: Csr,
     /// Its transpose, made when first needed and kept, since a loop will need it again.
     flipped: OnceLock<Csr>,
-    as_graph: AsGraph,
+    /// What a higher layer has worked out from these entries.
+    derived: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
 impl Sparse {
     /// The values must be ones that the element can hold.
     pub fn new(csr: Csr, element: Element) -> Sparse {
         Sparse {
-            stored: Stored { csr, flipped: OnceLock::new(), as_graph: AsGraph::default() }.into(),
+            stored: Stored { csr, flipped: OnceLock::new(), derived: OnceLock::new() }.into(),
             transposed: false,
             element,
         }
@@ -47,10 +49,7 @@ impl Sparse {
 
     pub fn from_dense(dense: Dense) -> Result<Sparse> {
         let element = dense.element();
-        Ok(Sparse::new(
-            with_real!(element.precision(), T => crate::sparse::compress::<T>(dense.row_major()?))?,
-            element,
-        ))
+        Ok(Sparse::new(with_real!(element.precision(), T => compress::<T>(&dense.row_major()?))?, element))
     }
 
     pub fn size(&self) -> (usize, usize) {
@@ -84,9 +83,12 @@ impl Sparse {
         (&self.stored.csr, self.transposed)
     }
 
-    /// Of the entries as they are stored.
-    pub(crate) fn as_graph(&self) -> &AsGraph {
-        &self.stored.as_graph
+    /// A place that lasts until the entries change. All callers must ask for the same type.
+    pub(crate) fn derived<T: Any + Default + Send + Sync>(&self) -> &T {
+        if self.stored.derived.get().is_none() {
+            let _ = self.stored.derived.set(Box::new(T::default()));
+        }
+        self.stored.derived.get().and_then(|derived| derived.downcast_ref()).expect("it has been set, to this type")
     }
 
     /// Its rows, if they are at hand without transposing.
@@ -128,7 +130,7 @@ impl Sparse {
         if let Some(stored) = Arc::get_mut(&mut self.stored)
             && let Some(values) = stored.csr.values.as_own()
         {
-            (stored.flipped, stored.as_graph) = Default::default();
+            (stored.flipped, stored.derived) = Default::default();
             if let Some(entry) = found.filter(|_| value != 0.0) {
                 values[entry] = value;
                 return Ok(());

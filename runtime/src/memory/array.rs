@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 use marlin_compiler::{fault, units};
-use memmap2::MmapMut;
 
-use super::{ALLOCATION_BYTES, Reservation, ensure_room, pool};
-use crate::Result;
+use super::pool::Buffer;
+use super::{ALLOCATION_BYTES, Reservation, ensure_room};
+use crate::base::Result;
 
 /// From this many bytes on, memory comes from the pool.
 const LARGE: usize = 128 << 10;
@@ -29,7 +29,8 @@ pub struct Array<T: Pod> {
 enum Owner {
     #[expect(dead_code, reason = "held to be dropped")]
     Small(Vec<u64>, Reservation),
-    Pooled(Option<MmapMut>, #[expect(dead_code, reason = "held to be dropped")] Reservation),
+    #[expect(dead_code, reason = "held to be dropped")]
+    Pooled(Buffer, Reservation),
     /// Only a [`Held`] has such an array, and never lets it out.
     Lent(#[expect(dead_code, reason = "held to be dropped")] Loan),
 }
@@ -62,10 +63,10 @@ impl<T: Pod> Array<T> {
             return Ok((Array { start, len, capacity: len, owner: Owner::Small(words, held) }, true));
         }
         ensure_room(len as f64 * size_of::<T>() as f64, || "this step".into())?;
-        let (mut buffer, is_zero) = pool::take(bytes)
+        let (mut buffer, is_zero) = Buffer::take(bytes)
             .map_err(|error| fault!("the system refused {} of memory: {error}", units::bytes(bytes as f64)))?;
-        let start = NonNull::from(&mut buffer[..]).cast();
-        Ok((Array { start, len, capacity: len, owner: Owner::Pooled(Some(buffer), Reservation::new(bytes)) }, is_zero))
+        let start = NonNull::from(buffer.bytes()).cast();
+        Ok((Array { start, len, capacity: len, owner: Owner::Pooled(buffer, Reservation::new(bytes)) }, is_zero))
     }
 
     /// An array of unspecified numbers, for callers that will write all of it.
@@ -250,13 +251,5 @@ impl<T: Pod> Deref for Held<T> {
     #[inline]
     fn deref(&self) -> &[T] {
         &self.0
-    }
-}
-
-impl Drop for Owner {
-    fn drop(&mut self) {
-        if let Owner::Pooled(buffer, _) = self {
-            buffer.take().into_iter().for_each(pool::give_back);
-        }
     }
 }

@@ -1,7 +1,6 @@
 //! Sums and extremes of slices.
 
-use super::{Block, Level};
-use crate::matrix::Real;
+use super::{Block, Level, Real};
 
 type Wide = [f64; 8];
 

@@ -2,7 +2,7 @@
 //!
 //! `fused` says whether multiply-add is one instruction.
 
-use crate::matrix::Real;
+use super::Real;
 
 pub trait Elementary: Real {
     const MANTISSA_BITS: u32;

@@ -7,11 +7,14 @@ pub mod folds;
 pub mod lookahead;
 pub mod math;
 pub mod packed;
+mod real;
 pub mod thin;
 
 use std::sync::LazyLock;
 
 pub use blocks::Block;
+pub use real::Real;
+pub(crate) use real::with_real;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Width {

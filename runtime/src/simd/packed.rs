@@ -5,10 +5,9 @@
 
 use marlin_algebra::{ProductCall, Region, Store};
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
-use rayon::prelude::*;
 
-use super::{Block, Level, lookahead, prefetch};
-use crate::matrix::Real;
+use super::{Block, Level, Real, lookahead, prefetch};
+use crate::base::parallel;
 use crate::memory::Array;
 
 /// A patch has this many rows of this many blocks: 24 of the 32 registers.
@@ -66,7 +65,7 @@ pub fn multiply<T: Real>(
         // The largest tiles of a triangle are its last, and should not be left for the end.
         let tiles = std::sync::Mutex::new(tiles);
         let next = || tiles.lock().ok()?.pop();
-        panels.par_iter_mut().for_each(|own| std::iter::from_fn(next).for_each(|tile| run(own, tile)));
+        parallel::for_each(panels.iter_mut().collect(), |own| std::iter::from_fn(next).for_each(|tile| run(own, tile)));
     }
     Some(())
 }

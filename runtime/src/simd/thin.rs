@@ -2,8 +2,7 @@
 
 use ndarray::ArrayView2;
 
-use super::{Block, Level, lookahead, vectorized};
-use crate::matrix::Real;
+use super::{Block, Level, Real, lookahead, vectorized};
 
 /// Rows are taken this many at a time, to reuse each load of the vector.
 const ROWS: usize = 4;

@@ -7,7 +7,7 @@ use marlin_compiler::plan::stage::Fold;
 use ndarray::ArrayView2;
 use smallvec::{SmallVec, smallvec};
 
-use crate::Result;
+use crate::base::Result;
 use crate::kernels::create::class_of;
 use crate::kernels::product;
 use crate::kernels::summary::Summary;

@@ -13,18 +13,20 @@ use marlin_compiler::fault;
 use marlin_compiler::plan::stage::{Fold, Home, Lane, Stage, StageStep};
 use smallvec::SmallVec;
 
+use crate::base::{Context, Result, parallel};
 use crate::cells::Kernel;
 use crate::matrix::{Dense, Matrix};
 use crate::simd::lookahead;
 use crate::value::Value;
-use crate::{Context, Result, parallel};
 pub use folds::Accumulator;
 use strip::{Place, Worker};
 
 /// The strip of a stage that runs as one long column.
 const FLAT_STRIP: usize = 2048;
-/// A chunk should take at least this long, in FLOPs of a dense product: some tens of microseconds.
-const CHUNK_TIME: f64 = 2e6;
+/// A chunk should take at least this long.
+const CHUNK_SECONDS: f64 = 40e-6;
+/// And this long for each number that it accumulates, so that merging the chunks takes a small share of the time.
+const SECONDS_PER_TOTAL: f64 = 0.1e-6;
 const MOST_CHUNKS: usize = 256;
 /// A larger strip would push the present one out of the second-level cache.
 const LOOKAHEAD_BYTES: usize = 1 << 18;
@@ -137,10 +139,11 @@ fn destinations(stage: &Stage, args: &[Value]) -> Result<SmallVec<[Option<Dense>
 impl Job<'_> {
     /// Depends on the shapes alone, so that sums repeat exactly, unless accumulators are too large to have many.
     fn chunk_count(&self, rows: usize) -> usize {
-        let wanted =
-            ((self.stage.time / CHUNK_TIME) as usize).clamp(1, MOST_CHUNKS).min(rows.div_ceil(self.strip_rows).max(1));
+        let wanted = ((self.stage.effort.usual_seconds() / CHUNK_SECONDS) as usize)
+            .clamp(1, MOST_CHUNKS)
+            .min(rows.div_ceil(self.strip_rows).max(1));
         let accumulated: f64 = self.folds().map(|(_, shape)| shape.map_or(1.0, |shape| shape.cells())).sum();
-        let affordable = (self.stage.time / (accumulated * 5000.0).max(1.0)) as usize;
+        let affordable = (self.stage.effort.usual_seconds() / (accumulated * SECONDS_PER_TOTAL)) as usize;
         if affordable >= wanted {
             return wanted;
         }
@@ -165,7 +168,9 @@ impl Job<'_> {
         let ranges = dense_enough.map(move |place| {
             (place.at(rows.start, 0).cast_const(), rows.len() * place.row_stride * place.precision.bytes())
         });
-        ranges.filter(|range| self.stage.time >= CHUNK_TIME && (1024..=LOOKAHEAD_BYTES).contains(&range.1))
+        ranges.filter(|range| {
+            self.stage.effort.usual_seconds() >= CHUNK_SECONDS && (1024..=LOOKAHEAD_BYTES).contains(&range.1)
+        })
     }
 
     fn run_chunk(&self, rows: Range<usize>) -> Result<folds::Accumulators> {

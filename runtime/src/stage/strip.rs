@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::folds::Accumulator;
 use super::{Job, reduce_rows, tiles};
-use crate::Result;
+use crate::base::Result;
 use crate::cells::TILE;
 use crate::kernels::product;
 use crate::matrix::{self, Dense, Real, expand_rows, with_real};

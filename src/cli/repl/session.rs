@@ -5,8 +5,8 @@ use marlin_compiler::params::ParamValue;
 use marlin_compiler::session::{self, Compiled, Input, Named};
 use marlin_compiler::sources::Sources;
 use marlin_compiler::{Request, Trees};
-use marlin_runtime::State;
 use marlin_runtime::value::Value;
+use marlin_runtime::{Module, State, primitives};
 
 use crate::cli::progress;
 use crate::imports::Files;
@@ -43,7 +43,7 @@ impl<'a> Session<'a> {
     fn compile(&self, Entry { name, text, params }: Entry) -> Result<(Compiled<'a>, Sources), Error> {
         let input = Input {
             shows_values: params.is_none(),
-            request: Request { params: params.unwrap_or_default(), ..Request::default() },
+            request: Request { params: params.unwrap_or_default(), ..Request::new(primitives::named) },
             kept: self.state.values.iter().map(Value::facts).collect(),
         };
         let mut sources = self.sources.with_script(name, text);
@@ -57,11 +57,13 @@ impl<'a> Session<'a> {
     pub fn run(&mut self, entry: Entry) -> Result<Option<String>, Error> {
         let (Compiled { program, session, .. }, sources) = self.compile(entry)?;
         let (texts, state) = (sources.clone(), self.state.clone());
-        let (outcome, program) = progress::showing(self.template.clone(), move |script, printed| {
-            script.execute(&program, &texts, state, printed).map(|outcome| (outcome, program))
+        let module = Module::new(program);
+        let (outcome, module) = progress::showing(self.template.clone(), move |script, printed| {
+            script.execute(&module, &texts, state, printed).map(|outcome| (outcome, module))
         })?;
-        let stats = outcome.stats.map(|stats| stats.report(&program, &sources));
-        (self.compiler, self.sources, self.state) = (session, sources, outcome.state);
+        let stats = outcome.stats.map(|stats| stats.report(&module.program, &sources));
+        (self.compiler, self.sources) = (session, sources);
+        self.state.replace_with(outcome.state);
         Ok(stats)
     }
 

@@ -2,10 +2,10 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::facts::Constant;
-use crate::ops::{Cell, GraphOp, Op, Reduction, Seal};
+use crate::base::facts::Constant;
+use crate::base::types::Type;
+use crate::ops::{Cell, Conduct, Op, Reduction, Seal};
 use crate::program::{Apply, Block, Label, Program, Statement, ValueId};
-use crate::types::Type;
 
 #[derive(Default)]
 pub struct Activity {
@@ -30,17 +30,13 @@ pub fn follows(op: &Op, position: usize) -> bool {
             false
         }
         Cell(self::Cell::Where) | Choose => position > 0,
-        Reduce(Reduction::Argmin | Reduction::Argmax | Reduction::Count, _) | Find | OneHot | Sample => false,
+        Reduce(Reduction::Argmin | Reduction::Argmax | Reduction::Count, _) | OneHot => false,
         Select(_) | Element | OrientLike | PrecisionLike | SumLike | Spread => position == 0,
         Assign(..) | SetElement => position < 2,
-        FromEntries => position == 2,
-        Graph(op) => {
-            use GraphOp::*;
-            matches!(op, OfMatrix | Adjacency | Reverse | Undirected | WeightRange | Distances) && position == 0
-        }
+        Call(primitive) => primitive.derivative.follows(position),
         Sealed(_, Seal::Constant) => false,
         Sealed(_, Seal::Linear) => position == 0,
-        AsIndex(_) | Write | Plot => false,
+        AsIndex(_) => false,
         _ => true,
     }
 }
@@ -97,9 +93,9 @@ impl Activity {
             (0..args.len()).filter(|&position| follows(op, position)).map(|position| args[position].value),
             *result,
         );
-        self.writes_files |= *op == Op::Write;
-        self.leaks |= *op == Op::Write && self.active.contains(&args[1].value);
-        self.active.extend((self.leaks && op.reads_a_file()).then_some(result));
+        self.writes_files |= op.is(Conduct::WritesFile);
+        self.leaks |= op.is(Conduct::WritesFile) && self.active.contains(&args[1].value);
+        self.active.extend((self.leaks && op.is(Conduct::SizedByFile)).then_some(result));
         if let Op::Cell(Cell::Sqrt) | Op::Reduce(Reduction::Norm, _) = op {
             self.roots.insert(*result, (op.clone(), args[0].value));
         }

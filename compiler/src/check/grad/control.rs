@@ -2,10 +2,10 @@
 
 use super::activity::{draws, leaves_early};
 use super::{Reverse, slopes};
-use crate::facts::Facts;
+use crate::base::facts::Facts;
+use crate::base::types::Type;
 use crate::ops::{Index, IntOp, Op, Selection};
 use crate::program::{Block, Collect, Collection, Jump, Label, Statement, ValueId};
-use crate::types::Type;
 
 /// What lies beyond a label.
 #[derive(Clone)]

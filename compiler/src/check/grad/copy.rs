@@ -2,10 +2,10 @@
 
 use super::Reverse;
 use super::activity::draws;
-use crate::facts::Facts;
-use crate::ops::Op;
+use crate::base::facts::Facts;
+use crate::base::types::Type;
+use crate::ops::{Conduct, Op};
 use crate::program::{Apply, Block, Collect, Jump, Label, Operand, Push, Statement, ValueId};
-use crate::types::Type;
 
 impl Reverse<'_, '_> {
     /// A new value for one that control flow sets.
@@ -52,11 +52,11 @@ impl Reverse<'_, '_> {
     }
 
     fn copy_apply(&mut self, Apply { op, args, result, site, .. }: &Apply) -> Option<()> {
-        if self.is_replay && op.reads_a_file() && self.activity.writes_files {
+        if self.is_replay && op.is(Conduct::SizedByFile) && self.activity.writes_files {
             self.checker.site = *site;
             return self.refuse("a `read` in a loop or a branch of a function that also writes files");
         }
-        if !(self.is_replay && (op.is_visible() || matches!(op, Op::ExpectSize(_)))) {
+        if !(self.is_replay && (op.is(Conduct::Visible) || matches!(op, Op::ExpectSize(_)))) {
             self.checker.site = *site;
             let args: Vec<ValueId> = args.iter().map(|arg| self.value(arg.value)).collect();
             let copy = match *op {

@@ -18,12 +18,13 @@ use super::Checker;
 use super::call::Arg;
 use super::scope::Scope;
 use super::value::Val;
-use crate::facts::{Constant, Facts};
+use crate::base::facts::{Constant, Facts};
+use crate::base::types::Type;
 use crate::fault;
 use crate::program::{Jump, Label, ValueId};
-use crate::types::Type;
 use activity::Activity;
 use control::Ending;
+
 pub(super) use sealed::Sealed;
 
 /// The derivative by each value of the template that has one so far.

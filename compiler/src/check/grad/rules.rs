@@ -3,18 +3,20 @@
 use super::Reverse;
 use super::activity::follows;
 use super::control::Ending;
+use crate::base::facts::{Constant, Element};
+use crate::base::types::Type;
 use crate::check::value::Val;
-use crate::facts::{Constant, Element};
-use crate::ops::{Axis, Cell, Formula, Index, IntOp, Op, Reduction, Seal, Selection, Side, Term, Update, snake_case};
+use crate::ops::{
+    Axis, Cell, Conduct, Formula, Index, IntOp, Op, Reduction, Seal, Selection, Term, Update, snake_case,
+};
 use crate::program::{Apply, Block, Jump, ValueId};
-use crate::types::Type;
 
 impl Reverse<'_, '_> {
     pub(super) fn apply(&mut self, apply: &Apply) -> Option<()> {
         let Some(g) = self.slopes.remove(&apply.result) else { return Some(()) };
         self.checker.site = apply.site;
         let operands: Vec<ValueId> = apply.args.iter().map(|arg| arg.value).collect();
-        if apply.op.reads_a_file() {
+        if apply.op.is(Conduct::SizedByFile) {
             return self.refuse("a file that the function may have written itself");
         }
         if let Some((root, operand)) = self.squared_root(apply) {
@@ -125,18 +127,13 @@ impl Reverse<'_, '_> {
             (Op::Sealed(_, Seal::Refused(function)), _) => return self.refuse(&format!("`{function}`")),
             (Op::Sealed(number, seal), _) => return self.run_sealed(*number, seal, &[&[g], &args[1..]].concat()),
             (Op::SteeredProduct | Op::ZeroWinsProduct, _) => "product".into(),
-            (Op::Triangle(side), _) => if *side == Side::Lower { "tril" } else { "triu" }.into(),
-            (Op::Kernel(_) | Op::Graph(_), _) => apply.op.name(),
+            (Op::Call(primitive), _) => primitive.name.into(),
             (op, _) => snake_case(op),
         };
         let Some(rule) = self.rule(&format!("{name}_{position}")) else {
             return self.refuse(&format!("`{}`", apply.op.name()));
         };
-        let operands = match apply.op {
-            Op::SteeredProduct => &args[..2],
-            Op::Kernel(_) => &args[..args.len() - 2],
-            _ => args,
-        };
+        let operands = if apply.op == Op::SteeredProduct { &args[..2] } else { args };
         self.call(&rule, [g, self.value(apply.result)].into_iter().chain(operands.iter().copied()).map(Val::Data))
     }
 

@@ -7,10 +7,10 @@
 use std::rc::Rc;
 
 use super::Reverse;
+use crate::base::facts::Facts;
 use crate::check::Checker;
 use crate::check::call::Arg;
 use crate::check::value::Val;
-use crate::facts::Facts;
 use crate::ops::{Op, Seal};
 use crate::program::{Block, ValueId};
 

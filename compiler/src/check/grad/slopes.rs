@@ -1,12 +1,12 @@
 //! Derivatives as values: their types, their zeros and their sums. One by a List or a tuple is a List or a tuple.
 
 use super::Reverse;
+use crate::base::facts::{Constant, Facts};
+use crate::base::types::Type;
 use crate::check::call::Arg;
 use crate::check::value::Val;
-use crate::facts::{Constant, Facts};
 use crate::ops::{Cell, Op};
 use crate::program::{Block, Collect, Collection, Jump, Statement, ValueId};
-use crate::types::Type;
 
 /// The type that an argument is widened to, if it can have a derivative.
 pub fn type_for(ty: &Type) -> Option<Type> {

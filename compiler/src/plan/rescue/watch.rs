@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::reached;
-use crate::facts::{Constant, Element, Precision};
+use crate::base::facts::{Constant, Element, Precision};
 use crate::ops::{Axis, Cell, Extent, Op, Reduction};
 use crate::plan::dag::{Dag, NodeId};
 

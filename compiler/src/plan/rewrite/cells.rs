@@ -1,7 +1,7 @@
 //! Cheaper forms of element-wise operators.
 
 use super::Rewriter;
-use crate::facts::Element;
+use crate::base::facts::Element;
 use crate::ops::{Cell, Op};
 use crate::plan::dag::{Node, NodeId};
 

@@ -1,7 +1,7 @@
 //! Orders a chain of products by a dynamic program over shapes and densities.
 
 use super::Rewriter;
-use crate::facts::Shape;
+use crate::base::facts::Shape;
 use crate::ops::{Op, cost};
 use crate::plan::dag::{Node, NodeId};
 use crate::plan::hoist::may_keep;
@@ -27,7 +27,7 @@ impl Part {
         let shape = cost::product_shape(&self.shape, &right.shape);
         let invariant = self.invariant && right.invariant;
         let is_kept = in_loop && invariant && may_keep(&shape, self.shape.bytes() + right.shape.bytes());
-        let own = cost::product_time(&self.shape, &right.shape) / if is_kept { ASSUMED_ROUNDS } else { 1.0 };
+        let own = cost::product_seconds(&self.shape, &right.shape) / if is_kept { ASSUMED_ROUNDS } else { 1.0 };
         Part { shape, invariant, time: self.time + right.time + own }
     }
 }

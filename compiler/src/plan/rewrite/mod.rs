@@ -18,7 +18,7 @@ use rustc_hash::FxHashMap;
 use super::Options;
 use super::dag::{Dag, Node, NodeId};
 use super::rescue::{Rescuer, Risks};
-use crate::facts::{Constant, Shape};
+use crate::base::facts::{Constant, Shape};
 use crate::ops::{Axis, Cell, Op, Reduction, cost};
 
 /// Gives what should stand for a node, if it applies to it.
@@ -236,7 +236,7 @@ impl Rewriter<'_> {
     /// The time that one user saves by doing without a product: its share, since others may need it still.
     fn share_of(&self, product: NodeId) -> f64 {
         let args = &self.dag[product].args;
-        cost::product_time(&self.shape(args[0]), &self.shape(args[1])) / f64::from(self.uses(product))
+        cost::product_seconds(&self.shape(args[0]), &self.shape(args[1])) / f64::from(self.uses(product))
     }
 
     /// A node as a matrix scaled by a factor that may move.

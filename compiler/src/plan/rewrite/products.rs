@@ -1,7 +1,7 @@
 //! Cheaper forms of single products.
 
 use super::{Rewriter, Scaled};
-use crate::facts::Element;
+use crate::base::facts::Element;
 use crate::ops::{Axis, Cell, Op, Reduction, cost};
 use crate::plan::dag::{Dag, Node, NodeId};
 use crate::plan::normalize::converted;
@@ -43,8 +43,9 @@ pub fn common_operand(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
     let common = (0..2).find(|&side| first[side] == second[side])?;
     let others = [first[1 - common], second[1 - common]];
     let [b, c] = others.map(|other| rewriter.shape(other));
-    let saved = rewriter.share_of(node.args[0]) + rewriter.share_of(node.args[1]) + cost::pass_time(&node.shape?);
-    let spent = cost::product_time(&rewriter.shape(first[0]), &rewriter.shape(first[1])) + 3.0 * cost::pass_time(&b);
+    let saved = rewriter.share_of(node.args[0]) + rewriter.share_of(node.args[1]) + cost::pass_seconds(&node.shape?);
+    let spent =
+        cost::product_seconds(&rewriter.shape(first[0]), &rewriter.shape(first[1])) + 3.0 * cost::pass_seconds(&b);
     // A product that does not change is better kept from the first round than merged into one that does.
     let change_alike = rewriter.dag[node.args[0]].invariant == rewriter.dag[node.args[1]].invariant;
     // Sparse entries that cancel would become zeros, which win against a nan in the common operand.

@@ -1,7 +1,7 @@
 //! Computes only the part of a matrix that is asked for.
 
 use super::{Rewriter, Scaled};
-use crate::facts::{Element, Shape};
+use crate::base::facts::{Element, Shape};
 use crate::ops::{Axis, Cell, Index, Op, Reduction, Selection, cost};
 use crate::plan::dag::{Args, Dag, Node, NodeId};
 use crate::plan::normalize::converted;
@@ -9,8 +9,8 @@ use crate::plan::normalize::converted;
 /// Whether passes over both operands are much cheaper than forming the product and going over it. A small gain
 /// is not worth the change in rounding: `sum(A * [1; -1])` would subtract two large sums.
 fn beats_forming(rewriter: &Rewriter, product: NodeId, operands: [NodeId; 2]) -> bool {
-    let passes: f64 = operands.iter().map(|&operand| cost::pass_time(&rewriter.shape(operand))).sum();
-    4.0 * passes < rewriter.share_of(product) + cost::pass_time(&rewriter.shape(product))
+    let passes: f64 = operands.iter().map(|&operand| cost::pass_seconds(&rewriter.shape(operand))).sum();
+    4.0 * passes < rewriter.share_of(product) + cost::pass_seconds(&rewriter.shape(product))
 }
 
 /// `row_sum(A * B)` is `A * row_sum(B)`, and likewise for columns, for all, and for means.

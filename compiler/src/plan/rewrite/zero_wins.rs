@@ -1,6 +1,6 @@
 //! Products in which a zero wins against inf and nan.
 
-use crate::facts::Constant;
+use crate::base::facts::Constant;
 use crate::ops::{Cell, Op};
 use crate::plan::dag::{Dag, NodeId, Old};
 use crate::plan::rescue::Risks;

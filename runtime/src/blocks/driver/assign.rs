@@ -2,16 +2,17 @@
 
 use std::ops::Range;
 
-use marlin_compiler::blocks::{Call, Grid, Kernel, Operand, Schedule, Target, Window, ranges};
+use marlin_compiler::blocks::{Call, Kernel, Operand, Schedule, Target};
+use marlin_compiler::layout::{Grid, Window, ranges};
 use marlin_compiler::ops::{Index, Op, Selection, Update};
 
 use super::dispatch::Dispatch;
 use super::select::{Grouped, as_indices};
-use crate::Result;
-use crate::blocks::Blocks;
+use crate::base::Result;
 use crate::kernels::assign::check_fit;
 use crate::kernels::positions::Positions;
-use crate::value::Value;
+use crate::tiles::Blocks;
+use crate::value::{Value, positions_of};
 
 /// The share of a selection, along one axis, that falls into one band.
 struct Share {
@@ -28,10 +29,9 @@ impl Dispatch<'_> {
         selection: Selection,
         update: Update,
         value: Value,
-        indices: &mut [Value],
+        indices: &[Value],
     ) -> Result<Value> {
-        indices.iter_mut().try_for_each(|index| self.bring(index))?;
-        let positions = Positions::of(blocks.size(), selection, indices)?;
+        let positions = positions_of(blocks.size(), selection, indices)?;
         let value_size = value.shape().map(|shape| shape.size());
         check_fit(value_size.unwrap_or([1, 1]), &positions)?;
         if positions.iter().any(|positions| positions.len() == 0) {

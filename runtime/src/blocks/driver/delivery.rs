@@ -4,14 +4,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use marlin_compiler::blocks::{Grid, Kernel, Tile as _, Window};
+use marlin_compiler::blocks::Kernel;
+use marlin_compiler::layout::{Grid, Tile as _, Window};
 use rustc_hash::FxHashMap;
 
 use super::dispatch::Dispatch;
-use crate::Result;
-use crate::blocks::block::{Block, Tile};
+use crate::base::Result;
 use crate::blocks::worker::{Piece, Work};
-use crate::blocks::{Blocks, Input};
+use crate::tiles::{Block, Blocks, Input, Tile};
 
 /// A smaller matrix travels with each task that needs it.
 const STORED_BYTES: f64 = 1e5;

@@ -4,16 +4,16 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
-use marlin_compiler::blocks::{Cluster, DRIVER};
+use marlin_compiler::layout::{Cluster, DRIVER};
 
 use super::draft::Draft;
 use super::{Driver, lineage};
-use crate::blocks::block::Block;
+use crate::base::{Context, Result};
+use crate::blocks::Job;
 use crate::blocks::worker::Work;
-use crate::blocks::{Handle, Input, Job};
 use crate::formats::parts::Findings;
 use crate::matrix::Matrix;
-use crate::{Context, Result};
+use crate::tiles::{Block, Handle, Input};
 
 /// How long the driver waits before it looks whether the run has been cancelled.
 const PATIENCE: Duration = Duration::from_millis(100);

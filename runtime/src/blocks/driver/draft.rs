@@ -3,12 +3,13 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use marlin_compiler::blocks::{Grid, Merge, Window};
+use marlin_compiler::blocks::Merge;
 use marlin_compiler::facts::Element;
+use marlin_compiler::layout::{Grid, Window};
 use rustc_hash::FxHashMap;
 
-use crate::blocks::block::{Block, Tile};
 use crate::blocks::worker::{Argument, Finish, Mosaic, Output, Piece, Task, TaskCall, Work};
+use crate::tiles::{Block, Tile};
 
 pub struct Draft {
     pub node: usize,

@@ -4,18 +4,18 @@ use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use marlin_compiler::blocks::{Call, DRIVER, Kernel, Merge, Operand, Schedule, Target, Window};
+use marlin_compiler::blocks::{Call, Kernel, Merge, Operand, Schedule, Target};
 use marlin_compiler::facts::{Constant, Element};
+use marlin_compiler::layout::{DRIVER, Window};
 use rustc_hash::FxHashMap;
 
 use super::delivery::{Delivery, Reuse};
 use super::dispatch::Dispatch;
 use super::draft::Draft;
 use super::held;
-use crate::Result;
-use crate::blocks::Blocks;
-use crate::blocks::block::{Block, Tile};
+use crate::base::Result;
 use crate::blocks::worker::{Argument, Finish, Work};
+use crate::tiles::{Block, Blocks, Tile};
 use crate::value::Value;
 
 /// The most shares that one task adds up.

@@ -2,21 +2,20 @@
 
 use std::ops::Range;
 
-use marlin_compiler::blocks::{DRIVER, Grid};
 use marlin_compiler::facts::{Element, Shape};
-use marlin_compiler::ops::{Op, lanczos};
+use marlin_compiler::layout::{DRIVER, Grid};
+use marlin_compiler::ops::Op;
 
 use super::dispatch::Dispatch;
 use super::execute::as_blocks;
-use super::panels::{Panels, Strip, inline};
-use crate::Result;
-use crate::blocks::Blocks;
-use crate::blocks::block::{Block, Tile};
+use super::panels::inline;
+use crate::base::Result;
 use crate::linalg::panels::{Panel, Part};
 use crate::linalg::scaling::{Scaling, Sweep, headroom, largest};
-use crate::linalg::{self, Determinant, Factors, Form, growth, symmetry};
+use crate::linalg::{self, Determinant, Form, growth, symmetry};
 use crate::matrix::Dense;
-use crate::value::Value;
+use crate::tiles::{Block, Blocks, Panels, Strip, Tile};
+use crate::value::{FactorPlace, Value};
 
 /// Factors, with their records on the driver.
 struct Factored {
@@ -44,22 +43,6 @@ fn numbers(row: &Dense) -> &[f64] {
 }
 
 impl Dispatch<'_> {
-    /// For the operators that [`marlin_compiler::blocks::Method`] has a method for.
-    pub fn factored(&mut self, op: &Op, args: &[Value]) -> Result<Value> {
-        let matrix = args[0].blocks().expect("only a matrix in blocks is factored here");
-        match (op, args.get(1)) {
-            (Op::Factor, _) => Ok(Value::Factors(self.factor(matrix)?.into())),
-            (Op::Det, _) => Ok(Value::Float(self.determinant(matrix)?.value())),
-            (Op::LogDet, _) => Ok(Value::Float(self.determinant(matrix)?.log_magnitude())),
-            (Op::Lu, _) => self.named_lu(matrix),
-            (Op::Cholesky, _) => self.named_cholesky(matrix),
-            (Op::Svd, Some(count)) if lanczos::pays(&matrix.shape, count.size()) => {
-                self.largest_singular(matrix, count.size())
-            }
-            _ => self.by_tree(op, matrix, &args[1..]),
-        }
-    }
-
     pub fn whole_strips(&mut self, matrix: &Blocks) -> Result<Vec<Strip>> {
         self.strips(matrix, &self.bands(matrix.shape.rows, matrix.shape.cols), |_| 0..matrix.shape.cols)
     }
@@ -108,7 +91,7 @@ impl Dispatch<'_> {
         self.swept(outputs, |a, b| a + b)
     }
 
-    fn factor(&mut self, matrix: &Blocks) -> Result<Factors> {
+    pub fn factor(&mut self, matrix: &Blocks) -> Result<FactorPlace> {
         let strips = self.whole_strips(matrix)?;
         let (sweep, triangle) = self.survey(&strips)?;
         let scaling = Scaling::equilibrating(sweep)?;
@@ -148,7 +131,7 @@ impl Dispatch<'_> {
         strips: &[Strip],
         scaling: Scaling,
         triangle: Option<Part>,
-    ) -> Result<Option<Factors>> {
+    ) -> Result<Option<FactorPlace>> {
         let scaled = self.all_scaled(strips, &scaling)?;
         let norm = self.sums(&scaled, &vec![1.0; shape.cols])?.0.into_iter().map(f64::recip).fold(0.0, f64::max);
         let panels = match triangle {
@@ -161,23 +144,23 @@ impl Dispatch<'_> {
             Ok(self.fetch_all([solved])?[0].view::<f64>().t().to_owned())
         })?;
         Ok((norm * inverse_norm * linalg::epsilon(shape.element) < 1.0)
-            .then(|| Factors::in_blocks(shape, scaling, panels)))
+            .then(|| FactorPlace::InBlocks(shape, scaling, panels)))
     }
 
     /// `None` for factors that are on the driver. Without `sides`, it gives the inverse.
-    pub fn solve(&mut self, op: &Op, factors: &Factors, sides: Option<&Value>) -> Result<Option<Value>> {
-        let Some(panels) = factors.panels().filter(|_| matches!(op, Op::Solve | Op::SolveTransposed | Op::Inverse))
+    pub fn solve(&mut self, op: &Op, factors: &FactorPlace, sides: Option<&Value>) -> Result<Option<Value>> {
+        let (
+            FactorPlace::InBlocks(shape, Scaling { rows, cols }, panels),
+            Op::Solve | Op::SolveTransposed | Op::Inverse,
+        ) = (factors, op)
         else {
             return Ok(None);
         };
-        let (Scaling { rows, cols }, size) = (&factors.scaling, factors.shape().rows);
+        let size = shape.rows;
         let (form, before, after) =
             if *op == Op::SolveTransposed { (Form::Transposed, cols, rows) } else { (Form::Plain, rows, cols) };
-        let element = sides
-            .and_then(Value::shape)
-            .map_or(Element::Mask, |shape| shape.element)
-            .max(factors.shape().element)
-            .numeric();
+        let element =
+            sides.and_then(Value::shape).map_or(Element::Mask, |shape| shape.element).max(shape.element).numeric();
         let given = match sides.map(as_blocks) {
             Some(None) => return Ok(Some(crate::matrix::Matrix::from(Dense::zeros(size, 0, element)?).into())),
             Some(Some(sides)) => Some(self.whole_strips(&sides.transposed_if(true))?),
@@ -205,7 +188,7 @@ impl Dispatch<'_> {
         self.as_columns(solutions, element).map(Some)
     }
 
-    fn determinant(&mut self, matrix: &Blocks) -> Result<Determinant> {
+    pub fn determinant(&mut self, matrix: &Blocks) -> Result<Determinant> {
         let strips = self.whole_strips(matrix)?;
         let Ok(scaling) = Scaling::equilibrating(self.survey(&strips)?.0) else { return Ok(Determinant::of(f64::NAN)) };
         let scaled = self.all_scaled(&strips, &scaling)?;
@@ -231,7 +214,7 @@ impl Dispatch<'_> {
         symmetry::check_gaps([0, 1].map(|col| gaps.iter().map(|gaps| gaps.get(0, col)).fold(0.0, f64::max)))
     }
 
-    fn named_lu(&mut self, matrix: &Blocks) -> Result<Value> {
+    pub fn pivoted_factors(&mut self, matrix: &Blocks) -> Result<Value> {
         let strips = self.whole_strips(&matrix.transposed_if(true))?;
         // This refuses nan and inf.
         Scaling::equilibrating(self.survey(&strips)?.0)?;
@@ -258,7 +241,7 @@ impl Dispatch<'_> {
         Ok(Value::Tuple(factors.into_iter().map(|strips| self.as_columns(strips, element)).collect::<Result<_>>()?))
     }
 
-    fn named_cholesky(&mut self, matrix: &Blocks) -> Result<Value> {
+    pub fn lower_factor(&mut self, matrix: &Blocks) -> Result<Value> {
         let strips = self.cholesky(matrix)?;
         let widen = |strip: Strip| {
             let (size, work) = (

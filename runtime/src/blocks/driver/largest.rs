@@ -1,18 +1,21 @@
 //! `svd(A, k)` of a matrix in blocks. The driver holds the bases, and the nodes do the products.
 
-use marlin_compiler::blocks::{Call, Kernel, Operand, Schedule, Target, Window};
+use marlin_compiler::blocks::{Call, Kernel, Operand, Schedule, Target};
 use marlin_compiler::facts::Element;
+use marlin_compiler::layout::Window;
 use marlin_compiler::ops::{Axis, Op, Reduction, cost};
 use marlin_compiler::plan::Work;
 
 use super::Step;
 use super::dispatch::Dispatch;
 use super::tall::converted;
-use crate::blocks::Blocks;
-use crate::linalg::{Form, largest_singular, leading_triples};
+use crate::apply;
+use crate::base::Result;
+use crate::linalg::Form;
+use crate::linalg::largest_singular::{self, leading_triples};
 use crate::matrix::{Dense, Matrix};
+use crate::tiles::Blocks;
 use crate::value::Value;
-use crate::{Result, apply};
 
 impl Dispatch<'_> {
     pub fn largest_singular(&mut self, matrix: &Blocks, count: usize) -> Result<Value> {

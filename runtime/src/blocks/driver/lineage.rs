@@ -7,41 +7,24 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use marlin_compiler::blocks::{Kernel, Window};
-use marlin_compiler::diagnostic::Diagnostic;
-use marlin_compiler::explain::largest_loop_state;
-use marlin_compiler::program::Program;
-use marlin_compiler::{fault, units};
+use marlin_compiler::blocks::Kernel;
+use marlin_compiler::fault;
+use marlin_compiler::layout::Window;
 use rustc_hash::FxHashSet;
 
 use super::dispatch::Dispatch;
 use super::draft::Draft;
-use crate::blocks::Input;
-use crate::blocks::block::{Ancestry, Block, Tile};
+use crate::base::Result;
 use crate::blocks::worker::Work;
+use crate::tiles::{Ancestry, Block, Input, Tile};
 use crate::value::Value;
-use crate::{Result, Settings};
 
 const DEEPEST: usize = 200;
 /// Beyond this, a history may pin a few times the bytes that saving it would write.
 const PINNED_BYTES: f64 = 64e6;
 
 /// The most loop state whose history is cut through the driver's node.
-const MOST_BYTES_THROUGH_DRIVER: f64 = 1e9;
-
-/// Refuses a program that would need a scratch folder which the cluster does not have.
-pub fn require_scratch(program: &Program, settings: &Settings) -> std::result::Result<(), Box<Diagnostic>> {
-    if settings.engine.as_ref().is_none_or(|engine| engine.scratch().is_some()) {
-        return Ok(());
-    }
-    let state = largest_loop_state(program, settings.options(), &crate::probe_header);
-    let Some((bytes, site)) = state.filter(|state| state.0 > MOST_BYTES_THROUGH_DRIVER) else { return Ok(()) };
-    let fault = fault!(
-        "this loop carries {} on the nodes, which must be saved now and then so that a lost node can be replaced",
-        units::bytes(bytes)
-    );
-    Err(program.diagnose(fault.help("give `--scratch DIR`, a folder that all nodes share"), site, &[]).into())
-}
+pub const MOST_BYTES_THROUGH_DRIVER: f64 = 1e9;
 
 /// Of the outputs of a task.
 pub fn of(draft: &Draft) -> Arc<Ancestry> {

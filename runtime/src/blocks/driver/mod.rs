@@ -8,6 +8,7 @@ mod execute;
 mod factored;
 mod largest;
 mod lineage;
+mod nodes;
 mod panels;
 mod read;
 mod rearrange;
@@ -19,27 +20,28 @@ mod write;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use marlin_compiler::blocks::{self, Cluster, Held, Layout, Placement, Request, TINY_BYTES};
+use marlin_compiler::blocks::{self, Held, Placement, Request};
 use marlin_compiler::facts::Shape;
-use marlin_compiler::ops::Op;
+use marlin_compiler::layout::{Cluster, Layout, TINY_BYTES};
+use marlin_compiler::ops::{BlockForm, Op, Primitive};
 use marlin_compiler::plan::Work;
 
-use super::embedded::Embedded;
-use super::spill::Spill;
-use super::{Blocks, Engine};
+use super::Engine;
+use crate::base::{Context, Progress, Result};
 use crate::matrix::Matrix;
+use crate::tiles::Blocks;
 use crate::value::Value;
-use crate::{Context, Progress, Result, Settings};
 pub use delivery::{Reuse, Sent};
 use dispatch::Dispatch;
-pub use lineage::require_scratch;
-pub use panels::Panels;
+pub use lineage::MOST_BYTES_THROUGH_DRIVER;
+pub use read::ReadFiles;
 
 pub struct Driver {
     engine: Arc<dyn Engine>,
     pub cluster: Cluster,
     progress: Arc<Progress>,
     gathers_stats: bool,
+    files: Arc<ReadFiles>,
     /// Until a step has needed blocks, none is an operand, and steps need not come here.
     is_in_use: AtomicBool,
     /// The bytes that have crossed between nodes: estimated, and measured.
@@ -54,26 +56,28 @@ pub struct Step<'a> {
     pub reuse: Option<Reuse<'a>>,
 }
 
+/// What one run's driver works with.
+pub struct Setup {
+    pub engine: Arc<dyn Engine>,
+    pub cluster: Cluster,
+    pub progress: Arc<Progress>,
+    pub gathers_stats: bool,
+    pub files: Arc<ReadFiles>,
+    /// Whether an earlier run may have left values in blocks.
+    pub has_blocks: bool,
+}
+
 impl Driver {
-    pub fn new(settings: &Settings, cluster: Cluster, has_blocks: bool) -> Driver {
-        let embedded = || {
-            Arc::new(Embedded { cluster, cancel: settings.cancel.clone(), spill: Spill::new(settings.spill_folder()) })
-                as Arc<dyn Engine>
-        };
-        Driver {
-            engine: settings.engine.clone().unwrap_or_else(embedded),
-            cluster,
-            progress: settings.progress.clone(),
-            gathers_stats: settings.gather_stats,
-            is_in_use: (has_blocks || cluster.is_active()).into(),
-            moved: Mutex::default(),
-        }
+    pub fn new(Setup { engine, cluster, progress, gathers_stats, files, has_blocks }: Setup) -> Driver {
+        let is_in_use = (has_blocks || cluster.is_active()).into();
+        Driver { engine, cluster, progress, gathers_stats, files, is_in_use, moved: Mutex::default() }
     }
 
     /// Whether [`Driver::run`] must see a step. `op` is `None` for a stage.
     #[inline]
     pub fn is_needed_for(&self, op: Option<&Op>) -> bool {
-        matches!(op, Some(Op::SteeredProduct | Op::Partition | Op::Read)) || self.is_in_use.load(Ordering::Relaxed)
+        matches!(op, Some(Op::SteeredProduct | Op::Partition | Op::Call(Primitive { on_blocks: BlockForm::Reads, .. })))
+            || self.is_in_use.load(Ordering::Relaxed)
     }
 
     /// The bytes that have crossed between nodes since the last call: estimated, and measured.
@@ -86,7 +90,7 @@ impl Driver {
         let Step { work, results, wants_rows, reuse } = step;
         let mut dispatch = Dispatch::new(self, context);
         if let (Work::Apply(op), Some(Value::Factors(factors))) = (work, args.first())
-            && let Some(solved) = dispatch.solve(op, factors, args.get(1))?
+            && let Some(solved) = dispatch.solve(op, &factors.place, args.get(1))?
         {
             return Ok(Some(vec![solved]));
         }
@@ -96,9 +100,14 @@ impl Driver {
             (Placement::Tasks(schedule) | Placement::Product(schedule, _), _) => {
                 dispatch.run(schedule, args, reuse).map(Some)
             }
-            (Placement::Factored(_), Work::Apply(op)) => dispatch.factored(op, args).map(|result| Some(vec![result])),
-            (Placement::Rearranged, Work::Apply(op)) => {
-                Ok(dispatch.rearrange(op, args, results[0])?.map(|result| vec![result]))
+            (Placement::Factored(..), Work::Apply(Op::Call(primitive))) => {
+                Ok(Some(vec![dispatch.call(primitive, args)?]))
+            }
+            (Placement::Factored(..), _) => {
+                Ok(Some(vec![dispatch.factor(args[0].blocks().expect("it is in blocks"))?.into()]))
+            }
+            (Placement::Rearranged(rearrangement), Work::Apply(op)) => {
+                Ok(dispatch.rearrange(op, args, rearrangement)?.map(|result| vec![result]))
             }
             _ => args.iter_mut().try_for_each(|arg| dispatch.bring(arg)).map(|()| None),
         }
@@ -147,7 +156,10 @@ impl Driver {
         if matrix.shape().is_none_or(|shape| shape.bytes() <= TINY_BYTES) {
             return self.bring(context, matrix).map(|()| None);
         }
-        Dispatch::new(self, context).rearrange(&op, &mut [std::slice::from_ref(matrix), others].concat(), None)
+        let step = Step { work: &Work::Apply(op), results: &[None], wants_rows: false, reuse: None };
+        Ok(self
+            .run(context, step, &mut [std::slice::from_ref(matrix), others].concat())?
+            .and_then(|mut results| results.pop()))
     }
 }
 

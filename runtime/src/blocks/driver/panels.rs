@@ -6,48 +6,23 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use marlin_compiler::blocks::{Grid, Tile as _, Window, even_cuts, ranges};
 use marlin_compiler::facts::Element;
+use marlin_compiler::layout::{Grid, Tile as _, Window, even_cuts, ranges};
 
 use super::delivery::Delivery;
 use super::dispatch::Dispatch;
-use crate::Result;
-use crate::blocks::Blocks;
-use crate::blocks::block::{Block, Tile};
+use crate::base::Result;
 use crate::blocks::worker::Work;
 use crate::linalg::Form;
 use crate::linalg::panels::{Panel, Part, row_of};
 use crate::linalg::symmetry::Asymmetry;
 use crate::matrix::Dense;
+use crate::tiles::{Block, Blocks, Panels, Strip, Tile};
 
 /// Products run at full speed with panels this wide.
 const WIDTH: usize = 512;
 /// Each task of a solve adds to a history that an engine must be able to replay.
 const MOST_REMOTE_PANELS: usize = 400;
-
-/// An operand of a task, which need not have been made yet.
-#[derive(Clone, Debug)]
-pub struct Strip {
-    pub rows: Range<usize>,
-    pub node: usize,
-    pub tiles: Grid<Tile>,
-}
-
-impl Strip {
-    pub fn replaced_by(&self, block: Arc<Block>) -> Strip {
-        let size = self.tiles.size();
-        Strip { tiles: Tile::alone(block, size), ..self.clone() }
-    }
-}
-
-/// Of the transpose of a square matrix.
-#[derive(Debug)]
-pub struct Panels {
-    pub strips: Vec<Strip>,
-    /// See [`Part::record_size`]. Empty for a triangle, which is its own factor.
-    pub records: Vec<Grid<Tile>>,
-    pub parts: Vec<Part>,
-}
 
 /// Numbers from the driver, which travel with a task.
 pub fn inline(numbers: &[f64]) -> Result<Grid<Tile>> {

@@ -5,19 +5,22 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-use marlin_compiler::blocks::{Call, Kernel, LARGE_BYTES, Merge, Operand, Schedule, Target, Window, even_cuts};
+use marlin_compiler::blocks::{Call, Kernel, Merge, Operand, Schedule, Target};
 use marlin_compiler::facts::{Element, Shape};
-use marlin_compiler::ops::Op;
+use marlin_compiler::layout::{LARGE_BYTES, Window, even_cuts};
+use marlin_compiler::ops::Kind;
 use tempfile::TempPath;
 
 use super::dispatch::Dispatch;
 use super::execute::Instead;
-use crate::blocks::Tile;
+use crate::base::Result;
 use crate::blocks::worker::Work;
 use crate::formats::Listing;
 use crate::formats::parts::{Division, Part, Reading, Version};
+use crate::memory;
+use crate::primitives::Entry;
+use crate::tiles::Tile;
 use crate::value::Value;
-use crate::{Result, apply, memory};
 
 /// A file that tasks have read, and may read again.
 struct Source {
@@ -26,24 +29,26 @@ struct Source {
     spare: Mutex<Option<TempPath>>,
 }
 
-/// They outlast a run, as the blocks that a REPL holds do.
-static SOURCES: Mutex<BTreeMap<Version, Weak<Source>>> = Mutex::new(BTreeMap::new());
+/// The files that tasks may read again. They outlast a run, as the blocks that a REPL holds do.
+#[derive(Debug, Default)]
+pub struct ReadFiles(Mutex<BTreeMap<Version, Weak<Source>>>);
 
 impl Dispatch<'_> {
-    pub fn read(&mut self, op: &Op, args: &mut [Value]) -> Result<Value> {
+    pub fn read(&mut self, whole: &Entry, args: &mut [Value]) -> Result<Value> {
+        let is_libsvm = matches!(whole.primitive.result, Kind::Tuple(_));
         let is_worthwhile = |reading: &Reading| self.cluster.spreads(reading.most_bytes().min(self.cluster.large[1]));
         // The plain reader has the better message for what is wrong with the arguments.
         if let Ok(listing) = Listing::of(args[0].text())
-            && let Ok(Some(reading)) = Reading::of(op, args, &listing, self.cluster.is_remote)
+            && let Ok(Some(reading)) = Reading::of(is_libsvm, args, &listing, self.cluster.is_remote)
             && is_worthwhile(&reading)
         {
-            return listing.unless_changed(self.read_on_nodes(op, reading));
+            return listing.unless_changed(self.read_on_nodes(reading, if is_libsvm { 2 } else { 1 }));
         }
-        let value = apply::apply(self.context, op, args)?;
+        let value = whole.run(self.context, args)?;
         if self.cluster.is_active() { self.placed(value) } else { Ok(value) }
     }
 
-    fn read_on_nodes(&mut self, op: &Op, reading: Reading) -> Result<Value> {
+    fn read_on_nodes(&mut self, reading: Reading, outputs: usize) -> Result<Value> {
         let attempt = self.read_in_parts(reading.clone()).or_else(|_| {
             self.context.check_cancelled()?;
             self.abandon();
@@ -58,7 +63,6 @@ impl Dispatch<'_> {
             _ => {
                 self.context.check_cancelled()?;
                 self.abandon();
-                let outputs = if *op == Op::ReadLibsvm { 2 } else { 1 };
                 let mut values = self.read_parts(&reading, &[Part::ALL], outputs)?;
                 if outputs == 1 { values.swap_remove(0) } else { Value::Tuple(values.into()) }
             }
@@ -133,7 +137,7 @@ impl Dispatch<'_> {
     }
 
     fn run_reading(&mut self, reading: &Reading, schedule: &Schedule) -> Result<Vec<Value>> {
-        let mut known = SOURCES.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self.driver.files.0.lock().unwrap_or_else(PoisonError::into_inner);
         known.retain(|_, source| source.strong_count() > 0);
         let source = |version: &Version| {
             let own = known
@@ -157,7 +161,9 @@ impl Dispatch<'_> {
     /// Before the script replaces a file or a folder, keeps what a task that runs again would need of it.
     pub fn spare_sources(&self, target: &Path) {
         let Ok(target) = target.canonicalize() else { return };
-        for source in SOURCES.lock().unwrap_or_else(PoisonError::into_inner).values().filter_map(Weak::upgrade) {
+        for source in
+            self.driver.files.0.lock().unwrap_or_else(PoisonError::into_inner).values().filter_map(Weak::upgrade)
+        {
             let mut spare = source.spare.lock().unwrap_or_else(PoisonError::into_inner);
             if spare.is_none() {
                 *spare = source.version.spare_from(&target);

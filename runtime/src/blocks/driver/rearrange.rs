@@ -1,37 +1,37 @@
 //! The operators that move matrices in blocks about, or look at them.
 
-use marlin_compiler::blocks::{self, Grid, Schedule, Target, Window};
-use marlin_compiler::facts::{Element, Shape};
+use marlin_compiler::blocks::{Destination, Rearrangement, Schedule, Target};
+use marlin_compiler::facts::Element;
+use marlin_compiler::layout::{Grid, Window};
 use marlin_compiler::ops::text::{self, Decimals};
 use marlin_compiler::ops::{Index, Op, Reduction, Selection, Update};
 
 use super::dispatch::Dispatch;
 use super::execute::as_blocks;
-use super::held;
-use crate::Result;
-use crate::blocks::Blocks;
+use crate::base::Result;
 use crate::kernels::positions::{self, Positions};
 use crate::matrix::{Dense, Matrix, display};
 use crate::memory::Array;
+use crate::tiles::Blocks;
 use crate::value::Value;
 
 impl Dispatch<'_> {
     /// Gives `None` if the operator is to run on the driver, with the operands as this leaves them.
-    pub fn rearrange(&mut self, op: &Op, args: &mut [Value], result: Option<Shape>) -> Result<Option<Value>> {
-        if self.cluster.forced.split.is_some() && matches!(op, Op::Select(_) | Op::Assign(..) | Op::Write) {
-            let matrix = usize::from(*op == Op::Write);
-            args[matrix] = self.spread(std::mem::take(&mut args[matrix]))?;
+    pub fn rearrange(&mut self, op: &Op, args: &mut [Value], placed: Rearrangement) -> Result<Option<Value>> {
+        let Rearrangement { spread, gathered, result } = placed;
+        if let Some(arg) = spread {
+            args[arg] = self.spread(std::mem::take(&mut args[arg]))?;
         }
+        args[gathered].iter_mut().try_for_each(|arg| self.bring(arg))?;
+        let target = if let Destination::Copied { to, .. } = result { Some(to) } else { None };
         let first =
             args.first().and_then(|arg| if let Value::Blocks(blocks) = arg { Some(blocks.clone()) } else { None });
         Ok(Some(match (op, first) {
-            (Op::Read | Op::ReadLibsvm, _) => self.read(op, args)?,
-            (Op::Write, _) => return self.write(args),
-            (Op::Cache, _) => self.spread(std::mem::take(&mut args[0]))?,
-            (Op::Partition, _) => match args[0].shape().filter(|shape| shape.cells() > 0.0) {
-                Some(shape) => self.laid_out(&args[0], self.cluster.dealt(&shape, [args[1].size(), args[2].size()]))?,
-                None => return Ok(None),
-            },
+            (Op::Call(primitive), _) => self.call(primitive, args)?,
+            (Op::Cache | Op::Partition, _) if let Some(target) = target => {
+                self.make(Schedule::copying(target), &args[..1])?
+            }
+            (Op::Cache, Some(blocks)) => Value::Blocks(blocks),
             (Op::Format(pieces), _) => {
                 Value::ensure_printable(args)?;
                 let mut texts = Vec::new();
@@ -42,9 +42,7 @@ impl Dispatch<'_> {
                 }
                 Value::String(text::assemble(pieces, |position, _| texts[position].to_text(None)).into())
             }
-            (Op::Join { row_lengths, .. }, _) if args.iter().any(|arg| arg.blocks().is_some()) => {
-                self.join(row_lengths, args, result)?
-            }
+            (Op::Join { row_lengths, .. }, _) if let Some(target) = target => self.join(row_lengths, args, target)?,
             (Op::Rows, Some(blocks)) => Value::Int(blocks.shape.rows as i64),
             (Op::Cols, Some(blocks)) => Value::Int(blocks.shape.cols as i64),
             (Op::IsSparse, Some(blocks)) => Value::Bool(blocks.shape.sparse),
@@ -55,7 +53,7 @@ impl Dispatch<'_> {
             }
             (Op::SetElement, Some(blocks)) => {
                 let (row, col) = positions::of_element(blocks.size(), args[2].int(), args.get(3).map(Value::int))?;
-                let indices = &mut [row, col].map(|position| Value::Int(position as i64));
+                let indices = &[row, col].map(|position| Value::Int(position as i64));
                 self.assign(
                     &blocks,
                     Selection::Grid(Index::One, Index::One),
@@ -64,19 +62,23 @@ impl Dispatch<'_> {
                     indices,
                 )?
             }
-            (&Op::Select(selection), Some(blocks)) => self.select(&blocks, selection, args)?,
-            (&Op::Assign(selection, update), Some(blocks)) => {
-                self.assign(&blocks, selection, update, std::mem::take(&mut args[1]), &mut args[2..])?
+            (&Op::Select(selection), Some(blocks)) => {
+                let part = self.select(&blocks, selection, args)?;
+                match target {
+                    Some(Target { goes_to_driver: true, .. }) => self.gather(&part)?.into(),
+                    Some(_) => part,
+                    None => self.settled(part)?,
+                }
             }
-            (Op::Select(_) | Op::Assign(..) | Op::Output(_) | Op::Plot | Op::Graph(_), _) => {
-                return args.iter_mut().try_for_each(|arg| self.bring(arg)).map(|()| None);
+            (&Op::Assign(selection, update), Some(blocks)) => {
+                self.assign(&blocks, selection, update, std::mem::take(&mut args[1]), &args[2..])?
             }
             _ => return Ok(None),
         }))
     }
 
-    fn join(&mut self, row_lengths: &[usize], items: &[Value], result: Option<Shape>) -> Result<Value> {
-        let shape = result.expect("a join's shape follows from its items'");
+    fn join(&mut self, row_lengths: &[usize], items: &[Value], target: Target) -> Result<Value> {
+        let shape = target.shape.expect("a join's shape follows from its items'");
         let grid = |item: &Value| {
             if item.shape().is_some() {
                 return Ok(as_blocks(item).map(|blocks| blocks.grid));
@@ -87,11 +89,6 @@ impl Dispatch<'_> {
         };
         let grids = items.iter().map(grid).collect::<Result<Vec<_>>>()?;
         let joined = Blocks::new(Grid::of_literal(row_lengths, grids), shape.element, shape.sparse);
-        let target = Target::tiles(
-            self.cluster,
-            joined.shape,
-            blocks::layout_of_join(self.cluster, &joined.shape, &held(items)),
-        );
         self.make(Schedule::copying(target), &[joined.into()])
     }
 

@@ -2,19 +2,21 @@
 
 use std::ops::Range;
 
-use marlin_compiler::blocks::{self, Call, Grid, Kernel, Operand, Schedule, TINY_BYTES, Target, Window, ranges};
+use marlin_compiler::blocks::{self, Call, Kernel, Operand, Schedule, Target};
 use marlin_compiler::facts::Shape;
+use marlin_compiler::layout::{Grid, TINY_BYTES, Window, ranges};
 use marlin_compiler::ops::{Index, Op, Selection};
 
 use super::dispatch::Dispatch;
 use super::held;
-use crate::Result;
-use crate::blocks::{Blocks, empty};
+use crate::base::Result;
+use crate::blocks::empty;
 use crate::kernels::positions::Positions;
 use crate::kernels::select::{Sharing, select};
 use crate::matrix::{Dense, Matrix};
 use crate::memory::Array;
-use crate::value::Value;
+use crate::tiles::Blocks;
+use crate::value::{Value, positions_of};
 
 /// A list of positions, sorted by the bands that hold them. Within a band they keep their order.
 pub struct Grouped {
@@ -53,16 +55,14 @@ fn listed_along(axis: usize) -> Selection {
 
 impl Dispatch<'_> {
     /// `args` are the matrix and its indices.
-    pub fn select(&mut self, blocks: &Blocks, selection: Selection, args: &mut [Value]) -> Result<Value> {
-        let part = if blocks::filters_rows(selection, &held(args)) {
+    pub fn select(&mut self, blocks: &Blocks, selection: Selection, args: &[Value]) -> Result<Value> {
+        if blocks::filters_rows(selection, &held(args)) {
             let target = Target::kept(blocks.shape, blocks.layout.clone());
             let operands = |tile: &Window| vec![Operand::Part(0, tile.clone()), Operand::Part(1, tile.with(1, 0..1))];
-            self.make(Schedule::for_each_tile(Kernel::Apply(Op::Select(selection)), target, operands), args)?
+            self.make(Schedule::for_each_tile(Kernel::Apply(Op::Select(selection)), target, operands), args)
         } else {
-            args[1..].iter_mut().try_for_each(|index| self.bring(index))?;
-            self.picked(blocks, Positions::of(blocks.size(), selection, &args[1..])?)?
-        };
-        self.settled(part)
+            self.picked(blocks, positions_of(blocks.size(), selection, &args[1..])?)
+        }
     }
 
     pub fn picked(&mut self, blocks: &Blocks, positions: [Positions; 2]) -> Result<Value> {
@@ -86,13 +86,8 @@ impl Dispatch<'_> {
     /// The matrix may be anywhere. There is at least one position.
     pub fn pick_along(&mut self, matrix: &Value, axis: usize, positions: &[usize]) -> Result<Value> {
         let Some(blocks) = matrix.blocks() else {
-            return Ok(select(
-                matrix.matrix(),
-                listed_along(axis),
-                &[as_indices(positions)?],
-                Sharing::LargePartsOnly,
-            )?
-            .into());
+            let picked = positions_of(matrix.matrix().size(), listed_along(axis), &[as_indices(positions)?])?;
+            return Ok(select(matrix.matrix(), picked, Sharing::LargePartsOnly)?.into());
         };
         let Grouped { order, within, groups } = Grouped::of(positions, &blocks.layout.cuts[axis]);
         let cuts = &blocks.layout.cuts[axis];

@@ -3,39 +3,39 @@
 //! Each strip is factored as `Q * R`. The stack of the Rs has the same factors but for the left one, and is much
 //! shorter, so the same is done to it until the driver can finish.
 
-use marlin_compiler::blocks::{Call, Grid, Kernel, Layout, Operand, Schedule, Target, Window, even_cuts};
+use marlin_compiler::blocks::{Call, Kernel, Operand, Schedule, Target};
 use marlin_compiler::facts::{Element, Shape};
-use marlin_compiler::ops::Op;
+use marlin_compiler::layout::{Grid, Layout, Window, even_cuts};
 
 use super::dispatch::Dispatch;
 use super::execute::as_blocks;
-use super::panels::Strip;
-use crate::blocks::Blocks;
+use crate::base::Result;
+use crate::linalg;
 use crate::linalg::scaling::{largest, reciprocal_power};
-use crate::matrix::Matrix;
+use crate::primitives::Tree;
+use crate::tiles::{Blocks, Strip};
 use crate::value::Value;
-use crate::{Result, apply, linalg};
 
 /// How many Rs one task takes, if they fit.
 const FAN_IN: usize = 8;
 
 impl Dispatch<'_> {
     /// `others` are the operands after the matrix.
-    pub fn by_tree(&mut self, op: &Op, matrix: &Blocks, others: &[Value]) -> Result<Value> {
+    pub fn by_tree(&mut self, tree: Tree, matrix: &Blocks, others: &[Value]) -> Result<Value> {
         if matrix.shape.rows < matrix.shape.cols {
-            let flipped = self.by_tree(op, &matrix.transposed_if(true), others)?;
+            let flipped = self.by_tree(tree, &matrix.transposed_if(true), others)?;
             return Ok(Value::Tuple(flipped.items().iter().rev().cloned().collect()));
         }
         // Like the one-block versions, it computes in f64 and rounds at the end.
         let sides = others.first().and_then(Value::shape);
         let element = sides.map_or(Element::Mask, |sides| sides.element).max(matrix.shape.element).numeric();
         let whole = converted(&matrix.clone().into(), Element::F64)?;
-        let found = match self.reduce(op, whole.clone(), others.to_vec(), matrix.shape) {
+        let found = match self.reduce(tree, whole.clone(), others.to_vec(), matrix.shape) {
             Err(fault) if fault.message() == linalg::not_finite().message() => None,
             Ok(Value::Matrix(solution)) if !largest(solution.to_f64()?.as_slice()).is_finite() => None,
             found => Some(found?),
         };
-        match found.map_or_else(|| self.reduce_shrunk(op, &whole, others, matrix.shape), Ok)? {
+        match found.map_or_else(|| self.reduce_shrunk(tree, &whole, others, matrix.shape), Ok)? {
             Value::Tuple(factors) => {
                 Ok(Value::Tuple(factors.iter().map(|factor| converted(factor, element)).collect::<Result<_>>()?))
             }
@@ -44,11 +44,11 @@ impl Dispatch<'_> {
     }
 
     /// The triangles hold the norms of columns, which may overflow although no element does.
-    fn reduce_shrunk(&mut self, op: &Op, matrix: &Value, others: &[Value], shape: Shape) -> Result<Value> {
+    fn reduce_shrunk(&mut self, tree: Tree, matrix: &Value, others: &[Value], shape: Shape) -> Result<Value> {
         let factor = reciprocal_power(4.0 * shape.cells().sqrt());
         let others = others.iter().map(|other| self.multiplied(other, factor)).collect::<Result<_>>()?;
         let matrix = self.multiplied(matrix, factor)?;
-        let found = self.reduce(op, matrix, others, shape)?;
+        let found = self.reduce(tree, matrix, others, shape)?;
         let Value::Tuple(factors) = &found else { return Ok(found) };
         let mut factors = factors.to_vec();
         factors[1] = self.multiplied(&factors[1], 1.0 / factor)?;
@@ -77,15 +77,19 @@ impl Dispatch<'_> {
         })
     }
 
-    fn reduce(&mut self, op: &Op, matrix: Value, mut others: Vec<Value>, first: Shape) -> Result<Value> {
+    fn reduce(&mut self, tree: Tree, matrix: Value, mut others: Vec<Value>, first: Shape) -> Result<Value> {
         let layout =
             matrix.blocks().map(|blocks| (self.tall_strips(blocks, blocks.shape.rows < first.rows), blocks.shape));
         let Some((strips, shape)) = layout.filter(|(strips, _)| strips.bands(0) > 1) else {
             others.insert(0, matrix);
             others.iter_mut().try_for_each(|operand| self.bring(operand))?;
-            return match op {
-                Op::LeastSquares => Ok(Matrix::from(linalg::least_squares(self.context, &others, first)?).into()),
-                _ => apply::apply(self.context, op, &mut others),
+            return match tree {
+                Tree::Factors(entry) => entry.run(self.context, &mut others),
+                Tree::LeastSquares => {
+                    let rounding = others[2].given().map(Value::matrix);
+                    Ok(linalg::least_squares(self.context, others[0].matrix(), others[1].matrix(), rounding, first)?
+                        .into())
+                }
             };
         };
         let cols = shape.cols;
@@ -102,16 +106,16 @@ impl Dispatch<'_> {
         let calls = strips.iter().zip(stack.iter()).map(call).collect();
         let results = [&strips, &stack].map(|layout| target(layout, cols)).into();
         let [q, r] = <[Value; 2]>::try_from(self.run(
-            Schedule { kernel: Kernel::Apply(Op::Qr), calls, results },
+            Schedule { kernel: Kernel::Primitive("qr".into()), calls, results },
             &[matrix],
             None,
         )?)
         .expect("there are two results");
-        if *op == Op::LeastSquares {
+        if let Tree::LeastSquares = tree {
             others[0] = self.by_strips([q, others[0].clone()], [&strips, &strips, &stack], true)?;
-            return self.reduce(op, r, others, first);
+            return self.reduce(tree, r, others, first);
         }
-        let mut factors = self.reduce(op, r, others, first)?.items().to_vec();
+        let mut factors = self.reduce(tree, r, others, first)?.items().to_vec();
         factors[0] = self.by_strips([q, factors[0].clone()], [&strips, &stack, &strips], false)?;
         factors[0] = self.settled(factors[0].clone())?;
         Ok(Value::Tuple(factors.into()))

@@ -2,17 +2,19 @@
 
 use std::sync::Arc;
 
-use marlin_compiler::blocks::{self, DRIVER, Kernel, Layout, Schedule, Target, Window, ranges};
+use marlin_compiler::blocks::{self, Kernel, Schedule, Target};
 use marlin_compiler::facts::Shape;
+use marlin_compiler::layout::{DRIVER, Layout, Window, ranges};
 
 use super::delivery::Delivery;
 use super::dispatch::Dispatch;
-use crate::blocks::Blocks;
+use crate::base::Result;
 use crate::blocks::worker::Work;
 use crate::kernels::join::join;
 use crate::matrix::{Dense, Matrix};
+use crate::memory;
+use crate::tiles::Blocks;
 use crate::value::Value;
-use crate::{Result, memory};
 
 impl Dispatch<'_> {
     /// Cuts a matrix on the driver into blocks, if it is one that belongs on the nodes.
@@ -26,7 +28,7 @@ impl Dispatch<'_> {
     }
 
     pub fn laid_out(&mut self, matrix: &Value, layout: Layout) -> Result<Value> {
-        let target = Target { shape: matrix.shape(), layout, merge: None, goes_to_driver: false };
+        let target = Target::kept(matrix.shape().expect("only a matrix has a layout"), layout);
         self.make(Schedule::copying(target), std::slice::from_ref(matrix))
     }
 

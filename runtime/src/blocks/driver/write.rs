@@ -3,26 +3,28 @@
 use std::cell::RefCell;
 use std::path::Path;
 
-use marlin_compiler::blocks::{Call, Kernel, LARGE_BYTES, Operand, Schedule, Window, even_cuts, ranges};
+use marlin_compiler::blocks::{Call, Kernel, Operand, Schedule};
 use marlin_compiler::facts::Shape;
+use marlin_compiler::layout::{LARGE_BYTES, Window, even_cuts, ranges};
 
 use super::dispatch::Dispatch;
 use super::execute::Instead;
-use crate::blocks::Blocks;
+use crate::base::{Context, Result};
 use crate::blocks::worker::Work;
 use crate::formats::parts::Writing;
 use crate::formats::{self, Strips};
 use crate::matrix::Matrix;
+use crate::tiles::Blocks;
 use crate::value::Value;
-use crate::{Context, Result};
 
 impl Dispatch<'_> {
-    /// `None` for a matrix that is on the driver.
-    pub fn write(&mut self, args: &[Value]) -> Result<Option<Value>> {
+    pub fn write(&mut self, args: &[Value]) -> Result<()> {
         self.spare_sources(Path::new(args[0].text()));
-        let Some(blocks) = args[1].blocks() else { return Ok(None) };
         let context = self.context;
-        formats::write(context, args, &Streamed { blocks, dispatch: RefCell::new(self) }).map(|()| Some(Value::Nothing))
+        match args[1].blocks() {
+            Some(blocks) => formats::write(context, args, &Streamed { blocks, dispatch: RefCell::new(self) }),
+            None => formats::write(context, args, args[1].matrix()),
+        }
     }
 }
 

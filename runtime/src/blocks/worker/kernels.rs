@@ -1,23 +1,33 @@
 //! What one call of a schedule's kernel computes.
 
-use marlin_compiler::blocks::{Kernel, SUMMARY_WIDTH, Window, narrowed};
-use marlin_compiler::ops::{Axis, Op, Reduction};
+use marlin_compiler::blocks::{Kernel, SUMMARY_WIDTH, narrowed};
+use marlin_compiler::fault;
+use marlin_compiler::layout::Window;
+use marlin_compiler::ops::{Axis, Reduction};
 use marlin_compiler::plan::stage::Fold;
 
+use crate::apply;
+use crate::base::{Context, Result};
 use crate::kernels::summary::Summary;
-use crate::kernels::{create, product, random};
+use crate::kernels::{create, product, sparse};
 use crate::matrix::{Dense, Matrix, with_real};
 use crate::memory::Array;
+use crate::primitives::{self, Call};
 use crate::stage::{self, Accumulator};
 use crate::value::Value;
-use crate::{Context, Result, apply, sparse};
 
 pub fn run(context: &Context, kernel: &Kernel, region: &Window, args: &mut [Value]) -> Result<Vec<Matrix>> {
     Ok(vec![match kernel {
         Kernel::Copy => args[0].take_matrix(),
-        Kernel::Apply(Op::Qr) => return Ok(crate::linalg::qr(args[0].matrix())?.map(Matrix::from).into()),
+        Kernel::Primitive(name) => {
+            let entry = primitives::entry(name).ok_or_else(|| fault!("this node's Marlin has no `{name}`"))?;
+            match (entry.kernel)(Call { context, args, tile: Some(region) })? {
+                Value::Tuple(parts) => return Ok(parts.iter().map(|part| part.matrix().clone()).collect()),
+                mut only => only.take_matrix(),
+            }
+        }
         Kernel::Apply(op) => apply::apply(context, op, args)?.take_matrix(),
-        Kernel::Generate(op) => generate(op, region, args)?,
+        Kernel::Diag => create::diag_part(args[0].matrix(), [0, region.0[0].start], region.size())?.into(),
         Kernel::Product => return product(context, args, None),
         &Kernel::Summarize(reduction, axis) => {
             placed(&summaries(reduction, axis, args[1].holds(), args[0].matrix())?, reduction, axis, region)?
@@ -58,16 +68,6 @@ pub fn product(context: &Context, args: &[Value], total: Option<&mut Dense>) -> 
         }
         (Matrix::Dense(a), Matrix::Dense(b), None) => vec![product::product(context, a, b, args[2].float())?.into()],
         (a, b, _) => vec![sparse::product(context, a, b)?],
-    })
-}
-
-fn generate(op: &Op, region: &Window, args: &[Value]) -> Result<Matrix> {
-    let rows = region.0[0].clone();
-    Ok(match op {
-        Op::Arange => create::arange_part(args[0].float(), args[2].float(), rows)?.into(),
-        Op::Diag => create::diag_part(args[0].matrix(), [0, rows.start], region.size())?.into(),
-        Op::Normal => random::normal(args[1].size(), region, args[2].int())?.into(),
-        _ => random::uniform(args[1].size(), region, args[2].float()..args[3].float(), args[4].float(), args[5].int())?,
     })
 }
 

@@ -6,18 +6,18 @@ mod saved;
 mod shares;
 
 use std::path::PathBuf;
-use std::sync::atomic::AtomicBool;
 
 use marlin_algebra::Backend;
-use marlin_compiler::blocks::{Kernel, Merge, Window};
+use marlin_compiler::blocks::{Kernel, Merge};
 use marlin_compiler::facts::{Constant, Shape};
+use marlin_compiler::layout::Window;
 use serde::{Deserialize, Serialize};
 
+use crate::base::{Cancel, Context, Result};
 use crate::formats::parts::{Findings, Reading, Writing};
 use crate::linalg::panels::Panel;
 use crate::matrix::Matrix;
 use crate::value::Value;
-use crate::{Context, Result};
 use mosaic::{Fetch, Inputs};
 pub use mosaic::{Mosaic, Piece};
 pub use shares::Finish;
@@ -108,25 +108,20 @@ impl Task {
     }
 
     /// Makes one such output of a task without inputs again.
-    pub(super) fn run_for(&self, output: usize, cancel: &AtomicBool) -> Result<Matrix> {
+    pub(super) fn run_for(&self, output: usize, cancel: &Cancel) -> Result<Matrix> {
         Ok(self
             .run_some(0, &|_| unreachable!("it has no inputs"), &self.outputs[output..=output], cancel)?
             .0
             .swap_remove(0))
     }
 
-    /// Runs on the present rayon pool.
-    pub fn run(&self, inputs: Vec<Matrix>, cancel: &AtomicBool) -> Result<(Vec<Matrix>, Report)> {
+    /// Runs on the present threads.
+    pub fn run(&self, inputs: Vec<Matrix>, cancel: &Cancel) -> Result<(Vec<Matrix>, Report)> {
         self.run_fetching(inputs.len(), &|input| Ok(inputs[input].clone()), cancel)
     }
 
     /// Holds each of its `count` inputs only from the first call that needs it to the last.
-    pub(super) fn run_fetching(
-        &self,
-        count: usize,
-        fetch: Fetch,
-        cancel: &AtomicBool,
-    ) -> Result<(Vec<Matrix>, Report)> {
+    pub(super) fn run_fetching(&self, count: usize, fetch: Fetch, cancel: &Cancel) -> Result<(Vec<Matrix>, Report)> {
         self.run_some(count, fetch, &self.outputs, cancel)
     }
 
@@ -135,7 +130,7 @@ impl Task {
         count: usize,
         fetch: Fetch,
         outputs: &[Output],
-        cancel: &AtomicBool,
+        cancel: &Cancel,
     ) -> Result<(Vec<Matrix>, Report)> {
         let is_needed = |call: &&TaskCall| outputs.len() == self.outputs.len() || call.slots.contains(&outputs[0].slot);
         let context = &Context { threads: self.threads, backend: self.backend, cancel };
@@ -179,7 +174,9 @@ impl Task {
                 })?,
                 Work::Write(writing) => writing.part(context, &call.region, args[0].matrix()).map(|()| Vec::new())?,
                 Work::Save(path) => saved::save(path, args[0].take_matrix()).map(|()| Vec::new())?,
-                Work::Panel(step) => step.run(context, &mut args)?,
+                Work::Panel(step) => {
+                    step.run(context, &mut args.iter_mut().map(Value::take_matrix).collect::<Vec<_>>())?
+                }
                 Work::Load(path) => vec![saved::load(path)?],
             };
             drop(args);

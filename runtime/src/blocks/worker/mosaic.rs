@@ -1,14 +1,15 @@
 //! An operand that is put together from windows on a task's inputs.
 
-use marlin_compiler::blocks::{Grid, Window};
 use marlin_compiler::facts::Element;
+use marlin_compiler::layout::{Grid, Window};
 use serde::{Deserialize, Serialize};
 
+use crate::base::Result;
 use crate::kernels::join::join;
 use crate::kernels::positions::Positions;
+use crate::kernels::sparse;
 use crate::matrix::Matrix;
 use crate::value::Value;
-use crate::{Result, sparse};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Piece {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use marlin_compiler::diagnostic::Fault;
 use marlin_compiler::fault;
 
-use crate::Result;
+use crate::base::Result;
 use crate::blocks::wire::{self, Header, Packed};
 use crate::matrix::Matrix;
 use crate::memory::Loan;

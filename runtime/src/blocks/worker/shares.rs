@@ -5,11 +5,12 @@ use marlin_compiler::facts::Element;
 use marlin_compiler::ops::Reduction;
 use serde::{Deserialize, Serialize};
 
+use crate::base::Result;
 use crate::kernels::product::add_to;
+use crate::kernels::sparse;
 use crate::kernels::summary::Summary;
 use crate::matrix::{Dense, Matrix};
 use crate::memory::Array;
-use crate::{Result, sparse};
 
 pub struct Slot {
     merge: Option<Merge>,

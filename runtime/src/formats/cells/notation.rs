@@ -6,7 +6,7 @@ use marlin_compiler::fault;
 use super::numbers::{Marks, Reading, reading};
 use super::records::Separator;
 use super::{before_percent, is_missing, is_number, truth};
-use crate::Result;
+use crate::base::Result;
 use crate::formats::lines::{at_line, parse_number, quoted};
 
 #[derive(Clone, Copy, PartialEq)]

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use marlin_compiler::fault;
 
-use crate::Result;
+use crate::base::Result;
 use crate::formats::lines::after_line;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -3,7 +3,7 @@
 use marlin_compiler::fault;
 
 use super::layout::{OPENING, Record, records};
-use crate::Result;
+use crate::base::Result;
 use crate::formats::arguments::{Column, ReadOptions};
 use crate::formats::cells::headings::{Verdict, by_corner, lacks_cell_for_row_names, may_number_columns};
 use crate::formats::cells::records::{Cell, Cells, Dialect, Separator};

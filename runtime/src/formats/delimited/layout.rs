@@ -5,7 +5,7 @@ use marlin_compiler::diagnostic::Fault;
 use marlin_compiler::fault;
 
 use super::header::{self, Top};
-use crate::Result;
+use crate::base::Result;
 use crate::formats::arguments::ReadOptions;
 use crate::formats::cells::headings::index_width;
 use crate::formats::cells::notation::{Notation, Survey};

@@ -8,7 +8,7 @@ mod write;
 use super::arguments::ReadOptions;
 use super::cells::SAMPLE;
 use super::table::Table;
-use crate::Result;
+use crate::base::Result;
 use layout::Layout;
 pub use write::write;
 

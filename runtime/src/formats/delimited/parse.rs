@@ -6,14 +6,14 @@ use marlin_compiler::fault;
 use marlin_compiler::units::counted;
 
 use super::layout::{Layout, ask_about_empty_rows};
+use crate::base::{Result, parallel};
 use crate::formats::arguments::ReadOptions;
 use crate::formats::cells::records::{Cell, Cells, Separator, unguarded};
 use crate::formats::cells::{is_missing, is_missing_text};
 use crate::formats::lines::{at_line, line_of, pieces, quoted};
-use crate::formats::partitions;
 use crate::formats::table::{Coded, Dictionary, Table, column_title, mask_unless_missing, text_column_help};
+use crate::formats::{BLANK_AT_END, partitions};
 use crate::matrix::Dense;
-use crate::{Result, parallel};
 
 pub fn table(whole: &str, layout: &Layout, options: &ReadOptions, in_parallel: bool) -> Result<Table> {
     let (line_end, picks, cols) = (layout.dialect.line_end, &layout.picks.own, layout.picks.own.len());
@@ -58,7 +58,7 @@ pub fn table(whole: &str, layout: &Layout, options: &ReadOptions, in_parallel: b
 
 /// Without blank lines at either end, nor the end-of-file mark of old DOS programs. Tabs may be separators.
 fn trim_blank_lines(text: &str, line_end: u8, [start, end]: [bool; 2]) -> &str {
-    let text = if end { text.trim_end_matches([' ', '\r', '\n', '\x1a']) } else { text };
+    let text = if end { text.trim_end_matches(BLANK_AT_END) } else { text };
     let blank = if start { text.len() - text.trim_start_matches([' ', '\r', '\n']).len() } else { 0 };
     &text[memchr::memrchr(line_end, &text.as_bytes()[..blank]).map_or(0, |end| end + 1)..]
 }

@@ -1,6 +1,6 @@
 //! Writes delimited text.
 
-use crate::Result;
+use crate::base::Result;
 use crate::formats::Strips;
 use crate::formats::arguments::Names;
 use crate::formats::cells::headings::may_number_columns;

@@ -5,7 +5,7 @@ use marlin_compiler::fault;
 
 use super::Options;
 use super::layout::{Layout, OPENING, Weights};
-use crate::Result;
+use crate::base::Result;
 use crate::formats::arguments::Column;
 use crate::formats::cells::headings::index_width;
 use crate::formats::cells::records::{Cell, Cells, unguarded};

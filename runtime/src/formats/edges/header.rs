@@ -6,7 +6,7 @@ use super::Options;
 use super::columns::{named_ends, names_vertices};
 use super::layout::{Layout, Line, OPENING};
 use super::parse::whole_number;
-use crate::Result;
+use crate::base::Result;
 use crate::formats::arguments::Column;
 use crate::formats::cells::headings::{Verdict, by_corner, lacks_cell_for_row_names, may_number_columns};
 use crate::formats::cells::records::{Cell, Cells};

@@ -3,7 +3,7 @@
 use marlin_compiler::fault;
 
 use super::{Options, columns, header, networkx};
-use crate::Result;
+use crate::base::Result;
 use crate::formats::arguments::Column;
 use crate::formats::cells::notation::{Notation, Survey};
 use crate::formats::cells::records::{Cell, Cells, Dialect, Separator, stated_separator};

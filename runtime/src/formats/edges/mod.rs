@@ -14,7 +14,7 @@ use marlin_compiler::fault;
 use super::arguments::{self, Column};
 use super::cells::SAMPLE;
 use super::{Format, Listing, input, matrix_market};
-use crate::Result;
+use crate::base::Result;
 use crate::graph::{Adjacency, Graph, Repeats};
 use crate::memory::Array;
 use crate::value::Value;
@@ -49,7 +49,7 @@ fn in_file<T>(path: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
     work().map_err(|fault| input::minding_encoding(fault).within(format!("cannot `read_graph` {}", path.display())))
 }
 
-/// The operands are those of [`marlin_compiler::ops::GraphOp::Read`].
+/// The operands are those of the primitive `read_graph`.
 pub fn read(args: &[Value]) -> Result<Graph> {
     let text = |position: usize| args[position].given().map(Value::text);
     let flag = |position: usize| args[position].given().map(Value::holds);

@@ -1,6 +1,7 @@
 //! Numbers the vertices from 0, in ascending order of their labels.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use marlin_compiler::fault;
 use rayon::prelude::*;
@@ -10,6 +11,7 @@ use super::Source;
 use super::columns::named_ends;
 use super::layout::Matrix;
 use super::parse::{self, Label, Piece, whole_number};
+use crate::base::{Result, parallel};
 use crate::formats::cells::records::unguarded;
 use crate::formats::cells::{is_missing, starts_like_a_tag};
 use crate::formats::lines::{at_line, parse_number, quoted};
@@ -17,7 +19,6 @@ use crate::formats::matrix_market::expect_count;
 use crate::formats::table::Dictionary;
 use crate::graph::Labels;
 use crate::memory::Array;
-use crate::{Result, parallel};
 
 /// The pieces with the numbers of vertices, the labels, and how many of those there are.
 pub type Numbering = (Vec<Piece>, Labels, usize);

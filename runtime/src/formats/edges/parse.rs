@@ -4,13 +4,13 @@ use marlin_compiler::fault;
 
 use super::layout::{ABOUT_MARKS, Layout, Weights};
 use super::{Source, in_file};
+use crate::base::{Result, parallel};
 use crate::formats::cells::numbers::{Reading, reading};
 use crate::formats::cells::records::{Cell, Cells, Separator};
 use crate::formats::cells::{is_missing_text, is_spreadsheet_error};
 use crate::formats::lines::{self, at_line, parse_number, quoted};
 use crate::graph::Edges;
 use crate::memory::Array;
-use crate::{Result, parallel};
 
 /// A run of lines. Its labels are first as a [`Label`] gives them, and in the end the numbers of vertices.
 #[derive(Default)]

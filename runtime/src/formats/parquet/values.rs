@@ -10,7 +10,7 @@ use parquet::schema::types::ColumnDescriptor;
 
 use super::corrupt;
 use super::schema::Kind;
-use crate::Result;
+use crate::base::Result;
 use crate::formats::lines::number;
 use crate::formats::output::push_number;
 use crate::formats::table::Dictionary;

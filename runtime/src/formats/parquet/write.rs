@@ -12,7 +12,7 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::Type;
 
-use crate::Result;
+use crate::base::Result;
 use crate::formats::Strips;
 use crate::formats::arguments::Names;
 use crate::formats::output::Output;

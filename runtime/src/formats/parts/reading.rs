@@ -3,14 +3,13 @@
 use std::ops::Range;
 use std::path::Path;
 
-use marlin_compiler::blocks::{Cluster, Window, even_cuts, ranges};
 use marlin_compiler::facts::Shape;
-use marlin_compiler::ops::Op;
+use marlin_compiler::layout::{Cluster, Window, even_cuts, ranges};
 use serde::{Deserialize, Serialize};
 
 use super::text::{Head, line_ranges};
 use super::{Plain, Version};
-use crate::Result;
+use crate::base::Result;
 use crate::formats::arguments::ReadOptions;
 use crate::formats::input::{self, io_fault, is_gzip};
 use crate::formats::partitions::Partition;
@@ -68,8 +67,7 @@ pub struct Findings {
 
 impl Reading {
     /// `None` unless all the files are regular ones. Other processes need `absolute` paths.
-    pub fn of(op: &Op, args: &[Value], listing: &Listing, absolute: bool) -> Result<Option<Reading>> {
-        let is_libsvm = *op == Op::ReadLibsvm;
+    pub fn of(is_libsvm: bool, args: &[Value], listing: &Listing, absolute: bool) -> Result<Option<Reading>> {
         let options = if is_libsvm { ReadOptions::default() } else { ReadOptions::of_read(args)? };
         let version = |path| Version::of(if absolute { std::path::absolute(path).ok()? } else { path });
         let Some(files) = listing.files.iter().map(|file| version(file.path.clone())).collect() else {

@@ -7,9 +7,10 @@ use std::ops::Range;
 use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8};
-use marlin_compiler::blocks::{even_cuts, ranges};
+use marlin_compiler::layout::{even_cuts, ranges};
 
-use crate::Result;
+use crate::base::Result;
+use crate::formats::BLANK_AT_END;
 use crate::formats::arguments::ReadOptions;
 use crate::formats::input::{self, io_fault};
 
@@ -69,7 +70,7 @@ pub fn line_ranges(
         position = if minds_quotes { position } else { *cut };
         reader.seek(SeekFrom::Start(position as u64))?;
         // Blank lines stay with the run before them, since only the last run knows that they may end the file.
-        let is_blank = |line: &[u8]| line.iter().all(|byte| b" \r\n\x1a".contains(byte));
+        let is_blank = |line: &[u8]| line.iter().all(|&byte| BLANK_AT_END.contains(&byte.into()));
         line.clear();
         while reader.read_until(b'\n', &mut line)? > 0 && (position <= *cut || is_quoted || is_blank(&line)) {
             is_quoted ^= minds_quotes && memchr::memchr_iter(b'"', &line).count() % 2 == 1;

@@ -7,7 +7,7 @@ use marlin_compiler::fault;
 use serde::{Deserialize, Serialize};
 use tempfile::TempPath;
 
-use crate::Result;
+use crate::base::Result;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Version {

@@ -4,19 +4,18 @@ use std::fs::{self, File};
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use marlin_compiler::blocks::Window;
 use marlin_compiler::facts::{Constant, Element};
 use marlin_compiler::fault;
+use marlin_compiler::layout::Window;
 use serde::{Deserialize, Serialize};
 
 use super::Plain;
-use crate::draft::Draft;
+use crate::base::{Context, Draft, Result};
 use crate::formats::input::io_fault;
 use crate::formats::links::Target;
 use crate::formats::{self, FORMATS, Format, Strips, npy, output};
 use crate::matrix::Matrix;
 use crate::value::Value;
-use crate::{Context, Result};
 
 const PART: &str = "part-";
 /// A part is named after its first row. Spark and Hadoop use fewer digits, so their parts are never taken for these.
@@ -85,10 +84,8 @@ pub fn write_folder(context: &Context, args: &[Value], strips: &dyn Strips) -> R
         return Err(fault!("it is an open file, not a folder"));
     };
     let target = target.canonicalize().unwrap_or(target);
-    let name = given.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let (name, packed) = name.strip_suffix(".gz").map_or((&*name, ""), |name| (name, ".gz"));
-    let own =
-        name.rsplit_once('.').map(|parts| parts.1).filter(|ending| FORMATS.iter().any(|format| format.0 == *ending));
+    let (own, packed) = formats::ending_of(&given);
+    let own = Some(own.as_str()).filter(|ending| FORMATS.iter().any(|format| format.0 == *ending));
     let format = args[2].given().map(Value::text).or(own).unwrap_or(if strips.shape().sparse { "npz" } else { "npy" });
     let ending = format!("{format}{packed}");
     let is_old = target.exists();

@@ -1,0 +1,151 @@
+//! What the compiler knows of an operator that no pass takes apart. The runtime has the list, and the kernels.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+
+use super::{Conduct, Operands};
+use crate::base::diagnostic::Fault;
+use crate::base::facts::{Facts, Shape};
+use crate::base::types::Type;
+use crate::layout::Method;
+
+/// Finds a primitive by its name.
+pub type Primitives = fn(&str) -> Option<&'static Primitive>;
+
+pub struct Primitive {
+    /// Standard modules call it as `_name`.
+    pub name: &'static str,
+    pub operands: &'static [Kind],
+    pub result: Kind,
+    /// The checker and the planner both ask it, so an error reads the same before the run and during it.
+    pub shape: fn(&mut Operands) -> Result<Facts, Fault>,
+    /// From the first operand, if that is a matrix, and the number of elements that the result stores.
+    pub flops: fn(&Shape, f64) -> f64,
+    pub on_blocks: BlockForm,
+    pub derivative: Derivative,
+    pub numbers: Numbers,
+    pub conduct: &'static [Conduct],
+    /// The operands that name files which it reads.
+    pub paths: &'static [usize],
+}
+
+impl Primitive {
+    /// What holds of a primitive that does not say otherwise: a pure function from a matrix to a matrix.
+    pub const PLAIN: Primitive = Primitive {
+        name: "",
+        operands: &[Kind::Matrix],
+        result: Kind::Matrix,
+        shape: |_| Ok(Facts::Unknown),
+        flops: |_, _| 0.0,
+        on_blocks: BlockForm::Gather,
+        derivative: Derivative::Refused(&[0]),
+        numbers: Numbers::Data,
+        conduct: &[],
+        paths: &[],
+    };
+}
+
+/// The type of an operand or a result.
+#[derive(Clone, Copy, Debug)]
+pub enum Kind {
+    Nothing,
+    Bool,
+    Int,
+    Float,
+    String,
+    Matrix,
+    Graph,
+    List(&'static Kind),
+    Tuple(&'static [Kind]),
+    /// An operand that may be left out, and is then nothing.
+    Optional(&'static Kind),
+    /// An operand whose type the kernel looks at.
+    Any,
+}
+
+impl Kind {
+    pub fn ty(self) -> Type {
+        match self {
+            Kind::Nothing | Kind::Any => Type::Nothing,
+            Kind::Bool => Type::Bool,
+            Kind::Int => Type::Int,
+            Kind::Float => Type::Float,
+            Kind::String => Type::String,
+            Kind::Matrix => Type::Matrix,
+            Kind::Graph => Type::Graph,
+            Kind::List(item) => Type::List(item.ty().into()),
+            Kind::Tuple(items) => Type::Tuple(items.iter().map(|item| item.ty()).collect()),
+            Kind::Optional(given) => given.ty(),
+        }
+    }
+
+    pub fn admits(self, ty: &Type) -> bool {
+        matches!((self, ty), (Kind::Any, _) | (Kind::Optional(_), Type::Nothing)) || ty.widens_to(&self.ty())
+    }
+}
+
+/// How it runs when an operand is in blocks, or its result should be.
+#[derive(Clone, Copy)]
+pub enum BlockForm {
+    /// Its operands come to the driver.
+    Gather,
+    /// The kernel makes each tile of the result from the same tile of the first operand, or from a rule.
+    EachTile,
+    /// In many rounds of tasks, by the method that this gives for the first operand and for the second as a count.
+    /// Without a method it gathers.
+    Rounds(fn(&Shape, Option<usize>) -> Option<Method>),
+    /// The nodes read their own parts of the files.
+    Reads,
+    /// The nodes write their own parts of the second operand, where the format allows.
+    Writes,
+}
+
+/// What `grad` does at it. Each list has the operands whose small changes can change the result.
+#[derive(Clone, Copy, Debug)]
+pub enum Derivative {
+    /// The result is a position or a count, or there is none.
+    Flat,
+    /// `stdlib/derivatives.marlin` has a rule `name_position` for each.
+    Rules(&'static [usize]),
+    Refused(&'static [usize]),
+}
+
+impl Derivative {
+    pub fn follows(self, position: usize) -> bool {
+        matches!(self, Derivative::Rules(operands) | Derivative::Refused(operands) if operands.contains(&position))
+    }
+}
+
+/// What the result's numbers are, which tells whether a script may mean an index as a mask.
+#[derive(Clone, Copy, Debug)]
+pub enum Numbers {
+    Data,
+    Positions,
+    /// The first operand's own.
+    Moved,
+    /// Some of the first operand's own, and zeros.
+    MovedOrZero,
+    /// Positions if the first operand's are, and otherwise data.
+    Derived,
+}
+
+impl PartialEq for Primitive {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Primitive {}
+
+impl Hash for Primitive {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
+
+/// Without addresses, since a checkpoint knows its program by this text.
+impl fmt::Debug for Primitive {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(self.name)
+    }
+}

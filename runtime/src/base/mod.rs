@@ -1,0 +1,31 @@
+//! What every part of the runtime needs: errors, stopping, progress, and sharing work among threads.
+
+mod cancel;
+pub mod parallel;
+mod per_process;
+mod progress;
+
+use marlin_algebra::Backend;
+use marlin_compiler::diagnostic::Fault;
+use marlin_compiler::fault;
+
+pub use cancel::{Cancel, Draft};
+pub use per_process::PerProcess;
+pub use progress::{Progress, ticking};
+
+pub type Result<T> = std::result::Result<T, Fault>;
+
+/// What kernels need to know of a run.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub threads: usize,
+    pub backend: Backend,
+    pub cancel: &'a Cancel,
+}
+
+impl Context<'_> {
+    #[inline]
+    pub fn check_cancelled(&self) -> Result<()> {
+        if self.cancel.is_set() { Err(fault!("the run was cancelled")) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,66 @@
+//! When to use several threads, and how to cut work for them.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use crate::base::Result;
+
+/// About 20 µs of simple work, which is several times the cost of handing it to another thread.
+const TASK_ELEMENTS: usize = 1 << 15;
+
+/// Work outside a run's pool stays on its thread. rayon's global pool would outlive the run, and a forked process would
+/// wait for its threads for ever.
+fn threads() -> usize {
+    if rayon::current_thread_index().is_some() { rayon::current_num_threads() } else { 1 }
+}
+
+pub fn pays(elements: usize) -> bool {
+    elements >= 2 * TASK_ELEMENTS && threads() > 1
+}
+
+pub fn rows_per_task(row_work: usize) -> usize {
+    TASK_ELEMENTS.div_ceil(row_work.max(1))
+}
+
+/// Calls `work` with the position of each piece of `items`, and the piece; on all threads if there are several.
+pub fn for_each_piece<T: Send>(items: &mut [T], piece: usize, work: impl Fn(usize, &mut [T]) + Sync) {
+    if items.len() > piece.max(1) && threads() > 1 {
+        items.par_chunks_mut(piece.max(1)).enumerate().for_each(|(number, items)| work(number * piece, items));
+    } else {
+        items.chunks_mut(piece.max(1)).enumerate().for_each(|(number, items)| work(number * piece, items));
+    }
+}
+
+pub fn for_each<T: Send>(tasks: Vec<T>, work: impl Fn(T) + Sync + Send) {
+    if threads() > 1 { tasks.into_par_iter().with_max_len(1).for_each(work) } else { tasks.into_iter().for_each(work) }
+}
+
+/// The results of the tasks, in order. Of several errors, the first task's is the one reported.
+pub fn map<T: Send, R: Send>(tasks: Vec<T>, work: impl Fn(T) -> Result<R> + Sync + Send) -> Result<Vec<R>> {
+    if tasks.len() <= 1 || threads() == 1 {
+        return tasks.into_iter().map(work).collect();
+    }
+    tasks.into_par_iter().with_max_len(1).map(work).collect::<Vec<_>>().into_iter().collect()
+}
+
+pub fn sort_by_key<T: Send, K: Ord>(items: &mut [T], key: impl Fn(&T) -> K + Sync) {
+    // Sorting does a dozen times as much with each element as the simple work that `pays` is about.
+    if pays(12 * items.len()) { items.par_sort_unstable_by_key(key) } else { items.sort_unstable_by_key(key) }
+}
+
+/// `0..len` in `count` nearly equal ranges.
+pub fn even_ranges(len: usize, count: usize) -> Vec<Range<usize>> {
+    let bound = |part: usize| (len as u128 * part as u128 / count as u128) as usize;
+    (0..count).map(|part| bound(part)..bound(part + 1)).collect()
+}
+
+/// How many tasks to make of this much work: enough to balance, and none too small.
+pub fn task_count(elements: usize) -> usize {
+    if pays(elements) { (elements / TASK_ELEMENTS).min(8 * threads()) } else { 1 }
+}
+
+/// Cuts a slice into consecutive pieces of the given lengths.
+pub fn split<T>(mut items: &mut [T], lengths: impl IntoIterator<Item = usize>) -> Vec<&mut [T]> {
+    lengths.into_iter().map(|length| items.split_off_mut(..length).unwrap_or_default()).collect()
+}

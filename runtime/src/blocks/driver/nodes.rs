@@ -1,0 +1,48 @@
+//! What primitives may ask of the driver.
+
+use marlin_compiler::ops::Primitive;
+
+use super::dispatch::Dispatch;
+use crate::base::Result;
+use crate::linalg::Determinant;
+use crate::primitives::{Call, Entry, Nodes, Tree, entry_of};
+use crate::tiles::Blocks;
+use crate::value::Value;
+
+impl Dispatch<'_> {
+    /// Runs a primitive's own block form.
+    pub fn call(&mut self, primitive: &Primitive, args: &mut [Value]) -> Result<Value> {
+        let context = self.context;
+        (entry_of(primitive).on_nodes)(self, Call { context, args, tile: None })
+    }
+}
+
+impl Nodes for Dispatch<'_> {
+    fn determinant(&mut self, matrix: &Blocks) -> Result<Determinant> {
+        Dispatch::determinant(self, matrix)
+    }
+
+    fn pivoted_factors(&mut self, matrix: &Blocks) -> Result<Value> {
+        Dispatch::pivoted_factors(self, matrix)
+    }
+
+    fn lower_factor(&mut self, matrix: &Blocks) -> Result<Value> {
+        Dispatch::lower_factor(self, matrix)
+    }
+
+    fn by_tree(&mut self, tree: Tree, matrix: &Blocks, others: &[Value]) -> Result<Value> {
+        Dispatch::by_tree(self, tree, matrix, others)
+    }
+
+    fn largest_singular(&mut self, matrix: &Blocks, count: usize) -> Result<Value> {
+        Dispatch::largest_singular(self, matrix, count)
+    }
+
+    fn read(&mut self, whole: &Entry, args: &mut [Value]) -> Result<Value> {
+        Dispatch::read(self, whole, args)
+    }
+
+    fn write(&mut self, args: &[Value]) -> Result<()> {
+        Dispatch::write(self, args)
+    }
+}

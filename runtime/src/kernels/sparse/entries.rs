@@ -1,0 +1,106 @@
+//! Between sparse matrices and lists of their entries.
+
+use marlin_compiler::facts::Element;
+
+use crate::base::Result;
+use crate::matrix::{Csr, CsrBuilder, Dense, Matrix, Sparse};
+use crate::memory::{self, Array};
+
+/// Entries in any order; repeats add up.
+#[derive(Default)]
+pub struct Entries {
+    positions: Array<[usize; 2]>,
+    values: Array<f64>,
+}
+
+impl Entries {
+    #[inline]
+    pub fn push(&mut self, row: usize, col: usize, value: f64) -> Result<()> {
+        self.positions.push([row, col])?;
+        self.values.push(value)
+    }
+
+    pub fn append(&mut self, more: &Entries) -> Result<()> {
+        self.positions.extend(&more.positions)?;
+        self.values.extend(&more.values)
+    }
+
+    pub fn has_repeats(&self) -> Result<bool> {
+        let mut sorted = Array::copy_of(&self.positions)?;
+        sorted.sort_unstable();
+        Ok(sorted.windows(2).any(|pair| pair[0] == pair[1]))
+    }
+
+    /// Every entry must lie inside the matrix.
+    pub fn into_sparse(self, rows: usize, cols: usize, element: Element) -> Result<Sparse> {
+        let entry = |entry: usize| (self.positions[entry][0], self.positions[entry][1], self.values[entry]);
+        Sparse::rounded(Csr::from_entries(rows, cols, self.values.len(), entry)?, element)
+    }
+}
+
+/// The rows, columns and values of the non-zeros, row by row.
+pub fn entries(sparse: &Sparse) -> Result<[Dense; 3]> {
+    let csr = sparse.by_rows()?;
+    let rows = Array::collect(csr.nnz(), csr.entries().map(|entry| entry.0 as f64))?;
+    let cols = Array::collect(csr.nnz(), csr.pattern.columns.iter().map(|&col| col as f64))?;
+    Ok([
+        Dense::column(rows),
+        Dense::column(cols),
+        Dense::column(Array::copy_of(&csr.values)?).converted(sparse.element().numeric())?,
+    ])
+}
+
+/// Of one or more matrices of one shape. Each element is added up in their order.
+pub fn sum(terms: &[Matrix]) -> Result<Sparse> {
+    let mut entries = Entries::default();
+    for term in terms {
+        term.to_sparse()?.by_rows()?.entries().try_for_each(|(row, col, value)| entries.push(row, col, value))?;
+    }
+    entries.into_sparse(terms[0].rows(), terms[0].cols(), terms[0].element())
+}
+
+/// Ones wherever any of the sparse operands, broadcast to the shape, has an entry.
+pub fn union(rows: usize, cols: usize, operands: &[&Sparse]) -> Result<Sparse> {
+    let broadcast: Vec<Sparse> = operands.iter().map(|operand| spread(operand, rows, cols)).collect::<Result<_>>()?;
+    let mut union = broadcast[0].clone();
+    for next in &broadcast[1..] {
+        union = Sparse::new(merge(union.by_rows()?, next.by_rows()?)?, Element::F64);
+    }
+    let pattern = union.by_rows()?.pattern.clone();
+    Ok(Sparse::new(
+        Csr::new(pattern.clone(), Array::collect(pattern.columns.len(), std::iter::repeat(1.0))?),
+        Element::F64,
+    ))
+}
+
+fn merge(a: &Csr, b: &Csr) -> Result<Csr> {
+    let mut builder = CsrBuilder::new(a.pattern.rows, a.pattern.cols, a.nnz() + b.nnz())?;
+    let (mut a, mut b) = (a.stored_rows().peekable(), b.stored_rows().peekable());
+    while let Some(row) = [a.peek(), b.peek()].into_iter().flatten().map(|next| next.0).min() {
+        let mut left = a.next_if(|next| next.0 == row).map_or(&[][..], |next| next.1);
+        let mut right = b.next_if(|next| next.0 == row).map_or(&[][..], |next| next.1);
+        while let Some(&col) = left.first().into_iter().chain(right.first()).min() {
+            builder.push(row, col, 1.0)?;
+            (left, right) = (left.strip_prefix(&[col]).unwrap_or(left), right.strip_prefix(&[col]).unwrap_or(right));
+        }
+    }
+    builder.finish()
+}
+
+/// A row, a column or a single element repeated to fill a shape.
+pub(super) fn spread(sparse: &Sparse, rows: usize, cols: usize) -> Result<Sparse> {
+    if sparse.size() == (rows, cols) {
+        return Ok(sparse.clone());
+    }
+    let (down, across) =
+        (if sparse.size().0 == rows { 1 } else { rows }, if sparse.size().1 == cols { 1 } else { cols });
+    let count = sparse.nnz() as f64 * down as f64 * across as f64;
+    memory::ensure_room(16.0 * count, || format!("a sparse {rows}×{cols} matrix with {count} entries"))?;
+    let (csr, mut builder) = (sparse.by_rows()?, CsrBuilder::new(rows, cols, count as usize)?);
+    for shift in 0..if count == 0.0 { 0 } else { down } {
+        for (row, col, value) in csr.entries() {
+            (0..across).try_for_each(|extra| builder.push(row + shift, col + extra, value))?;
+        }
+    }
+    Ok(Sparse::new(builder.finish()?, sparse.element()))
+}

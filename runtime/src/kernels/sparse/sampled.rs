@@ -1,0 +1,121 @@
+//! A formula at the entries of a sparse pattern only. All element-wise work that stays sparse is this.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use marlin_compiler::facts::Precision;
+use marlin_compiler::ops::{Sampled, Source};
+
+use crate::base::{Result, parallel};
+use crate::cells::{Kernel, TILE};
+use crate::matrix::{Csr, Dense, Matrix, Pattern, Real, Sparse, with_real};
+use crate::memory::Array;
+use crate::simd::{thin, vectorized};
+
+/// One of the formula's streams. A dimension of size 1 broadcasts.
+enum Stream<'a> {
+    /// Values that already lie in the pattern's order.
+    Aligned(&'a [f64]),
+    Sparse(&'a Csr),
+    Dense(Dense),
+    /// Entry i, j is the dot product of row i of the first with row j of the second, both row-major.
+    Product(Dense, Dense),
+}
+
+/// `operands` are the operator's, with `None` for a number. `scalars` are the formula's own.
+pub fn evaluate(sampled: &Sampled, outline: &Sparse, operands: &[Option<&Matrix>], scalars: &[f64]) -> Result<Sparse> {
+    // Working in the pattern's stored orientation spares transposing it.
+    let (outline, flipped) = outline.as_stored();
+    let pattern = &outline.pattern;
+    let matrix = |arg: usize| operands[arg].expect("a source is a matrix");
+    let oriented = |matrix: &Matrix| if flipped { matrix.clone().transposed() } else { matrix.clone() };
+    let oriented: Vec<Option<Matrix>> = operands.iter().map(|operand| operand.map(oriented)).collect();
+    let stream = |source: &Source| match *source {
+        Source::Matrix(arg) => match &oriented[arg] {
+            Some(Matrix::Sparse(sparse)) => sparse.by_rows().map(|csr| {
+                if Arc::ptr_eq(&csr.pattern, pattern) { Stream::Aligned(&csr.values) } else { Stream::Sparse(csr) }
+            }),
+            other => Ok(Stream::Dense(other.as_ref().unwrap_or(matrix(arg)).to_dense()?)),
+        },
+        Source::Product(left, right) => {
+            let [first, second] =
+                if flipped { [right, left] } else { [left, right] }.map(|arg| matrix(arg).to_dense()?.row_major());
+            Ok(Stream::Product(first?, second?))
+        }
+    };
+    let streams: Vec<Stream> = sampled.sources.iter().map(stream).collect::<Result<_>>()?;
+    let (kernel, element) = (Kernel::of(&sampled.formula), sampled.formula.outputs[0].element);
+    kernel.expect(outline.nnz());
+
+    let mut values = Array::scratch(outline.nnz())?;
+    let tasks = pattern.balanced_slots(4 * streams.len());
+    let pieces =
+        parallel::split(&mut values, tasks.iter().map(|slots| pattern.starts[slots.end] - pattern.starts[slots.start]));
+    let job = Job { pattern, streams: &streams, scalars, kernel: &kernel, precision: element.precision() };
+    parallel::map(tasks.into_iter().zip(pieces).collect(), |(slots, values)| job.run(slots, values))?;
+    Ok(Sparse::new(Csr::with_values(pattern.clone(), values)?, element).transposed_if(flipped))
+}
+
+struct Job<'a> {
+    pattern: &'a Pattern,
+    streams: &'a [Stream<'a>],
+    scalars: &'a [f64],
+    kernel: &'a Kernel,
+    precision: Precision,
+}
+
+impl Job<'_> {
+    fn run(&self, slots: Range<usize>, values: &mut [f64]) -> Result<()> {
+        let (pattern, tile) = (self.pattern, values.len().clamp(1, TILE));
+        let mut scratch = Array::<f64>::scratch((self.streams.len() + 1 + self.kernel.temporaries()) * tile)?;
+        let mut rows_of_entries =
+            slots.clone().flat_map(|slot| std::iter::repeat_n(pattern.row_in(slot), pattern.entries_in(slot).len()));
+        let (mut rows, mut tiles) = (Vec::with_capacity(tile), Vec::new());
+        for (first, values) in (pattern.starts[slots.start]..).step_by(tile).zip(values.chunks_mut(tile)) {
+            let entries = first..first + values.len();
+            rows.clear();
+            rows.extend(rows_of_entries.by_ref().take(values.len()));
+            for (stream, destination) in self.streams.iter().zip(scratch.chunks_mut(tile)) {
+                stream.gather(
+                    entries.clone(),
+                    &rows,
+                    &pattern.columns[entries.clone()],
+                    &mut destination[..values.len()],
+                );
+            }
+            tiles.clear();
+            tiles.extend(scratch.chunks_mut(tile).map(|tile| tile.as_mut_ptr().cast::<u8>()));
+            // SAFETY: the scratch space has a separate tile of f64s for each stream, the output and each temporary.
+            unsafe { self.kernel.run(&tiles, self.scalars, values.len()) };
+            with_real!(self.precision, T => {
+                let output: &[T] = bytemuck::cast_slice(&scratch[self.streams.len() * tile..][..tile]);
+                values.iter_mut().zip(output).for_each(|(value, output)| *value = output.wide());
+            });
+        }
+        Ok(())
+    }
+}
+
+impl Stream<'_> {
+    fn gather(&self, entries: Range<usize>, rows: &[usize], cols: &[usize], destination: &mut [f64]) {
+        let positions = rows.iter().copied().zip(cols.iter().copied()).zip(destination.iter_mut());
+        let within = |position: usize, size: usize| if size == 1 { 0 } else { position };
+        match self {
+            Stream::Aligned(values) => destination.copy_from_slice(&values[entries]),
+            Stream::Sparse(csr) => positions.for_each(|((row, col), slot)| {
+                let found = csr.pattern.find(within(row, csr.pattern.rows), within(col, csr.pattern.cols));
+                *slot = found.map_or(0.0, |entry| csr.values[entry]);
+            }),
+            Stream::Dense(dense) => with_real!(dense.precision(), T => {
+                let view = dense.view::<T>();
+                positions.for_each(|((row, col), slot)| *slot = view[[within(row, dense.rows()), within(col, dense.cols())]].wide());
+            }),
+            Stream::Product(left, right) => with_real!(left.precision(), T => {
+                let (rank, left, right) = (left.cols(), left.as_slice::<T>(), right.as_slice::<T>());
+                vectorized!(|level| for ((row, col), slot) in positions {
+                    *slot = thin::dot(&left[row * rank..][..rank], &right[col * rank..][..rank], level).wide();
+                });
+            }),
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Sparse × dense, for a sparse operand stored by rows or by columns.
+
+use std::ops::Range;
+
+use super::banded;
+use crate::base::{Context, Result, parallel};
+use crate::matrix::{Csr, Dense, Real, Sparse, with_real};
+use crate::memory::Array;
+use crate::simd::thin::add_weighted;
+use crate::simd::{Block, Level, prefetch, vectorized};
+
+/// A panel of the dense operand should fit this much of the last-level cache.
+const PANEL_BYTES: usize = 8 << 20;
+/// How many entries ahead the dense rows are asked for.
+const LOOKAHEAD: usize = 8;
+
+pub fn product(context: &Context, a: &Sparse, b: Dense) -> Result<Dense> {
+    if a.nnz() == 0 {
+        return Dense::zeros(a.size().0, b.cols(), b.element());
+    }
+    let (b, width) = (b.clone().row_major()?, b.cols());
+    let mut result = Dense::scratch(a.size().0, width, b.element())?;
+    if result.cells() > 0 {
+        with_real!(b.precision(), T => match a.by_rows_if_ready() {
+            Some(rows) if banded::suits::<T>(context, rows, width) => {
+                banded::product::<T>(context, rows, b.as_slice(), width, result.as_mut_slice())?;
+            }
+            Some(rows) => by_rows::<T>(context, rows, b.as_slice(), width, result.as_mut_slice())?,
+            None => by_columns::<T>(context, a.as_stored().0, b.as_slice(), width, result.as_mut_slice())?,
+        });
+    }
+    Ok(result)
+}
+
+/// Each row of the result is a weighted sum of rows of `b`. Those are fetched at random, so a large `b` that is
+/// fetched often goes a panel of columns at a time, which stays in the cache.
+fn by_rows<T: Real>(context: &Context, a: &Csr, b: &[T], width: usize, result: &mut [T]) -> Result<()> {
+    let inner = a.pattern.cols;
+    let fitting = (PANEL_BYTES / size_of::<T>() / inner.max(1)).next_power_of_two() / 2;
+    let panel_width = if a.nnz() > 8 * inner && size_of_val(b) > PANEL_BYTES && fitting >= 8 {
+        fitting.max(32).min(width)
+    } else {
+        width
+    };
+    let mut packed = Array::<T>::scratch(if panel_width < width { inner * panel_width } else { 0 })?;
+    let bounds = a.pattern.balanced_slots(panel_width.div_ceil(4));
+    let first_row = |slot: usize| match slot {
+        0 => 0,
+        _ if slot == a.pattern.slots() => a.pattern.rows,
+        _ => a.pattern.row_in(slot),
+    };
+    let ends = bounds.iter().skip(1).map(|slots| first_row(slots.start)).chain([a.pattern.rows]);
+    let tasks: Vec<Range<usize>> =
+        bounds.iter().map(|slots| first_row(slots.start)).zip(ends).map(|(start, end)| start..end).collect();
+    for first_col in (0..width).step_by(panel_width) {
+        let cols = first_col..width.min(first_col + panel_width);
+        if panel_width < width {
+            parallel::for_each_piece(&mut packed[..inner * cols.len()], 1024 * cols.len(), |start, piece| {
+                let rows = b[start / cols.len() * width..].chunks_exact(width);
+                piece
+                    .chunks_exact_mut(cols.len())
+                    .zip(rows)
+                    .for_each(|(to, from)| to.copy_from_slice(&from[cols.clone()]));
+            });
+        }
+        let panel = if panel_width < width { &packed[..inner * cols.len()] } else { b };
+        let pieces = parallel::split(result, tasks.iter().map(|rows| rows.len() * width));
+        parallel::map(tasks.iter().cloned().zip(pieces).collect(), |(rows, piece)| {
+            vectorized!(|level| for (row, sums) in rows.zip(piece.chunks_exact_mut(width)) {
+                weighted_sum(a.row(row), panel, &mut sums[cols.clone()], level);
+            });
+            context.check_cancelled()
+        })?;
+    }
+    Ok(())
+}
+
+/// `panel` has rows as long as `sums`. Runs of sums are held in registers.
+#[inline(always)]
+fn weighted_sum<T: Real>((cols, values): (&[usize], &[f64]), panel: &[T], sums: &mut [T], level: Level) {
+    let (width, (blocks, rest)) = (sums.len(), T::Block::split_mut(sums));
+    let mut done = 0;
+    macro_rules! in_runs_of {
+        ($($run:literal),*) => {$(
+            while blocks.len() - done >= $run {
+                let run = sum_run::<T, $run>(cols, values, &panel[done * T::Block::LANES..], width, level);
+                blocks[done..][..$run].copy_from_slice(&run);
+                done += $run;
+            }
+        )*};
+    }
+    in_runs_of!(8, 4, 2, 1);
+    let first = width - rest.len();
+    if let [only] = rest {
+        *only = T::of(cols.iter().zip(values).map(|(&col, value)| value * panel[col * width + first].wide()).sum());
+    } else if !rest.is_empty() {
+        rest.fill(T::ZERO);
+        for (&col, &value) in cols.iter().zip(values) {
+            add_weighted([&panel[col * width + first..][..rest.len()]], [T::of(value)], rest, level);
+        }
+    }
+}
+
+#[inline(always)]
+fn sum_run<T: Real, const N: usize>(
+    cols: &[usize],
+    values: &[f64],
+    panel: &[T],
+    stride: usize,
+    level: Level,
+) -> [T::Block; N] {
+    let mut sums = [T::Block::splat(T::ZERO); N];
+    for (entry, (&col, &value)) in cols.iter().zip(values).enumerate() {
+        let source = T::Block::split(&panel[col * stride..][..N * T::Block::LANES]).0;
+        let later = panel.as_ptr().wrapping_add(cols.get(entry + LOOKAHEAD).unwrap_or(&col) * stride);
+        for block in 0..N {
+            prefetch(later.wrapping_add(block * T::Block::LANES));
+            sums[block] = source[block].times_plus(T::Block::splat(T::of(value)), sums[block], level);
+        }
+    }
+    sums
+}
+
+/// `stored.t * b`. Each thread owns a range of the result's rows, so no two add into the same place.
+fn by_columns<T: Real>(context: &Context, stored: &Csr, b: &[T], width: usize, result: &mut [T]) -> Result<()> {
+    // Every task looks at every stored row, so there is no gain unless those hold some work.
+    let work = stored.nnz().saturating_mul(width);
+    let threads = if parallel::pays(work) && work >= 16 * stored.pattern.slots() { context.threads } else { 1 };
+    let tasks = parallel::even_ranges(stored.pattern.cols, threads);
+    let pieces = parallel::split(result, tasks.iter().map(|rows| rows.len() * width));
+    parallel::map(tasks.into_iter().zip(pieces).collect(), |(own, piece)| {
+        piece.fill(T::ZERO);
+        vectorized!(|level| for (inner, cols, values) in stored.stored_rows() {
+            let source = &b[inner * width..][..width];
+            let first = if own.start == 0 { 0 } else { cols.partition_point(|&col| col < own.start) };
+            for (&col, &value) in cols[first..].iter().zip(&values[first..]).take_while(|(col, _)| **col < own.end) {
+                add_weighted([source], [T::of(value)], &mut piece[(col - own.start) * width..][..width], level);
+            }
+        });
+        context.check_cancelled()
+    })
+    .map(drop)
+}

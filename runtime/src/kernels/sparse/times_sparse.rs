@@ -1,0 +1,146 @@
+//! Sparse × sparse, a row at a time (Gustavson's method): one pass counts each row's entries, and one computes them.
+
+use std::ops::Range;
+
+use crate::base::{Context, Result, parallel};
+use crate::matrix::{Csr, Pattern, is_affordable};
+use crate::memory::{self, Array};
+use crate::simd::vectorized;
+
+pub fn product(context: &Context, a: &Csr, b: &Csr, multiplications: usize) -> Result<Csr> {
+    let (rows, cols, slots) = (a.pattern.rows, b.pattern.cols, a.pattern.slots());
+    let tasks = a.pattern.balanced_slots(1 + multiplications / a.nnz().max(1));
+    let has_dense_row = is_affordable(cols, multiplications / tasks.len());
+
+    // Counting can take hours, so a result that is sure to be too large is refused first.
+    let longest_term =
+        |inner: &[usize]| inner.iter().map(|&inner| b.pattern.entries_of(inner).len()).max().unwrap_or(0);
+    let ensure_room = |count: f64| {
+        memory::ensure_room(16.0 * count, || format!("a sparse {rows}×{cols} matrix with {count} or more entries"))
+    };
+    ensure_room(a.stored_rows().map(|(_, inner, _)| longest_term(inner) as f64).sum())?;
+
+    let mut starts = Array::<usize>::zeroed(slots + 1)?;
+    let counts = parallel::split(&mut starts[1..], tasks.iter().map(Range::len));
+    parallel::map(tasks.iter().cloned().zip(counts).collect(), |(slots, counts)| {
+        let mut row = Row::new(b, has_dense_row, false)?;
+        let mut so_far = 0.0;
+        vectorized!({
+            for ((_, inner, _), count) in a.rows_in(slots).zip(counts) {
+                *count = row.count(inner);
+                so_far += *count as f64;
+                ensure_room(so_far)?;
+                context.check_cancelled()?;
+            }
+            Ok(())
+        })
+    })?;
+    (0..slots).for_each(|slot| starts[slot + 1] += starts[slot]);
+
+    let count = starts[slots];
+    ensure_room(count as f64)?;
+    let (mut columns, mut values) = (Array::scratch(count)?, Array::scratch(count)?);
+    let lengths = || tasks.iter().map(|slots| starts[slots.end] - starts[slots.start]);
+    let pieces = parallel::split(&mut columns, lengths()).into_iter().zip(parallel::split(&mut values, lengths()));
+    parallel::map(tasks.iter().cloned().zip(pieces).collect(), |(slots, (columns, values))| {
+        let (mut row, base) = (Row::new(b, has_dense_row, true)?, starts[slots.start]);
+        vectorized!(for (slot, (_, inner, factors)) in slots.clone().zip(a.rows_in(slots)) {
+            let own = starts[slot] - base..starts[slot + 1] - base;
+            row.compute(inner, factors, &mut columns[own.clone()], &mut values[own]);
+        });
+        context.check_cancelled()
+    })?;
+    let row_ids = a.pattern.row_ids.as_deref().map(Array::copy_of).transpose()?;
+    Csr::with_values(Pattern::new(rows, cols, starts, columns).with_row_ids(row_ids).into(), values)
+}
+
+/// Scratch space for one row of the product. Between rows, its marks and sums are zero.
+struct Row<'a> {
+    b: &'a Csr,
+    /// A bit for each column; empty if there are too many columns for that.
+    marks: Array<u64>,
+    sums: Array<f64>,
+    terms: Vec<(usize, f64)>,
+}
+
+impl<'a> Row<'a> {
+    fn new(b: &'a Csr, has_dense_row: bool, with_sums: bool) -> Result<Self> {
+        let cols = if has_dense_row { b.pattern.cols } else { 0 };
+        Ok(Row {
+            b,
+            marks: Array::zeroed(cols.div_ceil(64))?,
+            sums: Array::zeroed(if with_sums { cols } else { 0 })?,
+            terms: Vec::new(),
+        })
+    }
+
+    /// Whether going through all marks is cheaper than sorting the row's terms.
+    #[inline(always)]
+    fn scans_marks(&self, inner: &[usize]) -> bool {
+        let terms: usize = inner.iter().map(|&inner| self.b.pattern.entries_of(inner).len()).sum();
+        !self.marks.is_empty() && self.marks.len() <= 16 * terms
+    }
+
+    /// Stable, so that the terms of each entry add up in the same order as they do in `sums`.
+    fn sort_terms(&mut self, inner: &[usize], factor: impl Fn(usize) -> f64) {
+        self.terms.clear();
+        for (position, &inner) in inner.iter().enumerate() {
+            let (cols, values) = self.b.row(inner);
+            self.terms.extend(cols.iter().zip(values).map(|(&col, value)| (col, factor(position) * value)));
+        }
+        self.terms.sort_by_key(|term| term.0);
+    }
+
+    #[inline(always)]
+    fn count(&mut self, inner: &[usize]) -> usize {
+        if !self.scans_marks(inner) {
+            self.sort_terms(inner, |_| 0.0);
+            return self.terms.chunk_by(|a, b| a.0 == b.0).count();
+        }
+        let marks = &mut self.marks[..];
+        for &inner in inner {
+            for &col in self.b.row(inner).0 {
+                marks[col / 64] |= 1 << (col % 64);
+            }
+        }
+        let mut count = 0;
+        for word in marks {
+            count += std::mem::take(word).count_ones() as usize;
+        }
+        count
+    }
+
+    #[inline(always)]
+    fn compute(&mut self, inner: &[usize], factors: &[f64], columns: &mut [usize], values: &mut [f64]) {
+        if !self.scans_marks(inner) {
+            self.sort_terms(inner, |position| factors[position]);
+            for (terms, (col, value)) in self.terms.chunk_by(|a, b| a.0 == b.0).zip(columns.iter_mut().zip(values)) {
+                (*col, *value) = (terms[0].0, terms.iter().map(|term| term.1).sum());
+            }
+            return;
+        }
+        let (marks, sums) = (&mut self.marks[..], &mut self.sums[..]);
+        for (&inner, &factor) in inner.iter().zip(factors) {
+            let (cols, values) = self.b.row(inner);
+            for (&col, &value) in cols.iter().zip(values) {
+                marks[col / 64] |= 1 << (col % 64);
+                sums[col] += factor * value;
+            }
+        }
+        let mut next = 0;
+        for (position, word) in marks.iter_mut().enumerate() {
+            let mut bits = std::mem::take(word);
+            let found = bits.count_ones() as usize;
+            // Writing a fixed number, of which later words overwrite the excess, spares a branch that cannot be predicted.
+            let written = if found <= 4 && next + 4 <= columns.len() { 4 } else { found };
+            for slot in &mut columns[next..next + written] {
+                *slot = 64 * position + bits.trailing_zeros() as usize;
+                bits &= bits.wrapping_sub(1);
+            }
+            next += found;
+        }
+        for (value, &col) in values.iter_mut().zip(&*columns) {
+            *value = std::mem::take(&mut sums[col]);
+        }
+    }
+}

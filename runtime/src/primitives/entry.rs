@@ -1,0 +1,168 @@
+//! The runtime's half of a primitive: its kernel, and what that is given.
+
+use std::sync::Arc;
+
+use marlin_compiler::facts::Shape;
+use marlin_compiler::layout::Window;
+use marlin_compiler::ops::{Conduct, Primitive};
+
+use crate::base::{Context, Result};
+use crate::graph::Graph;
+use crate::linalg::Determinant;
+use crate::matrix::Matrix;
+use crate::tiles::Blocks;
+use crate::value::Value;
+
+/// Of a kernel that hands all its work to faer, which then picks its own threads.
+pub const LIBRARY_CALL: &[Conduct] = &[Conduct::Unstoppable, Conduct::Threaded];
+
+type Kernel = fn(Call) -> Result<Value>;
+type OnNodes = fn(&mut dyn Nodes, Call) -> Result<Value>;
+type Header = fn(&[Value]) -> Option<Shape>;
+
+pub struct Entry {
+    pub primitive: Primitive,
+    pub(crate) kernel: Kernel,
+    /// For the block forms that are more than one call of the kernel for each tile.
+    pub(crate) on_nodes: OnNodes,
+    /// The shape of the result, if the start of a file tells it.
+    pub(crate) header: Header,
+}
+
+impl Entry {
+    pub(super) const fn new(primitive: Primitive, kernel: Kernel) -> Entry {
+        Entry { primitive, kernel, on_nodes: |_, _| unreachable!("its block form needs no nodes"), header: |_| None }
+    }
+
+    pub(super) const fn on_nodes(self, on_nodes: OnNodes) -> Entry {
+        Entry { on_nodes, ..self }
+    }
+
+    pub(super) const fn with_header(self, header: Header) -> Entry {
+        Entry { header, ..self }
+    }
+
+    /// On whole operands. One that nothing else holds may be taken over by the result.
+    pub(crate) fn run(&self, context: &Context, args: &mut [Value]) -> Result<Value> {
+        (self.kernel)(Call { context, args, tile: None })
+    }
+}
+
+/// The algorithms on blocks that the driver offers.
+pub trait Nodes {
+    fn determinant(&mut self, matrix: &Blocks) -> Result<Determinant>;
+    /// `(L, U, P)` of a square matrix.
+    fn pivoted_factors(&mut self, matrix: &Blocks) -> Result<Value>;
+    /// Of a symmetric positive definite matrix.
+    fn lower_factor(&mut self, matrix: &Blocks) -> Result<Value>;
+    /// `others` are the operands after the matrix.
+    fn by_tree(&mut self, tree: Tree, matrix: &Blocks, others: &[Value]) -> Result<Value>;
+    fn largest_singular(&mut self, matrix: &Blocks, count: usize) -> Result<Value>;
+    /// `whole` reads the files on the driver.
+    fn read(&mut self, whole: &Entry, args: &mut [Value]) -> Result<Value>;
+    fn write(&mut self, args: &[Value]) -> Result<()>;
+}
+
+/// What is done to the triangle that a tall matrix has been reduced to.
+#[derive(Clone, Copy)]
+pub enum Tree {
+    /// The first of this primitive's factors is then multiplied back.
+    Factors(&'static Entry),
+    LeastSquares,
+}
+
+/// The checker has established the operands' types, and the shape rule has accepted them.
+pub struct Call<'a> {
+    pub context: &'a Context<'a>,
+    pub args: &'a mut [Value],
+    /// The part of the result that is wanted, unless that is all of it.
+    pub tile: Option<&'a Window>,
+}
+
+impl Call<'_> {
+    /// All the operands, as a tuple.
+    pub fn take<T: Operands>(&mut self) -> T {
+        T::taken_from(self.args)
+    }
+
+    /// The only operand.
+    pub fn only(&mut self) -> Matrix {
+        self.args[0].take_matrix()
+    }
+
+    /// The first operand.
+    pub fn graph(&self) -> &Graph {
+        self.args[0].graph()
+    }
+
+    /// The first operand.
+    pub fn blocks(&self) -> &Blocks {
+        self.args[0].blocks().expect("only a matrix in blocks is factored on the nodes")
+    }
+
+    /// The part that is wanted of a result of this size.
+    pub fn window(&self, size: [usize; 2]) -> Window {
+        self.tile.cloned().unwrap_or_else(|| Window::whole(size))
+    }
+}
+
+/// Changes a matrix's elements row by row in f64, and gives them back in its own precision. `change` also gets the width.
+pub fn in_f64(matrix: Matrix, change: impl FnOnce(&mut [f64], usize) -> Result<()>) -> Result<Value> {
+    let (element, cols) = (matrix.element().numeric(), matrix.cols());
+    let mut dense = matrix.into_own_f64()?;
+    change(dense.as_mut_slice(), cols)?;
+    Ok(dense.converted(element)?.into())
+}
+
+pub trait Operand {
+    fn of(value: Value) -> Self;
+}
+
+macro_rules! operands_of_one_type {
+    ($($ty:ty: |$value:ident| $taken:expr,)*) => {$(
+        impl Operand for $ty {
+            fn of($value: Value) -> Self {
+                $taken
+            }
+        }
+    )*};
+}
+
+operands_of_one_type! {
+    Value: |value| value,
+    bool: |value| value.holds(),
+    i64: |value| value.int(),
+    usize: |value| value.size(),
+    f64: |value| value.float(),
+    Arc<str>: |value| value.text().into(),
+    Matrix: |value| { value }.take_matrix(),
+    Arc<Graph>: |value| value.graph().clone(),
+}
+
+impl<T: Operand> Operand for Option<T> {
+    fn of(value: Value) -> Self {
+        value.given().is_some().then(|| T::of(value))
+    }
+}
+
+pub trait Operands {
+    fn taken_from(args: &mut [Value]) -> Self;
+}
+
+macro_rules! tuples_of_operands {
+    ($(($($ty:ident $position:tt),*))*) => {$(
+        impl<$($ty: Operand),*> Operands for ($($ty),*) {
+            fn taken_from(args: &mut [Value]) -> Self {
+                ($($ty::of(std::mem::take(&mut args[$position]))),*)
+            }
+        }
+    )*};
+}
+
+tuples_of_operands! {
+    (A 0, B 1)
+    (A 0, B 1, C 2)
+    (A 0, B 1, C 2, D 3)
+    (A 0, B 1, C 2, D 3, E 4)
+    (A 0, B 1, C 2, D 3, E 4, F 5)
+}

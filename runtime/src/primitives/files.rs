@@ -1,0 +1,101 @@
+//! Reading and writing files. `formats` looks at their arguments, most of which may be left out.
+
+use marlin_compiler::ops::{BlockForm, Conduct, Derivative, Kind, Primitive};
+
+use super::Entry;
+use crate::formats;
+use crate::value::Value;
+
+const TEXT: Kind = Kind::Optional(&Kind::String);
+const FLAG: Kind = Kind::Optional(&Kind::Bool);
+const COUNT: Kind = Kind::Optional(&Kind::Int);
+
+const LOOKING: Primitive = Primitive {
+    result: Kind::List(&Kind::String),
+    derivative: Derivative::Flat,
+    conduct: &[Conduct::Unplanned, Conduct::Effect, Conduct::Threaded, Conduct::Unstoppable],
+    paths: &[0],
+    ..Primitive::PLAIN
+};
+
+const READING: Primitive = Primitive {
+    result: Kind::Matrix,
+    conduct: &[Conduct::Unplanned, Conduct::Effect, Conduct::Threaded, Conduct::Unstoppable, Conduct::SizedByFile],
+    ..LOOKING
+};
+
+/// `(path, format, header, separator, skip, empty_rows, columns, categories, levels_from, decimal, encoding, name)`
+pub static READ: Entry = Entry::new(
+    Primitive {
+        name: "read",
+        operands: &[Kind::String, TEXT, FLAG, TEXT, COUNT, TEXT, Kind::Any, Kind::Any, TEXT, TEXT, TEXT, TEXT],
+        on_blocks: BlockForm::Reads,
+        paths: &[0, 8],
+        ..READING
+    },
+    |call| Ok(formats::read(call.args)?.into()),
+)
+.on_nodes(|nodes, call| nodes.read(&READ, call.args))
+.with_header(formats::shape_in_header);
+
+/// `(path, cols, zero_based)`
+pub static READ_LIBSVM: Entry = Entry::new(
+    Primitive {
+        name: "read_libsvm",
+        operands: &[Kind::String, COUNT, FLAG],
+        result: Kind::Tuple(&[Kind::Matrix; 2]),
+        on_blocks: BlockForm::Reads,
+        ..READING
+    },
+    |call| formats::read_libsvm(call.args),
+)
+.on_nodes(|nodes, call| nodes.read(&READ_LIBSVM, call.args));
+
+/// `(path, directed, weighted, repeats, vertices, header, separator, labels, columns, encoding)`
+pub static READ_GRAPH: Entry = Entry::new(
+    Primitive {
+        name: "read_graph",
+        operands: &[Kind::String, Kind::Bool, FLAG, TEXT, TEXT, FLAG, TEXT, TEXT, Kind::Any, TEXT],
+        result: Kind::Graph,
+        paths: &[0, 4],
+        ..READING
+    },
+    |call| Ok(formats::read_graph(call.args)?.into()),
+);
+
+/// `(path, format, header, separator, skip, empty_rows, column, encoding)`
+pub static LEVELS: Entry = Entry::new(
+    Primitive { name: "levels", operands: &[Kind::String, TEXT, FLAG, TEXT, COUNT, TEXT, Kind::Any, TEXT], ..LOOKING },
+    |call| formats::levels(call.args),
+);
+
+pub static NAMES: Entry =
+    Entry::new(Primitive { name: "names", operands: &[Kind::String], ..LOOKING }, |call| formats::names(call.args));
+
+/// `(path, matrix, format, columns, labels)`
+pub static WRITE: Entry = Entry::new(
+    Primitive {
+        name: "write",
+        operands: &[Kind::String, Kind::Matrix, TEXT, Kind::Any, Kind::Any],
+        result: Kind::Nothing,
+        on_blocks: BlockForm::Writes,
+        derivative: Derivative::Flat,
+        conduct: &[Conduct::Unplanned, Conduct::Effect, Conduct::Threaded, Conduct::Visible, Conduct::WritesFile],
+        ..Primitive::PLAIN
+    },
+    |call| formats::write(call.context, call.args, call.args[1].matrix()).map(|()| Value::Nothing),
+)
+.on_nodes(|nodes, call| nodes.write(call.args).map(|()| Value::Nothing));
+
+/// `(path, Y, x, title)`
+pub static PLOT: Entry = Entry::new(
+    Primitive {
+        name: "plot",
+        operands: &[Kind::String, Kind::Any, Kind::Optional(&Kind::Matrix), Kind::String],
+        result: Kind::Nothing,
+        derivative: Derivative::Flat,
+        conduct: &[Conduct::Unplanned, Conduct::Effect, Conduct::Threaded, Conduct::Visible],
+        ..Primitive::PLAIN
+    },
+    |call| formats::plot(call.context, call.args).map(|()| Value::Nothing),
+);

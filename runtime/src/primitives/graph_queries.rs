@@ -1,0 +1,113 @@
+//! What a graph can be asked: its counts, degrees, labels and weights, and the searches that are written in Rust.
+
+use std::sync::Arc;
+
+use marlin_compiler::facts::{Constant, Facts, GraphFacts, MatrixFacts};
+use marlin_compiler::fault;
+use marlin_compiler::ops::{Conduct, Derivative, Kind, Numbers, Operands, Primitive};
+
+use super::Entry;
+use crate::graph::{Graph, components, distances, triangles};
+use crate::matrix::Dense;
+use crate::memory::Array;
+use crate::value::Value;
+
+/// It gives a number for each vertex, unless it says otherwise.
+pub(super) const ON_A_GRAPH: Primitive = Primitive {
+    operands: &[Kind::Graph],
+    shape: |operands| Ok(MatrixFacts::doubles(graph_facts(operands).map(|graph| graph.vertices), Some(1)).into()),
+    derivative: Derivative::Flat,
+    conduct: &[Conduct::Unplanned, Conduct::Threaded],
+    ..Primitive::PLAIN
+};
+
+const LOOKUP: Primitive =
+    Primitive { result: Kind::Int, shape: Primitive::PLAIN.shape, conduct: &[Conduct::Unplanned], ..ON_A_GRAPH };
+const SEARCH: Primitive =
+    Primitive { conduct: &[Conduct::Unplanned, Conduct::Threaded, Conduct::Unstoppable], ..ON_A_GRAPH };
+
+pub(super) fn graph_facts(operands: &Operands) -> Option<GraphFacts> {
+    if let Facts::Graph(graph) = operands.args[0] { Some(*graph) } else { None }
+}
+
+pub static VERTEX_COUNT: Entry = Entry::new(
+    Primitive {
+        name: "vertex_count",
+        shape: |operands| {
+            Ok(graph_facts(operands)
+                .map_or(Facts::Unknown, |graph| Facts::Constant(Constant::Int(graph.vertices as i64))))
+        },
+        ..LOOKUP
+    },
+    |call| Ok(Value::Int(call.graph().vertices() as i64)),
+);
+
+pub static EDGE_COUNT: Entry =
+    Entry::new(Primitive { name: "edge_count", conduct: ON_A_GRAPH.conduct, ..LOOKUP }, |call| {
+        Ok(Value::Int(call.graph().edge_count() as i64))
+    });
+
+pub static OUT_DEGREE: Entry =
+    Entry::new(Primitive { name: "out_degree", ..ON_A_GRAPH }, |call| Ok(call.graph().out_degrees()?.into()));
+
+pub static IN_DEGREE: Entry = Entry::new(Primitive { name: "in_degree", ..ON_A_GRAPH }, |call| {
+    let degrees = call.graph().in_degrees()?;
+    Ok(Dense::column(Array::collect(degrees.len(), degrees.iter().map(|&degree| degree.into()))?).into())
+});
+
+pub static VERTEX: Entry =
+    Entry::new(Primitive { name: "vertex", operands: &[Kind::Graph, Kind::Any], ..LOOKUP }, |mut call| {
+        let (graph, label): (Arc<Graph>, Value) = call.take();
+        let text = match label {
+            Value::String(_) | Value::Int(_) => label.to_text(None),
+            Value::Float(number) if number.fract() == 0.0 => format!("{number:.0}"),
+            _ => return Err(fault!("a label is an Int or a String")),
+        };
+        let found = graph.labels().find(&text).filter(|&vertex| vertex < graph.vertices());
+        found
+            .map(|vertex| Value::Int(vertex as i64))
+            .ok_or_else(|| fault!("the graph has no vertex with the label `{text}`"))
+    });
+
+pub static LABEL: Entry = Entry::new(
+    Primitive { name: "label", operands: &[Kind::Graph, Kind::Float], result: Kind::String, ..LOOKUP },
+    |mut call| {
+        let (graph, number): (Arc<Graph>, f64) = call.take();
+        Ok(Value::String(graph.labels().of(graph.vertex(number)? as usize).into()))
+    },
+);
+
+/// The least weight and the greatest.
+pub static WEIGHT_RANGE: Entry = Entry::new(
+    Primitive {
+        name: "weight_range",
+        result: Kind::Tuple(&[Kind::Float; 2]),
+        derivative: Derivative::Refused(&[0]),
+        conduct: ON_A_GRAPH.conduct,
+        ..LOOKUP
+    },
+    |call| Ok(Value::Tuple(call.graph().weight_range().map(Value::Float).into())),
+);
+
+pub static COMPONENTS: Entry =
+    Entry::new(Primitive { name: "components", numbers: Numbers::Positions, ..SEARCH }, |call| {
+        Ok(Dense::column(components::lowest_members(call.graph())?).into())
+    });
+
+pub static TRIANGLES: Entry = Entry::new(Primitive { name: "triangles", ..SEARCH }, |call| {
+    Ok(Dense::column(triangles::per_vertex(call.context, call.graph())?).into())
+});
+
+/// From a source, where no weight is negative.
+pub static DISTANCES: Entry = Entry::new(
+    Primitive {
+        name: "distances",
+        operands: &[Kind::Graph, Kind::Float],
+        derivative: Derivative::Refused(&[0]),
+        ..SEARCH
+    },
+    |mut call| {
+        let (graph, source): (Arc<Graph>, f64) = call.take();
+        Ok(Dense::column(distances::from_source(call.context, &graph.out, graph.vertex(source)?)?).into())
+    },
+);

@@ -1,0 +1,102 @@
+//! The operators that no pass takes apart. Each is described once, in its own file, and has one line in [`ALL`].
+//!
+//! Its signature, its documentation and its derivative are in `stdlib/`.
+
+mod arange;
+mod cholesky;
+mod cofactors;
+mod determinant;
+mod eig;
+mod eigh;
+mod entries;
+mod entry;
+mod expm;
+mod files;
+mod find;
+mod graph_forms;
+mod graph_queries;
+mod kron;
+mod lstsq;
+mod lu;
+mod qr;
+mod quantile;
+mod random;
+mod reshape;
+mod running;
+mod sort;
+mod svd;
+mod triangle;
+
+use marlin_compiler::ops::Primitive;
+
+pub use entry::Entry;
+pub(crate) use entry::{Call, Nodes, Tree};
+use entry::{LIBRARY_CALL, in_f64};
+
+pub static ALL: &[&Entry] = &[
+    &arange::ARANGE,
+    &cholesky::CHOLESKY,
+    &cofactors::COFACTORS,
+    &cofactors::CHANGE_OF_COFACTORS,
+    &determinant::DET,
+    &determinant::LOGDET,
+    &eig::EIG,
+    &eigh::EIGH,
+    &entries::FROM_ENTRIES,
+    &entries::ENTRIES,
+    &entries::WITH_NONZEROS,
+    &expm::EXPM,
+    &files::READ,
+    &files::READ_LIBSVM,
+    &files::READ_GRAPH,
+    &files::LEVELS,
+    &files::NAMES,
+    &files::WRITE,
+    &files::PLOT,
+    &find::FIND,
+    &graph_forms::GRAPH,
+    &graph_forms::ADJACENCY,
+    &graph_forms::REVERSE,
+    &graph_forms::UNDIRECTED,
+    &graph_queries::VERTEX_COUNT,
+    &graph_queries::EDGE_COUNT,
+    &graph_queries::OUT_DEGREE,
+    &graph_queries::IN_DEGREE,
+    &graph_queries::VERTEX,
+    &graph_queries::LABEL,
+    &graph_queries::WEIGHT_RANGE,
+    &graph_queries::COMPONENTS,
+    &graph_queries::TRIANGLES,
+    &graph_queries::DISTANCES,
+    &kron::KRON,
+    &lstsq::LSTSQ,
+    &lu::LU,
+    &qr::QR,
+    &quantile::QUANTILE,
+    &random::RAND,
+    &random::RANDN,
+    &random::SAMPLE,
+    &reshape::RESHAPE,
+    &running::CUMSUM,
+    &running::CUMMAX,
+    &sort::SORT,
+    &sort::ARGSORT,
+    &sort::UNIQUE,
+    &svd::SVD,
+    &triangle::TRIL,
+    &triangle::TRIU,
+];
+
+pub(crate) fn entry(name: &str) -> Option<&'static Entry> {
+    ALL.iter().copied().find(|entry| entry.primitive.name == name)
+}
+
+/// How the compiler finds them.
+pub fn named(name: &str) -> Option<&'static Primitive> {
+    entry(name).map(|entry| &entry.primitive)
+}
+
+pub(crate) fn entry_of(primitive: &Primitive) -> &'static Entry {
+    let found = ALL.iter().find(|entry| std::ptr::eq(&entry.primitive, primitive));
+    found.expect("the compiler has its primitives from this list")
+}

@@ -1,0 +1,76 @@
+//! Walks the list of primitives. Builds with assertions also compare each result with its shape rule.
+
+use marlin::Script;
+use marlin_compiler::ops::{Conduct, Derivative, Primitive};
+use marlin_compiler::reference;
+use marlin_runtime::primitives;
+
+use crate::{count, printed};
+
+/// Those that users do not call by name, each with a script that reaches it.
+const INNER: [(&str, &str); 5] = [
+    ("with_nonzeros", "print(map(sparse([0, 2]), x => if x > 1 { list(2, i => x)[1] } else { 0.0 }))"),
+    ("cofactors", "print(grad(det, [1, 2; 3, 4]))"),
+    ("change_of_cofactors", "print(grad(A => { val (_, d) = grad(det, A); sum(d) }, [1, 2; 3, 4]))"),
+    ("weight_range", "import graph\nprint(shortest_paths(graph([0, 2; 0, 0]), 0))"),
+    ("distances", "import graph\nprint(shortest_paths(graph([0, 2; 0, 0]), 0))"),
+];
+
+fn all() -> impl Iterator<Item = &'static Primitive> {
+    primitives::ALL.iter().map(|entry| &entry.primitive)
+}
+
+fn library(name: &str) -> String {
+    std::fs::read_to_string(format!("{}/stdlib/{name}.marlin", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
+#[test]
+fn each_has_a_name_of_its_own_and_a_def() {
+    let library = ["prelude", "derivatives", "graph", "ml", "nn"].map(library).concat();
+    for primitive in all() {
+        assert!(std::ptr::eq(primitives::named(primitive.name).unwrap(), primitive), "{primitive:?} is there twice");
+        assert!(library.contains(&format!(" _{}(", primitive.name)), "no def calls {primitive:?}");
+    }
+}
+
+#[test]
+fn each_has_an_example_that_prints_the_same_whole_and_in_blocks() {
+    let entries = reference::entries();
+    // Those on files have the tests of their formats.
+    for primitive in all().filter(|primitive| !primitive.conduct.contains(&Conduct::Effect)) {
+        let documented = entries.iter().filter(|entry| entry.name == primitive.name).flat_map(|entry| {
+            let import = entry.module.map_or(String::new(), |module| format!("import {module}\n"));
+            entry.examples.iter().map(move |(code, _)| format!("{import}print({code})"))
+        });
+        let inner = INNER.iter().filter(|inner| inner.0 == primitive.name).map(|inner| inner.1.to_string());
+        let examples: Vec<_> = documented.chain(inner).map(Script::new).collect();
+        assert!(!examples.is_empty(), "{primitive:?} has no example");
+        for script in examples {
+            assert_eq!(printed(&script).unwrap(), printed(&script.clone().split(count(2))).unwrap(), "{primitive:?}");
+        }
+    }
+}
+
+#[test]
+fn each_has_the_rules_that_it_claims_and_no_others() {
+    let rules = library("derivatives");
+    for primitive in all() {
+        let claimed = if let Derivative::Rules(operands) = primitive.derivative { operands } else { &[] };
+        let has_rule = |position: &usize| rules.contains(&format!("def {}_{position}(", primitive.name));
+        assert_eq!((0..primitive.operands.len()).filter(has_rule).collect::<Vec<_>>(), claimed, "{primitive:?}");
+    }
+}
+
+#[test]
+fn results_have_the_shapes_that_the_rules_give_for_every_kind_of_operand() {
+    let calls = "cumsum(A), cummax(A), sort(A[0, ..]), argsort(A[.., 0]), unique(A), find(A[1, ..]), tril(A), triu(A, 1), kron(A, A), \
+        reshape(A, 1, 4), entries(A), lu(A), qr(A), svd(A), svd(A, 1), eigh(A), eig(A), expm(A), cholesky(A), lstsq(A, A)";
+    for matrix in ["S", "f32(S)", "sparse(S)", "f32(sparse(S))", "S > 1"] {
+        let script = Script::new(format!("val S = [2, 1; 1, 3]\nval A = {matrix}\nval all = ({calls})")).output("all");
+        let kinds = |script: &Script| {
+            let marlin::Value::List(results) = script.run().unwrap().values.remove("all").unwrap() else { panic!() };
+            results.iter().map(std::mem::discriminant).collect::<Vec<_>>()
+        };
+        assert_eq!(kinds(&script), kinds(&script.clone().split(count(2))), "{matrix}");
+    }
+}
