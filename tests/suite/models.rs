@@ -122,10 +122,6 @@ fn a_stored_model_opens_with_its_values() {
         val (G, names) = (graph(eye(3)), list(2, i => \"n{i}\"))\ndef all(k) = (X * w * rate * k, early() < 1, components(G), names)";
     let made = Script::new(source).param("X", Array2::<f32>::eye(2)).param("rate", 0.5).compile().unwrap();
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/suite/stored/model_format_1");
-    if !std::fs::exists(path).unwrap() {
-        std::fs::create_dir_all(&path[..path.len() - 14]).unwrap();
-        std::fs::write(path, made.to_bytes().unwrap()).unwrap();
-    } // ONCE
     for bytes in [std::fs::read(path).unwrap(), made.to_bytes().unwrap()] {
         let model = Model::from_bytes(&bytes, &Script::new("")).unwrap();
         let names = Value::List(vec!["n0".into(), "n1".into()]);

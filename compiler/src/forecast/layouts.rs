@@ -20,6 +20,11 @@ pub struct Expected {
     pub is_estimate: bool,
 }
 
+impl Expected {
+    /// Of a value that the walk has not seen being made.
+    const UNSEEN: Expected = Expected { layout: None, has_blocks: false, is_estimate: true };
+}
+
 type Known = FxHashMap<ValueId, Expected>;
 
 /// Where one step runs.
@@ -47,7 +52,8 @@ fn held<'a>((expected, facts): &Operand<'a>) -> Held<'a> {
 
 /// Adds the result of a statement outside segments to what is known.
 pub fn place_unplanned(apply: &Apply, args: &[Facts], result: Option<Shape>, cluster: &Cluster, known: &mut Known) {
-    let expected: Vec<_> = apply.args.iter().map(|arg| known.get(&arg.value).cloned().unwrap_or_default()).collect();
+    let expected: Vec<_> =
+        apply.args.iter().map(|arg| known.get(&arg.value).cloned().unwrap_or(Expected::UNSEEN)).collect();
     let (operands, work): (Vec<_>, _) = (expected.iter().zip(args).collect(), Work::Apply(apply.op.clone()));
     let held: Vec<Held> = operands.iter().map(held).collect();
     let request = Request { cluster, work: &work, operands: &held, results: &[result], wants_rows: false };
@@ -70,7 +76,8 @@ pub fn place_steps(
 ) -> Vec<Placed> {
     let node = |slot: usize| &plan.dag[NodeId::new(slot)];
     let mut slots = vec![Expected { is_estimate: is_guess, ..Expected::default() }; plan.dag.node_count()];
-    for (expected, slot) in plan.loads.iter().filter_map(|(input, slot)| known.get(&input.value).zip(*slot)) {
+    for (input, slot) in plan.loads.iter().filter_map(|(input, slot)| Some((input, (*slot)?))) {
+        let expected = known.get(&input.value).unwrap_or(&Expected::UNSEEN);
         // A size that depends on data was guessed only after the layout was.
         let resized = |(layout, shape): (&Layout, Shape)| {
             if layout.size() == shape.size() { layout.clone() } else { cluster.natural(&shape) }
