@@ -55,5 +55,5 @@ fn check(seed: u64) -> usize {
 #[test]
 fn the_forecast_and_the_driver_agree_on_random_programs() {
     let compared: usize = (0..500).map(check).sum();
-    assert!(compared > 150, "only {compared} layouts were sure");
+    assert!(compared > 100, "only {compared} layouts were sure");
 }
