@@ -34,9 +34,7 @@ def contenders(rows: int, cols: int) -> dict[str, Call]:
     random = np.random.default_rng(0)
     X, y, w = random.normal(size=(rows, cols)), 1.0 * (random.random(rows) < 0.5), random.normal(size=cols)
     on_device = jnp.asarray(X), jnp.asarray(y)
-    traced = jax.jit(
-        jax.value_and_grad(lambda w, X, y: jnp.mean(jax.nn.softplus(X @ w) - y * (X @ w)) + 0.01 * w @ w)
-    )
+    traced = jax.jit(jax.value_and_grad(lambda w, X, y: jnp.mean(jax.nn.softplus(X @ w) - y * (X @ w)) + 0.01 * w @ w))
 
     def with_jax() -> tuple[Any, Any]:
         value, slope = traced(w, *on_device)

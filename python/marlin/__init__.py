@@ -12,4 +12,15 @@ from marlin._errors import Error
 from marlin._model import Function, Model
 from marlin._native import VERSION as __version__
 
-__all__ = ["Error", "Function", "Model", "Options", "__version__", "compile", "compile_file", "explain", "run", "run_file"]
+__all__ = [
+    "Error",
+    "Function",
+    "Model",
+    "Options",
+    "__version__",
+    "compile",
+    "compile_file",
+    "explain",
+    "run",
+    "run_file",
+]

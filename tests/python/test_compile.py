@@ -147,7 +147,11 @@ def test_a_model_on_a_private_cluster():
 
 
 SQUARES = {
-    **{f"{size} times {scale}": scale * RANDOM.normal(size=(size, size)) for size in (1, 4, 70) for scale in (1e-3, 0.1, 9)},
+    **{
+        f"{size} times {scale}": scale * RANDOM.normal(size=(size, size))
+        for size in (1, 4, 70)
+        for scale in (1e-3, 0.1, 9)
+    },
     "zero": np.zeros((3, 3)),
     "far from normal": np.array([[1, 1e10], [0, -1]]),
     "stiff": np.array([[-1e12, 0, 0], [1e12, -1, 0], [0, 1, -1e-3]]),

@@ -151,9 +151,11 @@ impl<'a> Checker<'a> {
         }
         self.has_factors |= op == Op::Factor;
         // Matrices are shared only within a plan: holding one from further back would cost memory, or force
-        // it into being. Factors are worth it.
+        // it into being. Factors are worth it. So is a product under `grad`, whose derivative would also be taken twice.
         let on_scalars = ty.is_scalar() && args.iter().all(|&arg| self.ty(arg).is_scalar()) && !op.is(Conduct::Effect);
-        let key = (on_scalars || matches!(op, Op::Rows | Op::Cols | Op::Factor)).then(|| (op.clone(), args.into()));
+        let is_differentiated = op == Op::Product && self.grad_depth > 0;
+        let key = (on_scalars || is_differentiated || matches!(op, Op::Rows | Op::Cols | Op::Factor))
+            .then(|| (op.clone(), args.into()));
         if let Some(&known) = key.as_ref().and_then(|key| self.computed.results.get(key)) {
             return known;
         }

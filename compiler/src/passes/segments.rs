@@ -80,7 +80,7 @@ impl Open {
             Op::RandomKey => !self.has_random_call,
             // An update that overtook a reader of the old value would have to copy it.
             _ if apply.op.is(Conduct::Visible) || apply.op.is(Conduct::InPlace) => false,
-            _ => !(self.has_visible_effect && !apply.op.is(Conduct::Total)),
+            _ => !self.has_visible_effect || apply.op.is(Conduct::Total),
         }
     }
 

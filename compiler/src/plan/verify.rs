@@ -285,7 +285,8 @@ mod tests {
             stage.steps.push(StageStep::Fold { fold, result: 1 });
             stage.results.push(StageResult { shape: None, may_overwrite: Vec::new() });
         };
-        let flaws: [(&dyn Fn(&mut Stage), &str); 8] = [
+        type Flaw<'a> = &'a dyn Fn(&mut Stage);
+        let flaws: [(Flaw, &str); 8] = [
             (&|stage| stage.steps.swap(1, 2), "read before it is written"),
             (&|stage| stage.lanes[2].home = Home::Strip { offset: 0 }, "overlap"),
             (&|stage| stage.scratch_cols = 1, "outside the scratch"),

@@ -148,9 +148,11 @@ pub fn symmetric_eigen(matrix: ArrayView2<f64>) -> Option<(Array1<f64>, Array2<f
     Some((factors.S().column_vector().iter().copied().collect(), owned(factors.U())))
 }
 
-/// The values and the vectors of any square matrix, in no order, as real and imaginary parts; `None` if the iteration does
-/// not converge.
-pub fn general_eigen(matrix: ArrayView2<f64>) -> Option<(Vec<[f64; 2]>, Array2<[f64; 2]>)> {
+/// The real part and the imaginary one.
+pub type Complex = [f64; 2];
+
+/// The values and the vectors of any square matrix, in no order; `None` if the iteration does not converge.
+pub fn general_eigen(matrix: ArrayView2<f64>) -> Option<(Vec<Complex>, Array2<Complex>)> {
     let factors = as_faer(matrix).eigen().ok()?;
     let parts = |number: &faer::c64| [number.re, number.im];
     let vectors = Array2::from_shape_fn(matrix.dim().f(), |(row, col)| parts(&factors.U()[(row, col)]));

@@ -20,6 +20,7 @@ const SAMPLES: usize = 1024;
 struct Forest<'a>(&'a [AtomicU32]);
 
 impl Forest<'_> {
+    #[inline(always)]
     fn root(&self, mut vertex: u32) -> u32 {
         loop {
             let parent = self.0[vertex as usize].load(Relaxed);
@@ -33,6 +34,8 @@ impl Forest<'_> {
         }
     }
 
+    // Out of line, the whole search takes a quarter longer.
+    #[inline(always)]
     fn link(&self, mut a: u32, mut b: u32) {
         loop {
             (a, b) = (self.root(a), self.root(b));

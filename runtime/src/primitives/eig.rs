@@ -1,6 +1,6 @@
 //! `eig`: the values and vectors of any square matrix, as real and imaginary parts.
 
-use marlin_algebra::dense as algebra;
+use marlin_algebra::dense::{self as algebra, Complex};
 use marlin_compiler::facts::Facts;
 use marlin_compiler::ops::cost::cubic;
 use marlin_compiler::ops::{Kind, Operands, Primitive};
@@ -24,9 +24,6 @@ pub static EIG: Entry = Entry::new(
     },
     run,
 );
-
-/// The real part and the imaginary one.
-type Complex = [f64; 2];
 
 fn shape(operands: &mut Operands) -> Result<Facts> {
     let a = operands.square(0)?;

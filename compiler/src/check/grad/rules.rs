@@ -138,9 +138,9 @@ impl Reverse<'_, '_> {
     }
 
     fn reduced(&mut self, reduction: Reduction, axis: Axis, args: [ValueId; 4]) -> Option<ValueId> {
-        let (rule, total) =
-            (self.rule(&format!("reduce_{}", reduction.name()))?, self.rule(&format!("over_{}", snake_case(&axis)))?);
-        self.call(&rule, args.map(Val::Data).into_iter().chain([total]))
+        let rule = self.rule(&format!("reduce_{}", reduction.name()))?;
+        let [total, count] = ["over", "count"].map(|helper| self.rule(&format!("{helper}_{}", snake_case(&axis))));
+        self.call(&rule, args.map(Val::Data).into_iter().chain([total?, count?]))
     }
 
     /// By the value of an assignment. Where an index repeats, only the last value counts.
