@@ -31,7 +31,10 @@ class Child:
         assert questions and replies
         if os.getpid() != self._parent:
             raise Error("a private cluster serves only the process that started it")
-        question = pickle.dumps((method, arguments), pickle.HIGHEST_PROTOCOL)
+        try:
+            question = pickle.dumps((method, arguments), pickle.HIGHEST_PROTOCOL)
+        except (pickle.PicklingError, AttributeError, TypeError) as error:
+            raise Error(f"an argument cannot be sent to the cluster: {error}") from None
         with self._turn:
             if questions.closed:
                 raise Error("this model's cluster has been stopped")
@@ -61,6 +64,9 @@ class Child:
 
     def names(self) -> Any:
         return self.ask("names")
+
+    def parameters(self, function: str) -> Any:
+        return self.ask("parameters", function)
 
     def call(self, function: str, positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
         return self.ask("call", function, positional, named)

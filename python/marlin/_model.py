@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from difflib import get_close_matches
+from inspect import Parameter, Signature
 from typing import Any
 
 from marlin import _native
@@ -53,6 +54,16 @@ class Function:
 
     def __call__(self, /, *positional: Any, **named: Any) -> Any:
         return self._call(self.__name__, positional, named)
+
+    @property
+    def __signature__(self) -> Signature:
+        """`scipy.optimize.curve_fit` counts a function's parameters."""
+        return Signature(
+            [
+                Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=... if has_default else Parameter.empty)
+                for name, has_default in self._compiled.model.parameters(self.__name__)
+            ]
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Function, (self._compiled, self.__name__)

@@ -49,6 +49,10 @@ impl Model {
         (self.model.functions().collect(), self.model.values().collect())
     }
 
+    fn parameters(&self, function: &str) -> Vec<(&str, bool)> {
+        self.model.parameters(function).collect()
+    }
+
     fn call<'py>(
         &self,
         function: &str,

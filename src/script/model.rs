@@ -4,12 +4,12 @@ use std::io::Write;
 use std::sync::Arc;
 
 use marlin_compiler::diagnostic::Fault;
-use marlin_compiler::session::{Argument, Compiled, Entry, Input, Session};
+use marlin_compiler::session::{Argument, Compiled, Entry, Input, Named, Session};
 use marlin_compiler::sources::Sources;
 use marlin_compiler::types::Type;
 use marlin_compiler::{Request, Trees};
 use marlin_runtime::value::Value as Running;
-use marlin_runtime::{Console, Module, PerProcess, Runtime, Settings, State, TopLevel};
+use marlin_runtime::{Console, Module, PerProcess, Runtime, Settings, TopLevel};
 
 use super::arguments::{facts_of, settled_type};
 use super::{Script, warn};
@@ -40,8 +40,7 @@ pub struct Model {
 
 /// What a top level defines.
 pub(super) struct Outline {
-    functions: Vec<Arc<str>>,
-    values: Vec<Arc<str>>,
+    names: Vec<Named>,
     /// The type of each value that it keeps, and the keys that it is saved under.
     pub kept: Vec<(Type, Vec<String>)>,
 }
@@ -69,15 +68,7 @@ impl Host<'_> {
 
 impl Outline {
     pub fn of(session: &Session) -> Outline {
-        let names = |are_functions: bool| {
-            session
-                .names()
-                .into_iter()
-                .filter(|named| named.ty.is_none() == are_functions)
-                .map(|named| named.name)
-                .collect()
-        };
-        Outline { functions: names(true), values: names(false), kept: session.kept() }
+        Outline { names: session.names(), kept: session.kept() }
     }
 }
 
@@ -92,16 +83,11 @@ impl Script {
             let ((request, inputs), trees, imports) = (self.request()?, Trees::default(), Imports::of(self));
             let (Compiled { program, session, .. }, sources) = self.top_level(&trees, &imports, &request)?;
             // The caller may change its arrays, and the model outlives this call.
-            let own = |input| {
-                if let Running::Matrix(matrix) = input { matrix.detached().map(Running::from) } else { Ok(input) }
-            };
-            let inputs = inputs
-                .into_iter()
-                .map(own)
-                .collect::<Result<_, _>>()
-                .map_err(|fault| Error::plain(ErrorKind::Script, fault))?;
-            let outcome = self.execute(&Module::new(program), &sources, State::new(inputs), printed)?;
             let (script, runtime) = self.packed_with(imports);
+            let state = runtime
+                .owning(inputs)
+                .map_err(|fault| Error::plain(ErrorKind::Script, fault.within("cannot keep the inputs".to_string())))?;
+            let outcome = self.execute(&Module::new(program), &sources, state, printed)?;
             let (top_level, outline) = (TopLevel::new(outcome.state), Outline::of(&session));
             Ok(Model { script, request, runtime, top_level, outline, variants: PerProcess::default() })
         })
@@ -132,12 +118,18 @@ impl Script {
 impl Model {
     /// The names that [`Model::call`] takes.
     pub fn functions(&self) -> impl Iterator<Item = &str> {
-        self.outline.functions.iter().map(|name| &**name)
+        self.outline.names.iter().filter(|named| named.ty.is_none()).map(|named| &*named.name)
+    }
+
+    /// A function's parameters, each with whether it has a default.
+    pub fn parameters(&self, function: &str) -> impl Iterator<Item = (&str, bool)> {
+        let found = self.outline.names.iter().find(|named| *named.name == *function);
+        found.into_iter().flat_map(|named| &named.parameters).map(|(name, has_default)| (&**name, *has_default))
     }
 
     /// The names that [`Model::value`] takes.
     pub fn values(&self) -> impl Iterator<Item = &str> {
-        self.outline.values.iter().map(|name| &**name)
+        self.outline.names.iter().filter(|named| named.ty.is_some()).map(|named| &*named.name)
     }
 
     /// Calls a top-level function, which prints to standard output. `None` is the result of one that gives nothing.

@@ -42,13 +42,27 @@ def test_any_index_is_left_out_of_parquet(marlin, index, named):
     assert_array_equal(marlin.matrix('read("in.parquet")'), VALUES)
 
 
-@pytest.mark.parametrize("values", [VALUES, VALUES[:, :1], np.arange(30).reshape(5, 6) % 7])
+@pytest.mark.parametrize(
+    "values", [VALUES, VALUES[:, :1], np.arange(30).reshape(5, 6) % 7, 1000 + np.arange(40).reshape(20, 2)]
+)
 def test_columns_without_names(marlin, values):
     pd.DataFrame(values).to_csv("in.csv")
     assert_array_equal(marlin.matrix('read("in.csv")'), values)
     pd.DataFrame(values).to_csv("in.csv", index=False)
     assert "header = true" in marlin.refusal('read("in.csv")')
     assert_array_equal(marlin.matrix('read("in.csv", header = true)'), values)
+
+
+def test_a_second_line_of_names_is_no_row(marlin):
+    long = pd.DataFrame({"id": [1, 1, 2, 2], "year": [2022, 2023] * 2, "sales": [0.5, 1.5, 2.5, 3.5]})
+    long.pivot(index="id", columns="year").to_csv("in.csv")
+    assert "second line of the header" in marlin.refusal('read("in.csv")')
+    assert_array_equal(marlin.matrix('read("in.csv", skip = 3)'), [[1, 0.5, 1.5], [2, 2.5, 3.5]])
+
+
+def test_an_ip_address_is_no_number(marlin):
+    pd.DataFrame({"ip": ["192.168.100.101", "192.168.100.102"], "ms": [1.125, 2.375]}).to_csv("in.csv", index=False)
+    assert "192.168.100.101" in marlin.refusal('read("in.csv")')
 
 
 def test_times_are_refused_by_name(marlin):

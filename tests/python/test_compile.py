@@ -3,6 +3,7 @@
 import multiprocessing
 import pickle
 import signal
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -39,6 +40,11 @@ def test_scipy_minimizes_a_marlin_loss(model):
     found = scipy.optimize.minimize(model.loss_and_slope, np.zeros(12), jac=True)
     assert found.x == pytest.approx(np.linalg.lstsq(X, Y)[0], abs=1e-6)
     assert model.loss(alpha=2, w=found.x) == pytest.approx(found.fun + 2 * found.x @ found.x)
+
+
+def test_scipy_sees_the_parameters():
+    line = marlin.compile("def line(x, slope, offset) = slope * x + offset").line
+    assert scipy.optimize.curve_fit(line, Y, 3 * Y - 2)[0] == pytest.approx([3, -2])
 
 
 def test_the_top_level_runs_once_and_keeps_its_own_inputs(capsys):
@@ -158,6 +164,9 @@ SQUARES = {
     "defective": np.eye(4) + np.eye(4, k=1),
     "symmetric": X.T @ X / 80,
     "in mixed units": X[:5, :5] * np.outer(10.0 ** np.arange(0, 15, 3), 10.0 ** -np.arange(0, 15, 3)),
+    "nearly singular and triangular": np.array([[1, 0], [1, 0.1 + 0.2 - 0.3]]),
+    "a decay chain": np.array([[-1e-8, 0, 0], [1e-8, -4e5, 0], [0, 4e5, -1e-10]]),
+    "nearly triangular": np.diag([1.0, 2, 3, 4]) + np.eye(4, k=1) + 1e-32 * np.eye(4, k=-3),
     "a cycle": np.roll(np.eye(6), 1, 0),
 }
 
@@ -172,3 +181,28 @@ def test_expm_and_eig_agree_with_scipy(name):
     assert values == pytest.approx(np.sort(scipy.linalg.eigvals(A)), rel=1e-9, abs=1e-12)
     assert np.linalg.norm(vectors, axis=0) == pytest.approx(1)
     assert np.abs(A @ vectors - vectors * values).max() <= 1e-12 * np.abs(A).max()
+
+
+def test_an_argument_that_changes_between_calls_is_read_again_and_given_back():
+    n, count = 20_000, 160_000
+    ends = RANDOM.integers(0, n, count), (n * RANDOM.random(count) ** 4).astype(int)
+    A, x = sp.csr_array((RANDOM.random(count), ends), shape=(n, n)), np.zeros(n)
+    source = "param A: Matrix\ndef f(x) { var y = x; for i in 0..3 { y = A.t * y / 10 + x }; y }"
+    model, references = marlin.compile(source, {"A": A}, threads=2), sys.getrefcount(x)
+    for _ in range(4):
+        x[:] = RANDOM.random(n)
+        assert np.allclose(model.f(x), A.T @ (A.T @ (A.T @ x / 10 + x) / 10 + x) / 10 + x, rtol=1e-12, atol=0)
+        assert sys.getrefcount(x) == references
+
+
+def test_inputs_count_against_the_budget():
+    with pytest.raises(marlin.Error, match="cannot keep the inputs"):
+        marlin.compile("param X: Matrix", {"X": np.zeros(10_000_000)}, memory="64MB")
+
+
+def test_a_failed_call_moves_the_random_stream_on():
+    source = "def draw(low) { val r = rand(1, 1)[0]; assert(r > low); r }"
+    model, other = marlin.compile(source), marlin.compile(source)
+    with pytest.raises(marlin.Error):
+        model.draw(2)
+    assert model.draw(0) == [other.draw(0), other.draw(0)][1]

@@ -141,6 +141,7 @@ const AWKWARD: &[&str] = &[
     "A * norm(Z)^2 + row_norm(Z) .^ 2 + A",
     "A + std(Z)^2 + col_variance(Z)",
     "A + sqrt(row_sum((Z - Z) .^ 2))",
+    "A + where(abs(Z) < 1, 0.5 * abs(Z) .^ 2, abs(Z) - 0.5)",
     "A + sqrt([0, 0, 0; B[1.., ..]] * A)",
     "softplus(Z) + tanh(Z) + sigmoid(Z) + erf(Z) + log1p(Z)",
     "{ val r = sqrt(3 * outer(A[.., 0], A[.., 0], (a, b) => (a - b)^2) / A[0, 1]); (1 + r) .* exp(-r) + exp(-r) }",

@@ -133,6 +133,7 @@ fn numbers_that_may_be_meant_as_a_mask_are_refused_as_an_index() {
     let start = "val x = [10; 20; 30; 40]\nval (a, b) = (x > 15, x < 35)\n";
     for (index, words) in [
         ("a + b", "is computed from masks"),
+        ("[zeros(1, 1); ones(3, 1)]", "holds only 0 and 1"),
         ("f64(a)", "holds only 0 and 1"),
         ("round(x / 45)", "holds only 0 and 1"),
         ("1 - a[..3]", "the mask has 3 elements"),

@@ -238,7 +238,7 @@ fn match_arguments<'a>(
     let signature =
         || if parameters.is_empty() { "it takes none".into() } else { format!("it takes {}", quoted_list(names())) };
     let function = closure.name.as_deref().unwrap_or("");
-    let is_reduction = standard && Reduction::NAMES.iter().any(|entry| entry.1 == function) || function == "std";
+    let is_reduction = standard && Reduction::NAMES.iter().any(|entry| entry.1 == function);
     let count = args.len();
     let mut given: Vec<Option<Arg>> = parameters.iter().map(|_| None).collect();
     for (position, arg) in args.into_iter().enumerate() {

@@ -49,6 +49,15 @@ impl Makeup {
         }
     }
 
+    fn is_binary(self) -> bool {
+        self.numbers & !ZERO_AND_ONE == 0
+    }
+
+    /// Whether it is written out, and holds more than 0 and 1.
+    fn is_literal_position(self) -> bool {
+        !self.is_binary() && self == Makeup { numbers: self.numbers, ..Self::NONE }
+    }
+
     fn small_numbers(self) -> impl Iterator<Item = f64> + Clone {
         (0..SMALL.len()).filter(move |bit| self.numbers >> bit & 1 == 1).map(|bit| SMALL[bit])
     }
@@ -61,7 +70,13 @@ impl Makeup {
             Cell::Round | Cell::Ceil | Cell::Sign if a.numbers & OTHERS != 0 => {
                 Makeup { numbers: u8::MAX, ..a.or(Self::DATA) }
             }
+            Cell::Where if [args[1], b].iter().any(|own| own.is_literal_position()) && !args[1].or(b).has_data => {
+                Self::POSITIONS
+            }
             Cell::Where => Makeup { has_truths: true, ..args[1].or(b) },
+            Cell::Multiply | Cell::Add if [a, b].iter().any(|own| own.is_literal_position()) && !a.or(b).has_data => {
+                Self::POSITIONS
+            }
             _ if a.or(b).numbers & OTHERS != 0 => Makeup { numbers: u8::MAX, ..a.or(b) },
             _ => {
                 let pairs = a.small_numbers().flat_map(|a| b.small_numbers().map(move |b| (a, b)));
@@ -85,7 +100,7 @@ impl Makeup {
     }
 
     fn flags(self) -> Option<Flags> {
-        let is_binary = self.numbers & !ZERO_AND_ONE == 0;
+        let is_binary = self.is_binary();
         match self {
             Makeup { has_positions: true, .. } => None,
             Makeup { has_data: true, .. } => Some(Flags::Data),
@@ -224,6 +239,7 @@ impl Flow<'_> {
             return Makeup::POSITIONS;
         }
         let puts_a_number = args.len() > 1 && is_number(1);
+        let has_matrix = args.iter().any(|arg| *self.program.ty(arg.value) == Type::Matrix);
         let args: Vec<Makeup> = args.iter().map(|arg| self.makeups[arg.value]).collect();
         let all = || args.iter().fold(Makeup::NONE, |all, &arg| all.or(arg));
         match op {
@@ -235,8 +251,10 @@ impl Flow<'_> {
             Transpose | AsColumn | OrientLike | Spread | Diagonal | Cache | Partition | Gather => args[0],
             PrecisionLike | Densify | Sparsify => args[0],
             Convert(_) => args[0].or(Makeup::DATA),
-            Diag => args[0].or(Makeup::of(0.0)),
+            Diag => args[0].or(Makeup::of(0.0)).or(Makeup::MARKS),
             Fill => args[2],
+            // As in `[zeros(a, 1); ones(b, 1)]`.
+            Join { .. } if has_matrix && !all().has_truths => all().or(Makeup::DATA),
             Join { .. } | Pack | ListAppend | EmptyList => all(),
             ListSet => args[0].or(args[1]),
             // A 2 that is put into a mask is meant as a number.

@@ -52,6 +52,8 @@ pub struct Named {
     pub kept: Option<usize>,
     /// Where a function's body is.
     pub body: Option<Span>,
+    /// A function's parameters, each with whether it has a default.
+    pub parameters: Vec<(Arc<str>, bool)>,
 }
 
 fn renumbered<'a>(value: &Val<'a>, number: &mut impl FnMut(ValueId) -> ValueId) -> Val<'a> {
@@ -97,8 +99,11 @@ impl Environment<'_> {
         slots.dedup();
         let named = |(slot, name): (Slot, Arc<str>)| {
             let Binding { value, var, .. } = &self.bindings[slot];
-            let body = if let Val::Closure(closure) = value { Some(closure.function.body.span) } else { None };
-            Named { name, is_var: var.is_some(), ty: self.type_of(value), kept: value.data(), body }
+            let function = if let Val::Closure(closure) = value { Some(closure.function) } else { None };
+            let parameters = function.iter().flat_map(|function| &function.parameters);
+            let parameters = parameters.map(|own| (own.name.text.clone(), own.default.is_some())).collect();
+            let body = function.map(|function| function.body.span);
+            Named { name, is_var: var.is_some(), ty: self.type_of(value), kept: value.data(), body, parameters }
         };
         slots.into_iter().filter(|(slot, _)| *slot >= self.first_own).map(named).collect()
     }

@@ -116,9 +116,8 @@ impl Operands<'_> {
 
     pub fn square(&self, position: usize) -> Result<MatrixFacts, Fault> {
         let matrix = self.matrix(position);
-        let size = agree(matrix.rows, matrix.cols).ok_or_else(|| {
-            fault!("a square matrix is needed, but this is {matrix}").help("`lstsq` solves systems of any shape")
-        })?;
+        let size =
+            agree(matrix.rows, matrix.cols).ok_or_else(|| fault!("a square matrix is needed, but this is {matrix}"))?;
         Ok(matrix.sized(size, size))
     }
 
@@ -245,7 +244,7 @@ fn rule(op: &Op, operands: &mut Operands) -> Result<Facts, Fault> {
         Op::Call(primitive) => (primitive.shape)(operands)?,
         Op::Cross => product(a.sized(a.cols, a.rows), operands.matrix(1), operands.element())?.into(),
         Op::Scatter => MatrixFacts::dense(operands.size(2)?, operands.matrix(1).cols, Some(Element::F64)).into(),
-        Op::Factor => operands.square(0)?.into(),
+        Op::Factor => operands.square(0).map_err(|fault| fault.help("`lstsq` solves systems of any shape"))?.into(),
         Op::Solve | Op::SolveTransposed => operands.solution()?,
         Op::Inverse => operands.square(0).map(|a| operands.dense(a.rows, a.cols))?,
         Op::Pattern => {

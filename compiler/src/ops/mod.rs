@@ -184,6 +184,8 @@ pub enum Reduction {
     Min,
     Max,
     Variance,
+    /// The root of the variance, also where that itself is out of range.
+    Deviation,
     Norm,
     Argmin,
     Argmax,
@@ -219,12 +221,13 @@ pub enum Axis {
 }
 
 impl Reduction {
-    pub const NAMES: [(Reduction, &str); 10] = [
+    pub const NAMES: [(Reduction, &str); 11] = [
         (Self::Sum, "sum"),
         (Self::Mean, "mean"),
         (Self::Min, "min"),
         (Self::Max, "max"),
         (Self::Variance, "variance"),
+        (Self::Deviation, "std"),
         (Self::Norm, "norm"),
         (Self::Argmin, "argmin"),
         (Self::Argmax, "argmax"),

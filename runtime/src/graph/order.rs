@@ -1,8 +1,6 @@
 //! The numbering of vertices by falling in-degree, and vectors in it.
 
-use std::sync::{Mutex, PoisonError};
-
-use crate::base::{Result, parallel};
+use crate::base::{PerProcess, Result, parallel};
 use crate::matrix::{Dense, Real, with_real};
 use crate::memory::Array;
 
@@ -15,7 +13,7 @@ pub struct Order {
     pub original: Array<u32>,
     pub position: Array<u32>,
     /// Matrices that a loop may ask for again, plain and renumbered. Being held here, neither is changed in place.
-    pairs: Mutex<Vec<[Dense; 2]>>,
+    pairs: PerProcess<Vec<[Dense; 2]>>,
 }
 
 #[derive(Clone, Copy)]
@@ -32,13 +30,13 @@ impl Order {
         let original = by_falling_key(by_out_degree.iter().copied(), |vertex| in_degrees[vertex] as usize)?;
         let mut position = Array::scratch(vertices)?;
         original.iter().zip(0..).for_each(|(&vertex, place)| position[vertex as usize] = place);
-        Ok(Order { original, position, pairs: Mutex::default() })
+        Ok(Order { original, position, pairs: PerProcess::default() })
     }
 
     /// The rows of a matrix that is in the other numbering.
     pub fn rows_in(&self, wanted: Numbering, matrix: Dense) -> Result<Dense> {
         let (to, from) = (wanted as usize, 1 - wanted as usize);
-        let pairs = || self.pairs.lock().unwrap_or_else(PoisonError::into_inner);
+        let pairs = || self.pairs.lock();
         let identity = |dense: &Dense| (dense.address(), dense.cols(), dense.strides(), dense.element());
         pairs().retain(|pair| !pair.iter().all(Dense::is_sole_owner));
         if let Some(pair) = pairs().iter().find(|pair| identity(&pair[from]) == identity(&matrix)) {
@@ -50,7 +48,8 @@ impl Order {
         let mut moved = Dense::scratch(matrix.rows(), matrix.cols(), matrix.element())?;
         let sources = [&self.position, &self.original][to];
         with_real!(matrix.precision(), T => gather::<T>(&matrix.clone().row_major()?, sources, moved.as_mut_slice()));
-        if !matrix.is_sole_owner() {
+        // The owner of a lent matrix may change it once the call has ended, and this outlasts the call.
+        if !matrix.is_sole_owner() && !matrix.is_lent() {
             let mut pairs = pairs();
             let excess = pairs.len().saturating_sub(REMEMBERED - 1);
             pairs.drain(..excess);

@@ -19,6 +19,7 @@ const HEADROOM: f64 = f64::from_bits((1023 + 64) << 52);
 /// | extent | the greatest finite magnitude, with a minus if there is an inf or nan | the least that is not 0 |
 /// | min, max, argmin, argmax | the extreme | its position |
 /// | variance | the mean | the sum of squared deviations |
+/// | std | the mean | the root of that sum |
 /// | norm | the sum of squares, after scaling | the scale's power: -1, 0 or 1 |
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
@@ -73,11 +74,17 @@ impl Summary {
                 let (best, position) = extreme(items, seeks_least(reduction), true, level);
                 (best, position as f64)
             }
-            Reduction::Variance => {
+            Reduction::Variance | Reduction::Deviation => {
                 // The second step makes the mean of equal numbers exact, and so their variance zero.
                 let rough = sum(items, 0.0, level) / count;
                 let mean = if rough.is_finite() { rough + sum(items, rough, level) / count } else { rough };
-                (mean, sum_of_squares(items, mean, 1.0, level))
+                let root = |scale: f64| sum_of_squares(items, mean, scale, level).sqrt() / scale;
+                match sum_of_squares(items, mean, 1.0, level) {
+                    squares if reduction == Reduction::Variance => (mean, squares),
+                    large if large > 1e280 => (mean, root(1.0 / RESCALE)),
+                    small if small < 1e-280 => (mean, root(RESCALE)),
+                    ordinary => (mean, ordinary.sqrt()),
+                }
             }
             Reduction::Norm => match sum_of_squares(items, 0.0, 1.0, level) {
                 large if large > 1e280 => (sum_of_squares(items, 0.0, 1.0 / RESCALE, level), 1.0),
@@ -126,6 +133,16 @@ impl Summary {
                 let (shift, weight) = (next.value - self.value, next.count / count);
                 (self.value + shift * weight, self.extra + next.extra + shift * shift * self.count * weight)
             }
+            Reduction::Deviation => {
+                let (shift, weight) = (next.value - self.value, next.count / count);
+                let root = match self.extra * self.extra + next.extra * next.extra + shift * shift * self.count * weight
+                {
+                    squares @ 1e-280..1e280 => squares.sqrt(),
+                    undefined if undefined.is_nan() => undefined,
+                    _ => self.extra.hypot(next.extra).hypot(shift * (self.count * weight).sqrt()),
+                };
+                (self.value + shift * weight, root)
+            }
             Reduction::Norm => {
                 let (high, low) = if self.extra >= next.extra { (*self, next) } else { (next, *self) };
                 let steps = (high.extra - low.extra) as usize;
@@ -168,6 +185,7 @@ impl Summary {
             Reduction::Min | Reduction::Max => self.value,
             Reduction::Argmin | Reduction::Argmax => self.extra,
             Reduction::Variance => self.extra / (self.count - 1.0),
+            Reduction::Deviation => self.extra / (self.count - 1.0).sqrt(),
             Reduction::Norm => self.value.sqrt() * RESCALE.powi(self.extra as i32),
         }
     }

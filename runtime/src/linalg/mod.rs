@@ -45,7 +45,7 @@ fn threads_for(context: &Context, work: f64) -> usize {
 }
 
 /// `a * b`, column-major.
-fn times(context: &Context, a: ArrayView2<f64>, b: ArrayView2<f64>) -> Array2<f64> {
+pub fn times(context: &Context, a: ArrayView2<f64>, b: ArrayView2<f64>) -> Array2<f64> {
     let mut result = Array2::zeros((a.nrows(), b.ncols()).f());
     let threads = threads_for(context, 4.0 * result.len() as f64 * a.ncols() as f64);
     let call =

@@ -113,11 +113,11 @@ impl Run<'_> {
     pub fn execute(
         &self,
         module: &Module,
-        mut state: State,
+        state: &mut State,
         console: Console,
         caller: Option<Caller>,
-    ) -> Flow<(Outcome, Workspace)> {
-        let (settings, driver) = (self.settings, self.driver(&state));
+    ) -> Flow<(Bindings, Option<Stats>, Workspace)> {
+        let (settings, driver) = (self.settings, self.driver(state));
         let started = settings.gather_stats.then(Instant::now);
         let Workspace { words, cells, plans, loops, edge_loops } = module.workspace(self.options.edges);
         // Borrowed anew, for as long as the driver lasts.
@@ -157,15 +157,21 @@ impl Run<'_> {
         let Progress { is_watched, pulse, .. } = &**self.progress;
         // A checkpoint too needs compiled loops to come back now and then.
         is_watched.fetch_or(settings.checkpoint.is_some(), Ordering::Relaxed);
-        if is_watched.load(Ordering::Relaxed) { ticking(|| pulse.store(true, Ordering::Relaxed), run) } else { run() }?;
+        let ended = if is_watched.load(Ordering::Relaxed) {
+            ticking(|| pulse.store(true, Ordering::Relaxed), run)
+        } else {
+            run()
+        };
+        state.random_calls = machine.keys.calls;
+        ended?;
         // The last step may not have looked.
         machine.context.check_cancelled().map_err(|_| Stop::Cancelled)?;
 
-        let Machine { words, cells, plans, loops, edge_loops, keys, stats, world, .. } = machine;
+        let Machine { words, cells, plans, loops, edge_loops, stats, world, .. } = machine;
         let stats = stats.zip(started).map(|(stats, started)| stats.finished(started.elapsed()));
         let (outputs, values) = world.map(|world| (world.outputs, world.values)).unwrap_or_default();
-        let state = State { values, random_calls: keys.calls, uses_blocks: driver.is_needed_for(None), ..state };
-        Ok((Outcome { state, outputs, stats }, Workspace { words, cells, plans, loops, edge_loops }))
+        (state.values, state.uses_blocks) = (values, driver.is_needed_for(None));
+        Ok((outputs, stats, Workspace { words, cells, plans, loops, edge_loops }))
     }
 }
 

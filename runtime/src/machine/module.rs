@@ -3,7 +3,8 @@
 use std::sync::{Mutex, PoisonError};
 
 use marlin_compiler::edges::EdgeOptions;
-use marlin_compiler::program::Program;
+use marlin_compiler::ops::Op;
+use marlin_compiler::program::{Collect, Collection, Program, Statement};
 
 use super::code::Code;
 use super::hot_loop::Heat;
@@ -15,6 +16,8 @@ use crate::value::Value;
 pub struct Module {
     pub program: Program,
     pub(super) code: Code,
+    /// Whether a run can move the random stream on.
+    pub(crate) draws: bool,
     idle: Mutex<Vec<Workspace>>,
 }
 
@@ -29,7 +32,14 @@ pub struct Workspace {
 
 impl Module {
     pub fn new(program: Program) -> Module {
-        Module { code: lower(&program), program, idle: Mutex::default() }
+        let mut draws = false;
+        program.body.for_each_block(&mut |block| {
+            draws |= block.statements.iter().any(|statement| {
+                matches!(statement, Statement::Collect(Collect { kind: Collection::Rows, .. }))
+                    || statement.applies().iter().any(|apply| apply.op == Op::RandomKey)
+            });
+        });
+        Module { code: lower(&program), program, draws, idle: Mutex::default() }
     }
 
     pub(crate) fn workspace(&self, edges: EdgeOptions) -> Workspace {

@@ -14,6 +14,8 @@ use crate::value::Value;
 
 /// How many plans a segment keeps, beside one for each statement at which a plan may start. The one unused for longest makes way.
 const MOST_PLANS: usize = 32;
+/// Outside loops a plan holds no values, and a model may be called with many sizes in turn.
+const MOST_PLANS_OUTSIDE_LOOPS: usize = 512;
 
 /// The plans of each segment, most recently used last.
 #[derive(Default)]
@@ -73,7 +75,9 @@ impl Machine<'_> {
                 End::Fail(diagnostic) => return Err(Stop::Failed(diagnostic.clone().into())),
             };
             let plans = self.plans.0.entry(segment.id).or_default();
-            if plans.len() >= MOST_PLANS + segment.applies.len() {
+            if plans.len()
+                >= if segment.depth == 0 { MOST_PLANS_OUTSIDE_LOOPS } else { MOST_PLANS } + segment.applies.len()
+            {
                 plans.remove(0);
             }
             plans.push(ready);

@@ -12,8 +12,10 @@ use marlin_compiler::plan::Options;
 use crate::base::Result;
 use crate::checkpoint;
 use crate::machine::{Console, Module, Outcome, Run, Settings, State, Stop};
+use crate::matrix::Matrix;
 use crate::memory::Account;
 use crate::threads::Threads;
+use crate::value::Value;
 pub use top_level::TopLevel;
 
 pub struct Runtime {
@@ -44,11 +46,26 @@ impl Runtime {
         self.threads.run(account, || {}, work)
     }
 
+    /// A state with its own copies of the inputs, which count against its budget.
+    pub fn owning(&self, inputs: Vec<Value>) -> Result<State> {
+        let own = |input: &Value| match input {
+            Value::Matrix(Matrix::Dense(dense)) => dense.copied().map(Value::from),
+            Value::Matrix(Matrix::Sparse(sparse)) => sparse.copied().map(Value::from),
+            other => Ok(other.clone()),
+        };
+        let account = Account::new(self.settings.memory);
+        let values = self.on_threads(&account, || inputs.iter().map(own).collect::<Result<_>>())??;
+        Ok(State { account: Some(account), ..State::new(values) })
+    }
+
     /// Runs a program once, and keeps none of its plans and idle buffers.
     pub fn run(&self, module: &Module, mut state: State, console: Console) -> std::result::Result<Outcome, Stop> {
         self.admit(&module.program).map_err(Stop::Failed)?;
         let account = state.account.get_or_insert_with(|| Account::new(self.settings.memory)).clone();
-        let run = || self.own_run().execute(module, state, console, None).map(|(outcome, _)| outcome);
+        let run = move || {
+            let (outputs, stats, _) = self.own_run().execute(module, &mut state, console, None)?;
+            Ok(Outcome { state, outputs, stats })
+        };
         let outcome = self.on_threads(&account, run);
         account.release_idle();
         outcome.map_err(|fault| Stop::Failed(module.program.diagnose(fault, 0, &[]).into()))?

@@ -68,18 +68,18 @@ impl Runtime {
         console: Console,
         is_interrupted: &(dyn Fn() -> bool + Sync),
     ) -> std::result::Result<Option<Value>, Stop> {
-        let (TopLevel { state, .. }, account, mut stream) = (top_level, top_level.account.child(), top_level.stream());
-        let values = state.values.iter().cloned().chain(arguments).collect();
-        let state =
-            State { values, random_calls: stream.position, account: None, files: state.files.clone(), ..*state };
+        let (TopLevel { state, .. }, account) = (top_level, top_level.account.child());
+        let mut stream = module.draws.then(|| top_level.stream());
+        let (values, files) = (state.values.iter().cloned().chain(arguments).collect(), state.files.clone());
+        let random_calls = stream.as_ref().map_or(0, |stream| stream.position);
+        let mut state = State { values, random_calls, account: None, files, ..*state };
         let run = Run { cancel: &Arc::default(), progress: &Arc::default(), ..self.own_run() };
         let caller = Caller::new(&self.threads, &account, is_interrupted);
-        account.enter(|| {
-            let (mut outcome, workspace) = run.execute(module, state, console, Some(caller))?;
-            module.keep(workspace);
-            stream.position = outcome.state.random_calls;
-            Ok(outcome.outputs.pop().map(|(_, value)| value))
-        })
+        let ended = account.enter(|| run.execute(module, &mut state, console, Some(caller)));
+        stream.iter_mut().for_each(|stream| stream.position = state.random_calls);
+        let (mut outputs, _, workspace) = ended.inspect_err(|_| account.rest())?;
+        module.keep(workspace);
+        Ok(outputs.pop().map(|(_, value)| value))
     }
 
     /// The values, and the position of the random stream.

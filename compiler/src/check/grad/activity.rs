@@ -14,7 +14,7 @@ pub struct Activity {
     factored: FxHashMap<ValueId, ValueId>,
     /// The Lists that have let go of an item for a moment, while it is updated.
     pub emptied: FxHashSet<ValueId>,
-    /// The square roots and the norms, each with its operator and operand.
+    /// The square roots, the absolute values and the norms, each with its operator and operand.
     pub roots: FxHashMap<ValueId, (Op, ValueId)>,
     pub writes_files: bool,
     /// Whether an active value is written to a file, from which any `read` may then take it.
@@ -96,7 +96,7 @@ impl Activity {
         self.writes_files |= op.is(Conduct::WritesFile);
         self.leaks |= op.is(Conduct::WritesFile) && self.active.contains(&args[1].value);
         self.active.extend((self.leaks && op.is(Conduct::SizedByFile)).then_some(result));
-        if let Op::Cell(Cell::Sqrt) | Op::Reduce(Reduction::Norm, _) = op {
+        if let Op::Cell(Cell::Sqrt | Cell::Abs) | Op::Reduce(Reduction::Norm, _) = op {
             self.roots.insert(*result, (op.clone(), args[0].value));
         }
     }

@@ -13,7 +13,7 @@ use tempfile::TempPath;
 
 use super::dispatch::Dispatch;
 use super::execute::Instead;
-use crate::base::Result;
+use crate::base::{PerProcess, Result};
 use crate::blocks::worker::Work;
 use crate::formats::Listing;
 use crate::formats::parts::{Division, Part, Reading, Version};
@@ -31,7 +31,7 @@ struct Source {
 
 /// The files that tasks may read again. They outlast a run, as the blocks that a REPL holds do.
 #[derive(Debug, Default)]
-pub struct ReadFiles(Mutex<BTreeMap<Version, Weak<Source>>>);
+pub struct ReadFiles(PerProcess<BTreeMap<Version, Weak<Source>>>);
 
 impl Dispatch<'_> {
     pub fn read(&mut self, whole: &Entry, args: &mut [Value]) -> Result<Value> {
@@ -137,7 +137,7 @@ impl Dispatch<'_> {
     }
 
     fn run_reading(&mut self, reading: &Reading, schedule: &Schedule) -> Result<Vec<Value>> {
-        let mut known = self.driver.files.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self.driver.files.0.lock();
         known.retain(|_, source| source.strong_count() > 0);
         let source = |version: &Version| {
             let own = known
@@ -161,9 +161,7 @@ impl Dispatch<'_> {
     /// Before the script replaces a file or a folder, keeps what a task that runs again would need of it.
     pub fn spare_sources(&self, target: &Path) {
         let Ok(target) = target.canonicalize() else { return };
-        for source in
-            self.driver.files.0.lock().unwrap_or_else(PoisonError::into_inner).values().filter_map(Weak::upgrade)
-        {
+        for source in self.driver.files.0.lock().values().filter_map(Weak::upgrade) {
             let mut spare = source.spare.lock().unwrap_or_else(PoisonError::into_inner);
             if spare.is_none() {
                 *spare = source.version.spare_from(&target);

@@ -16,6 +16,13 @@ pub fn lacks_cell_for_row_names(header: &[Cell], rows: &[&[Cell]]) -> bool {
         && rows.iter().any(|row| !row[header.len()].is_empty())
 }
 
+/// pandas heads columns of two levels, as from `pivot`, with each outer name repeated above its inner ones, which ascend.
+pub fn may_have_second_level(header: &[Cell], next: &[Cell]) -> bool {
+    let repeats = || (1..header.len()).filter(|&col| !header[col].is_empty() && *header[col] == *header[col - 1]);
+    let number = |col: usize| next.get(col)?.parse::<f64>().ok();
+    repeats().next().is_some() && repeats().all(|col| number(col - 1).zip(number(col)).is_some_and(|(a, b)| a < b))
+}
+
 /// What a first line is, as far as it shows.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Verdict {
@@ -48,12 +55,21 @@ fn counts_from<'a, T: AsRef<str> + 'a>(start: u32, cells: impl IntoIterator<Item
 
 /// A first line that counts up to this many is more likely a header than a row of whole numbers.
 const LONG_COUNT: usize = 5;
+/// This many rows show the range of a column.
+const TELLING_ROWS: usize = 10;
 
 /// Whether a first line may be the `0,1,2` with which pandas heads columns that have no names.
 pub fn may_number_columns<T: AsRef<str>>(separator: Separator, first: &[T], rows: &[&[T]]) -> bool {
     let is_whole = |cell: &T| cell.as_ref().parse::<i64>().is_ok();
-    let is_unlike_first =
-        |row: &&[T]| !row.iter().all(is_whole) || first.len() >= LONG_COUNT && !counts_from(first.len() as u32, *row);
+    let is_far_above = |col: usize| {
+        let numbers = || rows.iter().filter_map(|row| row.get(col)?.as_ref().parse::<i64>().ok()).map(i128::from);
+        numbers().min().zip(numbers().max()).is_some_and(|(least, most)| 2 * (least - col as i128 - 2) > most - least)
+    };
+    let is_unlike_first = |row: &&[T]| {
+        !row.iter().all(is_whole)
+            || first.len() >= LONG_COUNT && !counts_from(first.len() as u32, *row)
+            || rows.len() >= TELLING_ROWS && (0..first.len()).all(is_far_above)
+    };
     // In a column of fractions, pandas writes a whole number as `1.0`.
     let is_mixed = |col: usize| {
         let cells = || rows.iter().filter_map(|row| row.get(col));

@@ -101,7 +101,8 @@ impl<'t> Survey<'t> {
             let unless_truth = if percent.is_some() { Style::Percent } else { Style::Plain };
             self.styles[col] = Some(truth(cell).map_or(unless_truth, |_| Style::Truth));
         }
-        if !cell.contains(['.', ',']) {
+        // An IP address is no sign that points group thousands.
+        if !cell.contains(['.', ',']) || cell.parse::<std::net::Ipv4Addr>().is_ok() {
             return;
         }
         match reading(percent.unwrap_or(cell)) {

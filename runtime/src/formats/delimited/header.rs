@@ -5,7 +5,9 @@ use marlin_compiler::fault;
 use super::layout::{OPENING, Record, records};
 use crate::base::Result;
 use crate::formats::arguments::{Column, ReadOptions};
-use crate::formats::cells::headings::{Verdict, by_corner, lacks_cell_for_row_names, may_number_columns};
+use crate::formats::cells::headings::{
+    Verdict, by_corner, lacks_cell_for_row_names, may_have_second_level, may_number_columns,
+};
 use crate::formats::cells::records::{Cell, Cells, Dialect, Separator};
 use crate::formats::cells::{
     before_percent, is_missing, is_number, is_plain_name, is_text, starts_comment, starts_like_a_tag, truth,
@@ -80,6 +82,14 @@ pub fn top<'t>(
         Some(given) => given,
         None => options.names_a_column() || is_header().map_err(|fault| at_line(fault, whole, first.from))?,
     };
+    if let Some(second) = opening.get(1).filter(|_| has_header && options.header.is_none() && options.skip.is_none())
+        && !options.names_a_column()
+        && may_have_second_level(&first.cells, &second.cells)
+    {
+        let fault = fault!("the names above it repeat, so this may be a second line of the header")
+            .help("if it is data, give `header = true`; if not, pass over all lines of the header with `skip =`");
+        return Err(at_line(fault, whole, second.from));
+    }
     Ok(match has_header {
         true => headed(first.cells.clone(), first.rest),
         false => Some(Top { header: None, cells: first.cells.len(), body: first.from }),
