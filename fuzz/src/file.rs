@@ -7,9 +7,9 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use libfuzzer_sys::fuzz_target;
-use marlin_compiler::{Loader, Request, fault};
 use marlin_compiler::diagnostic::Fault;
 use marlin_compiler::sources::Sources;
+use marlin_compiler::{Loader, Request, fault};
 use marlin_runtime::{Console, Module, Runtime, Settings, State, Stop, primitives};
 
 static FORMAT: LazyLock<String> = LazyLock::new(|| std::env::var("MARLIN_FORMAT").expect("fuzz/run sets the format"));
