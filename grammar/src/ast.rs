@@ -134,6 +134,8 @@ pub struct Argument {
 pub enum Subscript {
     Value(Expr),
     Range(Option<Expr>, Option<Expr>),
+    /// The start, the end and the step.
+    Stepped([Expr; 3]),
 }
 
 #[derive(Debug)]

@@ -279,11 +279,22 @@ impl Builder<'_> {
     }
 
     fn subscript(&self, pair: Pair) -> Subscript {
-        let mut parts = parts(pair).peekable();
-        let first = parts.next_if(|part| part.as_rule() != Rule::dots).map(|part| self.expression(part));
-        match (first, parts.next()) {
-            (Some(value), None) => Subscript::Value(value),
-            (start, _) => Subscript::Range(start, parts.next().map(|end| self.expression(end))),
+        let span = self.span(&pair);
+        let mut inner = parts(pair).peekable();
+        let next_bound = |inner: &mut std::iter::Peekable<_>| {
+            inner.next_if(|part: &Pair| part.as_rule() == Rule::expression).map(|part| self.expression(part))
+        };
+        let (start, dots, end) = (next_bound(&mut inner), inner.next(), next_bound(&mut inner));
+        let step = inner.next().and_then(|stride| parts(stride).last()).map(|step| self.expression(step));
+        match (start, end, step) {
+            (Some(value), ..) if dots.is_none() => Subscript::Value(value),
+            (Some(start), Some(end), Some(step)) => Subscript::Stepped([start, end, step]),
+            (start, end, step) => {
+                if step.is_some() {
+                    self.error(span, "a range with a step needs both ends", "write it like `0..x.rows by 2`");
+                }
+                Subscript::Range(start, end)
+            }
         }
     }
 

@@ -87,8 +87,9 @@ impl Expr {
 impl Subscript {
     pub fn operands(&self) -> impl Iterator<Item = &Expr> {
         let parts = match self {
-            Subscript::Value(value) => [Some(value), None],
-            Subscript::Range(start, end) => [start.as_ref(), end.as_ref()],
+            Subscript::Value(value) => [Some(value), None, None],
+            Subscript::Range(start, end) => [start.as_ref(), end.as_ref(), None],
+            Subscript::Stepped(parts) => parts.each_ref().map(Some),
         };
         parts.into_iter().flatten()
     }

@@ -112,7 +112,7 @@ fn scalar(given: &Bound<PyAny>) -> Option<Value> {
     match given {
         _ if let Ok(number) = given.cast::<PyFloat>() => Some(Value::Float(number.value())),
         _ if let Ok(truth) = given.cast::<PyBool>() => Some(Value::Bool(truth.is_true())),
-        _ if let Ok(text) = given.cast::<PyString>() => Some(Value::String(text.to_string_lossy().into())),
+        _ if let Ok(text) = given.cast::<PyString>() => Some(Value::String(text.to_string_lossy().into_owned().into())),
         _ => given.cast::<pyo3::types::PyInt>().ok()?.extract().ok().map(Value::Int),
     }
 }

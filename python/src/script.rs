@@ -193,7 +193,7 @@ pub fn to_python(py: Python, value: Value) -> PyResult<Bound<PyAny>> {
         Value::Bool(value) => value.into_bound_py_any(py),
         Value::Int(value) => value.into_bound_py_any(py),
         Value::Float(value) => value.into_bound_py_any(py),
-        Value::String(text) => (*text).into_bound_py_any(py),
+        Value::String(text) => text.as_str().into_bound_py_any(py),
         Value::Matrix(Matrix::Dense(mut dense)) => {
             dense.make_own().map_err(to_exception)?;
             parcel::of_matrix(py, dense.into(), Access::Writable)

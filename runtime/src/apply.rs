@@ -1,8 +1,11 @@
 //! The kernel of each pure operator that passes can take apart. Dense element-wise work and reductions run in stages instead.
 
+use std::sync::Arc;
+
 use marlin_compiler::facts::{Element, Facts};
 use marlin_compiler::fault;
-use marlin_compiler::ops::{Axis, Op, infer, text, to_index, to_int};
+use marlin_compiler::ops::text::{self, Piece};
+use marlin_compiler::ops::{Axis, Op, infer, to_index, to_int};
 use marlin_compiler::types::Type;
 use marlin_compiler::units::counted;
 
@@ -31,10 +34,7 @@ pub fn apply(context: &Context, op: &Op, args: &mut [Value]) -> Result<Value> {
         Op::Cast(Type::Int) if matches!(args[0], Value::Float(_)) => Value::Int(to_int(args[0].float())?),
         Op::Cast(ty) => std::mem::take(&mut args[0]).widened(ty),
         Op::ToIndex => Value::Int(to_index(args[0].float())?),
-        Op::Format(pieces) => {
-            Value::ensure_printable(args)?;
-            Value::String(text::assemble(pieces, |position, decimals| args[position].to_text(decimals)).into())
-        }
+        Op::Format(pieces) => formatted(pieces, args)?,
         Op::CompareStrings => Value::Int(args[0].text().cmp(args[1].text()) as i64),
         Op::Pack => Value::Tuple(args.iter_mut().map(std::mem::take).collect()),
         Op::Field(position) => args[0].items()[*position].clone(),
@@ -72,6 +72,17 @@ pub fn apply(context: &Context, op: &Op, args: &mut [Value]) -> Result<Value> {
     })
 }
 
+fn formatted(pieces: &[Piece], args: &mut [Value]) -> Result<Value> {
+    Value::ensure_printable(args)?;
+    let assemble =
+        |pieces, args: &[Value]| text::assemble(pieces, |position, decimals| args[position].to_text(decimals));
+    if let ([Piece::Value(_), later @ ..], [Value::String(start), rest @ ..]) = (pieces, &mut *args) {
+        Arc::make_mut(start).push_str(&assemble(later, rest));
+        return Ok(std::mem::take(&mut args[0]));
+    }
+    Ok(Value::String(assemble(pieces, args).into()))
+}
+
 /// Stages rely on the shapes that the rules have given, so a kernel must make exactly those.
 fn checked_call(context: &Context, op: &Op, entry: &Entry, args: &mut [Value]) -> Result<Value> {
     fn agrees(promised: &Facts, made: &Facts) -> bool {
@@ -93,6 +104,9 @@ fn making_a_matrix(context: &Context, op: &Op, args: &mut [Value]) -> Result<Mat
     Ok(match op {
         Op::Diag => create::diag(matrix(0), args[1].int())?.into(),
         Op::OneHot => create::one_hot(matrix(0), args[1].size())?.into(),
+        Op::Join { row_lengths, all_truth } if matches!(args, [Value::Matrix(_), ..]) => {
+            join::join_onto(row_lengths, *all_truth, args[0].take_matrix(), &args[1..])?
+        }
         Op::Join { row_lengths, all_truth } => join::join(row_lengths, *all_truth, &*args)?,
         Op::Transpose => args[0].take_matrix().transposed(),
         Op::Convert(element) => args[0].take_matrix().converted(*element)?,

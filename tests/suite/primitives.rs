@@ -63,7 +63,7 @@ fn each_has_the_rules_that_it_claims_and_no_others() {
 
 #[test]
 fn results_have_the_shapes_that_the_rules_give_for_every_kind_of_operand() {
-    let calls = "cumsum(A), cummax(A), sort(A[0, ..]), argsort(A[.., 0]), unique(A), find(A[1, ..]), tril(A), triu(A, 1), kron(A, A), \
+    let calls = "cumsum(A), cumprod(A), cummax(A), sort(A[0, ..]), argsort(A[.., 0]), unique(A), find(A[1, ..]), tril(A), triu(A, 1), kron(A, A), \
         reshape(A, 1, 4), entries(A), lu(A), qr(A), svd(A), svd(A, 1), eigh(A), eig(A), expm(A), cholesky(A), lstsq(A, A)";
     for matrix in ["S", "f32(S)", "sparse(S)", "f32(sparse(S))", "S > 1"] {
         let script = Script::new(format!("val S = [2, 1; 1, 3]\nval A = {matrix}\nval all = ({calls})")).output("all");

@@ -193,7 +193,7 @@ impl Generator {
     /// An index that picks `count` of `size` positions, and never picks a single Float.
     fn index(&mut self, size: usize, count: usize) -> String {
         let start = self.random.random_range(0..=size.saturating_sub(count));
-        match self.random.random_range(0..5) {
+        match self.random.random_range(0..6) {
             0..=1 if count == size => "..".into(),
             0 if count < size && !self.counters.is_empty() => {
                 let start = format!("{} % {}", self.counters[0], size - count + 1);
@@ -202,6 +202,8 @@ impl Generator {
             1 if count <= size => format!("{}..", size - count),
             2 if count <= size => format!("arange(0, {size}) >= {}", size - count),
             3 if count <= size => format!("{start}..{}", start + count),
+            4 if 2 * count <= size => format!("1..{} by 2", 2 * count),
+            4 if count <= size => format!("{0} - 1..{start} - 1 by -1", start + count),
             _ => format!("(arange(0, {count}) * {} + {start}) % {}", self.pick(&[1, 2, 7]), size.max(1)),
         }
     }

@@ -16,6 +16,7 @@ use crate::fault;
 use crate::ops::{Op, Reduction};
 use crate::program::{Statement, ValueId};
 
+#[derive(Clone)]
 pub struct Arg<'a> {
     pub name: Option<&'a Name>,
     pub value: Val<'a>,
@@ -92,6 +93,12 @@ impl<'a> Checker<'a> {
 
     fn call_closure(&mut self, closure: &Closure<'a>, args: Vec<Arg<'a>>, span: Span) -> Val<'a> {
         let standard = self.is_standard(closure.function.body.span);
+        if standard
+            && matches!(closure.name.as_deref(), Some("min" | "max"))
+            && args.get(2).is_some_and(|third| third.name.is_none())
+        {
+            return self.call_pair_by_pair(closure, args, span);
+        }
         let given = match match_arguments(closure, standard, args) {
             Ok(given) => given,
             Err((at, fault)) => {
@@ -123,6 +130,27 @@ impl<'a> Checker<'a> {
             checker.frame = outer;
             result
         })
+    }
+
+    /// `max(a, b, c)` is `max(max(a, b), c)`, and each call gets the named arguments.
+    fn call_pair_by_pair(&mut self, closure: &Closure<'a>, args: Vec<Arg<'a>>, span: Span) -> Val<'a> {
+        let (operands, named): (Vec<_>, Vec<_>) = args.into_iter().partition(|arg| arg.name.is_none());
+        let is_bool = |arg: &Arg| self.type_of(&arg.value) == Some(Type::Bool);
+        if let [first, _, last] = &operands[..]
+            && is_bool(last)
+            && !is_bool(first)
+        {
+            let help = "`skip_nan` is for a single matrix; write `float(...)` for a number";
+            self.fail(last.span, fault!("this Bool stands among numbers").help(help));
+            return Val::Poison;
+        }
+        let site = self.site;
+        let combine = |left: Arg<'a>, right: Arg<'a>| {
+            let (both, pair) = (left.span.to(right.span), [left, right].into_iter().chain(named.iter().cloned()));
+            self.site = site;
+            Arg { name: None, value: self.call_closure(closure, pair.collect(), span), span: both }
+        };
+        operands.into_iter().reduce(combine).map_or(Val::Poison, |all| all.value)
     }
 
     fn bind_arguments(&mut self, closure: &Closure<'a>, given: Vec<Option<Arg<'a>>>, span: Span) -> bool {

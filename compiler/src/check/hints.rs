@@ -17,7 +17,7 @@ const FOREIGN_NAMES: [(&[&str], &str); 29] = [
     (&["False", "FALSE"], "write `false`"),
     (&["shape", "size", "dim", "nrow", "ncol", "numel"], "a matrix's size is `X.rows` and `X.cols`"),
     (&["len"], "write `X.rows` for a matrix, or `length(L)` for a List"),
-    (&["range", "seq", "linspace"], "a loop runs over `a..b`; a vector of numbers is `arange(start, end, step)`"),
+    (&["range", "seq"], "a loop runs over `a..b`; a vector of numbers is `arange(start, end, step)`"),
     (&["matmul", "crossprod"], "the matrix product is `A * B`"),
     (&["inv"], "write `inverse(A)`, or `solve(A, b)`"),
     (&["pinv"], "write `lstsq(A, b)`"),

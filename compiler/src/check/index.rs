@@ -4,6 +4,7 @@ use marlin_grammar::Span;
 use marlin_grammar::ast::{Expr, Subscript};
 
 use super::Checker;
+use super::call::Arg;
 use super::value::Val;
 use crate::base::types::Type;
 use crate::fault;
@@ -106,6 +107,12 @@ impl<'a> Checker<'a> {
         let (start, end) = match subscript {
             Subscript::Range(None, None) => return Some(Index::All),
             Subscript::Range(start, end) => (start, end),
+            Subscript::Stepped(parts) => {
+                let vector = self.stepped_range(parts)?;
+                listed.push((parts[0].span.to(parts[2].span), operands.len()));
+                operands.push(vector);
+                return Some(Index::Listed);
+            }
             Subscript::Value(index) => {
                 let value = self.operand(index);
                 if let Some(vector) = value.data().filter(|&value| self.is_matrix(value)) {
@@ -128,6 +135,24 @@ impl<'a> Checker<'a> {
         self.enter_site(span, &[]);
         operands.push(self.emit_int(IntOp::Subtract, end?, start));
         Some(Index::Range)
+    }
+
+    /// The positions that a `for` over the same range would visit.
+    fn stepped_range(&mut self, parts: &'a [Expr; 3]) -> Option<ValueId> {
+        let [start, end, step] = parts.each_ref().map(|part| {
+            let value = self.operand(part);
+            self.position(part.span, &value)
+        });
+        let (bounds, span) = ([start?, end?, step?], parts[0].span.to(parts[2].span));
+        self.enter_site(span, &[]);
+        let complaint = "a range's step cannot be 0";
+        if self.known_int(bounds[2]) == Some(0) && !self.dead {
+            return self.fail_here(fault!("{complaint}")).data();
+        }
+        self.expect_to_move(bounds[2], complaint)?;
+        let args: Vec<_> =
+            self.floats(&bounds).into_iter().map(|bound| Arg { name: None, value: Val::Data(bound), span }).collect();
+        self.primitive("arange", &args, span).data()
     }
 
     /// An index as an Int. A Float must turn out to be whole.

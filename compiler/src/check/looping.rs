@@ -86,10 +86,15 @@ impl<'a> Checker<'a> {
     }
 
     fn step(&mut self, step: &'a Expr) -> Option<ValueId> {
-        let (step, zero) = (self.bound(step)?, self.int(0));
+        let step = self.bound(step)?;
+        self.expect_to_move(step, "a loop's step cannot be 0").map(|()| step)
+    }
+
+    pub(super) fn expect_to_move(&mut self, step: ValueId, complaint: &str) -> Option<()> {
+        let zero = self.int(0);
         let moves = self.emit_int(IntOp::NotEqual, step, zero);
-        let message = self.constant(Constant::String("a loop's step cannot be 0".into()));
-        self.emit(Op::Assert, &[moves, message], Type::Nothing).map(|_| step)
+        let message = self.constant(Constant::String(complaint.into()));
+        self.emit(Op::Assert, &[moves, message], Type::Nothing).map(drop)
     }
 
     fn is_before(&mut self, counter: ValueId, end: ValueId, step: ValueId) -> ValueId {

@@ -94,7 +94,7 @@ fn step_lines(report: &Report, section: &Section, step: &Step, placed: &Placed) 
         let spills = blocks.is_some_and(|(_, blocks)| blocks.is_some())
             && dag[id].shape.is_some_and(|shape| shape.bytes() > room);
         notes.extend(spills.then(|| "more than memory holds, so it is streamed or spilled".into()));
-        notes.extend((step.once && step.results.contains(&id.index())).then(|| "first round only".into()));
+        notes.extend((step.reach > 0 && step.results.contains(&id.index())).then(|| "first round only".into()));
         notes.retain(|note| !note.is_empty());
         format!("{:>6} | {formula:44} {}", report.line(dag[id].site), notes.join(", ")).trim_end().to_string()
     };

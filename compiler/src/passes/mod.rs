@@ -1,12 +1,14 @@
 //! Passes over the whole program, in the order in which they run. Work on matrices is optimized later,
 //! in `plan`, when its shapes are known.
 
+mod lend_items;
 mod lifetimes;
 mod segments;
 
 use crate::program::Program;
 
 pub fn run(program: &mut Program, is_resumable: bool) {
+    lend_items::run(program);
     segments::form(program, is_resumable);
     lifetimes::mark(program);
 }

@@ -12,11 +12,11 @@ use crate::program::{Apply, Block, Program, Segment, Statement, ValueId};
 pub fn form(program: &mut Program, is_resumable: bool) {
     let is_barrier = |op: &Op| op.is(Conduct::Barrier) || is_resumable && op.touches_files();
     let mut body = std::mem::take(&mut program.body);
-    form_in(program, &is_barrier, &mut body, 0, false);
+    form_in(program, &is_barrier, &mut body, 0, 0);
     program.body = body;
 }
 
-fn form_in(program: &mut Program, is_barrier: &dyn Fn(&Op) -> bool, block: &mut Block, depth: usize, may_hoist: bool) {
+fn form_in(program: &mut Program, is_barrier: &dyn Fn(&Op) -> bool, block: &mut Block, depth: usize, reach: usize) {
     let mut open = Open::default();
     for statement in std::mem::take(&mut block.statements) {
         match statement {
@@ -28,24 +28,33 @@ fn form_in(program: &mut Program, is_barrier: &dyn Fn(&Op) -> bool, block: &mut 
                 }
             }
             mut other => {
-                block.statements.extend(open.close(program, depth, may_hoist));
+                block.statements.extend(open.close(program, depth, reach));
                 match &mut other {
                     Statement::If { then, otherwise, .. } => {
-                        form_in(program, is_barrier, then, depth, may_hoist);
-                        form_in(program, is_barrier, otherwise, depth, may_hoist);
+                        form_in(program, is_barrier, then, depth, reach);
+                        form_in(program, is_barrier, otherwise, depth, reach);
                     }
-                    Statement::Region { body, .. } => form_in(program, is_barrier, body, depth, may_hoist),
-                    Statement::Loop { body, .. } => {
-                        form_in(program, is_barrier, body, depth + 1, !reads_the_clock(body))
-                    }
-                    Statement::Collect(collect) => form_in(program, is_barrier, &mut collect.body, depth + 1, false),
+                    Statement::Region { body, .. } => form_in(program, is_barrier, body, depth, reach),
+                    Statement::Loop { body, .. } => form_in_rounds(program, is_barrier, body, depth, reach),
+                    Statement::Collect(collect) => form_in_rounds(program, is_barrier, &mut collect.body, depth, reach),
                     _ => {}
                 }
                 block.statements.push(other);
             }
         }
     }
-    block.statements.extend(open.close(program, depth, may_hoist));
+    block.statements.extend(open.close(program, depth, reach));
+}
+
+fn form_in_rounds(
+    program: &mut Program,
+    is_barrier: &dyn Fn(&Op) -> bool,
+    body: &mut Block,
+    depth: usize,
+    reach: usize,
+) {
+    let reach = if reads_the_clock(body) { 0 } else { reach + 1 };
+    form_in(program, is_barrier, body, depth + 1, reach);
 }
 
 /// Work must not move across `now()`, not even into an earlier round.
@@ -91,12 +100,12 @@ impl Open {
         self.applies.push(apply);
     }
 
-    fn close(&mut self, program: &mut Program, depth: usize, may_hoist: bool) -> Option<Statement> {
+    fn close(&mut self, program: &mut Program, depth: usize, reach: usize) -> Option<Statement> {
         let applies = std::mem::take(self).applies;
         if applies.is_empty() {
             return None;
         }
         program.segment_count += 1;
-        Some(Statement::Segment(Segment { id: program.segment_count - 1, applies, depth, may_hoist }))
+        Some(Statement::Segment(Segment { id: program.segment_count - 1, applies, depth, reach }))
     }
 }

@@ -17,10 +17,10 @@ pub struct Group {
     pub is_stage: bool,
 }
 
-pub fn groups(dag: &Dag, once: &[bool], options: Options) -> Vec<Group> {
+pub fn groups(dag: &Dag, reach: &[usize], options: Options) -> Vec<Group> {
     let roles: Vec<_> = dag.ids().map(|id| role(dag, id, options)).collect();
     let most_rows = roles.iter().flatten().map(|role| role.rows).max().unwrap_or(0);
-    let mut fusion = Fusion { dag, once, roles, most_rows, waits_for: Vec::new(), level: vec![0; dag.node_count()] };
+    let mut fusion = Fusion { dag, reach, roles, most_rows, waits_for: Vec::new(), level: vec![0; dag.node_count()] };
     fusion.waits_for = fusion.ordering();
     let mut sets = UnionFind::new(dag.node_count());
     if options.optimize {
@@ -33,7 +33,7 @@ pub fn groups(dag: &Dag, once: &[bool], options: Options) -> Vec<Group> {
 
 struct Fusion<'a> {
     dag: &'a Dag,
-    once: &'a [bool],
+    reach: &'a [usize],
     roles: Vec<Option<Role>>,
     most_rows: usize,
     /// For each node, those that must run before it although they are not its operands.
@@ -52,7 +52,7 @@ impl Fusion<'_> {
         let (Some(from), Some(to)) = (&self.roles[operand.index()], &self.roles[user.index()]) else { return false };
         let always_streamed =
             self.dag[user].args.iter().zip(&to.streamed).all(|(&arg, &streamed)| arg != operand || streamed);
-        from.yields_rows && always_streamed && self.once[operand.index()] == self.once[user.index()]
+        from.yields_rows && always_streamed && self.reach[operand.index()] == self.reach[user.index()]
     }
 
     /// Keeps errors in their place among the effects, and updates after the readers of the old value.
@@ -146,7 +146,7 @@ impl Fusion<'_> {
         for id in self.dag.ids() {
             let level = self.level[id.index()];
             for arg in self.streamed(id) {
-                let key = (arg, level, self.once[id.index()]);
+                let key = (arg, level, self.reach[id.index()]);
                 sets.union(*first_reader.entry(key).or_insert(id.index()), id.index());
                 if self.level[arg.index()] == level {
                     sets.union(arg.index(), id.index());

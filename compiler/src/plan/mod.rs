@@ -71,8 +71,8 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// Each with whether this is the slot's last use.
     pub stores: Vec<(Slot, bool, ValueId)>,
-    /// Results of the steps that run once, which later rounds of the loop start with.
-    pub retained: Vec<Slot>,
+    /// The results that later rounds start with, each with the reach of its step.
+    pub retained: Vec<(Slot, usize)>,
     pub end: End,
     pub dag: Dag,
 }
@@ -94,8 +94,8 @@ pub struct Step {
     pub nodes: Vec<NodeId>,
     /// Where a failure is reported.
     pub site: SiteId,
-    /// Whether only the first round of the enclosing loop runs it.
-    pub once: bool,
+    /// Through how many of the enclosing loops, innermost first, its first run serves. With 0, it runs in every round.
+    pub reach: usize,
 }
 
 #[derive(Debug)]
@@ -129,17 +129,24 @@ impl Plan {
 /// Plans the statements of a segment from `start` on.
 pub fn plan(program: &Program, segment: &Segment, start: usize, inputs: &dyn Inputs, options: Options) -> Plan {
     let (dag, built) = build::build(program, segment, start, inputs, options);
-    finish(rewrite::run(normalize::run(&dag), options), built, segment.may_hoist, options)
+    let steady_for = |value: ValueId| segment.depth.saturating_sub(program.values[value].varies_to);
+    finish(rewrite::run(normalize::run(&dag), options), built, segment.reach, &steady_for, options)
 }
 
 /// The passes that follow the rewrites.
-fn finish(mut dag: Dag, built: build::Built, may_hoist: bool, options: Options) -> Plan {
+fn finish(
+    mut dag: Dag,
+    built: build::Built,
+    most_reach: usize,
+    steady_for: &dyn Fn(ValueId) -> usize,
+    options: Options,
+) -> Plan {
     dag = lower::run(dag, options);
     if options.optimize {
         dag = fold_products::run(dag);
     }
     dag = dag.without_dead_nodes();
-    let once = hoist::choose(&mut dag, options.optimize && may_hoist);
-    let groups = fuse::groups(&dag, &once, options);
-    steps::assemble(dag, &groups, &once, built, options)
+    let reach = hoist::choose(&mut dag, if options.optimize { most_reach } else { 0 }, steady_for);
+    let groups = fuse::groups(&dag, &reach, options);
+    steps::assemble(dag, &groups, &reach, built, options)
 }

@@ -9,16 +9,18 @@ use super::roles::{FEW_SIDE_ELEMENTS, side_elements};
 use super::{Options, Plan, Slot, Step, Work, stage_builder};
 use crate::ops::Op;
 
-pub fn assemble(dag: Dag, groups: &[Group], once: &[bool], built: Built, options: Options) -> Plan {
+pub fn assemble(dag: Dag, groups: &[Group], reach: &[usize], built: Built, options: Options) -> Plan {
     let outputs = dag.output_flags();
-    let mut steps: Vec<Step> = groups.iter().map(|group| step(&dag, group, &outputs, once, options)).collect();
+    let mut steps: Vec<Step> = groups.iter().map(|group| step(&dag, group, &outputs, reach, options)).collect();
 
-    let is_needed_every_round = |&id: &NodeId| outputs[id.index()] || dag.users(id).any(|user| !once[user.index()]);
-    let retained: Vec<Slot> =
-        dag.ids().filter(|id| once[id.index()]).filter(is_needed_every_round).map(NodeId::index).collect();
+    let outlasts_a_use = |&id: &NodeId| {
+        reach[id.index()] > 0 && outputs[id.index()]
+            || dag.users(id).any(|user| reach[user.index()] < reach[id.index()])
+    };
+    let retained: Vec<_> = dag.ids().filter(outlasts_a_use).map(|id| (id.index(), reach[id.index()])).collect();
     // Constants and retained values stay in their slots from one run to the next.
     let mut read_later: Vec<bool> = dag.ids().map(|id| matches!(dag[id].op, Op::Constant(_))).collect();
-    retained.iter().for_each(|&slot| read_later[slot] = true);
+    retained.iter().for_each(|&(slot, _)| read_later[slot] = true);
     let mut is_last = |slot: Slot| !std::mem::replace(&mut read_later[slot], true);
     let mut stores: Vec<_> =
         dag.outputs.iter().rev().map(|&(id, value)| (id.index(), is_last(id.index()), value)).collect();
@@ -39,7 +41,7 @@ pub fn assemble(dag: Dag, groups: &[Group], once: &[bool], built: Built, options
     Plan { guards: built.guards, loads, constants, steps, stores, retained, end: built.end, dag }
 }
 
-fn step(dag: &Dag, group: &Group, outputs: &[bool], once: &[bool], options: Options) -> Step {
+fn step(dag: &Dag, group: &Group, outputs: &[bool], reach: &[usize], options: Options) -> Step {
     let first = group.nodes[0];
     // With nothing to fuse with, a sizeable product does better by its own blocking.
     let is_lone_product = group.nodes.len() == 1 && side_elements(dag, first) > FEW_SIDE_ELEMENTS;
@@ -59,6 +61,6 @@ fn step(dag: &Dag, group: &Group, outputs: &[bool], once: &[bool], options: Opti
         results: results.iter().map(|result| result.index()).collect(),
         nodes: group.nodes.clone(),
         site: dag[blamed].site,
-        once: once[first.index()],
+        reach: reach[first.index()],
     }
 }

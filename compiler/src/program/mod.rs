@@ -79,8 +79,8 @@ pub struct Segment {
     pub applies: Vec<Apply>,
     /// How many loops enclose it.
     pub depth: usize,
-    /// Whether work that does not change may be kept from one round of a loop to the next.
-    pub may_hoist: bool,
+    /// Through how many of those loops, innermost first, work that does not change may be kept.
+    pub reach: usize,
 }
 
 /// Sets the label's receivers, widening each value to its receiver's type, and goes on there.

@@ -24,7 +24,9 @@ fn arguments() -> Vec<f64> {
     let mut all: Vec<f64> = edges().collect();
     for _ in 0..50_000 {
         all.extend([f64::from_bits(random.random()), f32::from_bits(random.random()).into()]);
-        all.extend([1e-3, 1.0, 2.0, 25.0, 110.0, 760.0].map(|reach| random.random_range(-reach..reach)));
+        all.extend([1e-3, 1.0, 2.0, 25.0, 110.0, 760.0, 2e6].map(|reach| random.random_range(-reach..reach)));
+        // Where a sine or a cosine is nearly 0.
+        all.push(f64::from(random.random_range(0..1_100_000)) * std::f64::consts::FRAC_PI_2);
     }
     all
 }
@@ -59,6 +61,10 @@ fn elementary_functions_are_within_two_ulp_of_the_standard_library_at_every_leve
     double(Cell::Log, f64::ln);
     double(Cell::Log1p, f64::ln_1p);
     double(Cell::Tanh, f64::tanh);
+    double(Cell::Sin, f64::sin);
+    double(Cell::Cos, f64::cos);
+    single(Cell::Sin, f32::sin);
+    single(Cell::Cos, f32::cos);
     single(Cell::Exp, f32::exp);
     single(Cell::Log, f32::ln);
     single(Cell::Log1p, f32::ln_1p);

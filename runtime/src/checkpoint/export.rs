@@ -105,9 +105,8 @@ impl Exporter<'_> {
     fn matrix(&self, name: &str, matrix: &dyn Strips, note: &str) -> Result<String> {
         let file = format!("{name}.{}", if matrix.shape().sparse { "npz" } else { "npy" });
         let mut args = vec![Value::Nothing; 5];
-        args[0] = Value::String(
-            self.folder.join(&file).to_str().ok_or_else(|| fault!("the folder's name is not UTF-8"))?.into(),
-        );
+        let path = self.folder.join(&file).into_os_string().into_string();
+        args[0] = Value::String(path.map_err(|_| fault!("the folder's name is not UTF-8"))?.into());
         formats::write(self.context, &args, matrix)?;
         Ok(format!("{file}: {}{note}\n", MatrixFacts::from(matrix.shape()).described()))
     }
@@ -140,7 +139,7 @@ impl Exporter<'_> {
             Some(Value::Bool(_)) => self.array(name, bool::default_dtype(), shape, all!(Bool), &what("Bool")),
             Some(Value::Int(_)) => self.array(name, i64::default_dtype(), shape, all!(Int), &what("Int")),
             Some(Value::String(_)) => {
-                let texts: Vec<&str> = all!(String).into_iter().map(|text| &**text).collect();
+                let texts: Vec<&str> = all!(String).into_iter().map(|text| text.as_str()).collect();
                 let longest = texts.iter().map(|text| text.chars().count()).max().unwrap_or(0).max(1);
                 let dtype = DType::Plain(format!("<U{longest}").parse().map_err(|error| fault!("{error}"))?);
                 self.array(name, dtype, shape, texts, &what("String"))

@@ -162,7 +162,7 @@ impl<'a> Names<'a> {
 
     pub fn of_write(args: &'a [Value], &Shape { rows, cols, .. }: &Shape) -> Result<Self> {
         let strings = |value: &'a Value, argument: &str, needed: usize| {
-            let text = |item: &'a Value| if let Value::String(text) = item { Some(&**text) } else { None };
+            let text = |item: &'a Value| if let Value::String(text) = item { Some(text.as_str()) } else { None };
             match one_or_more(value).iter().map(text).collect::<Option<Vec<_>>>() {
                 Some(texts) if texts.len() == needed => Ok(texts),
                 Some(texts) => Err(fault!("`{argument}` has {} names, but {needed} are needed", texts.len())),

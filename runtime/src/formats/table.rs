@@ -88,9 +88,15 @@ pub fn picks(
     // Polars keeps a partition's column in the files as well.
     let is_new = |partition: &&Partition| names.is_none_or(|names| !names.contains(&partition.name));
     let partitions: Vec<&Partition> = options.partitions.iter().filter(is_new).collect();
-    let find = |column: &Column| match partitions.iter().position(|one| *column == Column::Named(&one.name)) {
-        Some(partition) => Ok(width + partition),
-        None => position(*column, names, width + partitions.len()),
+    // `None` for a name that repeats.
+    let mut sources: FxHashMap<&str, Option<usize>> = FxHashMap::default();
+    for (source, name) in names.unwrap_or_default().iter().enumerate() {
+        sources.entry(name).and_modify(|only| *only = None).or_insert(Some(source));
+    }
+    sources.extend(partitions.iter().enumerate().rev().map(|(number, one)| (&*one.name, Some(width + number))));
+    let find = |column: &Column| match column {
+        Column::Named(name) if let Some(&Some(source)) = sources.get(name) => Ok(source),
+        _ => position(*column, names, width + partitions.len()),
     };
     let positions = |columns: &[Column]| columns.iter().map(find).collect::<Result<Vec<_>>>();
     let (given, categories) = (options.columns.as_deref().map(positions).transpose()?, positions(&options.categories)?);

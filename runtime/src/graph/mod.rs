@@ -33,6 +33,7 @@ pub struct Graph {
     incoming: OnceLock<Arc<Adjacency>>,
     out_degrees: OnceLock<Dense>,
     in_degrees: OnceLock<Array<u32>>,
+    in_degree_vector: OnceLock<Dense>,
     traits: OnceLock<Traits>,
     order: OnceLock<Arc<Order>>,
     pub(crate) sorted: OnceLock<Adjacency>,
@@ -59,6 +60,7 @@ impl Graph {
             incoming,
             out_degrees,
             in_degrees,
+            in_degree_vector: OnceLock::new(),
             traits,
             order,
             sorted,
@@ -134,6 +136,11 @@ impl Graph {
     pub fn out_degrees(&self) -> Result<Dense> {
         let degrees = self.out.starts.windows(2).map(|pair| (pair[1] - pair[0]) as f64);
         kept(&self.out_degrees, || Array::collect(self.vertices(), degrees).map(Dense::column)).cloned()
+    }
+
+    pub fn in_degree_vector(&self) -> Result<Dense> {
+        let degrees = self.in_degrees()?.iter().map(|&degree| degree.into());
+        kept(&self.in_degree_vector, || Array::collect(self.vertices(), degrees).map(Dense::column)).cloned()
     }
 
     pub(crate) fn has_in_edges(&self) -> bool {

@@ -55,7 +55,7 @@ pub fn assign(mut target: Matrix, positions: [Positions; 2], update: Update, val
     }
     let mut dense = match target {
         Matrix::Dense(dense) => dense,
-        Matrix::Sparse(sparse) => return Ok(sparse::assign(&sparse, &rows, &cols, update, &value.to_sparse()?)?.into()),
+        Matrix::Sparse(sparse) => return Ok(sparse::assign(sparse, &rows, &cols, update, &value.to_sparse()?)?.into()),
     };
     let mut value = value.into_dense()?.converted(dense.element().numeric())?;
     if !dense.is_sole_owner() && value.cells() < dense.cells() {
@@ -63,7 +63,14 @@ pub fn assign(mut target: Matrix, positions: [Positions; 2], update: Update, val
         value = value.copied()?;
     }
     dense.make_own()?;
-    with_real!(dense.precision(), T => scatter::<T>(dense.view_mut(), &rows, &cols, update, value.view()));
+    match (&rows, &cols, update) {
+        (Positions::Range(rows), Positions::Range(cols), Update::Replace)
+            if value.cells() == rows.len() * cols.len() =>
+        {
+            dense.copy_into_window((rows.start, cols.start), &value)
+        }
+        _ => with_real!(dense.precision(), T => scatter::<T>(dense.view_mut(), &rows, &cols, update, value.view())),
+    }
     Ok(dense.into())
 }
 

@@ -21,9 +21,10 @@ pub struct Code {
 }
 
 pub struct Loop {
-    /// Its first instruction starts a round.
+    /// Its first instruction starts a round. It is empty for the rounds of a `Collect`, which are never compiled.
     pub body: Range<Address>,
-    pub segments: Vec<usize>,
+    /// Those that may keep results through it, each with the number of loops from the segment out to this one.
+    pub segments: Vec<(usize, usize)>,
     /// Of an outermost loop, with the first value that it carries: a `for`'s counter.
     pub course: Option<(Course, Option<Word>)>,
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use marlin_compiler::facts::{Element, Precision};
+use marlin_compiler::facts::Element;
 
 use super::Machine;
 use super::code::Address;
@@ -34,18 +34,29 @@ impl Machine<'_> {
     #[inline]
     pub(super) fn next_round(&mut self, number: usize) -> Address {
         let body = &self.code.loops[number].body;
+        let element_in = |cell: usize| match &self.cells[cell] {
+            Value::Matrix(matrix) => matrix.element(),
+            _ => Element::F64,
+        };
         match &mut self.loops[number] {
             Heat::Interpreted => {}
             Heat::Warming { rounds: rounds @ ..ROUNDS_BEFORE_COMPILING } => *rounds += 1,
             Heat::Warming { .. } => {
-                let code = self.options.optimize.then(|| LoopCode::compile(self.program, self.code, number)).flatten();
+                let code = self
+                    .options
+                    .optimize
+                    .then(|| LoopCode::compile(self.program, self.code, number, &element_in))
+                    .flatten();
                 self.loops[number] =
                     code.map_or(Heat::Interpreted, |code| Heat::Compiled { code: code.into(), futile_entries: 0 });
             }
-            Heat::Compiled { futile_entries: MOST_FUTILE_ENTRIES.., .. } => self.loops[number] = Heat::Interpreted,
+            Heat::Compiled { code, futile_entries: MOST_FUTILE_ENTRIES.. } => {
+                let is_outdated = code.cells.iter().any(|&(cell, expected)| element_in(cell) != expected);
+                self.loops[number] = if is_outdated { Heat::default() } else { Heat::Interpreted };
+            }
             Heat::Compiled { code, futile_entries } => {
                 let views: smallvec::SmallVec<[View; 4]> =
-                    code.cells.iter().map(|&cell| view(&self.cells[cell])).collect();
+                    code.cells.iter().map(|&(cell, expected)| view(&self.cells[cell], expected)).collect();
                 let is_watched = self.progress.is_watched.load(Ordering::Relaxed);
                 let stop = if is_watched { &self.progress.pulse } else { &*self.context.cancel.flag };
                 // SAFETY: the words are this program's, and the views are of the cells that the code names. The
@@ -63,17 +74,21 @@ impl Machine<'_> {
 }
 
 /// What compiled code cannot handle looks empty to it, so that its bounds check sends it back to the interpreter.
-fn view(value: &Value) -> View {
+fn view(value: &Value, expected: Element) -> View {
     let Value::Matrix(Matrix::Dense(dense)) = value else { return View::default() };
-    if dense.precision() != Precision::F64 {
+    if dense.precision() != expected.precision() {
         return View::default();
     }
-    let (rows, cols, [row_stride, col_stride]) = (dense.rows(), dense.cols(), dense.strides().map(|stride| 8 * stride));
+    let (rows, cols) = (dense.rows(), dense.cols());
+    let [row_stride, col_stride] = dense.strides().map(|stride| stride * expected.precision().bytes());
     let (length, step) = match (rows, cols) {
         (_, 1) => (rows, row_stride),
         (1, _) => (cols, col_stride),
         _ => (0, 0),
     };
-    let is_writable = usize::from(dense.is_sole_owner() && dense.element() == Element::F64);
-    View { address: dense.address() as usize, rows, cols, row_stride, col_stride, length, step, is_writable }
+    let is_mask = dense.element() == Element::Mask;
+    // Only code that expects a mask looks at what it stores.
+    let is_writable = usize::from(dense.is_sole_owner() && (!is_mask || expected == Element::Mask));
+    let (address, takes_any_number) = (dense.address() as usize, usize::from(!is_mask));
+    View { address, rows, cols, row_stride, col_stride, length, step, is_writable, takes_any_number }
 }

@@ -96,7 +96,7 @@ impl Machine<'_> {
                     next = self.next_round(number);
                 }
                 Instruction::Boundary { number, is_start } => {
-                    code.loops[number].segments.iter().for_each(|&segment| self.plans.forget(segment));
+                    code.loops[number].segments.iter().for_each(|&(segment, loops)| self.plans.forget(segment, loops));
                     if let Some((course, _)) = code.loops[number].course.filter(|_| self.world.is_some()) {
                         self.progress.line.store(if is_start { course.line } else { 0 }, Ordering::Relaxed);
                         self.progress.rounds_done.store(0, Ordering::Relaxed);

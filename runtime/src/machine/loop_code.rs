@@ -7,10 +7,10 @@ use std::mem::offset_of;
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 
-use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::{Block, InstBuilder, MemFlagsData, Value, types};
 use cranelift_frontend::{FunctionBuilder, Variable};
-use marlin_compiler::facts::Constant;
+use marlin_compiler::facts::{Constant, Element};
 use marlin_compiler::ops::{Cell, IntOp, Op};
 use marlin_compiler::program::Program;
 use marlin_compiler::types::Type;
@@ -21,7 +21,7 @@ use crate::cells::native::{self, NativeFunction};
 
 const LONGEST_BODY: usize = 2000;
 
-/// A dense f64 matrix. Strides count bytes; `length` and `step` are for a single index.
+/// A dense matrix of the precision that the code was compiled for. Strides count bytes; `length` and `step` are for a single index.
 #[repr(C)]
 #[derive(Default)]
 pub struct View {
@@ -33,17 +33,24 @@ pub struct View {
     pub length: usize,
     pub step: usize,
     pub is_writable: usize,
+    /// Whether it is no mask, which takes only 0 and 1.
+    pub takes_any_number: usize,
 }
 
 pub struct LoopCode {
     /// Returns twice the address to go on at, plus one if a round was finished.
     function: NativeFunction,
-    /// The cells whose views it takes.
-    pub cells: Vec<usize>,
+    /// The cells whose views it takes, each with the element that it expects there.
+    pub cells: Vec<(usize, Element)>,
 }
 
 impl LoopCode {
-    pub fn compile(program: &Program, code: &Code, number: usize) -> Option<LoopCode> {
+    pub fn compile(
+        program: &Program,
+        code: &Code,
+        number: usize,
+        element_in: &dyn Fn(usize) -> Element,
+    ) -> Option<LoopCode> {
         let body = code.loops[number].body.clone();
         if body.len() > LONGEST_BODY {
             return None;
@@ -67,6 +74,7 @@ impl LoopCode {
                 cancel,
                 words: words_seen,
                 cells: Vec::new(),
+                element_in,
                 address,
             };
             emitter.finish(setup, words);
@@ -102,7 +110,8 @@ struct Emitter<'a, 'b> {
     cancel: Value,
     /// Each word's variable, whether it is a Float, and whether the loop writes it.
     words: FxHashMap<Word, (Variable, bool, bool)>,
-    cells: Vec<usize>,
+    cells: Vec<(usize, Element)>,
+    element_in: &'a dyn Fn(usize) -> Element,
     /// The instruction being emitted.
     address: Address,
 }
@@ -208,7 +217,7 @@ impl Emitter<'_, '_> {
             Instruction::ToInt { from, to, exact, .. } => (to, self.truncate(from, exact)),
             Instruction::Element { cell, first, second, to, .. } => {
                 let address = self.element_address(cell, first, second);
-                (to, self.builder.ins().load(types::F64, MemFlagsData::trusted(), address, 0))
+                (to, self.load_element(cell, address))
             }
             Instruction::Apply(ref apply) if matches!(apply.op, Op::Rows | Op::Cols) && !apply.args[0].last => {
                 let cell = self.code.cell_of[apply.args[0].value];
@@ -234,7 +243,7 @@ impl Emitter<'_, '_> {
                 let is_writable = self.view_field(cell, offset_of!(View, is_writable));
                 self.leave_when(is_writable, false);
                 let (address, value) = (self.element_address(cell, first, second), self.read(value));
-                self.builder.ins().store(MemFlagsData::trusted(), value, address, 0);
+                self.store_element(cell, address, value);
             }
             Instruction::Apply(ref apply) if apply.op == Op::Assert && !apply.args[1].last => {
                 let holds = self.read(apply.args[0].value);
@@ -309,8 +318,8 @@ impl Emitter<'_, '_> {
     }
 
     fn view_field(&mut self, cell: usize, offset: usize) -> Value {
-        let position = self.cells.iter().position(|&known| known == cell).unwrap_or_else(|| {
-            self.cells.push(cell);
+        let position = self.cells.iter().position(|known| known.0 == cell).unwrap_or_else(|| {
+            self.cells.push((cell, (self.element_in)(cell)));
             self.cells.len() - 1
         });
         self.builder.ins().load(
@@ -319,6 +328,32 @@ impl Emitter<'_, '_> {
             self.views,
             (position * size_of::<View>() + offset) as i32,
         )
+    }
+
+    fn load_element(&mut self, cell: usize, address: Value) -> Value {
+        if (self.element_in)(cell) != Element::F32 {
+            return self.builder.ins().load(types::F64, MemFlagsData::trusted(), address, 0);
+        }
+        let single = self.builder.ins().load(types::F32, MemFlagsData::trusted(), address, 0);
+        self.builder.ins().fpromote(types::F64, single)
+    }
+
+    fn store_element(&mut self, cell: usize, address: Value, mut value: Value) {
+        match (self.element_in)(cell) {
+            Element::F64 => {}
+            Element::F32 => value = self.builder.ins().fdemote(types::F32, value),
+            Element::Mask => {
+                let mut fits = self.view_field(cell, offset_of!(View, takes_any_number));
+                for truth in [0.0, 1.0] {
+                    let truth = self.builder.ins().f64const(truth);
+                    let is_equal = self.builder.ins().fcmp(FloatCC::Equal, value, truth);
+                    let is_equal = self.builder.ins().uextend(types::I64, is_equal);
+                    fits = self.builder.ins().bor(fits, is_equal);
+                }
+                self.leave_when(fits, false);
+            }
+        }
+        self.builder.ins().store(MemFlagsData::trusted(), value, address, 0);
     }
 
     fn element_address(&mut self, cell: usize, first: Word, second: Option<Word>) -> Value {

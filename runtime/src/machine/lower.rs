@@ -26,8 +26,8 @@ struct Lowering<'a> {
     code: Code,
     /// The jumps to each label that has no address yet.
     waiting: FxHashMap<Label, Vec<Address>>,
-    /// The label and number of each enclosing loop.
-    open_loops: Vec<(Label, usize)>,
+    /// Each enclosing loop's label, which a `Collect` lacks, and its number.
+    open_loops: Vec<(Option<Label>, usize)>,
 }
 
 impl Lowering<'_> {
@@ -67,7 +67,7 @@ impl Lowering<'_> {
         block.statements.iter().for_each(|statement| self.statement(statement));
         let Some(exit) = &block.exit else { return };
         self.pass(exit);
-        if let Some(&(_, number)) = self.open_loops.iter().find(|open| open.0 == exit.label) {
+        if let Some(&(_, number)) = self.open_loops.iter().find(|open| open.0 == Some(exit.label)) {
             self.emit(Instruction::Repeat(number));
         } else if next != Some(exit.label) {
             let from = self.emit(Instruction::Jump(0));
@@ -79,8 +79,8 @@ impl Lowering<'_> {
         match statement {
             Statement::Apply(apply) => self.apply(apply),
             Statement::Segment(segment) => {
-                if let Some(&(_, innermost)) = self.open_loops.last().filter(|_| segment.may_hoist) {
-                    self.code.loops[innermost].segments.push(segment.id);
+                for (loops, &(_, number)) in (1..=segment.reach).zip(self.open_loops.iter().rev()) {
+                    self.code.loops[number].segments.push((segment.id, loops));
                 }
                 self.emit(Instruction::Segment(segment.clone().into()));
             }
@@ -111,10 +111,10 @@ impl Lowering<'_> {
                 // A `return` leaves without passing the end, so the start must forget too.
                 let start = self.emit(Instruction::Boundary { number, is_start: true }) + 1;
                 let course = course
-                    .filter(|_| self.open_loops.is_empty())
+                    .filter(|_| self.open_loops.iter().all(|open| open.0.is_none()))
                     .zip(Some(self.program.receivers[enter.label].first().copied()));
                 self.code.loops.push(Loop { body: start..start, segments: Vec::new(), course });
-                self.open_loops.push((enter.label, number));
+                self.open_loops.push((Some(enter.label), number));
                 self.block(body);
                 self.open_loops.pop();
                 self.place(*after);
@@ -124,10 +124,16 @@ impl Lowering<'_> {
                 let Collect { kind, count, index, result, site, .. } = *collect;
                 let head =
                     Collecting { kind, count, index, item: self.program.receivers[collect.item][0], result, site };
+                let number = self.code.loops.len();
+                self.code.loops.push(Loop { body: 0..0, segments: Vec::new(), course: None });
+                self.emit(Instruction::Boundary { number, is_start: true });
                 let start = self.emit(Instruction::Collect { collect: head, after: 0 });
+                self.open_loops.push((None, number));
                 self.block_before(&collect.body, Some(collect.item));
+                self.open_loops.pop();
                 self.emit(Instruction::Return);
                 self.land(start);
+                self.emit(Instruction::Boundary { number, is_start: false });
             }
         }
     }

@@ -29,22 +29,23 @@ pub(super) struct Ready {
     pub kernels: Vec<stage::Kernels>,
     /// The plan's slots. Between runs only constants and retained values are left in them.
     pub slots: Vec<Value>,
-    /// Whether the steps that run once have run in this loop.
-    pub is_warm: bool,
+    /// How many of the enclosing loops, innermost first, have begun anew since it ran. Steps that reach no further run again.
+    pub stale: usize,
     /// The parts of operands that this loop has placed on the nodes for good.
     pub sent: Sent,
 }
 
 impl Ready {
-    fn forget(&mut self) {
-        self.plan.retained.iter().for_each(|&slot| self.slots[slot] = Value::Nothing);
-        (self.is_warm, self.sent) = (false, Sent::default());
+    fn forget(&mut self, loops: usize) {
+        self.plan.retained.iter().filter(|kept| kept.1 <= loops).for_each(|kept| self.slots[kept.0] = Value::Nothing);
+        (self.stale, self.sent) = (self.stale.max(loops), Sent::default());
     }
 }
 
 impl Plans {
-    pub fn forget(&mut self, segment: usize) {
-        self.0.get_mut(&segment).into_iter().flatten().for_each(|ready| ready.forget());
+    /// Drops what a segment keeps through no more than this many loops.
+    pub fn forget(&mut self, segment: usize, loops: usize) {
+        self.0.get_mut(&segment).into_iter().flatten().for_each(|ready| ready.forget(loops));
     }
 }
 
@@ -63,11 +64,11 @@ impl Machine<'_> {
     pub(super) fn run_segment(&mut self, segment: &Segment, mut start: usize) -> Flow<Option<usize>> {
         while start < segment.applies.len() {
             let Some(mut ready) = self.take_plan(segment, start)? else { return Ok(Some(start)) };
-            if !ready.is_warm && (!ready.plan.retained.is_empty() || self.driver.cluster.is_remote) {
+            if ready.stale > 0 && (!ready.plan.retained.is_empty() || self.driver.cluster.is_remote) {
                 // Only the last other plan keeps its values, so that memory stays flat while shapes keep changing.
                 let others =
                     self.plans.0.get_mut(&segment.id).into_iter().flatten().filter(|other| other.start == start);
-                others.rev().skip(1).for_each(|other| other.forget());
+                others.rev().skip(1).for_each(|other| other.forget(usize::MAX));
             }
             self.run_plan(&mut ready, segment)?;
             start = match &ready.plan.end {
@@ -129,7 +130,7 @@ impl Machine<'_> {
             kernels,
             plan,
             slots,
-            is_warm: false,
+            stale: usize::MAX,
             sent: Sent::default(),
         })))
     }

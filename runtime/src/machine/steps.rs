@@ -16,10 +16,9 @@ use crate::value::{Value, positions_of, renumbered};
 use crate::{memory, push, stage};
 
 /// What a plan's run knows of the loop around it.
-#[derive(Default)]
 struct Round<'a> {
-    /// Whether the steps that run once have run.
-    is_warm: bool,
+    /// As in [`Ready`].
+    stale: usize,
     /// What earlier rounds have placed on the nodes, if they may leave anything there.
     sent: Option<&'a mut Sent>,
     repeats: bool,
@@ -27,14 +26,14 @@ struct Round<'a> {
 
 impl Machine<'_> {
     pub(super) fn run_plan(&mut self, ready: &mut Ready, segment: &Segment) -> Flow<()> {
-        let Ready { plan, kernels, slots, is_warm, sent, .. } = ready;
+        let Ready { plan, kernels, slots, stale, sent, .. } = ready;
         for &(input, slot) in &plan.loads {
             let value = self.load(input);
             slot.into_iter().zip([value]).for_each(|(slot, value)| slots[slot] = value);
         }
-        let round = Round { is_warm: *is_warm, sent: segment.may_hoist.then_some(sent), repeats: segment.depth > 0 };
+        let round = Round { stale: *stale, sent: (segment.reach > 0).then_some(sent), repeats: segment.depth > 0 };
         self.run_steps(plan, kernels, slots, round)?;
-        *is_warm = true;
+        *stale = 0;
         sent.end_round();
         for &(slot, last, value) in &plan.stores {
             self.store(value, if last { std::mem::take(&mut slots[slot]) } else { slots[slot].clone() });
@@ -59,7 +58,7 @@ impl Machine<'_> {
         for (input, slot) in plan.loads.iter().filter_map(|(input, slot)| Some((input, (*slot)?))) {
             slots[slot] = std::mem::take(&mut leaves[input.value]);
         }
-        self.run_steps(plan, &kernels, &mut slots, Round::default())?;
+        self.run_steps(plan, &kernels, &mut slots, Round { stale: usize::MAX, sent: None, repeats: false })?;
         Ok(std::mem::take(&mut slots[plan.stores[0].0]))
     }
 
@@ -71,7 +70,7 @@ impl Machine<'_> {
         mut round: Round,
     ) -> Flow<()> {
         for (step, kernels) in plan.steps.iter().zip(kernels) {
-            if step.once && round.is_warm {
+            if step.reach > round.stale {
                 step.args.iter().filter(|arg| arg.1).for_each(|arg| slots[arg.0] = Value::Nothing);
                 continue;
             }
@@ -85,7 +84,7 @@ impl Machine<'_> {
             }
             let started = self.stats.is_some().then(|| (Instant::now(), memory::take_peak()));
             let op = if let Work::Apply(op) = &step.work { Some(op) } else { None };
-            let kept = round.sent.as_deref_mut().map(|sent| (sent, round.is_warm));
+            let kept = round.sent.as_deref_mut().map(|sent| (sent, round.stale == 0));
             let results = self.apart_if_needed(op, &mut args, step.site, |machine, args| {
                 let factored = (machine.checkpoints.is_some() && op == Some(&Op::Factor)).then(|| args[0].clone());
                 let results = match machine.run_elsewhere(plan, step, kernels, args, kept, round.repeats)? {
@@ -157,7 +156,7 @@ impl Machine<'_> {
         let node = |slot: usize| &plan.dag[NodeId::new(slot)];
         let results: SmallVec<[_; 2]> = step.results.iter().map(|&slot| node(slot).shape).collect();
         let keys = || step.args.iter().map(|&(slot, _)| node(slot).invariant.then_some(slot)).collect();
-        let reuse = kept.filter(|_| !step.once).map(|(sent, is_warm)| Reuse { sent, keys: keys(), is_warm });
+        let reuse = kept.filter(|_| step.reach == 0).map(|(sent, is_warm)| Reuse { sent, keys: keys(), is_warm });
         let request = driver::Step { work: &step.work, results: &results, wants_rows: plan.wants_rows_of(step), reuse };
         self.driver.run(&self.context, request, args).map_err(|fault| self.stop(fault, step.site))
     }

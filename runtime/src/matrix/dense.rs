@@ -195,6 +195,23 @@ impl Dense {
         Ok(Dense { size: [rows, cols], strides: [cols, 1], ..self.row_major()? })
     }
 
+    /// The same rows, followed by unspecified ones. If it has to move, it takes room for `spare` more, memory permitting.
+    pub fn lengthened(mut self, rows: usize, spare: usize) -> Result<Dense> {
+        let (cols, width) = (self.cols(), self.precision().bytes());
+        let bytes = (self.offset + rows * cols) * width;
+        if self.is_row_major()
+            && let Some(buffer) = Arc::get_mut(&mut self.buffer).and_then(Held::as_own)
+            && bytes <= buffer.capacity()
+        {
+            buffer.resize(bytes)?;
+            return Ok(Dense { size: [rows, cols], strides: [cols, 1], ..self });
+        }
+        let roomy = Dense::scratch(rows + spare, cols, self.element);
+        let mut longer = roomy.or_else(|_| Dense::scratch(rows, cols, self.element))?.window(0..rows, 0..cols);
+        longer.copy_into_window((0, 0), &self);
+        Ok(longer)
+    }
+
     /// A row-major copy.
     pub fn copied(&self) -> Result<Dense> {
         Ok(with_real!(self.precision(), T => Dense::from_view(self.view::<T>()))?.relabelled(self.element))

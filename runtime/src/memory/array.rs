@@ -134,6 +134,10 @@ impl<T: Pod> Array<T> {
         Ok(())
     }
 
+    pub fn capacity(&self) -> usize {
+        self.capacity
+    }
+
     pub fn truncate(&mut self, len: usize) {
         self.len = self.len.min(len);
     }

@@ -9,7 +9,6 @@ use marlin_compiler::ops::{Conduct, Derivative, Kind, Numbers, Operands, Primiti
 use super::Entry;
 use crate::graph::{Graph, components, distances, triangles};
 use crate::matrix::Dense;
-use crate::memory::Array;
 use crate::value::Value;
 
 /// It gives a number for each vertex, unless it says otherwise.
@@ -50,10 +49,8 @@ pub static EDGE_COUNT: Entry =
 pub static OUT_DEGREE: Entry =
     Entry::new(Primitive { name: "out_degree", ..ON_A_GRAPH }, |call| Ok(call.graph().out_degrees()?.into()));
 
-pub static IN_DEGREE: Entry = Entry::new(Primitive { name: "in_degree", ..ON_A_GRAPH }, |call| {
-    let degrees = call.graph().in_degrees()?;
-    Ok(Dense::column(Array::collect(degrees.len(), degrees.iter().map(|&degree| degree.into()))?).into())
-});
+pub static IN_DEGREE: Entry =
+    Entry::new(Primitive { name: "in_degree", ..ON_A_GRAPH }, |call| Ok(call.graph().in_degree_vector()?.into()));
 
 pub static VERTEX: Entry =
     Entry::new(Primitive { name: "vertex", operands: &[Kind::Graph, Kind::Any], ..LOOKUP }, |mut call| {

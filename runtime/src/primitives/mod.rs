@@ -78,6 +78,7 @@ pub static ALL: &[&Entry] = &[
     &random::SAMPLE,
     &reshape::RESHAPE,
     &running::CUMSUM,
+    &running::CUMPROD,
     &running::CUMMAX,
     &sort::SORT,
     &sort::ARGSORT,

@@ -1,4 +1,4 @@
-//! `cumsum` and `cummax`, down each column.
+//! `cumsum`, `cumprod` and `cummax`, down each column.
 
 use marlin_compiler::ops::{Cell, Derivative, Numbers, Primitive};
 
@@ -18,8 +18,13 @@ pub static CUMSUM: Entry =
     Entry::new(Primitive { name: "cumsum", numbers: Numbers::Derived, ..RUNNING }, |mut call| {
         in_f64(call.only(), sums)
     });
-pub static CUMMAX: Entry =
-    Entry::new(Primitive { name: "cummax", numbers: Numbers::Moved, ..RUNNING }, |mut call| in_f64(call.only(), peaks));
+pub static CUMPROD: Entry =
+    Entry::new(Primitive { name: "cumprod", numbers: Numbers::Derived, ..RUNNING }, |mut call| {
+        in_f64(call.only(), |elements, cols| accumulate(Cell::Multiply, elements, cols))
+    });
+pub static CUMMAX: Entry = Entry::new(Primitive { name: "cummax", numbers: Numbers::Moved, ..RUNNING }, |mut call| {
+    in_f64(call.only(), |elements, cols| accumulate(Cell::Max, elements, cols))
+});
 
 fn sums(elements: &mut [f64], cols: usize) -> Result<()> {
     let mut totals = Array::<[f64; 2]>::zeroed(cols)?;
@@ -33,9 +38,10 @@ fn sums(elements: &mut [f64], cols: usize) -> Result<()> {
     Ok(())
 }
 
-fn peaks(elements: &mut [f64], cols: usize) -> Result<()> {
+#[inline(always)]
+fn accumulate(cell: Cell, elements: &mut [f64], cols: usize) -> Result<()> {
     for position in cols..elements.len() {
-        elements[position] = Cell::Max.apply(elements[position - cols], elements[position], 0.0);
+        elements[position] = cell.apply(elements[position - cols], elements[position], 0.0);
     }
     Ok(())
 }

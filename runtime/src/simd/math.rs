@@ -3,6 +3,7 @@
 //! `fused` says whether multiply-add is one instruction.
 
 use super::Real;
+pub use super::waves::{cos, ordinary_cos, ordinary_sin, sin, suits_ordinary_wave};
 
 pub trait Elementary: Real {
     const MANTISSA_BITS: u32;
@@ -90,13 +91,13 @@ implement_elementary! {
 
 /// Adding this rounds a number to a whole one, which then stands in the low bits.
 #[inline(always)]
-fn rounder<T: Elementary>() -> T {
+pub(super) fn rounder<T: Elementary>() -> T {
     T::of(1.5 * (1u64 << T::MANTISSA_BITS) as f64)
 }
 
 /// By pairs of terms, which halves the chain of operations that wait for each other.
 #[inline(always)]
-fn polynomial<T: Real>(x: T, coefficients: &[f64], fused: bool) -> T {
+pub(super) fn polynomial<T: Real>(x: T, coefficients: &[f64], fused: bool) -> T {
     let (square, (pairs, odd)) = (x * x, coefficients.as_chunks::<2>());
     let pair = |[low, high]: [f64; 2]| T::of(high).times_plus(x, T::of(low), fused);
     let (mut sum, lower) = match odd {

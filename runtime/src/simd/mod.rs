@@ -9,6 +9,7 @@ pub mod math;
 pub mod packed;
 mod real;
 pub mod thin;
+mod waves;
 
 use std::sync::LazyLock;
 

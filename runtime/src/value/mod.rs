@@ -34,7 +34,8 @@ pub enum Value {
     Bool(bool),
     Int(i64),
     Float(f64),
-    String(Arc<str>),
+    /// With room at its end, so that adding to it costs what is added.
+    String(Arc<String>),
     Matrix(Matrix),
     /// A matrix in blocks. Only the driver of block plans looks inside.
     Blocks(Arc<Blocks>),
@@ -159,7 +160,7 @@ impl Value {
             Value::Bool(value) => Constant::Bool(*value),
             Value::Int(value) => Constant::Int(*value),
             Value::Float(value) => Constant::Float(*value),
-            Value::String(text) => Constant::String(text.clone()),
+            Value::String(text) => Constant::String(text.as_str().into()),
             _ => return None,
         })
     }
@@ -175,7 +176,13 @@ impl Value {
             Value::Tuple(items) => Facts::Tuple(
                 items
                     .iter()
-                    .map(|item| if item.constant().is_some() { Facts::Unknown } else { item.facts() })
+                    .map(|item| {
+                        if matches!(item, Value::String(_)) || item.constant().is_some() {
+                            Facts::Unknown
+                        } else {
+                            item.facts()
+                        }
+                    })
                     .collect(),
             ),
             _ => self.constant().map_or(Facts::Unknown, Facts::Constant),
@@ -263,7 +270,7 @@ impl From<&Constant> for Value {
             Constant::Bool(value) => Value::Bool(*value),
             Constant::Int(value) => Value::Int(*value),
             Constant::Float(value) => Value::Float(*value),
-            Constant::String(text) => Value::String(text.clone()),
+            Constant::String(text) => Value::String(text.to_string().into()),
         }
     }
 }

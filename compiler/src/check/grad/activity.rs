@@ -16,6 +16,8 @@ pub struct Activity {
     pub emptied: FxHashSet<ValueId>,
     /// The square roots, the absolute values and the norms, each with its operator and operand.
     pub roots: FxHashMap<ValueId, (Op, ValueId)>,
+    /// The List and the index that each item was taken from.
+    pub items: FxHashMap<ValueId, [ValueId; 2]>,
     pub writes_files: bool,
     /// Whether an active value is written to a file, from which any `read` may then take it.
     leaks: bool,
@@ -85,6 +87,7 @@ impl Activity {
 
     fn apply(&mut self, program: &Program, Apply { op, args, result, .. }: &Apply) {
         self.factored.extend((*op == Op::Factor).then(|| (*result, args[0].value)));
+        self.items.extend((*op == Op::ListGet).then(|| (*result, [args[0].value, args[1].value])));
         self.emptied.extend(
             (*op == Op::ListSet && program.constant(args[1].value) == Some(&Constant::Nothing)).then_some(result),
         );

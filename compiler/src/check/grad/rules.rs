@@ -34,9 +34,7 @@ impl Reverse<'_, '_> {
                 continue;
             }
             if matches!(apply.op, Op::Select(_) | Op::Element | Op::ListGet | Op::Field(_)) {
-                let earlier = self.slope_or_zero(operand)?;
-                let total = self.added_at(&apply.op, earlier, g, &args[1..])?;
-                self.slopes.insert(operand, total);
+                self.credit_part(apply, operand, g, &args[1..])?;
                 continue;
             }
             let mut slope = self.by_operand(apply, position, g, &args)?;
@@ -72,6 +70,28 @@ impl Reverse<'_, '_> {
             (true, false) => self.helper("over_all", &[slope]),
             _ => Some(slope),
         }
+    }
+
+    /// Adds `g` to the derivative by the part of `whole` that a statement picks.
+    fn credit_part(&mut self, apply: &Apply, whole: ValueId, g: ValueId, indices: &[ValueId]) -> Option<()> {
+        let depth = |value: ValueId| self.checker.program.values[value].depth;
+        // A derivative by the item alone would be made, and added to the List's, in every round.
+        let is_taken_each_round =
+            |[list, _]: &[ValueId; 2]| depth(*list) < depth(whole) && depth(whole) == depth(apply.result);
+        let (owner, total) = match self.activity.items.get(&whole).copied().filter(is_taken_each_round) {
+            Some([list, index]) => {
+                let (totals, index) = (self.slope_or_zero(list)?, self.value(index));
+                let earlier = self.item(totals, index)?;
+                let item = self.added_at(&apply.op, earlier, g, indices)?;
+                (list, self.emit(Op::ListSet, &[totals, item, index], &[], self.ty(totals))?)
+            }
+            None => {
+                let earlier = self.slope_or_zero(whole)?;
+                (whole, self.added_at(&apply.op, earlier, g, indices)?)
+            }
+        };
+        self.slopes.insert(owner, total);
+        Some(())
     }
 
     /// A total with `g` added to the part that an operator picks.

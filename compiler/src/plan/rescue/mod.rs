@@ -98,7 +98,7 @@ impl Rescue {
             dag.outputs.push((copies[&self.root], 0));
             let inputs = (0..self.leaves.len()).map(|value| Operand { value, last: true }).collect();
             let dag = rewrite::without_risks(&dag, options);
-            super::finish(dag, Built { guards: Vec::new(), inputs, end: End::Resume(0) }, false, options)
+            super::finish(dag, Built { guards: Vec::new(), inputs, end: End::Resume(0) }, 0, &|_| 0, options)
         })
     }
 }

@@ -5,7 +5,7 @@ use marlin_compiler::ops::Update;
 use super::entries::{Entries, spread};
 use crate::base::Result;
 use crate::kernels::positions::Positions;
-use crate::matrix::{Csr, CsrBuilder, Sparse};
+use crate::matrix::{Csr, CsrBuilder, Real, Sparse, with_real};
 use crate::memory::Array;
 
 /// Answers which places of an index name a given position.
@@ -77,7 +77,18 @@ fn select_by_rows(csr: &Csr, rows: &Positions, cols: &Positions) -> Result<Csr> 
 }
 
 /// `value` broadcasts into the selection.
-pub fn assign(target: &Sparse, rows: &Positions, cols: &Positions, update: Update, value: &Sparse) -> Result<Sparse> {
+pub fn assign(
+    mut target: Sparse,
+    rows: &Positions,
+    cols: &Positions,
+    update: Update,
+    value: &Sparse,
+) -> Result<Sparse> {
+    let value = spread(value, rows.len(), cols.len())?;
+    if let Some(changes) = new_values_in_old_places(&target, rows, cols, update, &value)? {
+        changes.into_iter().try_for_each(|(row, col, new)| target.set(row, col, new))?;
+        return Ok(target);
+    }
     let (row_lookup, col_lookup, mut entries) = (Lookup::new(rows)?, Lookup::new(cols)?, Entries::default());
     for (row, col, old) in target.by_rows()?.entries() {
         if update != Update::Replace
@@ -87,7 +98,7 @@ pub fn assign(target: &Sparse, rows: &Positions, cols: &Positions, update: Updat
             entries.push(row, col, old)?;
         }
     }
-    for (i, j, given) in spread(value, rows.len(), cols.len())?.by_rows()?.entries() {
+    for (i, j, given) in value.by_rows()?.entries() {
         let (row, col) = (rows.at(i), cols.at(j));
         if update != Update::Replace
             || row_lookup.places(row).last() == Some(i) && col_lookup.places(col).last() == Some(j)
@@ -96,4 +107,26 @@ pub fn assign(target: &Sparse, rows: &Positions, cols: &Positions, update: Updat
         }
     }
     entries.into_sparse(target.size().0, target.size().1, target.element())
+}
+
+/// The entries that an assignment changes, if they are few and it neither adds nor removes any.
+fn new_values_in_old_places(
+    target: &Sparse,
+    rows: &Positions,
+    cols: &Positions,
+    update: Update,
+    value: &Sparse,
+) -> Result<Option<Vec<(usize, usize, f64)>>> {
+    let (Positions::Range(down), Positions::Range(across)) = (rows, cols) else { return Ok(None) };
+    if value.nnz() > target.nnz() / 16 || update == Update::Replace && select(target, rows, cols)?.nnz() != value.nnz()
+    {
+        return Ok(None);
+    }
+    let change = |(i, j, given)| {
+        let (row, col) = (down.start + i, across.start + j);
+        let old = target.get(row, col);
+        let new = with_real!(target.element().precision(), T => T::of(update.apply(old, given)).wide());
+        (old != 0.0 && new != 0.0).then_some((row, col, new))
+    };
+    Ok(value.by_rows()?.entries().map(change).collect())
 }
