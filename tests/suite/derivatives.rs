@@ -76,6 +76,10 @@ const MATRICES: &[&str] = &[
     "cumsum(A)",
     "cummax(A)",
     "cumprod([A; B])",
+    "diag(A[.., 0], 2) * [B; A[..2, ..]] * B",
+    "{ val S = A[0, 0] * sparse(tril(B)) ./ A[1, 1]; var x = B; for k in 0..2 { x = S * x + S[k, 2] + exp(dense(S)) }; x }",
+    "{ val S = A .* sparse(triu(B)); var x = A; for k in 0..2 { x = tanh(S.t * x) }; x + S }",
+    "{ val S = from_entries([0; 2; 0], [1; 1; 1], A[.., 0], 3, 3); stack(3, k => B[k, ..] * S * S + A[k, ..] * (S + 1)) }",
     "roll(A, 1) + roll(A, -1, 5)",
     "linspace(A[0, 0], A[1, 2], 4)",
     "A[2..-1 by -1, 0..3 by 2]",
@@ -345,4 +349,29 @@ fn what_has_no_derivative_is_refused_by_name() {
 #[test]
 fn positions_are_constants() {
     assert_eq!(crate::output("print(grad(x => quantile(argsort(x), 0.5) * sum(x), [3, 1, 2]))"), "(6.0, 1 1 1)");
+}
+
+#[test]
+fn derivatives_by_the_entries_of_a_sparse_matrix_never_form_all_of_it() {
+    let source = "val n = 300_000
+        val at = arange(0, n)
+        def smoothed(A) {
+          var x = 1 + at % 2
+          for step in 0..2 { x = A * x }
+          mean(x)
+        }
+        val (_, by_rate) = grad(rate => smoothed(rate * eye(n)), 3)
+        val (_, by_entry) = grad(w => smoothed(from_entries(at, (at + 1) % n, w, n, n)), ones(n, 1))
+        val (_, by_band) = grad(w => sum(diag(w, -1) * at), ones(n - 1, 1))
+        print(\"{by_rate:.3} {n * by_entry[0]:.3} {by_band[7]}\")";
+    assert_eq!(output(source), "9.000 3.000 7.0");
+}
+
+#[test]
+fn the_derivative_of_running_products_stays_in_range_where_they_do() {
+    let extreme = "val (_, g) = grad(a => cumprod(a)[4], [1; 1e-200; 1e200; 1e200; 1e-200])\nprint(g.t)";
+    assert_eq!(output(extreme), "1 1e200 1e-200 1e-200 1e200");
+    let long =
+        "val (y, g) = grad(a => cumprod(a)[1799], [fill(600, 1, 2); fill(1200, 1, 0.5)])\nprint(g[599..601].t / y)";
+    assert_eq!(output(long), "0.5 2");
 }

@@ -18,6 +18,8 @@ pub struct Activity {
     pub roots: FxHashMap<ValueId, (Op, ValueId)>,
     /// The List and the index that each item was taken from.
     pub items: FxHashMap<ValueId, [ValueId; 2]>,
+    /// The statements that may make a sparse matrix, by result.
+    makers: FxHashMap<ValueId, Apply>,
     pub writes_files: bool,
     /// Whether an active value is written to a file, from which any `read` may then take it.
     leaks: bool,
@@ -72,6 +74,31 @@ impl Activity {
         self.factored.get(&operand).copied().unwrap_or(operand)
     }
 
+    /// If a matrix has its entries in fixed places, the rule that keeps only those of a derivative, and its other operands.
+    pub fn outline(
+        &self,
+        program: &Program,
+        value: ValueId,
+        is_outermost: bool,
+    ) -> Option<(&'static str, Vec<ValueId>)> {
+        let Apply { op, args, .. } = self.makers.get(&value)?;
+        let is_fixed_and_sparse = |value: &ValueId| {
+            !self.active.contains(value)
+                && program.values[*value].facts.matrix().is_some_and(|matrix| matrix.sparse == Some(true))
+        };
+        let factors = match op {
+            Op::Call(primitive) if primitive.name == "from_entries" => {
+                return Some(("within_entries", vec![args[0].value, args[1].value]));
+            }
+            // An enclosing `grad` may move the factor's zeros.
+            _ if !is_outermost => return None,
+            Op::Cell(Cell::Multiply) => &args[..],
+            Op::Cell(Cell::Divide) => &args[..1],
+            _ => return None,
+        };
+        factors.iter().map(|arg| arg.value).find(is_fixed_and_sparse).map(|factor| ("within_factor", vec![factor]))
+    }
+
     fn pass(&mut self, program: &Program, from: impl IntoIterator<Item = ValueId>, to: ValueId) {
         if has_slope(program.ty(to)) && from.into_iter().any(|value| self.active.contains(&value)) {
             self.active.insert(to);
@@ -85,9 +112,13 @@ impl Activity {
             .for_each(|(given, &receiver)| self.pass(program, [given.value], receiver));
     }
 
-    fn apply(&mut self, program: &Program, Apply { op, args, result, .. }: &Apply) {
+    fn apply(&mut self, program: &Program, apply: &Apply) {
+        let Apply { op, args, result, .. } = apply;
         self.factored.extend((*op == Op::Factor).then(|| (*result, args[0].value)));
         self.items.extend((*op == Op::ListGet).then(|| (*result, [args[0].value, args[1].value])));
+        if program.values[*result].facts.matrix().is_some_and(|matrix| matrix.sparse != Some(false)) {
+            self.makers.entry(*result).or_insert_with(|| apply.clone());
+        }
         self.emptied.extend(
             (*op == Op::ListSet && program.constant(args[1].value) == Some(&Constant::Nothing)).then_some(result),
         );

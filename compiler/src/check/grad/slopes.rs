@@ -128,14 +128,29 @@ impl<'a> Reverse<'_, 'a> {
     }
 
     pub(super) fn slope_or_zero(&mut self, template: ValueId) -> Option<ValueId> {
-        self.slopes.get(&template).copied().or_else(|| self.zero_like(self.value(template)))
+        match self.slopes.get(&template) {
+            Some(&slope) => Some(slope),
+            None if self.outline(template).is_some() => self.helper("no_entries_like", &[self.value(template)]),
+            None => self.zero_like(self.value(template)),
+        }
+    }
+
+    fn outline(&self, template: ValueId) -> Option<(&'static str, Vec<ValueId>)> {
+        self.activity.outline(&self.checker.program, template, self.checker.grad_depth == 0)
     }
 
     /// Adds to the derivative by a value of the template, if that needs one.
     pub(super) fn credit(&mut self, template: ValueId, slope: ValueId) -> Option<()> {
         let template = self.activity.owner(template);
         if self.activity.active.contains(&template) {
-            let slope = self.checker.widen(slope, &type_of_slope(&self.ty(template)));
+            let mut slope = self.checker.widen(slope, &type_of_slope(&self.ty(template)));
+            // A sum over a loop's rounds is stored, and would be dense.
+            if self.checker.program.values[template].depth < self.checker.loop_depth
+                && let Some((rule, operands)) = self.outline(template)
+            {
+                let args: Vec<_> = [slope].into_iter().chain(operands.iter().map(|&own| self.value(own))).collect();
+                slope = self.helper(rule, &args)?;
+            }
             let total = self.slopes.get(&template).copied().map_or(Some(slope), |earlier| self.sum(earlier, slope))?;
             self.slopes.insert(template, total);
         }
