@@ -164,3 +164,15 @@ fn the_budget_counts_small_matrices_and_what_grad_keeps() {
         "2000000.0\n"
     );
 }
+
+#[test]
+fn a_derivative_keeps_only_what_each_round_reads_of_a_matrix_or_a_list_that_it_fills() {
+    let source = "def last(a) {
+        var (H, L) = (zeros(5000, 8), list(1, i => 0.0))
+        for i in 1..5000 { H[i, ..] = a * H[i - 1, ..] + 1; L = append(L, a * L[i - 1] + 1) }
+        sum(H[4999, ..]) + L[4999]
+    }
+    val (value, slope) = grad(last, 0.5)
+    print(\"{value:.6} {slope:.6}\")";
+    assert_eq!(run(source, &["--memory", "64MB"]), "18.000000 36.000000\n");
+}

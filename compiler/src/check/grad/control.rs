@@ -1,6 +1,7 @@
 //! Takes derivatives back through blocks, branches and loops.
 
 use super::activity::{draws, leaves_early};
+use super::tape::Tape;
 use super::{Reverse, slopes};
 use crate::base::facts::Facts;
 use crate::base::types::Type;
@@ -14,6 +15,13 @@ pub enum Ending<'t> {
     Seeds(Vec<Option<ValueId>>),
     /// The rest of a block, which only some ways through an `if` reach.
     Rest(&'t [Statement], Option<&'t Jump>),
+}
+
+/// What the way back through a statement needs.
+enum Kept {
+    Tape(Tape),
+    /// As it was before the statement, if that draws.
+    RandomPosition(Option<ValueId>),
 }
 
 type Endings<'t> = [(Label, Ending<'t>)];
@@ -79,22 +87,21 @@ impl Reverse<'_, '_> {
         self.checker.program.receivers[label].iter().map(|receiver| self.slopes.remove(receiver)).collect()
     }
 
-    /// Gives what the way back needs: a loop's tape, or the random position before a statement.
-    fn forward(&mut self, statement: &Statement) -> Option<Option<ValueId>> {
+    fn forward(&mut self, statement: &Statement) -> Option<Kept> {
         match statement {
             Statement::Loop { enter, body, after, .. }
                 if self.checker.program.receivers[*after].iter().any(|value| self.activity.active.contains(value)) =>
             {
-                self.copy_with_tape(statement, enter, body, *after).map(Some)
+                self.copy_with_tape(statement, enter, body, *after).map(Kept::Tape)
             }
             _ => {
                 let position = self.random_position(statement);
-                self.copy(statement).map(|()| position)
+                self.copy(statement).map(|()| Kept::RandomPosition(position))
             }
         }
     }
 
-    fn backward(&mut self, statement: &Statement, kept: Option<ValueId>) -> Option<()> {
+    fn backward(&mut self, statement: &Statement, kept: Kept) -> Option<()> {
         let seeds = match statement {
             Statement::Apply(apply) => return self.apply(apply),
             Statement::If { after, .. } | Statement::Region { after, .. } | Statement::Loop { after, .. } => {
@@ -112,8 +119,8 @@ impl Reverse<'_, '_> {
         }
         // What is computed again must draw the same numbers, and later calls must not notice.
         let now = self.random_position(statement);
-        if !matches!(statement, Statement::Loop { .. }) {
-            self.rewind(kept);
+        if let Kept::RandomPosition(before) = kept {
+            self.rewind(before);
         }
         match statement {
             Statement::If { condition, then, otherwise, after } => {
@@ -123,7 +130,8 @@ impl Reverse<'_, '_> {
                 self.through(&body.statements, body.exit.as_ref(), &[(*after, Ending::Seeds(seeds))])
             }
             Statement::Loop { enter, body, after, .. } => {
-                self.rounds(statement, enter, body, (*after, Ending::Seeds(seeds)), kept?)
+                let Kept::Tape(tape) = &kept else { return None };
+                self.rounds(statement, enter, body, (*after, Ending::Seeds(seeds)), tape)
             }
             Statement::Collect(collect) => self.items(statement, collect, seeds[0]?),
             _ => Some(()),
@@ -132,7 +140,7 @@ impl Reverse<'_, '_> {
         Some(())
     }
 
-    fn rewind(&mut self, position: Option<ValueId>) {
+    pub(super) fn rewind(&mut self, position: Option<ValueId>) {
         position.map(|position| self.checker.emit(Op::RandomPosition, &[position], Type::Int));
     }
 
@@ -231,28 +239,23 @@ impl Reverse<'_, '_> {
         enter: &Jump,
         body: &'t Block,
         after: (Label, Ending<'t>),
-        tape: ValueId,
+        tape: &Tape,
     ) -> Option<()> {
         let carried = self.checker.program.receivers[enter.label].clone();
         let active: Vec<ValueId> =
             carried.iter().copied().filter(|value| self.activity.active.contains(value)).collect();
         let values = [self.outer_values(statement, *carried.first()?), active].concat();
-        let Type::List(entry_type) = self.ty(tape) else { return None };
-        let (length, back) = (self.checker.emit(Op::ListLength, &[tape], Type::Int)?, self.checker.int(-1));
+        let (length, back) = (self.checker.emit(Op::ListLength, &[tape.rounds], Type::Int)?, self.checker.int(-1));
         let last = self.checker.emit_int(IntOp::Add, length, back);
         // The last round leaves the loop and looks at none of these, but they need their types.
         self.take_as_given(enter);
         self.repeat([last, back, back], &values, |this, round| {
-            let entry = this.checker.emit(Op::ListGet, &[tape, round], (*entry_type).clone())?;
-            let position = this.checker.emit(Op::Field(0), &[entry], Type::Int)?;
-            this.rewind(draws(statement).then_some(position));
-            for (field, &value) in (1..).zip(&carried) {
-                let kept = this.checker.emit(Op::Field(field), &[entry], this.ty(value))?;
-                this.values.insert(value, kept);
-            }
             let next_round = (enter.label, Ending::Seeds(this.take_slopes(enter.label)));
-            this.through(&body.statements, body.exit.as_ref(), &[next_round, after])
+            this.in_round(statement, tape, round, |this| {
+                this.through(&body.statements, body.exit.as_ref(), &[next_round, after])
+            })
         })?;
+        self.cut_back(tape, enter)?;
         let seeds = self.take_slopes(enter.label);
         self.leave(enter, &[(enter.label, Ending::Seeds(seeds))])
     }

@@ -2,7 +2,6 @@
 
 use super::Reverse;
 use super::activity::draws;
-use crate::base::facts::Facts;
 use crate::base::types::Type;
 use crate::ops::{Conduct, Op};
 use crate::program::{Apply, Block, Collect, Jump, Label, Operand, Push, Statement, ValueId};
@@ -19,7 +18,7 @@ impl Reverse<'_, '_> {
         value
     }
 
-    fn label(&mut self, template: Label) -> Label {
+    pub(super) fn label(&mut self, template: Label) -> Label {
         let receivers =
             self.checker.program.receivers[template].clone().into_iter().map(|receiver| self.fresh(receiver)).collect();
         let label = self.checker.new_label(receivers);
@@ -27,7 +26,7 @@ impl Reverse<'_, '_> {
         label
     }
 
-    fn operands(&self, template: &[Operand]) -> Vec<Operand> {
+    pub(super) fn operands(&self, template: &[Operand]) -> Vec<Operand> {
         template.iter().map(|operand| self.value(operand.value).into()).collect()
     }
 
@@ -56,7 +55,11 @@ impl Reverse<'_, '_> {
             self.checker.site = *site;
             return self.refuse("a `read` in a loop or a branch of a function that also writes files");
         }
-        if !(self.is_replay && (op.is(Conduct::Visible) || matches!(op, Op::ExpectSize(_)))) {
+        if self.replayed.contains_key(result) {
+            self.checker.site = *site;
+            let known = if op.is(Conduct::InPlace) { self.value(args[0].value) } else { self.noted(*result)? };
+            self.values.insert(*result, known);
+        } else if !(self.is_replay && (op.is(Conduct::Visible) || matches!(op, Op::ExpectSize(_)))) {
             self.checker.site = *site;
             let args: Vec<ValueId> = args.iter().map(|arg| self.value(arg.value)).collect();
             let copy = match *op {
@@ -141,53 +144,4 @@ impl Reverse<'_, '_> {
     pub(super) fn random_position(&mut self, statement: &Statement) -> Option<ValueId> {
         draws(statement).then(|| self.checker.emit_total(Op::RandomPosition, &[], Type::Int))
     }
-
-    /// Copies a loop so that it also gives a List: for each round, a tuple of the random position and what it carries in.
-    pub(super) fn copy_with_tape(
-        &mut self,
-        template: &Statement,
-        Jump { label: start, values }: &Jump,
-        body: &Block,
-        after: Label,
-    ) -> Option<ValueId> {
-        let carried = self.checker.program.receivers[*start].clone();
-        let entry_type =
-            Type::Tuple([Type::Int].into_iter().chain(carried.iter().map(|&value| self.ty(value))).collect());
-        let tape_type = Type::List(entry_type.clone().into());
-        let mut values = self.operands(values);
-        values.push(self.checker.emit(Op::EmptyList, &[], tape_type.clone())?.into());
-        let (after, whole_tape) = (self.label(after), self.checker.new_value(tape_type.clone(), Facts::Unknown));
-        self.checker.program.receivers[after].push(whole_tape);
-        let (mut block, label) = self.nested(Block::default(), true, |this| {
-            let (label, tape) = (this.label(*start), this.checker.new_value(tape_type.clone(), Facts::Unknown));
-            this.checker.program.receivers[label].push(tape);
-            let position = this.random_position(template).unwrap_or_else(|| this.checker.int(0));
-            let items: Vec<ValueId> =
-                [position].into_iter().chain(carried.iter().map(|&value| this.value(value))).collect();
-            let entry = this.checker.emit(Op::Pack, &items, entry_type)?;
-            let longer = this.checker.emit(Op::ListAppend, &[tape, entry], tape_type)?;
-            let mut rest = this.copy_block(body)?;
-            pass_along(&mut rest, [label, after], longer);
-            this.checker.block.statements.append(&mut rest.statements);
-            Some((label, rest.exit))
-        });
-        let (label, exit) = label?;
-        block.exit = exit;
-        self.checker.push(Statement::Loop { enter: Jump { label, values }, body: block, after, course: None });
-        Some(whole_tape)
-    }
-}
-
-/// Adds a value to every jump to one of the labels.
-fn pass_along(block: &mut Block, labels: [Label; 2], value: ValueId) {
-    for statement in &mut block.statements {
-        match statement {
-            Statement::If { then, otherwise, .. } => {
-                [then, otherwise].into_iter().for_each(|way| pass_along(way, labels, value))
-            }
-            Statement::Region { body, .. } => pass_along(body, labels, value),
-            _ => {}
-        }
-    }
-    block.exit.iter_mut().filter(|exit| labels.contains(&exit.label)).for_each(|exit| exit.values.push(value.into()));
 }

@@ -10,6 +10,7 @@ mod copy;
 mod rules;
 mod sealed;
 mod slopes;
+mod tape;
 
 use marlin_grammar::Span;
 use rustc_hash::FxHashMap;
@@ -41,6 +42,8 @@ struct Reverse<'c, 'a> {
     slopes: Slopes,
     /// Whether what is being copied has run before, so that its effects must not happen again.
     is_replay: bool,
+    /// The results of the statements that a replay leaves out, each with the List and the index of its note, if it has one.
+    replayed: FxHashMap<ValueId, Option<[ValueId; 2]>>,
 }
 
 impl<'a> Checker<'a> {
@@ -81,9 +84,10 @@ impl<'a> Checker<'a> {
         let Some(result) = result.filter(|_| self.gaps() == gaps) else { return Val::Poison };
         let (site, end, seed) = (self.site, self.new_label(Vec::new()), self.constant(Constant::Float(1.0)));
         let activity = Activity::of(&self.program, &template, &inputs);
-        let (values, (labels, slopes)) = (inputs.iter().copied().zip(actual).collect(), Default::default());
+        let (values, (labels, slopes, replayed)) = (inputs.iter().copied().zip(actual).collect(), Default::default());
         let rules = self.modules.derivatives.map(|file| self.module_scope(file)).unwrap_or_default();
-        let mut reverse = Reverse { checker: self, rules, activity, values, labels, slopes, is_replay: false };
+        let mut reverse =
+            Reverse { checker: self, rules, activity, values, labels, slopes, is_replay: false, replayed };
         let exit = Jump { label: end, values: vec![result.into()] };
         let outcome = reverse
             .through(&template.statements, Some(&exit), &[(end, Ending::Seeds(vec![Some(seed)]))])

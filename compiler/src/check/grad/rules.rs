@@ -182,10 +182,15 @@ impl Reverse<'_, '_> {
     }
 
     fn listed(&mut self, apply: &Apply, position: usize, g: ValueId, args: &[ValueId]) -> Option<ValueId> {
-        let index =
-            if apply.op == Op::ListSet { args[2] } else { self.emit(Op::ListLength, &args[..1], &[], Type::Int)? };
+        let keeps_length = self.replayed.contains_key(&apply.result);
+        let index = match apply.op {
+            Op::ListSet => args[2],
+            _ if keeps_length => self.noted(apply.result)?,
+            _ => self.emit(Op::ListLength, &args[..1], &[], Type::Int)?,
+        };
         match (position, &apply.op) {
             (1, _) => self.item(g, index),
+            _ if keeps_length => Some(g),
             (_, Op::ListAppend) => self.list(index, |this, earlier| this.item(g, earlier)),
             // The statement that emptied the place clears its derivative.
             _ if self.activity.emptied.contains(&apply.args[0].value) => Some(g),
