@@ -19,26 +19,22 @@ pub fn run(program: &mut Program) {
 
 fn in_block(program: &mut Program, block: &mut Block) {
     let mut seen = Seen::default();
+    // By the position of the statement that each follows.
+    let mut insertions = FxHashMap::default();
     for mut statement in std::mem::take(&mut block.statements) {
-        match &mut statement {
-            Statement::If { then, otherwise, .. } => {
-                [then, otherwise].into_iter().for_each(|way| in_block(program, way))
-            }
-            Statement::Region { body, .. } | Statement::Loop { body, .. } => in_block(program, body),
-            Statement::Collect(collect) => in_block(program, &mut collect.body),
-            Statement::Apply(set) if set.op == Op::ListSet && is_worth_lending(program.ty(set.args[1].value)) => {
-                if let Some(position) = seen.taking_of(set, &block.statements) {
-                    let emptying = emptying(program, &block.statements[position].applies()[0]);
-                    set.args[0] = emptying.result.into();
-                    seen.insertions.push((position, emptying));
-                }
-            }
-            _ => {}
+        statement.blocks_mut().for_each(|inner| in_block(program, inner));
+        if let Statement::Apply(set) = &mut statement
+            && set.op == Op::ListSet
+            && is_worth_lending(program.ty(set.args[1].value))
+            && let Some(position) = seen.taking_of(set, &block.statements)
+        {
+            let emptying = emptying(program, &block.statements[position].applies()[0]);
+            set.args[0] = emptying.result.into();
+            insertions.insert(position, emptying);
         }
         seen.note(&statement, block.statements.len());
         block.statements.push(statement);
     }
-    let mut insertions: FxHashMap<usize, Apply> = seen.insertions.into_iter().collect();
     for (position, statement) in std::mem::take(&mut block.statements).into_iter().enumerate() {
         block.statements.push(statement);
         block.statements.extend(insertions.remove(&position).map(Statement::Apply));
@@ -54,8 +50,6 @@ fn is_worth_lending(item: &Type) -> bool {
 struct Seen {
     definition: FxHashMap<ValueId, usize>,
     last_read: FxHashMap<ValueId, usize>,
-    /// Each with the statement that it follows.
-    insertions: Vec<(usize, Apply)>,
 }
 
 impl Seen {

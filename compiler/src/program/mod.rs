@@ -179,6 +179,16 @@ impl Statement {
         blocks.into_iter().flatten()
     }
 
+    pub fn blocks_mut(&mut self) -> impl Iterator<Item = &mut Block> {
+        let blocks = match self {
+            Statement::If { then, otherwise, .. } => [Some(then), Some(otherwise)],
+            Statement::Region { body, .. } | Statement::Loop { body, .. } => [Some(body), None],
+            Statement::Collect(collect) => [Some(&mut collect.body), None],
+            _ => [None, None],
+        };
+        blocks.into_iter().flatten()
+    }
+
     pub fn applies(&self) -> &[Apply] {
         match self {
             Statement::Apply(apply) => std::slice::from_ref(apply),

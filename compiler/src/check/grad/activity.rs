@@ -14,12 +14,8 @@ pub struct Activity {
     factored: FxHashMap<ValueId, ValueId>,
     /// The Lists that have let go of an item for a moment, while it is updated.
     pub emptied: FxHashSet<ValueId>,
-    /// The square roots, the absolute values and the norms, each with its operator and operand.
-    pub roots: FxHashMap<ValueId, (Op, ValueId)>,
-    /// The List and the index that each item was taken from.
-    pub items: FxHashMap<ValueId, [ValueId; 2]>,
-    /// The statements that may make a sparse matrix, by result.
-    makers: FxHashMap<ValueId, Apply>,
+    /// The statement that gives each result.
+    made_by: FxHashMap<ValueId, Apply>,
     pub writes_files: bool,
     /// Whether an active value is written to a file, from which any `read` may then take it.
     leaks: bool,
@@ -74,6 +70,19 @@ impl Activity {
         self.factored.get(&operand).copied().unwrap_or(operand)
     }
 
+    /// The operator and the operand of a square root, an absolute value or a norm.
+    pub fn as_root(&self, value: ValueId) -> Option<(Op, ValueId)> {
+        let Apply { op, args, .. } = self.made_by.get(&value)?;
+        matches!(op, Op::Cell(Cell::Sqrt | Cell::Abs) | Op::Reduce(Reduction::Norm, _))
+            .then(|| (op.clone(), args[0].value))
+    }
+
+    /// The List and the index that an item was taken from.
+    pub fn as_item(&self, value: ValueId) -> Option<[ValueId; 2]> {
+        let Apply { op, args, .. } = self.made_by.get(&value)?;
+        (*op == Op::ListGet).then(|| [args[0].value, args[1].value])
+    }
+
     /// If a matrix has its entries in fixed places, the rule that keeps only those of a derivative, and its other operands.
     pub fn outline(
         &self,
@@ -81,7 +90,8 @@ impl Activity {
         value: ValueId,
         is_outermost: bool,
     ) -> Option<(&'static str, Vec<ValueId>)> {
-        let Apply { op, args, .. } = self.makers.get(&value)?;
+        program.values[value].facts.matrix().filter(|matrix| matrix.sparse != Some(false))?;
+        let Apply { op, args, .. } = self.made_by.get(&value)?;
         let is_fixed_and_sparse = |value: &ValueId| {
             !self.active.contains(value)
                 && program.values[*value].facts.matrix().is_some_and(|matrix| matrix.sparse == Some(true))
@@ -115,10 +125,7 @@ impl Activity {
     fn apply(&mut self, program: &Program, apply: &Apply) {
         let Apply { op, args, result, .. } = apply;
         self.factored.extend((*op == Op::Factor).then(|| (*result, args[0].value)));
-        self.items.extend((*op == Op::ListGet).then(|| (*result, [args[0].value, args[1].value])));
-        if program.values[*result].facts.matrix().is_some_and(|matrix| matrix.sparse != Some(false)) {
-            self.makers.entry(*result).or_insert_with(|| apply.clone());
-        }
+        self.made_by.entry(*result).or_insert_with(|| apply.clone());
         self.emptied.extend(
             (*op == Op::ListSet && program.constant(args[1].value) == Some(&Constant::Nothing)).then_some(result),
         );
@@ -130,9 +137,6 @@ impl Activity {
         self.writes_files |= op.is(Conduct::WritesFile);
         self.leaks |= op.is(Conduct::WritesFile) && self.active.contains(&args[1].value);
         self.active.extend((self.leaks && op.is(Conduct::SizedByFile)).then_some(result));
-        if let Op::Cell(Cell::Sqrt | Cell::Abs) | Op::Reduce(Reduction::Norm, _) = op {
-            self.roots.insert(*result, (op.clone(), args[0].value));
-        }
     }
 
     fn block(&mut self, program: &Program, block: &Block) {

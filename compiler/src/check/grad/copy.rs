@@ -43,11 +43,13 @@ impl Reverse<'_, '_> {
         let (mut block, copied) = self.nested(Block::default(), false, |this| {
             template.statements.iter().try_for_each(|statement| this.copy(statement))
         });
-        block.exit = template
-            .exit
-            .as_ref()
-            .map(|exit| Jump { label: self.labels[&exit.label], values: self.operands(&exit.values) });
+        block.exit = self.copy_exit(template);
         copied.map(|()| block)
+    }
+
+    pub(super) fn copy_exit(&self, template: &Block) -> Option<Jump> {
+        let exit = template.exit.as_ref()?;
+        Some(Jump { label: self.labels[&exit.label], values: self.operands(&exit.values) })
     }
 
     fn copy_apply(&mut self, Apply { op, args, result, site, .. }: &Apply) -> Option<()> {

@@ -56,7 +56,7 @@ impl Reverse<'_, '_> {
         };
         let root = args.first().filter(|_| is_square)?.value;
         // A loop carries only the derivatives by what it reads itself.
-        self.activity.roots.get(&root).filter(|_| program.values[root].depth == program.values[*result].depth).cloned()
+        self.activity.as_root(root).filter(|_| program.values[root].depth == program.values[*result].depth)
     }
 
     fn emit(&mut self, op: Op, leading: &[ValueId], rest: &[ValueId], ty: Type) -> Option<ValueId> {
@@ -78,7 +78,7 @@ impl Reverse<'_, '_> {
         // A derivative by the item alone would be made, and added to the List's, in every round.
         let is_taken_each_round =
             |[list, _]: &[ValueId; 2]| depth(*list) < depth(whole) && depth(whole) == depth(apply.result);
-        let (owner, total) = match self.activity.items.get(&whole).copied().filter(is_taken_each_round) {
+        let (owner, total) = match self.activity.as_item(whole).filter(is_taken_each_round) {
             Some([list, index]) => {
                 let (totals, index) = (self.slope_or_zero(list)?, self.value(index));
                 let earlier = self.item(totals, index)?;

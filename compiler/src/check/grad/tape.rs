@@ -154,8 +154,7 @@ impl Reverse<'_, '_> {
                 extras.latest.iter_mut().filter(|latest| Some(**latest) == target).for_each(|latest| *latest = newer);
             }
         }
-        let copied = |exit: &Jump| Jump { label: self.labels[&exit.label], values: self.operands(&exit.values) };
-        let mut exit = body.exit.as_ref().map(copied);
+        let mut exit = self.copy_exit(body);
         exit.iter_mut().for_each(|exit| extras.pass(exit));
         Some(exit)
     }
@@ -228,12 +227,7 @@ impl Extras {
     }
 
     fn pass_in(&self, statement: &mut Statement) {
-        let blocks = match statement {
-            Statement::If { then, otherwise, .. } => vec![then, otherwise],
-            Statement::Region { body, .. } => vec![body],
-            _ => Vec::new(),
-        };
-        for block in blocks {
+        for block in statement.blocks_mut() {
             block.statements.iter_mut().for_each(|inner| self.pass_in(inner));
             block.exit.iter_mut().for_each(|exit| self.pass(exit));
         }
