@@ -22,7 +22,7 @@ const FOREIGN_NAMES: [(&[&str], &str); 29] = [
     (&["inv"], "write `inverse(A)`, or `solve(A, b)`"),
     (&["pinv"], "write `lstsq(A, b)`"),
     (&["chol"], "write `cholesky(A)`"),
-    (&["eig", "eigen", "eigvals"], "`eigh(A)` gives the values and vectors of a symmetric matrix"),
+    (&["eigen", "eigvals"], "`eigh(A)` gives the values and vectors of a symmetric matrix"),
     (&["pow", "power"], "a power is `x ^ k`, or `X .^ k` on every element"),
     (&["mod"], "the remainder is `a % b`"),
     (&["maximum", "minimum", "pmax", "pmin"], "`max(a, b)` and `min(a, b)` act on every element"),
