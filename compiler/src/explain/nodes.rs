@@ -41,7 +41,7 @@ impl Report<'_> {
             Op::SteeredProduct => format!("{} * {}", args[0], args[1]),
             Op::Cross => format!("{}{}.t * {}", factor(), args[0], args[1]),
             Op::Transpose => format!("{}.t", args[0]),
-            Op::Scatter => format!("rows of {} added up by {}", args[1], args[0]),
+            Op::Scatter(_) => format!("rows of {} added up by {}", args[1], args[0]),
             Op::Element => format!("{}[{}]", args[0], args[1..].join(", ")),
             Op::Select(Selection::Grid(rows, cols)) => {
                 let (row_args, col_args) = args[1..].split_at(rows.operand_count());

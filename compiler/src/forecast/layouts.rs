@@ -183,7 +183,7 @@ fn fused_product(
     let node = &plan.dag[id];
     let choice = match node.op {
         Op::Product => Choice { strategy: Strategy::Broadcast, split: [nodes, 1, 1] },
-        Op::Cross | Op::Scatter => Choice { strategy: Strategy::Cpmm, split: [1, nodes, 1] },
+        Op::Cross | Op::Scatter(_) => Choice { strategy: Strategy::Cpmm, split: [1, nodes, 1] },
         _ => return None,
     };
     let fetched = step.args.iter().zip(&traffic.by_operand).filter(|(arg, _)| node.args.contains(&NodeId::new(arg.0)));

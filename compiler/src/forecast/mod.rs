@@ -91,7 +91,7 @@ impl Section {
     /// The sizes m, k and n of a product.
     pub fn product_sizes(&self, id: NodeId) -> Option<[Option<usize>; 3]> {
         let (dag, node) = (&self.plan.dag, &self.plan.dag[id]);
-        let inner = matches!(node.op, Op::Product | Op::SteeredProduct | Op::Cross | Op::Scatter)
+        let inner = matches!(node.op, Op::Product | Op::SteeredProduct | Op::Cross | Op::Scatter(_))
             .then(|| dag.shape(node.args[1]).rows)?;
         Some([node.shape?.rows, inner, node.shape?.cols].map(|size| self.size(size)))
     }

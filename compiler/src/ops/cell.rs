@@ -181,6 +181,7 @@ impl Cell {
             Self::ZeroWinsDivide => a / b,
             Self::FloorDivide => floor_divide(a, b),
             Self::Remainder => remainder(a, b),
+            Self::Power if b == 2.0 => a * a,
             Self::Power => a.powf(b),
             Self::Min => pick(a < b || a.is_nan()),
             Self::Max => pick(a > b || a.is_nan()),

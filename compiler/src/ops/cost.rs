@@ -56,7 +56,7 @@ pub fn flops(op: &Op, args: &[Option<Shape>], result: Option<Shape>) -> f64 {
         Op::Reduce(reduction, _) if *reduction != Reduction::Extent => a.stored(),
         Op::Product | Op::SteeredProduct => product_flops(&a, &second),
         Op::Cross => product_flops(&a.transposed(), &second),
-        Op::Scatter => second.stored(),
+        Op::Scatter(_) => second.stored(),
         Op::Sampled(sampled) => {
             let inner = |source: &Source| match *source {
                 Source::Product(left, _) => args[left].map_or(0.0, |left| 2.0 * left.cols as f64),

@@ -243,7 +243,7 @@ fn rule(op: &Op, operands: &mut Operands) -> Result<Facts, Fault> {
         Op::Cache | Op::Gather => a.into(),
         Op::Call(primitive) => (primitive.shape)(operands)?,
         Op::Cross => product(a.sized(a.cols, a.rows), operands.matrix(1), operands.element())?.into(),
-        Op::Scatter => MatrixFacts::dense(operands.size(2)?, operands.matrix(1).cols, Some(Element::F64)).into(),
+        Op::Scatter(_) => MatrixFacts::dense(operands.size(2)?, operands.matrix(1).cols, Some(Element::F64)).into(),
         Op::Factor => operands.square(0).map_err(|fault| fault.help("`lstsq` solves systems of any shape"))?.into(),
         Op::Solve | Op::SolveTransposed => operands.solution()?,
         Op::Inverse => operands.square(0).map(|a| operands.dense(a.rows, a.cols))?,

@@ -2,6 +2,7 @@
 //! [`cost`] and a [`Conduct`]. Each of the others is a [`Primitive`], which says all of that by itself.
 
 mod cell;
+mod cheaper;
 mod conduct;
 pub mod cost;
 mod extent;
@@ -22,6 +23,7 @@ use crate::base::ValueId;
 use crate::base::facts::{Constant, Element};
 use crate::base::types::Type;
 pub use cell::Cell;
+pub use cheaper::{Part, cheaper_form};
 pub use conduct::Conduct;
 pub use extent::Extent;
 pub use formula::{Formula, FormulaOutput, Sampled, Source, Term};
@@ -168,7 +170,7 @@ pub enum Op {
     /// `(A, B)` or `(A, B, factor)`: the dense `A.t * B`. If B is A, only half of it is computed.
     Cross,
     /// `(labels, X, classes)`: `one_hot(labels, classes).t * X`.
-    Scatter,
+    Scatter(Labels),
     /// `(value, watched..., leaves...)`: the value, unless the plan's rescue with this number has to compute it again.
     Rescue(usize),
 
@@ -193,6 +195,13 @@ pub enum Reduction {
     Count,
     /// A packed [`Extent`], which only the planner asks for.
     Extent,
+}
+
+/// What the script calls the labels of a scatter, which an error must say.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Labels {
+    Classes,
+    Rows,
 }
 
 /// What stands for the derivative of sealed code.

@@ -1,19 +1,35 @@
-//! Folds transposes and scalar factors into the calls of dense products.
+//! Fits dense products to their kernels, which take transposes and scalar factors at no cost.
 
+use super::Options;
 use super::dag::{Args, Dag, NodeId, Old};
+use crate::base::facts::Element;
 use crate::ops::{Cell, Op};
 
-pub fn run(dag: Dag) -> Dag {
+pub fn run(dag: Dag, options: Options) -> Dag {
     if !dag.ids().any(|id| dag[id].op == Op::Product) {
         return dag;
     }
     dag.rebuild(|new, old| {
-        transpose(new, old).or_else(|| factor(&dag, new, old)).unwrap_or_else(|| new.copy(old.node, old.args))
+        let as_cells = options.cluster.forced.multiply.is_none().then(|| column_times_row(new, old)).flatten();
+        as_cells
+            .or_else(|| transpose(new, old))
+            .or_else(|| factor(&dag, new, old))
+            .unwrap_or_else(|| new.copy(old.node, old.args))
     })
 }
 
 fn is_dense_product(dag: &Dag, op: &Op, args: &[NodeId]) -> bool {
     matches!(op, Op::Product | Op::Cross) && args.len() == 2 && args.iter().all(|&arg| !dag.shape(arg).sparse)
+}
+
+/// It adds nothing up, so it fuses with the element-wise work around it.
+fn column_times_row(dag: &mut Dag, old: Old) -> Option<NodeId> {
+    is_dense_product(dag, &old.node.op, old.args).then_some(())?;
+    let (column, row) = (dag.shape(old.args[0]), dag.shape(old.args[1]));
+    (column.cols == 1 && column.rows > 1 && row.cols > 1 && column.element != Element::Mask).then_some(())?;
+    dag.note("column times row as element-wise work");
+    let spread = dag.add(Op::Spread, old.args);
+    Some(dag.add(Op::Cell(Cell::Multiply), &[spread, old.args[1]]))
 }
 
 /// `A.t * B` runs down the rows of both, which is what lets it end a row pipeline.

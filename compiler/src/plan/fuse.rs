@@ -63,7 +63,7 @@ impl Fusion<'_> {
             let (op, waits) = (&self.dag[id].op, &mut waits_for[id.index()]);
             if op.is(Conduct::Effect) {
                 waits.extend(last_effect.replace(id).into_iter().chain(fallible.drain(..)));
-            } else if !op.is(Conduct::Total) && (self.roles[id.index()].is_none() || *op == Op::Scatter) {
+            } else if !op.is(Conduct::Total) && (self.roles[id.index()].is_none() || matches!(op, Op::Scatter(_))) {
                 waits.extend(last_effect);
                 fallible.push(id);
             }

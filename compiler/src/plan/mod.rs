@@ -143,7 +143,7 @@ fn finish(
 ) -> Plan {
     dag = lower::run(dag, options);
     if options.optimize {
-        dag = fold_products::run(dag);
+        dag = fold_products::run(dag, options);
     }
     dag = dag.without_dead_nodes();
     let reach = hoist::choose(&mut dag, if options.optimize { most_reach } else { 0 }, steady_for);

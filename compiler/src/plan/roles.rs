@@ -63,7 +63,7 @@ pub fn role(dag: &Dag, id: NodeId, options: Options) -> Option<Role> {
             let a = operand(0).filter(|a| dense(a) && a.cells() > 0.0)?;
             streaming(a.rows, 1, axis == Axis::EachRow)
         }
-        Op::Scatter => {
+        Op::Scatter(_) => {
             Some(Role { rows: operand(0)?.rows, streamed: smallvec![true, true, false], yields_rows: false })
         }
         // Inside a stage, a product has no strategy of its own to force.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::effort::Effort;
 use crate::base::facts::{Precision, Shape};
-use crate::ops::{Axis, Formula, Reduction};
+use crate::ops::{Axis, Formula, Labels, Reduction};
 
 /// A position in [`Stage::lanes`].
 pub type LaneId = usize;
@@ -95,6 +95,7 @@ pub enum Fold {
     },
     /// Adds each row of `values` to the row that its label names.
     Scatter {
+        kind: Labels,
         labels: LaneId,
         values: LaneId,
     },

@@ -150,7 +150,7 @@ impl Builder<'_> {
                 }
                 Fold::Reduce { reduction, skip_nan, axis, input }
             }
-            Op::Scatter => Fold::Scatter { labels: self.read(args[0]), values: self.read(args[1]) },
+            Op::Scatter(kind) => Fold::Scatter { kind, labels: self.read(args[0]), values: self.read(args[1]) },
             _ => {
                 let (left, factor_arg) = (self.read(args[0]), args.get(2).map(|&factor| self.arg(factor)));
                 if *op == Op::Product {

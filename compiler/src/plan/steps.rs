@@ -54,7 +54,8 @@ fn step(dag: &Dag, group: &Group, outputs: &[bool], reach: &[usize], options: Op
     // A stage fails over a bad label, or for lack of memory for its largest result.
     let bytes = |id: NodeId| dag[id].shape.map_or(0.0, |shape| shape.bytes());
     let largest = results.iter().copied().max_by(|&a, &b| bytes(a).total_cmp(&bytes(b)));
-    let blamed = group.nodes.iter().copied().find(|&id| dag[id].op == Op::Scatter).or(largest).unwrap_or(first);
+    let blamed =
+        group.nodes.iter().copied().find(|&id| matches!(dag[id].op, Op::Scatter(_))).or(largest).unwrap_or(first);
     Step {
         work,
         args: args.iter().map(|arg| (arg.index(), false)).collect(),

@@ -146,7 +146,7 @@ impl Verifier<'_> {
                 let (left, right) = (self.read(left)?, self.read(right)?);
                 left.precision == right.precision && is_dense(result, [left.cols, right.cols], left.precision)
             }
-            Fold::Scatter { labels, values } => {
+            Fold::Scatter { labels, values, .. } => {
                 let (labels, values) = (self.read(labels)?, self.read(values)?);
                 let size = [result.map_or(0, |result| result.rows), values.cols];
                 let are_double = [labels, values].iter().all(|lane| lane.precision == Precision::F64);

@@ -11,8 +11,10 @@ use marlin_compiler::facts::Precision;
 use marlin_compiler::ops::Cell;
 use rustc_hash::FxHashMap;
 
+use super::avx2;
 use super::program::{Action, Instruction, Program, Register};
 use crate::cells::native::{self, NativeFunction};
+use crate::simd::Level;
 
 /// Cranelift's vectors have 128 bits; several in each round keep the processor busy.
 const VECTORS_PER_ROUND: usize = 4;
@@ -25,24 +27,31 @@ pub enum Pass {
 }
 
 /// Whether an operator goes into native loops.
-pub fn is_compiled(cell: Cell) -> bool {
-    // The divider is the bottleneck of any loop that uses it, and it works on whole wide vectors.
-    cell.is_arithmetic() && !matches!(cell, Cell::Divide | Cell::ZeroWinsDivide | Cell::Sqrt)
+pub fn is_compiled(cell: Cell, level: Level) -> bool {
+    // The divider is the bottleneck of any loop that uses it, and it works on whole vectors of the processor's widest kind.
+    let divides = matches!(cell, Cell::Divide | Cell::ZeroWinsDivide | Cell::Sqrt);
+    cell.is_arithmetic() && (!divides || has_avx2(level) && !level.is_widest())
 }
 
-pub fn passes(program: &Program) -> Vec<Pass> {
+/// The hand-made loops follow the calling convention of Unix.
+pub fn has_avx2(level: Level) -> bool {
+    cfg!(unix) && level.has_avx2()
+}
+
+pub fn passes(program: &Program, level: Level) -> Vec<Pass> {
     let is_inline = |instruction: &Instruction| match instruction.action {
         Action::Splat(_) => true,
         Action::Convert => false,
-        Action::Apply(cell) => is_compiled(cell),
+        Action::Apply(cell) => is_compiled(cell, level),
     };
     let (mut passes, mut start) = (Vec::new(), 0);
     for run in program.instructions.chunk_by(|a, b| is_inline(a) && is_inline(b) && a.precision == b.precision) {
         let positions = start..start + run.len();
         start = positions.end;
-        // A single operator has nothing to fuse with, and its precompiled loop has wider vectors.
+        let wide = (has_avx2(level) && is_inline(&run[0])).then(|| avx2::compile(run, positions.end)).flatten();
+        // A single operator has nothing to fuse with, and its precompiled loop has wider vectors than Cranelift's.
         let operators = run.iter().filter(|instruction| matches!(instruction.action, Action::Apply(_))).count();
-        match (operators > 1).then(|| compile(run, positions.clone())).flatten() {
+        match wide.or_else(|| (operators > 1).then(|| compile(run, positions.clone()))?) {
             Some(function) => passes.push(Pass::Native(function)),
             None => passes.extend(positions.map(Pass::Precompiled)),
         }

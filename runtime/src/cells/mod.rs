@@ -1,13 +1,15 @@
 //! Evaluates a formula on tiles of elements that stay in the first-level cache.
 //!
 //! A kernel starts as a list of precompiled loops, one for each operator, which costs nothing to set up.
-//! Once it has done enough work to repay it, each run of arithmetic is compiled into one loop by Cranelift.
+//! Once it has done enough work to repay it, each run of arithmetic is compiled into one loop.
 //! Both give the same bits.
 
+mod avx2;
 mod compile;
 mod loops;
 pub mod native;
 mod program;
+mod x86;
 
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -16,49 +18,62 @@ use std::sync::{Arc, OnceLock};
 use marlin_compiler::ops::Formula;
 use rustc_hash::FxHashMap;
 
-use crate::simd::lookahead;
+use crate::simd::{Level, lookahead};
 use compile::Pass;
 use program::Program;
 
 /// The most elements in a tile.
 pub const TILE: usize = 512;
-/// Compiling takes as long as interpreting about this many elements.
-const ELEMENTS_BEFORE_COMPILING: usize = 1 << 19;
+/// Compiling takes as long as interpreting about this many elements: for AVX2, and with Cranelift.
+const ELEMENTS_BEFORE_COMPILING: [usize; 2] = [1 << 16, 1 << 19];
 const MOST_KERNELS: usize = 1024;
+
+/// A bit for each stream that has one number for a whole tile. These numbers follow the formula's own scalars.
+pub type Steady = u64;
 
 pub struct Kernel {
     program: Program,
+    pub steady: Steady,
     elements_done: AtomicUsize,
     compiled: OnceLock<Vec<Pass>>,
 }
 
 impl Kernel {
     /// Kernels do not depend on shapes, so one serves all of a thread's plans with its formula.
-    pub fn of(formula: &Formula) -> Arc<Kernel> {
-        thread_local!(static KERNELS: RefCell<FxHashMap<Formula, Arc<Kernel>>> = RefCell::default());
+    pub fn of(formula: &Formula, steady: Steady) -> Arc<Kernel> {
+        thread_local!(static KERNELS: RefCell<FxHashMap<(Formula, Steady), Arc<Kernel>>> = RefCell::default());
         KERNELS.with_borrow_mut(|kernels| {
-            if let Some(known) = kernels.get(formula) {
-                return known.clone();
-            }
             if kernels.len() == MOST_KERNELS {
                 kernels.clear();
             }
-            kernels.entry(formula.clone()).or_insert(Arc::new(Kernel::new(formula))).clone()
+            kernels.entry((formula.clone(), steady)).or_insert_with(|| Kernel::new(formula, steady).into()).clone()
         })
     }
 
-    fn new(formula: &Formula) -> Kernel {
-        Kernel { program: Program::new(formula), elements_done: AtomicUsize::new(0), compiled: OnceLock::new() }
+    fn new(formula: &Formula, steady: Steady) -> Kernel {
+        let program = Program::new(formula, steady);
+        Kernel { program, steady, elements_done: AtomicUsize::new(0), compiled: OnceLock::new() }
+    }
+
+    #[inline]
+    pub fn is_steady(&self, stream: usize) -> bool {
+        program::is_among(self.steady, stream)
+    }
+
+    /// Whether it leaves its temporaries alone, and so takes runs of any length.
+    #[inline]
+    pub fn is_one_loop(&self) -> bool {
+        matches!(self.compiled.get().map(Vec::as_slice), Some([Pass::Native(_)]))
     }
 
     /// Announces work, so that the kernel is compiled before it if that pays.
     pub fn expect(&self, elements: usize) {
         if self.compiled.get().is_none()
             && self.elements_done.fetch_add(elements, Ordering::Relaxed).saturating_add(elements)
-                >= ELEMENTS_BEFORE_COMPILING
+                >= ELEMENTS_BEFORE_COMPILING[usize::from(!compile::has_avx2(Level::best()))]
         {
             // Not `get_or_init`: after a fork, it could wait for a thread that is gone.
-            let _ = self.compiled.set(compile::passes(&self.program));
+            let _ = self.compiled.set(compile::passes(&self.program, Level::best()));
         }
     }
 
@@ -69,7 +84,7 @@ impl Kernel {
 
     /// # Safety
     /// `tiles` must point at the streams, then the outputs, then the temporaries. Each must hold `len` elements
-    /// of its precision, and temporaries as many f64s. They must not overlap, except that an output may be
+    /// of its precision, and temporaries as many f64s; a steady stream's is not read. They must not overlap, except that an output may be
     /// exactly a stream that no later term reads.
     pub unsafe fn run(&self, tiles: &[*mut u8], scalars: &[f64], len: usize) {
         assert!(tiles.len() >= self.program.registers && scalars.len() >= self.program.scalars);

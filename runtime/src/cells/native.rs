@@ -8,7 +8,7 @@ use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_jit::{JITBuilder, JITModule};
-use cranelift_module::{Module, default_libcall_names};
+use cranelift_module::{FuncId, Module, default_libcall_names};
 use marlin_compiler::ops::{Cell, IntOp};
 
 /// `None` on a processor that Cranelift does not know; everything is then interpreted.
@@ -50,6 +50,18 @@ impl NativeFunction {
         let defined = module.define_function(id, &mut context);
         debug_assert!(defined.is_ok(), "{defined:?}");
         defined.ok()?;
+        Self::finished(module, id)
+    }
+
+    /// The bytes must be a function of the signature of [`Entry`].
+    pub fn of_bytes(bytes: &[u8]) -> Option<NativeFunction> {
+        let mut module = JITModule::new(JITBuilder::with_isa(TARGET.clone()?, default_libcall_names()));
+        let id = module.declare_anonymous_function(&module.make_signature()).ok()?;
+        module.define_function_bytes(id, 64, bytes, &[]).ok()?;
+        Self::finished(module, id)
+    }
+
+    fn finished(mut module: JITModule, id: FuncId) -> Option<NativeFunction> {
         module.finalize_definitions().ok()?;
         // SAFETY: the function was just compiled with this signature, in the platform's default convention.
         let entry = unsafe { std::mem::transmute::<*const u8, Entry>(module.get_finalized_function(id)) };

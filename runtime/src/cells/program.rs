@@ -5,6 +5,8 @@ use marlin_compiler::ops::{Cell, Formula, Term};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
+use super::Steady;
+
 /// A position among the tiles: the streams, then the outputs, then the temporaries.
 pub type Register = usize;
 
@@ -34,12 +36,26 @@ pub struct Program {
     pub scalars: usize,
 }
 
+#[inline]
+pub fn is_among(steady: Steady, stream: usize) -> bool {
+    steady.unbounded_shr(stream as u32) & 1 == 1
+}
+
 impl Program {
-    pub fn new(formula: &Formula) -> Program {
+    pub fn new(formula: &Formula, steady: Steady) -> Program {
+        let own_scalars = formula.terms.iter().filter(|term| matches!(term, Term::Scalar(_))).count();
+        let as_scalar = |term: &Term| match *term {
+            Term::Stream(stream, _) if is_among(steady, stream) => {
+                Term::Scalar(own_scalars + (steady & ((1 << stream) - 1)).count_ones() as usize)
+            }
+            _ => term.clone(),
+        };
+        let terms: Vec<Term> = formula.terms.iter().map(as_scalar).collect();
         let streams = formula.stream_count();
         let fixed = streams + formula.outputs.len();
-        let mut lowering = Lowering { formula, instructions: Vec::new(), registers: fixed, held: FxHashMap::default() };
-        for (position, term) in formula.terms.iter().enumerate() {
+        let mut lowering =
+            Lowering { terms: &terms, instructions: Vec::new(), registers: fixed, held: FxHashMap::default() };
+        for (position, term) in terms.iter().enumerate() {
             let mut outputs =
                 formula.outputs.iter().zip(streams..).filter(|(output, _)| output.term == position).peekable();
             match term {
@@ -61,13 +77,13 @@ impl Program {
         }
         let mut instructions = lowering.instructions;
         let temporaries = share_temporaries(&mut instructions, fixed, lowering.registers);
-        let scalars = formula.terms.iter().filter(|term| matches!(term, Term::Scalar(_))).count();
+        let scalars = own_scalars + steady.count_ones() as usize;
         Program { instructions, registers: fixed + temporaries, temporaries, scalars }
     }
 }
 
 struct Lowering<'a> {
-    formula: &'a Formula,
+    terms: &'a [Term],
     instructions: Vec<Instruction>,
     registers: usize,
     /// Where each term is, in each precision that it exists in.
@@ -90,7 +106,7 @@ impl Lowering<'_> {
 
     fn operand(&mut self, term: usize, precision: Precision) -> Register {
         // A scalar is spread anew for each use, so that compiled code can keep it in a register.
-        if let Term::Scalar(scalar) = self.formula.terms[term] {
+        if let Term::Scalar(scalar) = self.terms[term] {
             return self.emit(Action::Splat(scalar), precision, SmallVec::new(), None);
         }
         if let Some(&register) = self.held.get(&(term, precision)) {

@@ -71,7 +71,7 @@ fn elementary_functions_are_within_two_ulp_of_the_standard_library_at_every_leve
     single(Cell::Tanh, f32::tanh);
 }
 
-fn assert_compiled_code_matches<T: Real>(cell: Cell) {
+fn assert_compiled_code_matches<T: Real>(cell: Cell, level: Level) {
     let mut formula = Formula::default();
     let streams: Vec<_> = (0..3).map(|stream| formula.push(Term::Stream(stream, T::PRECISION))).collect();
     let applied = formula.push(Term::Apply(cell, streams[..cell.arity()].into(), T::PRECISION));
@@ -79,9 +79,9 @@ fn assert_compiled_code_matches<T: Real>(cell: Cell) {
     formula
         .outputs
         .push(FormulaOutput { term, element: if T::ELEMENT == Element::F32 { Element::F32 } else { Element::F64 } });
-    let kernel = Kernel::new(&formula);
-    kernel.expect(usize::MAX);
-    assert!(matches!(kernel.compiled.get().unwrap()[..], [super::Pass::Native(_)]));
+    let kernel = Kernel::new(&formula, 0);
+    kernel.compiled.get_or_init(|| super::compile::passes(&kernel.program, level));
+    assert!(kernel.is_one_loop());
 
     let pairs: Vec<_> = edges().flat_map(|a| edges().map(move |b| (T::of(a), T::of(b)))).skip(1).collect();
     let (a, b): (Vec<T>, Vec<T>) = pairs.into_iter().unzip();
@@ -102,8 +102,44 @@ fn assert_compiled_code_matches<T: Real>(cell: Cell) {
 
 #[test]
 fn compiled_arithmetic_gives_the_bits_of_the_definition() {
-    for (cell, _) in Cell::NAMES.into_iter().filter(|entry| super::compile::is_compiled(entry.0)) {
-        assert_compiled_code_matches::<f64>(cell);
-        assert_compiled_code_matches::<f32>(cell);
+    for level in Level::available() {
+        for (cell, _) in Cell::NAMES.into_iter().filter(|entry| super::compile::is_compiled(entry.0, level)) {
+            assert_compiled_code_matches::<f64>(cell, level);
+            assert_compiled_code_matches::<f32>(cell, level);
+        }
+    }
+}
+
+/// Long formulas run out of registers and pointers, and their last output overwrites a stream.
+#[test]
+fn random_formulas_give_the_same_bits_compiled() {
+    let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(2);
+    let cells: Vec<Cell> = Cell::NAMES.iter().map(|entry| entry.0).filter(|cell| cell.cost() <= 20.0).collect();
+    for _ in 0..400 {
+        let (mut formula, streams, len) = (Formula::default(), random.random_range(1..24), random.random_range(0..70));
+        let scalars: Vec<f64> = (0..random.random_range(0..20)).map(|scalar| f64::from(scalar) - 2.5).collect();
+        formula.terms.extend((0..streams).map(|stream| Term::Stream(stream, f64::PRECISION)));
+        formula.terms.extend((0..scalars.len()).map(Term::Scalar));
+        for left in (0..random.random_range(1..48)).rev() {
+            let (cell, known) = (cells[random.random_range(0..cells.len())], formula.terms.len());
+            let args = (0..cell.arity()).map(|_| random.random_range(0..known)).collect();
+            let term = formula.push(Term::Apply(cell, args, f64::PRECISION));
+            if left == 0 || random.random_bool(0.15) {
+                formula.outputs.push(FormulaOutput { term, element: Element::F64 });
+            }
+        }
+        let fixed = streams + formula.outputs.len();
+        let numbers: Vec<f64> = (0..(fixed + 64) * len).map(|_| f64::from(random.random_range(-6..7)) / 2.0).collect();
+        let outcome = |level: Option<Level>| {
+            let (kernel, mut memory) = (Kernel::new(&formula, 0), numbers.clone());
+            level.map(|level| kernel.compiled.get_or_init(|| super::compile::passes(&kernel.program, level)));
+            let start = memory.as_mut_ptr();
+            let mut tiles: Vec<*mut u8> = (0..fixed + 64).map(|tile| start.wrapping_add(tile * len).cast()).collect();
+            tiles[fixed - 1] = tiles[0];
+            // SAFETY: the tiles are apart and long enough, except that the last term's output is a stream.
+            unsafe { kernel.run(&tiles, &scalars, len) };
+            memory[..fixed * len].iter().map(|x| if x.is_nan() { 1 } else { x.to_bits() }).collect::<Vec<_>>()
+        };
+        assert!(Level::available().into_iter().all(|level| outcome(Some(level)) == outcome(None)), "{formula:?}");
     }
 }

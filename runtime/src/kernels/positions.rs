@@ -71,6 +71,16 @@ pub fn checked(index: i64, size: usize, noun: &str) -> Result<usize> {
     }
 }
 
+/// A number as a position below `size`, if it is one. `size` must be that of something in memory, and so below 2^52.
+#[inline(always)]
+pub fn within(number: f64, size: usize) -> Option<usize> {
+    // Adding 2^52 leaves a whole number in the low bits, which is several times as fast as a conversion there and back.
+    const SHIFT: f64 = (1u64 << 52) as f64;
+    let shifted = number + SHIFT;
+    let position = shifted.to_bits().wrapping_sub(SHIFT.to_bits()) as usize;
+    (position < size && shifted - SHIFT == number).then_some(position)
+}
+
 /// The row and column of one element, given two indices, or one along a vector.
 #[inline]
 pub fn of_element(size: (usize, usize), first: i64, second: Option<i64>) -> Result<(usize, usize)> {

@@ -59,6 +59,10 @@ impl Level {
         false
     }
 
+    pub fn has_avx2(self) -> bool {
+        self.0 != Width::Portable
+    }
+
     /// Whether multiply-add is one instruction.
     #[inline(always)]
     pub fn is_fused(self) -> bool {

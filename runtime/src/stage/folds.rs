@@ -2,15 +2,15 @@
 
 use marlin_algebra::ProductCall;
 use marlin_compiler::facts::Shape;
-use marlin_compiler::ops::{Axis, Reduction};
+use marlin_compiler::ops::{Axis, Labels, Reduction, to_index};
 use marlin_compiler::plan::stage::Fold;
 use ndarray::ArrayView2;
 use smallvec::{SmallVec, smallvec};
 
 use crate::base::Result;
 use crate::kernels::create::class_of;
-use crate::kernels::product;
 use crate::kernels::summary::Summary;
+use crate::kernels::{positions, product};
 use crate::matrix::{Dense, Matrix, Real, with_real};
 use crate::memory::{self, Array};
 use crate::simd::thin::add_weighted;
@@ -117,17 +117,31 @@ impl Accumulator {
         }
     }
 
-    pub fn scatter(&mut self, labels: ArrayView2<f64>, values: ArrayView2<f64>) -> Result<()> {
+    pub fn scatter(&mut self, kind: Labels, labels: ArrayView2<f64>, values: ArrayView2<f64>) -> Result<()> {
         let Accumulator::Matrix { total, .. } = self else { return Ok(()) };
         let (classes, cols) = (total.rows(), total.cols());
         let totals = total.as_mut_slice::<f64>();
+        let row_of = |label: f64| match (positions::within(label, classes), kind) {
+            (Some(row), _) => Ok(row),
+            (None, Labels::Classes) => class_of(label, classes),
+            (None, Labels::Rows) => positions::checked(to_index(label)?, classes, "row"),
+        };
+        if let (1, Some(labels), Some(values)) = (cols, labels.as_slice(), values.as_slice()) {
+            return vectorized!(labels.iter().zip(values).try_for_each(|(&label, value)| {
+                match positions::within(label, classes) {
+                    Some(row) => totals[row] += value,
+                    None => drop(row_of(label)?),
+                }
+                Ok(())
+            }));
+        }
         vectorized!(|level| {
             for (position, (&label, row)) in labels.column(0).iter().zip(values.rows()).enumerate() {
-                if position % 4 == 0 && cols > 1 {
+                if position % 4 == 0 {
                     lookahead::tick();
                 }
                 let row = row.to_slice().expect("rows are packed for scatters");
-                let totals = &mut totals[class_of(label, classes)? * cols..][..cols];
+                let totals = &mut totals[row_of(label)? * cols..][..cols];
                 add_weighted([row], [1.0], totals, level);
             }
             Ok(())

@@ -14,7 +14,7 @@ use marlin_compiler::plan::stage::{Fold, Home, Lane, Stage, StageStep};
 use smallvec::SmallVec;
 
 use crate::base::{Context, Result, parallel};
-use crate::cells::Kernel;
+use crate::cells::{Kernel, Steady};
 use crate::matrix::{Dense, Matrix};
 use crate::simd::lookahead;
 use crate::value::Value;
@@ -27,6 +27,8 @@ const FLAT_STRIP: usize = 2048;
 const CHUNK_SECONDS: f64 = 40e-6;
 /// And this long for each number that it accumulates, so that merging the chunks takes a small share of the time.
 const SECONDS_PER_TOTAL: f64 = 0.1e-6;
+/// Along rows this long, a column's element is a scalar. For shorter ones it is spread over a tile of several rows.
+const LONG_ROW: usize = 128;
 const MOST_CHUNKS: usize = 256;
 /// A larger strip would push the present one out of the second-level cache.
 const LOOKAHEAD_BYTES: usize = 1 << 18;
@@ -37,8 +39,13 @@ pub type Kernels = Vec<Option<Arc<Kernel>>>;
 /// Verifies the stage for operands of these shapes, which are the only ones that it may then be run on.
 pub fn kernels(stage: &Stage, operands: &[Option<Shape>]) -> Result<Kernels> {
     marlin_compiler::plan::verify(stage, operands)?;
-    let kernel =
-        |step: &StageStep| if let StageStep::Cells { formula, .. } = step { Some(Kernel::of(formula)) } else { None };
+    let kernel = |step: &StageStep| {
+        let StageStep::Cells { formula, streams, outputs, .. } = step else { return None };
+        let has_long_rows = stage.lanes[outputs[0]].cols >= LONG_ROW;
+        let columns =
+            streams.iter().zip(0..Steady::BITS).filter(|(lane, _)| has_long_rows && stage.lanes[**lane].cols == 1);
+        Some(Kernel::of(formula, columns.map(|(_, stream)| 1 << stream).sum()))
+    };
     Ok(stage.steps.iter().map(kernel).collect())
 }
 

@@ -230,8 +230,8 @@ impl Worker<'_> {
                     let call = self.call(Store::Add, None);
                     total.add_product::<T>(call, places[left].view(height).t(), places[right].view(height));
                 }),
-                Fold::Scatter { labels, values } => {
-                    total.scatter(places[labels].view(height), places[values].view(height))?
+                Fold::Scatter { kind, labels, values } => {
+                    total.scatter(kind, places[labels].view(height), places[values].view(height))?
                 }
             }
         }

@@ -29,12 +29,18 @@ pub unsafe fn run(
     let is_one_run = lanes().all(|place| place.cols == width && place.is_contiguous());
     let (height, run) = if is_one_run { (1, height * width) } else { (height, width) };
     let has_gaps = lanes().any(|place| place.row_stride > place.cols);
-    let rows_per_tile = if has_gaps { 1 } else { (TILE / run.max(1)).max(1) };
+    let rows_per_tile = if has_gaps || kernel.steady != 0 { 1 } else { (TILE / run.max(1)).max(1) };
+    let mut numbers = SmallVec::<[f64; 16]>::from_slice(scalars);
     for row in (0..height).step_by(rows_per_tile) {
         let rows = rows_per_tile.min(height - row);
+        numbers.truncate(scalars.len());
+        for (_, place) in lanes().enumerate().filter(|lane| kernel.is_steady(lane.0)) {
+            // SAFETY: the place has this row.
+            numbers.push(with_real!(place.precision, T => unsafe { *place.at(row, 0).cast::<T>() }.wide()));
+        }
         for col in (0..run).step_by(TILE) {
             let cols = TILE.min(run - col);
-            for (position, place) in lanes().enumerate() {
+            for (position, place) in lanes().enumerate().filter(|lane| !kernel.is_steady(lane.0)) {
                 if place.cols == width && (rows == 1 || place.is_contiguous()) {
                     tiles[position] = place.at(row, col);
                     continue;
@@ -49,7 +55,7 @@ pub unsafe fn run(
                 }
             }
             // SAFETY: each pointer is to `rows * cols` contiguous elements of its lane, or to a tile of scratch.
-            unsafe { kernel.run(&tiles, scalars, rows * cols) };
+            unsafe { kernel.run(&tiles, &numbers, rows * cols) };
         }
     }
 }

@@ -2,22 +2,27 @@
 
 use super::Rewriter;
 use crate::base::facts::Element;
-use crate::ops::{Cell, Op};
-use crate::plan::dag::{Node, NodeId};
+use crate::ops::{Cell, Op, Part, cheaper_form};
+use crate::plan::dag::{Args, Node, NodeId};
 
 pub fn small_power(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
-    (node.op == Op::Cell(Cell::Power)).then_some(())?;
-    let base = node.args[0];
-    let exponent = rewriter.dag.float(node.args[1]).filter(|exponent| [1.0, 2.0, 3.0, 4.0].contains(exponent))?;
-    if exponent == 1.0 {
-        return Some(base);
-    }
-    let square = rewriter.cell(Cell::Multiply, &[base, base])?;
-    match exponent {
-        2.0 => Some(square),
-        3.0 => rewriter.cell(Cell::Multiply, &[square, base]),
-        _ => rewriter.cell(Cell::Multiply, &[square, square]),
-    }
+    cheaper(rewriter, node, Cell::Power)
+}
+
+pub fn exact_reciprocal(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
+    cheaper(rewriter, node, Cell::Divide)
+}
+
+fn cheaper(rewriter: &mut Rewriter, node: &Node, cell: Cell) -> Option<NodeId> {
+    (node.op == Op::Cell(cell)).then_some(())?;
+    cheaper_form(cell, node.args[0], rewriter.dag.float(node.args[1])?, &mut |cell, parts| {
+        let operand = |part: &Part<NodeId>| match *part {
+            Part::Made(id) => id,
+            Part::Number(value) => rewriter.number(value),
+        };
+        let args: Args = parts.iter().map(operand).collect();
+        rewriter.cell(cell, &args)
+    })
 }
 
 /// The operation itself stays: `X .* zeros(r, c)` must still pass a nan on.

@@ -8,6 +8,7 @@ mod cells;
 mod chain;
 mod products;
 mod pushdown;
+mod tallies;
 mod transposes;
 mod zero_wins;
 
@@ -31,6 +32,7 @@ const ALGEBRA: &[(&str, Rule)] = &[
     ("transpose moved under a selection", transposes::into_selected),
     ("transpose moved out of element-wise work", transposes::out_of_cells),
     ("small power as a product", cells::small_power),
+    ("division by a power of two as a product", cells::exact_reciprocal),
     ("constant matrix as a scalar", cells::fill_as_scalar),
     ("slope as a plain factor", cells::plain_scaling),
     ("factor moved out of a product", products::factor_out),
@@ -42,6 +44,7 @@ const ALGEBRA: &[(&str, Rule)] = &[
     ("diagonal pushed into a product", pushdown::diagonal),
     ("selection pushed into a product", pushdown::selection),
     ("selection pushed into element-wise work", pushdown::through_cells),
+    ("many updates of a small matrix as a scatter", tallies::as_scatter),
 ];
 
 /// Rules that give a product with a special operand a kernel of its own.

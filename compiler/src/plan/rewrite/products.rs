@@ -2,7 +2,7 @@
 
 use super::{Rewriter, Scaled};
 use crate::base::facts::Element;
-use crate::ops::{Axis, Cell, Op, Reduction, cost};
+use crate::ops::{Axis, Cell, Labels, Op, Reduction, cost};
 use crate::plan::dag::{Dag, Node, NodeId};
 use crate::plan::normalize::converted;
 
@@ -124,7 +124,7 @@ fn scatter(rewriter: &mut Rewriter, one_hot: NodeId, values: impl FnOnce(&mut Re
     let [labels, values] = [labels, values].map(|matrix| converted(rewriter.dag, matrix, Element::F64));
     // A bad label is the fault of the `one_hot`.
     rewriter.dag.site = rewriter.dag[one_hot].site;
-    Some(rewriter.make(Op::Scatter, &[labels, values, classes]))
+    Some(rewriter.make(Op::Scatter(Labels::Classes), &[labels, values, classes]))
 }
 
 pub fn one_hot_as_scatter(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {

@@ -44,7 +44,7 @@ pub fn evaluate(sampled: &Sampled, outline: &Sparse, operands: &[Option<&Matrix>
         }
     };
     let streams: Vec<Stream> = sampled.sources.iter().map(stream).collect::<Result<_>>()?;
-    let (kernel, element) = (Kernel::of(&sampled.formula), sampled.formula.outputs[0].element);
+    let (kernel, element) = (Kernel::of(&sampled.formula, 0), sampled.formula.outputs[0].element);
     kernel.expect(outline.nnz());
 
     let mut values = Array::scratch(outline.nnz())?;

@@ -1,0 +1,69 @@
+//! Cheaper forms of an element-wise operator whose second operand is a known number.
+
+use super::Cell;
+
+#[derive(Clone, Copy)]
+pub enum Part<N> {
+    Made(N),
+    Number(f64),
+}
+
+/// `cell(x, number)` by way of `make`, which applies an operator. `None` if there is no cheaper form.
+pub fn cheaper_form<N: Copy>(
+    cell: Cell,
+    x: N,
+    number: f64,
+    make: &mut dyn FnMut(Cell, &[Part<N>]) -> Option<N>,
+) -> Option<N> {
+    use Part::{Made, Number};
+    if cell == Cell::Divide {
+        // The reciprocal of such a power of two is exact, also in f32.
+        let is_exact = number.to_bits() << 12 == 0 && (1e-30..1e30).contains(&number.abs());
+        return is_exact.then(|| make(Cell::Multiply, &[Made(x), Number(1.0 / number)]))?;
+    }
+    if cell != Cell::Power || ![1.0, 2.0, 3.0, 4.0, 0.5, 1.5, 2.5, -1.0, -2.0, -3.0, -0.5, -1.5].contains(&number) {
+        return None;
+    }
+    let whole = number.abs().floor();
+    let mut power = x;
+    if whole >= 2.0 {
+        let square = make(Cell::Multiply, &[Made(x), Made(x)])?;
+        let rest = [None, Some(x), Some(square)][whole as usize - 2];
+        power = rest.map_or(Some(square), |rest| make(Cell::Multiply, &[Made(square), Made(rest)]))?;
+    }
+    if whole != number.abs() {
+        let root = make(Cell::Sqrt, &[Made(x)])?;
+        // Unlike roots, such powers are 0 at -0 and inf at -inf.
+        let product = if whole == 0.0 { root } else { make(Cell::Multiply, &[Made(power), Made(root)])? };
+        let magnitude = make(Cell::Abs, &[Made(product)])?;
+        let is_lowest = make(Cell::Equal, &[Made(x), Number(f64::NEG_INFINITY)])?;
+        power = make(Cell::Where, &[Made(is_lowest), Number(f64::INFINITY), Made(magnitude)])?;
+    }
+    if number < 0.0 { make(Cell::Divide, &[Number(1.0), Made(power)]) } else { Some(power) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_form_agrees_with_the_operator_also_at_the_edges() {
+        let mut make = |cell: Cell, parts: &[Part<f64>]| {
+            let [a, b, c] = [0, 1, 2].map(|at| parts.get(at).map_or(0.0, |&(Part::Made(x) | Part::Number(x))| x));
+            Some(cell.apply(a, b, c))
+        };
+        let mut found = 0;
+        for (cell, halves) in [Cell::Power, Cell::Divide].into_iter().flat_map(|cell| (-9..10).map(move |n| (cell, n)))
+        {
+            for x in [0.0, 0.3, 1.0, 7.0, 1e-40, 1e300, f64::INFINITY, f64::NAN].into_iter().flat_map(|x| [x, -x]) {
+                let number = f64::from(halves) / 2.0;
+                let Some(got) = cheaper_form(cell, x, number, &mut make) else { continue };
+                let wanted = if cell == Cell::Power { x.powf(number) } else { x / number };
+                let agrees = got.is_nan() && wanted.is_nan() || got.to_bits().abs_diff(wanted.to_bits()) <= 2;
+                assert!(agrees, "{cell:?} of {x} and {number} is {got}, not {wanted}");
+                found += 1;
+            }
+        }
+        assert_eq!(found, 20 * 16);
+    }
+}
