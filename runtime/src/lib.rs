@@ -15,6 +15,8 @@ mod cells;
 
 mod kernels;
 
+mod windows;
+
 mod linalg;
 
 mod graph;

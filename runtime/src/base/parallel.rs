@@ -51,8 +51,28 @@ pub fn sort_by_key<T: Send, K: Ord>(items: &mut [T], key: impl Fn(&T) -> K + Syn
 
 /// `0..len` in `count` nearly equal ranges.
 pub fn even_ranges(len: usize, count: usize) -> Vec<Range<usize>> {
+    (0..count).map(|part| even_range(len, count, part)).collect()
+}
+
+pub fn even_range(len: usize, count: usize, part: usize) -> Range<usize> {
     let bound = |part: usize| (len as u128 * part as u128 / count as u128) as usize;
-    (0..count).map(|part| bound(part)..bound(part + 1)).collect()
+    bound(part)..bound(part + 1)
+}
+
+/// Merges the tasks' results by halves. This thread starts on the first half, so it tends to meet the same data each time.
+pub fn in_halves<R: Send>(
+    tasks: Range<usize>,
+    work: &(impl Fn(usize) -> Result<R> + Sync),
+    merge: &(impl Fn(R, R) -> R + Sync),
+) -> Result<R> {
+    if tasks.len() == 1 {
+        return work(tasks.start);
+    }
+    let middle = tasks.start.midpoint(tasks.end);
+    let (first, second) =
+        (|| in_halves(tasks.start..middle, work, merge), || in_halves(middle..tasks.end, work, merge));
+    let (first, second) = if threads() > 1 { rayon::join(first, second) } else { (first(), second()) };
+    Ok(merge(first?, second?))
 }
 
 /// How many tasks to make of this much work: enough to balance, and none too small.

@@ -26,31 +26,37 @@ pub fn region(is_symmetric: bool, size: usize) -> Region {
 /// `factor * a * b`, for operands of one precision.
 pub fn product(context: &Context, a: &Dense, b: &Dense, factor: f64) -> Result<Dense> {
     let mut result = Dense::scratch(a.rows(), b.cols(), a.element().max(b.element()).numeric())?;
-    let (is_symmetric, is_thin) = (is_symmetric(a, b), a.rows() == 1 || b.cols() == 1);
-    let work = result.cells().saturating_mul(a.cols()).saturating_mul(if is_thin { 16 } else { 1 });
-    let threads = (work / WORK_PER_THREAD).clamp(1, context.threads);
-    let call = ProductCall {
-        backend: context.backend,
-        threads,
-        store: Store::Replace,
-        region: region(is_symmetric, a.rows()),
-        factor,
-    };
     with_real!(result.precision(), T => {
-        if threads > 1 {
-            touch_pages(result.as_mut_slice::<T>());
-        }
-        let (a, b, destination) = (a.view::<T>(), b.view::<T>(), result.view_mut::<T>());
-        match threads {
-            2.. if destination.len() < SMALL_RESULT => split_inner(call, a, b, destination)?,
-            2.. if is_thin => split_outer(call, a, b, destination)?,
-            _ => in_stretches(context, call, a, b, destination)?,
-        }
-        if is_symmetric {
-            mirror_lower(result.view_mut::<T>());
-        }
+        product_into::<T>(context, a.view(), b.view(), factor, is_symmetric(a, b), result.view_mut())?;
     });
     Ok(result)
+}
+
+pub fn product_into<T: Real>(
+    context: &Context,
+    a: ArrayView2<T>,
+    b: ArrayView2<T>,
+    factor: f64,
+    is_symmetric: bool,
+    mut result: ArrayViewMut2<T>,
+) -> Result<()> {
+    let is_thin = a.nrows() == 1 || b.ncols() == 1;
+    let work = result.len().saturating_mul(a.ncols()).saturating_mul(if is_thin { 32 } else { 1 });
+    let threads = (work / WORK_PER_THREAD).clamp(1, context.threads);
+    let region = region(is_symmetric, a.nrows());
+    let call = ProductCall { backend: context.backend, threads, store: Store::Replace, region, factor };
+    if threads > 1 {
+        touch_pages(result.as_slice_mut().unwrap_or_default());
+    }
+    match threads {
+        2.. if result.len() < SMALL_RESULT => split_inner(call, a, b, result.view_mut())?,
+        2.. if is_thin => split_outer(call, a, b, result.view_mut())?,
+        _ => in_stretches(context, call, a, b, result.view_mut())?,
+    }
+    if is_symmetric {
+        mirror_lower(result);
+    }
+    Ok(())
 }
 
 /// A long product goes through its inner size in parts, and looks for Ctrl-C between them.

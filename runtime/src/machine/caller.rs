@@ -15,7 +15,7 @@ use crate::threads::Threads;
 /// About how long a call may stay.
 const STAY_SECONDS: f64 = 1e-3;
 /// A longer step gains more from several threads than the move costs.
-const LONGEST_STEP_SECONDS: f64 = 1e-4;
+pub const LONGEST_STEP_SECONDS: f64 = 1e-4;
 /// What the interpreter takes for a round of a short loop, or for a step apart from its work.
 pub const ROUND_SECONDS: f64 = 2e-7;
 

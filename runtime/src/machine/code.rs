@@ -2,11 +2,10 @@
 
 use std::ops::Range;
 
-use marlin_compiler::ops::{Cell, IntOp};
 use marlin_compiler::program::{Apply, Collection, Course, Operand, Push, Segment, SiteId, ValueId};
 
-/// A position in [`super::Machine::words`]: a scalar value's own number, or a spare one after those.
-pub type Word = usize;
+use super::scalar::{Scalar, Word};
+
 /// A position among the instructions.
 pub type Address = usize;
 
@@ -42,40 +41,7 @@ pub struct Collecting {
 }
 
 pub enum Instruction {
-    Int {
-        op: IntOp,
-        a: Word,
-        b: Word,
-        to: Word,
-        site: SiteId,
-    },
-    /// Operands beyond the arity repeat the first.
-    Float {
-        cell: Cell,
-        args: [Word; 3],
-        to: Word,
-    },
-    Choose {
-        condition: Word,
-        a: Word,
-        b: Word,
-        to: Word,
-    },
-    Copy {
-        from: Word,
-        to: Word,
-    },
-    ToFloat {
-        from: Word,
-        to: Word,
-    },
-    /// Truncates a Float, or with `exact`, insists that it is whole.
-    ToInt {
-        from: Word,
-        to: Word,
-        exact: bool,
-        site: SiteId,
-    },
+    Scalar(Scalar),
     Element {
         cell: usize,
         first: Word,

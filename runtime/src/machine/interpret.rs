@@ -3,12 +3,13 @@
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use marlin_compiler::ops::{Conduct, Op, to_index, to_int};
+use marlin_compiler::ops::{Conduct, Op};
 use marlin_compiler::program::{Apply, Operand, ValueId};
 use smallvec::SmallVec;
 
 use super::caller::ROUND_SECONDS;
-use super::code::{Address, Instruction, Word};
+use super::code::{Address, Instruction};
+use super::scalar::Word;
 use super::stats::Measure;
 use super::{Flow, Machine, Stop};
 use crate::kernels::{assign, select};
@@ -30,22 +31,8 @@ impl Machine<'_> {
         loop {
             next += 1;
             match code.instructions[next - 1] {
-                Instruction::Int { op, a, b, to, site } => {
-                    let (a, b) = (self.int(a), self.int(b));
-                    self.words[to] = op.apply(a, b).ok_or_else(|| self.stop(op.fault(a, b), site))? as u64;
-                }
-                Instruction::Float { cell, args: [a, b, c], to } => {
-                    let result = cell.apply(self.float(a), self.float(b), self.float(c));
-                    self.words[to] = if cell.is_predicate() { u64::from(result != 0.0) } else { result.to_bits() };
-                }
-                Instruction::Choose { condition, a, b, to } => {
-                    self.words[to] = self.words[if self.int(condition) != 0 { a } else { b }]
-                }
-                Instruction::Copy { from, to } => self.words[to] = self.words[from],
-                Instruction::ToFloat { from, to } => self.words[to] = (self.int(from) as f64).to_bits(),
-                Instruction::ToInt { from, to, exact, site } => {
-                    let whole = if exact { to_index(self.float(from)) } else { to_int(self.float(from)) };
-                    self.words[to] = whole.map_err(|fault| self.stop(fault, site))? as u64;
+                Instruction::Scalar(ref scalar) => {
+                    scalar.run(&mut self.words).map_err(|(fault, site)| self.stop(fault, site))?
                 }
                 Instruction::Element { cell, .. } | Instruction::SetElement { cell, .. }
                     if !matches!(self.cells[cell], Value::Matrix(_)) =>
@@ -126,7 +113,7 @@ impl Machine<'_> {
         self.on_pool(|machine| machine.interpret(address))
     }
 
-    fn may_apply_here(&mut self, op: &Op) -> bool {
+    pub(super) fn may_apply_here(&mut self, op: &Op) -> bool {
         !op.is(Conduct::Threaded) && !self.driver.is_needed_for(Some(op)) && self.affords(ROUND_SECONDS)
     }
 
@@ -169,7 +156,7 @@ impl Machine<'_> {
         Ok(true)
     }
 
-    fn run_apply(&mut self, apply: &Apply) -> Flow<()> {
+    pub(super) fn run_apply(&mut self, apply: &Apply) -> Flow<()> {
         let mut args: SmallVec<[Value; 3]> = apply.args.iter().map(|&arg| self.load(arg)).collect();
         let is_timed = self.stats.is_some()
             && (apply.op.is(Conduct::Threaded)

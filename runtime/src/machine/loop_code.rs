@@ -16,7 +16,8 @@ use marlin_compiler::program::Program;
 use marlin_compiler::types::Type;
 use rustc_hash::FxHashMap;
 
-use super::code::{Address, Code, Instruction, Word};
+use super::code::{Address, Code, Instruction};
+use super::scalar::{Scalar, Word};
 use crate::cells::native::{self, NativeFunction};
 
 const LONGEST_BODY: usize = 2000;
@@ -203,18 +204,18 @@ impl Emitter<'_, '_> {
     /// Gives whether control goes on to the next instruction, or `None` for one that is not compiled.
     fn instruction(&mut self) -> Option<bool> {
         let (to, value) = match self.code.instructions[self.address] {
-            Instruction::Int { op, a, b, to, .. } => (to, self.int(op, a, b)?),
-            Instruction::Float { cell, args, to } => (to, self.float(cell, args)),
-            Instruction::Choose { condition, a, b, to } => {
+            Instruction::Scalar(Scalar::Int { op, a, b, to, .. }) => (to, self.int(op, a, b)?),
+            Instruction::Scalar(Scalar::Float { cell, args, to }) => (to, self.float(cell, args)),
+            Instruction::Scalar(Scalar::Choose { condition, a, b, to }) => {
                 let [condition, a, b] = [condition, a, b].map(|word| self.read(word));
                 (to, self.builder.ins().select(condition, a, b))
             }
-            Instruction::Copy { from, to } => (to, self.read(from)),
-            Instruction::ToFloat { from, to } => {
+            Instruction::Scalar(Scalar::Copy { from, to }) => (to, self.read(from)),
+            Instruction::Scalar(Scalar::ToFloat { from, to }) => {
                 let whole = self.read(from);
                 (to, self.builder.ins().fcvt_from_sint(types::F64, whole))
             }
-            Instruction::ToInt { from, to, exact, .. } => (to, self.truncate(from, exact)),
+            Instruction::Scalar(Scalar::ToInt { from, to, exact, .. }) => (to, self.truncate(from, exact)),
             Instruction::Element { cell, first, second, to, .. } => {
                 let address = self.element_address(cell, first, second);
                 (to, self.load_element(cell, address))

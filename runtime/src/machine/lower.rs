@@ -6,6 +6,7 @@ use marlin_compiler::types::Type;
 use rustc_hash::FxHashMap;
 
 use super::code::{Address, Code, Collecting, Instruction, Loop};
+use super::scalar::Scalar;
 
 const NO_CELL: usize = usize::MAX;
 
@@ -82,6 +83,7 @@ impl Lowering<'_> {
                 for (loops, &(_, number)) in (1..=segment.reach).zip(self.open_loops.iter().rev()) {
                     self.code.loops[number].segments.push((segment.id, loops));
                 }
+                segment.applies.iter().for_each(|apply| self.update_in_its_cell(apply));
                 self.emit(Instruction::Segment(segment.clone().into()));
             }
             Statement::Push(push) => drop(self.emit(Instruction::Push(push.clone()))),
@@ -154,11 +156,15 @@ impl Lowering<'_> {
             let (widens, mut from) =
                 (program.ty(from.value) != program.ty(to) && *program.ty(to) == Type::Float, from.value);
             if words.iter().any(|other| other.1 == from) {
-                self.emit(Instruction::Copy { from, to: self.code.word_count });
+                self.emit(Instruction::Scalar(Scalar::Copy { from, to: self.code.word_count }));
                 from = self.code.word_count;
                 self.code.word_count += 1;
             }
-            copies.push(if widens { Instruction::ToFloat { from, to } } else { Instruction::Copy { from, to } });
+            copies.push(if widens {
+                Instruction::Scalar(Scalar::ToFloat { from, to })
+            } else {
+                Instruction::Scalar(Scalar::Copy { from, to })
+            });
         }
         self.code.instructions.extend(copies);
         let mut staying = Vec::new();
@@ -177,28 +183,28 @@ impl Lowering<'_> {
         }
     }
 
+    /// A matrix that is changed at its last use stays where it is.
+    fn update_in_its_cell(&mut self, apply: &Apply) {
+        if matches!(apply.op, Op::SetElement | Op::Assign(..)) && apply.args[0].last {
+            self.code.cell_of[apply.result] = self.cell(apply.args[0].value);
+        }
+    }
+
     fn apply(&mut self, apply: &Apply) {
         let (to, site) = (apply.result, apply.site);
         let arg = |position: usize| apply.args.get(position).map(|arg| arg.value);
         let [a, b, c] = [0, 1, 2].map(|position| arg(position).or(arg(0)).unwrap_or(to));
-        let instruction = match (&apply.op, self.program.ty(a)) {
-            (&Op::Int(op), _) => Instruction::Int { op, a, b, to, site },
-            (&Op::Cell(cell), _) => Instruction::Float { cell, args: [a, b, c], to },
-            (Op::Choose, _) => Instruction::Choose { condition: a, a: b, b: c, to },
-            (Op::Cast(Type::Float), _) => Instruction::ToFloat { from: a, to },
-            (Op::Cast(Type::Int), Type::Bool) => Instruction::Copy { from: a, to },
-            (Op::Cast(Type::Int) | Op::ToIndex, _) => {
-                Instruction::ToInt { from: a, to, exact: apply.op == Op::ToIndex, site }
-            }
-            (Op::Element, _) if !apply.args[0].last => {
+        let instruction = match (Scalar::of(self.program, apply), &apply.op) {
+            (Some(scalar), _) => Instruction::Scalar(scalar),
+            (_, Op::Element) if !apply.args[0].last => {
                 Instruction::Element { cell: self.cell(a), first: b, second: arg(2), to, site }
             }
-            (Op::SetElement, _) if apply.args[0].last => {
-                self.code.cell_of[to] = self.cell(a);
+            (_, Op::SetElement) if apply.args[0].last => {
                 Instruction::SetElement { cell: self.cell(a), first: c, second: arg(3), value: b, site }
             }
             _ => Instruction::Apply(apply.clone().into()),
         };
+        self.update_in_its_cell(apply);
         self.emit(instruction);
     }
 }

@@ -4,6 +4,7 @@ mod apart;
 mod caller;
 mod code;
 mod collect;
+mod direct;
 mod hot_loop;
 mod interpret;
 mod loop_code;
@@ -11,6 +12,7 @@ mod lower;
 mod module;
 mod push;
 mod resume;
+mod scalar;
 mod segment;
 mod settings;
 mod state;
@@ -69,6 +71,7 @@ struct Machine<'a> {
     /// All other values, by [`Code::cell_of`].
     cells: Vec<Value>,
     plans: segment::Plans,
+    pieces: direct::Pieces,
     loops: Vec<hot_loop::Heat>,
     edge_loops: EdgeLoops,
     keys: Keys,
@@ -119,7 +122,7 @@ impl Run<'_> {
     ) -> Flow<(Bindings, Option<Stats>, Workspace)> {
         let (settings, driver) = (self.settings, self.driver(state));
         let started = settings.gather_stats.then(Instant::now);
-        let Workspace { words, cells, plans, loops, edge_loops } = module.workspace(self.options.edges);
+        let Workspace { words, cells, plans, pieces, loops, edge_loops } = module.workspace(self.options.edges);
         // Borrowed anew, for as long as the driver lasts.
         let console = Console { printed: &mut *console.printed, warn: console.warn };
         let mut machine = Machine {
@@ -132,6 +135,7 @@ impl Run<'_> {
             words,
             cells,
             plans,
+            pieces,
             loops,
             edge_loops,
             keys: Keys::new(settings.seed),
@@ -167,11 +171,11 @@ impl Run<'_> {
         // The last step may not have looked.
         machine.context.check_cancelled().map_err(|_| Stop::Cancelled)?;
 
-        let Machine { words, cells, plans, loops, edge_loops, stats, world, .. } = machine;
+        let Machine { words, cells, plans, pieces, loops, edge_loops, stats, world, .. } = machine;
         let stats = stats.zip(started).map(|(stats, started)| stats.finished(started.elapsed()));
         let (outputs, values) = world.map(|world| (world.outputs, world.values)).unwrap_or_default();
         (state.values, state.uses_blocks) = (values, driver.is_needed_for(None));
-        Ok((outputs, stats, Workspace { words, cells, plans, loops, edge_loops }))
+        Ok((outputs, stats, Workspace { words, cells, plans, pieces, loops, edge_loops }))
     }
 }
 
@@ -192,6 +196,7 @@ impl<'a> Machine<'a> {
             words: self.words.clone(),
             cells: self.cells.clone(),
             plans: segment::Plans::default(),
+            pieces: direct::Pieces::default(),
             loops: self.loops.clone(),
             edge_loops: self.edge_loops.clone(),
             stats: None,

@@ -7,6 +7,7 @@ use marlin_compiler::ops::Op;
 use marlin_compiler::program::{Collect, Collection, Program, Statement};
 
 use super::code::Code;
+use super::direct::Pieces;
 use super::hot_loop::Heat;
 use super::lower::lower;
 use super::segment::Plans;
@@ -26,6 +27,7 @@ pub struct Workspace {
     pub(super) words: Vec<u64>,
     pub(super) cells: Vec<Value>,
     pub(super) plans: Plans,
+    pub(super) pieces: Pieces,
     pub(super) loops: Vec<Heat>,
     pub(super) edge_loops: EdgeLoops,
 }
@@ -53,7 +55,14 @@ impl Module {
                 super::store(program, code, &mut words, &mut cells, value, constant.into());
             }
             let loops = code.loops.iter().map(|_| Heat::default()).collect();
-            Workspace { words, cells, plans: Plans::default(), loops, edge_loops: EdgeLoops::new(edges) }
+            Workspace {
+                words,
+                cells,
+                plans: Plans::default(),
+                pieces: Pieces::default(),
+                loops,
+                edge_loops: EdgeLoops::new(edges),
+            }
         })
     }
 
@@ -65,6 +74,7 @@ impl Module {
             .iter()
             .flat_map(|own| &own.segments)
             .for_each(|&(segment, loops)| workspace.plans.forget(segment, loops));
+        workspace.pieces.free_memory();
         self.idle.lock().unwrap_or_else(PoisonError::into_inner).push(workspace);
     }
 }

@@ -7,6 +7,7 @@ use marlin_compiler::plan::{self, End, Guard, Inputs, NodeId, Plan, Step, Work, 
 use marlin_compiler::program::{Segment, ValueId};
 use rustc_hash::FxHashMap;
 
+use super::direct::Attempt;
 use super::{Flow, Machine, Stop};
 use crate::blocks::driver::Sent;
 use crate::stage;
@@ -63,6 +64,14 @@ impl Machine<'_> {
     /// Runs the statements from `start` on. On the caller's thread it may leave some, and then gives the first of those.
     pub(super) fn run_segment(&mut self, segment: &Segment, mut start: usize) -> Flow<Option<usize>> {
         while start < segment.applies.len() {
+            match self.run_directly(segment, start)? {
+                Attempt::Ran(next) => {
+                    start = next;
+                    continue;
+                }
+                Attempt::NeedsThreads => return Ok(Some(start)),
+                Attempt::NeedsPlan => {}
+            }
             let Some(mut ready) = self.take_plan(segment, start)? else { return Ok(Some(start)) };
             if ready.stale > 0 && (!ready.plan.retained.is_empty() || self.driver.cluster.is_remote) {
                 // Only the last other plan keeps its values, so that memory stays flat while shapes keep changing.

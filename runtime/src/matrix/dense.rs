@@ -118,6 +118,11 @@ impl Dense {
         self.cells() * self.precision().bytes() < self.buffer.len() / 8
     }
 
+    #[inline]
+    pub fn is_whole_buffer(&self) -> bool {
+        self.cells() * self.precision().bytes() == self.buffer.len()
+    }
+
     fn elements<T: Real>(&self) -> &[T] {
         assert_eq!(T::PRECISION, self.precision());
         &bytemuck::cast_slice(&self.buffer)[self.offset..]

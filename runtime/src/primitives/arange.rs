@@ -24,13 +24,17 @@ pub static ARANGE: Entry = Entry::new(
 
 fn shape(operands: &mut Operands) -> Result<Facts> {
     let rows = match [0, 1, 2].map(|position| operands.float(position)) {
-        [Some(start), Some(end), Some(step)] => Some(length(start, end, step)?),
+        [Some(start), Some(end), Some(step)] => Some(arange_length(start, end, step)?),
         _ => None,
     };
     Ok(MatrixFacts::doubles(rows, Some(1)).into())
 }
 
-fn length(start: f64, end: f64, step: f64) -> Result<usize> {
+pub fn is_arange(primitive: &Primitive) -> bool {
+    primitive.name == "arange"
+}
+
+pub fn arange_length(start: f64, end: f64, step: f64) -> Result<usize> {
     if step == 0.0 || ![start, end, step].iter().all(|bound| bound.is_finite()) {
         return Err(fault!("`arange` needs finite bounds and a step that is not 0"));
     }
@@ -43,7 +47,7 @@ fn length(start: f64, end: f64, step: f64) -> Result<usize> {
 
 fn run(mut call: Call) -> Result<Value> {
     let (start, end, step): (f64, f64, f64) = call.take();
-    let [rows, _] = call.window([length(start, end, step)?, 1]).0;
+    let [rows, _] = call.window([arange_length(start, end, step)?, 1]).0;
     let mut result = Dense::scratch(rows.len(), 1, Element::F64)?;
     parallel::for_each_piece(result.as_mut_slice::<f64>(), parallel::rows_per_task(1), |first, piece| {
         (rows.start + first..).zip(piece).for_each(|(position, slot)| *slot = start + position as f64 * step);

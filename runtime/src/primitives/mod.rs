@@ -29,6 +29,7 @@ mod triangle;
 
 use marlin_compiler::ops::Primitive;
 
+pub(crate) use arange::{arange_length, is_arange};
 pub use entry::Entry;
 pub(crate) use entry::{Call, Nodes, Tree};
 use entry::{LIBRARY_CALL, in_f64};

@@ -1,0 +1,62 @@
+//! Rows that a vector of positions picks, read or changed without a list of those positions.
+
+use marlin_compiler::ops::{Update, to_index};
+
+use super::{Window, copy_line};
+use crate::base::Result;
+use crate::kernels::positions;
+use crate::matrix::{Real, with_real};
+
+/// Calls `visit` with each place in the column `index`, and the position there. `noun` is what an error calls a row.
+///
+/// # Safety
+/// `index` must hold f64s.
+#[inline(always)]
+unsafe fn each(index: &Window, size: usize, noun: &str, mut visit: impl FnMut(usize, usize)) -> Result<()> {
+    #[cold]
+    fn slowly(number: f64, size: usize, noun: &str) -> Result<usize> {
+        positions::checked(to_index(number)?, size, noun)
+    }
+    let index = *index;
+    for place in 0..index.size[0] {
+        // SAFETY: promised by the caller.
+        let number = unsafe { *index.at(place, 0).cast::<f64>() };
+        visit(
+            place,
+            if let Some(position) = positions::within(number, size) { position } else { slowly(number, size, noun)? },
+        );
+    }
+    Ok(())
+}
+
+/// # Safety
+/// `result` must be apart from the others, with the precision and columns of `source`, and a row for each f64 in the
+/// column `index`.
+pub unsafe fn gather(source: Window, index: &Window, noun: &str, result: Window) -> Result<()> {
+    // SAFETY: promised by the caller, and each position is checked.
+    unsafe {
+        if source.size[1] == 1 {
+            return with_real!(source.precision, T => each(index, source.size[0], noun, |place, row| {
+                *result.at(place, 0).cast::<T>() = *source.at(row, 0).cast::<T>();
+            }));
+        }
+        each(index, source.size[0], noun, |place, row| {
+            let (from, to) = (source.at(row, 0), result.at(place, 0));
+            copy_line(from, source.strides[1], to, result.strides[1], source.size[1], source.precision);
+        })
+    }
+}
+
+/// # Safety
+/// As for [`gather`], with `values` in the place of `result`. Nothing else may touch `target`.
+pub unsafe fn scatter(target: Window, index: &Window, noun: &str, update: Update, values: Window) -> Result<()> {
+    // SAFETY: promised by the caller, and each position is checked.
+    with_real!(target.precision, T => unsafe {
+        each(index, target.size[0], noun, |place, row| {
+            for col in 0..target.size[1] {
+                let old = target.at(row, col).cast::<T>();
+                *old = T::of(update.apply((*old).wide(), (*values.at(place, col).cast::<T>()).wide()));
+            }
+        })
+    })
+}

@@ -1,0 +1,195 @@
+//! Takes a formula over windows of any strides, on all threads if they are large.
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::sync::Arc;
+
+use marlin_compiler::ops::{Formula, Reduction};
+use smallvec::SmallVec;
+
+use super::{Window, copy_line};
+use crate::base::{Context, Result, parallel};
+use crate::cells::{Kernel, Steady, TILE};
+use crate::kernels::summary::Summary;
+use crate::matrix::with_real;
+
+/// Rows shorter than this take longer to start on than a column takes to gather.
+const SHORT_ROW: usize = 16;
+/// The least work for a thread, in additions and in elements read or written.
+const LEAST_SHARE: usize = 50_000;
+/// Shares of this much work are worth balancing, at the price of which core's cache has their rows.
+const LARGE_SHARE: usize = 1 << 20;
+const MOST_SHARES: usize = 256;
+/// What starting on a row costs, in elements.
+const ROW_COST: usize = 64;
+
+#[repr(align(64))]
+#[derive(Clone)]
+struct Tile([f64; TILE]);
+
+thread_local!(static TILES: RefCell<Vec<Tile>> = RefCell::default());
+
+pub struct Sweep {
+    formula: Formula,
+    streams: usize,
+    work_per_element: usize,
+    /// If there is one, the last output is not stored but reduced.
+    fold: Option<Reduction>,
+    kernel: Option<Arc<Kernel>>,
+}
+
+impl Sweep {
+    /// The formula must have no more streams than [`Steady`] has bits.
+    pub fn new(formula: Formula, fold: Option<Reduction>) -> Sweep {
+        let streams = formula.stream_count();
+        let work_per_element = formula.cost() as usize + streams + formula.outputs.len();
+        Sweep { formula, streams, work_per_element, fold, kernel: None }
+    }
+
+    /// `windows` are the streams and then the stored outputs. Gives the reduction, if there is one.
+    ///
+    /// # Safety
+    /// The windows must be of this size, and of the formula's precisions. Nothing else may touch the outputs, which must
+    /// be apart from each other and from the streams, except that the last term's may be exactly a stream.
+    pub unsafe fn run(
+        &mut self,
+        context: &Context,
+        mut size: [usize; 2],
+        windows: &mut [Window],
+        scalars: &[f64],
+    ) -> Result<Summary> {
+        let cells = size[0] * size[1];
+        if cells == 0 {
+            return Ok(Summary::default());
+        }
+        size = arranged(size, windows, self.streams);
+        let is_steady = |(stream, window): (usize, &Window)| Steady::from(window.strides[1] == 0) << stream;
+        let steady = windows[..self.streams].iter().enumerate().map(is_steady).sum();
+        self.kernel.take_if(|kernel| kernel.steady != steady);
+        let kernel = self.kernel.get_or_insert_with(|| Kernel::of(&self.formula, steady));
+        kernel.expect(cells + ROW_COST * size[0]);
+        let folded = self.fold.zip(self.formula.outputs.last()).map(|(fold, last)| (fold, last.element.precision()));
+        let job = Job { kernel, windows, streams: self.streams, scalars, folded };
+
+        let work = cells.saturating_mul(self.work_per_element);
+        // A sum's shares depend on the shapes alone, so that it repeats exactly.
+        let threads = if self.fold.is_some() { 2 } else { context.threads };
+        let shares = (work / LEAST_SHARE).min(threads * (work / LARGE_SHARE / threads).clamp(1, MOST_SHARES / 2));
+        if shares <= 1 || threads == 1 {
+            // SAFETY: promised by the caller.
+            return Ok(unsafe { job.run(0..size[0], 0..size[1]) });
+        }
+        let share = |number: usize| {
+            context.check_cancelled()?;
+            let axis = usize::from(size[0] < 4 * shares && size[0] < size[1]);
+            let mut ranges = size.map(|side| 0..side);
+            ranges[axis] = parallel::even_range(size[axis], shares, number);
+            let [rows, cols] = ranges;
+            // SAFETY: promised by the caller, and the shares are apart.
+            Ok(unsafe { job.run(rows, cols) })
+        };
+        parallel::in_halves(0..shares, &share, &|mut first: Summary, second| {
+            self.fold.into_iter().for_each(|fold| first.merge(fold, second));
+            first
+        })
+    }
+}
+
+/// Turns and joins the windows' rows so that they are long, and contiguous if possible. Gives the new size.
+#[inline]
+fn arranged(size: [usize; 2], windows: &mut [Window], streams: usize) -> [usize; 2] {
+    let [rows, cols] = size;
+    if rows == 1 {
+        return size;
+    }
+    if cols > 1 && windows.iter().all(|window| window.strides[0] == window.strides[1] * cols as isize) {
+        return [1, rows * cols];
+    }
+    let leading = windows[streams..].last().or(windows.iter().find(|window| !window.strides.contains(&0)));
+    let lies_by_columns = leading.is_some_and(|window| window.strides[0].abs() < window.strides[1].abs());
+    let [inner, outer] = if lies_by_columns { [rows, cols] } else { [cols, rows] };
+    if lies_by_columns == (inner < SHORT_ROW && outer > inner) {
+        return size;
+    }
+    windows.iter_mut().for_each(|window| *window = window.transposed());
+    [cols, rows]
+}
+
+struct Job<'a> {
+    kernel: &'a Kernel,
+    windows: &'a [Window],
+    streams: usize,
+    scalars: &'a [f64],
+    folded: Option<(Reduction, marlin_compiler::facts::Precision)>,
+}
+
+impl Job<'_> {
+    /// # Safety
+    /// As for [`Sweep::run`], in these rows and columns.
+    #[inline]
+    unsafe fn run(&self, rows: Range<usize>, cols: Range<usize>) -> Summary {
+        let count = self.windows.len() + usize::from(self.folded.is_some()) + self.kernel.temporaries();
+        TILES.with_borrow_mut(|own| {
+            if own.len() < count {
+                own.resize(count, Tile([0.0; TILE]));
+            }
+            let mut tiles: SmallVec<[*mut u8; 24]> = SmallVec::new();
+            own[..count].iter_mut().for_each(|tile| tiles.push(tile.0.as_mut_ptr().cast()));
+            // SAFETY: promised by the caller.
+            unsafe { self.through(rows, cols, &mut tiles) }
+        })
+    }
+
+    /// # Safety
+    /// As for [`Job::run`]. There must be a tile for each window, for what is reduced, and for each temporary.
+    #[inline]
+    unsafe fn through(&self, rows: Range<usize>, cols: Range<usize>, tiles: &mut [*mut u8]) -> Summary {
+        let (kernel, windows) = (self.kernel, self.windows);
+        let is_packed = |window: &Window| window.strides[1] != window.precision.bytes() as isize;
+        let needs_tiles = self.folded.is_some()
+            || !kernel.is_one_loop()
+            || windows.iter().enumerate().any(|(at, window)| is_packed(window) && !kernel.is_steady(at));
+        let longest = if needs_tiles { TILE } else { usize::MAX };
+        let (mut summary, mut numbers) = (Summary::default(), SmallVec::<[f64; 16]>::new());
+        for row in rows {
+            // SAFETY: promised by the caller; what goes through a tile is no longer than one.
+            unsafe {
+                let mut scalars = self.scalars;
+                if kernel.steady != 0 {
+                    numbers.clear();
+                    numbers.extend_from_slice(scalars);
+                    let steady = windows.iter().enumerate().filter(|window| kernel.is_steady(window.0));
+                    steady.for_each(|(_, window)| numbers.push(window.get(row, 0)));
+                    scalars = &numbers;
+                }
+                let mut col = cols.start;
+                while col < cols.end {
+                    let len = longest.min(cols.end - col);
+                    for (position, (window, tile)) in windows.iter().zip(&mut *tiles).enumerate() {
+                        let width = window.precision.bytes() as isize;
+                        if !is_packed(window) {
+                            *tile = window.at(row, col);
+                        } else if position < self.streams && window.strides[1] != 0 {
+                            copy_line(window.at(row, col), window.strides[1], *tile, width, len, window.precision);
+                        }
+                    }
+                    kernel.run(tiles, scalars, len);
+                    for (window, &tile) in
+                        windows.iter().zip(&*tiles).skip(self.streams).filter(|pair| is_packed(pair.0))
+                    {
+                        let width = window.precision.bytes() as isize;
+                        copy_line(tile, width, window.at(row, col), window.strides[1], len, window.precision);
+                    }
+                    if let Some((reduction, precision)) = self.folded {
+                        let part = with_real!(precision, T => {
+                            Summary::of(reduction, false, std::slice::from_raw_parts(tiles[windows.len()].cast::<T>(), len))
+                        });
+                        summary.merge(reduction, part);
+                    }
+                    col += len;
+                }
+            }
+        }
+        summary
+    }
+}
