@@ -16,12 +16,14 @@ mod graphs;
 mod large;
 mod layers;
 mod limits;
+mod loop_generator;
 mod manual;
 mod models;
 mod plans;
 mod plots;
 mod primitives;
 mod program_generator;
+mod random_loops;
 mod random_programs;
 mod repl;
 mod rewrites;
@@ -50,6 +52,13 @@ fn failure(source: &str) -> String {
 
 fn count(count: usize) -> std::num::NonZeroUsize {
     count.try_into().unwrap()
+}
+
+/// The seeds of random programs.
+fn seeds(usual_count: u64) -> std::ops::Range<u64> {
+    let setting = |name: &str, default: u64| std::env::var(name).map_or(default, |text| text.parse().unwrap());
+    let first = setting("MARLIN_FIRST_PROGRAM", 0);
+    first..first + setting("MARLIN_PROGRAMS", usual_count)
 }
 
 fn words(text: &str) -> String {

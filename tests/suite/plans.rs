@@ -78,9 +78,8 @@ fn a_loop_is_planned_once_for_each_shape_that_it_meets() {
         let stats = Script::new(source).stats(true).run().unwrap().stats.unwrap();
         stats.split_whitespace().rev().nth(1).unwrap().parse::<usize>().unwrap()
     };
-    assert_eq!(
-        plans_made("val X = rand(1003, 4)\nfor i in 0..1003 by 10 { assert(sum(X[i..min(i + 10, 1003), ..]) > 0) }"),
-        3
-    );
-    assert_eq!(plans_made("val X = rand(9, 4)\nfor i in 0..500 { assert(sum(X[..i % 3 + 1, ..] * i) >= 0) }"), 4);
+    let batches = "val X = rand(10030, 400)\nfor i in 0..10030 by 100 { assert(sum(tanh(X[i..min(i + 100, 10030), ..] * X[..400, ..])) > 0) }";
+    assert_eq!(plans_made(batches), 3);
+    // Only the line before the loop is planned.
+    assert_eq!(plans_made("val X = rand(500, 90)\nfor i in 0..500 { assert(sum(X[..i + 1, ..] * i) >= 0) }"), 1);
 }

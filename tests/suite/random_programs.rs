@@ -7,6 +7,7 @@ use marlin::ndarray::Array2;
 use marlin::{Outputs, PushKind, Script, Strategy, Value};
 
 use crate::program_generator::{Flavour, Generator};
+use crate::seeds;
 
 fn numbers(value: &Value) -> Array2<f64> {
     match value {
@@ -62,9 +63,6 @@ fn check(seed: u64) -> Result<(), String> {
 
 #[test]
 fn optimized_runs_agree_with_runs_as_written() {
-    let setting = |name: &str, default: u64| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-    let first = setting("MARLIN_FIRST_PROGRAM", 0);
-    let failures: Vec<String> =
-        (first..first + setting("MARLIN_PROGRAMS", 1000)).filter_map(|seed| check(seed).err()).take(5).collect();
+    let failures: Vec<String> = seeds(1000).filter_map(|seed| check(seed).err()).take(5).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }

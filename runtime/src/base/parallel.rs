@@ -71,8 +71,13 @@ pub fn in_halves<R: Send>(
     let middle = tasks.start.midpoint(tasks.end);
     let (first, second) =
         (|| in_halves(tasks.start..middle, work, merge), || in_halves(middle..tasks.end, work, merge));
-    let (first, second) = if threads() > 1 { rayon::join(first, second) } else { (first(), second()) };
+    let (first, second) = beside(first, second);
     Ok(merge(first?, second?))
+}
+
+/// This thread starts on the first.
+pub fn beside<A: Send, B: Send>(first: impl FnOnce() -> A + Send, second: impl FnOnce() -> B + Send) -> (A, B) {
+    if threads() > 1 { rayon::join(first, second) } else { (first(), second()) }
 }
 
 /// How many tasks to make of this much work: enough to balance, and none too small.

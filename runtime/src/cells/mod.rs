@@ -15,7 +15,7 @@ use std::cell::RefCell;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use marlin_compiler::ops::Formula;
+use marlin_compiler::ops::{Cell, Formula};
 use rustc_hash::FxHashMap;
 
 use crate::simd::{Level, lookahead};
@@ -105,6 +105,15 @@ impl Kernel {
             }
         }
     }
+}
+
+/// One operator, with the bits that a kernel gives.
+///
+/// # Safety
+/// Each pointer must be to `len` elements, and `to` must be apart from the operands.
+pub unsafe fn apply_to_doubles(cell: Cell, operands: [*const f64; 3], to: *mut f64, len: usize) {
+    // SAFETY: promised by the caller.
+    unsafe { loops::apply(Level::best(), cell, operands, to, len) }
 }
 
 #[cfg(test)]

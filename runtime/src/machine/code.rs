@@ -2,8 +2,12 @@
 
 use std::ops::Range;
 
-use marlin_compiler::program::{Apply, Collection, Course, Operand, Push, Segment, SiteId, ValueId};
+use marlin_compiler::program::{Apply, Collection, Course, Operand, Program, Push, Segment, SiteId, ValueId};
+use rustc_hash::FxHashSet;
+use smallvec::{SmallVec, smallvec};
 
+use super::independence::Filled;
+use super::relayout::Swept;
 use super::scalar::{Scalar, Word};
 
 /// A position among the instructions.
@@ -19,6 +23,7 @@ pub struct Code {
     pub loops: Vec<Loop>,
 }
 
+#[derive(Default)]
 pub struct Loop {
     /// Its first instruction starts a round. It is empty for the rounds of a `Collect`, which are never compiled.
     pub body: Range<Address>,
@@ -26,6 +31,37 @@ pub struct Loop {
     pub segments: Vec<(usize, usize)>,
     /// Of an outermost loop, with the first value that it carries: a `for`'s counter.
     pub course: Option<(Course, Option<Word>)>,
+    pub counter: Option<Counter>,
+    /// What its rounds fill, if they are independent.
+    pub independent: Option<Vec<Filled>>,
+    pub swept: Vec<Swept>,
+}
+
+impl Loop {
+    /// Whether control is on its way out of the loop.
+    pub fn has_ended_at(&self, address: Address) -> bool {
+        !self.body.contains(&address) || self.counter.is_some_and(|counter| address == counter.exit)
+    }
+}
+
+/// Of a `for` with a known step, whose rounds start by comparing the counter with the limit.
+#[derive(Clone, Copy)]
+pub struct Counter {
+    pub word: Word,
+    /// A word of its own, so that a part of the rounds can be run.
+    pub limit: Word,
+    pub step: i64,
+    /// The first instruction after the test if that fails, and if it holds.
+    pub exit: Address,
+    pub first_work: Address,
+}
+
+impl Counter {
+    pub fn rounds_left(&self, words: &[u64]) -> usize {
+        let [count, limit] = [self.word, self.limit].map(|word| words[word] as i64);
+        let distance = if (limit > count) == (self.step > 0) { limit.abs_diff(count) } else { 0 };
+        distance.div_ceil(self.step.unsigned_abs()) as usize
+    }
 }
 
 /// The head of a [`marlin_compiler::program::Collect`].
@@ -71,6 +107,8 @@ pub enum Instruction {
     },
     /// Starts the next round of the loop with this number.
     Repeat(usize),
+    /// The test of the loop with this number has failed. A thread that runs a part of its rounds stops here.
+    EndOfRounds(usize),
     /// Starts or ends the loop with this number, and drops what its segments have kept from the first round.
     Boundary {
         number: usize,
@@ -82,4 +120,39 @@ pub enum Instruction {
         after: Address,
     },
     Return,
+}
+
+impl Instruction {
+    pub fn applies(&self) -> &[Apply] {
+        match self {
+            Instruction::Apply(apply) => std::slice::from_ref(apply),
+            Instruction::Segment(segment) => &segment.applies,
+            _ => &[],
+        }
+    }
+
+    /// The words that it reads as they were before it, and those that it writes.
+    pub fn words(&self, program: &Program) -> (SmallVec<[Word; 3]>, SmallVec<[Word; 1]>) {
+        let is_scalar = |value: &ValueId| program.ty(*value).is_scalar();
+        match *self {
+            Instruction::Scalar(scalar) => (scalar.words().0, smallvec![scalar.words().1]),
+            Instruction::Element { first, second, to, .. } => {
+                ([first].into_iter().chain(second).collect(), smallvec![to])
+            }
+            Instruction::SetElement { first, second, value, .. } => {
+                ([first, value].into_iter().chain(second).collect(), smallvec![])
+            }
+            Instruction::JumpIf { condition, .. } => (smallvec![condition], smallvec![]),
+            Instruction::Collect { collect, .. } => (smallvec![collect.count], smallvec![collect.index]),
+            Instruction::Push(ref push) => {
+                (push.operands.iter().map(|operand| operand.value).filter(is_scalar).collect(), smallvec![])
+            }
+            _ => {
+                let written: SmallVec<_> = self.applies().iter().map(|apply| apply.result).filter(is_scalar).collect();
+                let read = self.applies().iter().flat_map(|apply| &apply.args).map(|arg| arg.value).filter(is_scalar);
+                let own: FxHashSet<Word> = written.iter().copied().collect();
+                (read.filter(|word| !own.contains(word)).collect(), written)
+            }
+        }
+    }
 }

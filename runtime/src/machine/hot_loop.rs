@@ -3,16 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use marlin_compiler::facts::Element;
-
-use super::Machine;
 use super::code::Address;
-use super::loop_code::{LoopCode, View};
-use crate::matrix::Matrix;
-use crate::value::Value;
+use super::compiled::{LoopCode, Situation};
+use super::{EAGER, Flow, Machine};
 
 /// Interpreting this many rounds takes about as long as compiling them.
-const ROUNDS_BEFORE_COMPILING: u32 = 20_000;
+const ROUNDS_BEFORE_COMPILING: u32 = if EAGER { 4 } else { 10_000 };
 /// After this many entries in a row that each got through less than a round, the compiled code is given up.
 const MOST_FUTILE_ENTRIES: u32 = 1000;
 
@@ -32,63 +28,43 @@ impl Default for Heat {
 impl Machine<'_> {
     /// Returns where the interpreter goes on: at the start of the round, or wherever the compiled code got to.
     #[inline]
-    pub(super) fn next_round(&mut self, number: usize) -> Address {
-        let body = &self.code.loops[number].body;
-        let element_in = |cell: usize| match &self.cells[cell] {
-            Value::Matrix(matrix) => matrix.element(),
-            _ => Element::F64,
-        };
+    pub(super) fn next_round(&mut self, number: usize) -> Flow<Address> {
+        let own = &self.code.loops[number];
         match &mut self.loops[number] {
             Heat::Interpreted => {}
             Heat::Warming { rounds: rounds @ ..ROUNDS_BEFORE_COMPILING } => *rounds += 1,
-            Heat::Warming { .. } => {
-                let code = self
-                    .options
-                    .optimize
-                    .then(|| LoopCode::compile(self.program, self.code, number, &element_in))
-                    .flatten();
-                self.loops[number] =
-                    code.map_or(Heat::Interpreted, |code| Heat::Compiled { code: code.into(), futile_entries: 0 });
-            }
+            Heat::Warming { .. } => self.loops[number] = self.compiled(number),
             Heat::Compiled { code, futile_entries: MOST_FUTILE_ENTRIES.. } => {
-                let is_outdated = code.cells.iter().any(|&(cell, expected)| element_in(cell) != expected);
-                self.loops[number] = if is_outdated { Heat::default() } else { Heat::Interpreted };
+                self.loops[number] = if code.is_outdated(&self.cells) { Heat::default() } else { Heat::Interpreted };
             }
             Heat::Compiled { code, futile_entries } => {
-                let views: smallvec::SmallVec<[View; 4]> =
-                    code.cells.iter().map(|&(cell, expected)| view(&self.cells[cell], expected)).collect();
                 let is_watched = self.progress.is_watched.load(Ordering::Relaxed);
                 let stop = if is_watched { &self.progress.pulse } else { &*self.context.cancel.flag };
-                // SAFETY: the words are this program's, and the views are of the cells that the code names. The
-                // cells stay untouched until it returns.
-                let (stopped_at, made_progress) = unsafe { code.run(&mut self.words, &views, stop) };
+                let crossed = |inner: usize| self.plans.forget_for(&self.code.loops[inner]);
+                // SAFETY: the registers are this program's, and a round is about to start.
+                let exit = unsafe { code.run(&mut self.words, &mut self.cells, &mut self.frame, stop, crossed) };
                 if is_watched {
                     stop.store(false, Ordering::Relaxed);
                 }
-                *futile_entries = if made_progress || !body.contains(&stopped_at) { 0 } else { *futile_entries + 1 };
-                return stopped_at;
+                let has_helped = matches!(&exit, Ok(Some(exit)) if exit.has_finished_a_round);
+                let has_ended = matches!(&exit, Ok(Some(exit)) if own.has_ended_at(exit.address));
+                *futile_entries = if has_helped { 0 } else { *futile_entries + u32::from(!has_ended) };
+                return Ok(exit.map_err(|fault| self.stop(fault, 0))?.map_or(own.body.start, |exit| exit.address));
             }
         }
-        body.start
+        Ok(own.body.start)
     }
-}
 
-/// What compiled code cannot handle looks empty to it, so that its bounds check sends it back to the interpreter.
-fn view(value: &Value, expected: Element) -> View {
-    let Value::Matrix(Matrix::Dense(dense)) = value else { return View::default() };
-    if dense.precision() != expected.precision() {
-        return View::default();
+    #[cold]
+    fn compiled(&self, number: usize) -> Heat {
+        let situation = Situation {
+            program: self.program,
+            code: self.code,
+            cells: &self.cells,
+            pieces: &self.pieces,
+            paces: &self.paces,
+        };
+        let code = self.options.optimize.then(|| LoopCode::compile(situation, number)).flatten();
+        code.map_or(Heat::Interpreted, |code| Heat::Compiled { code: code.into(), futile_entries: 0 })
     }
-    let (rows, cols) = (dense.rows(), dense.cols());
-    let [row_stride, col_stride] = dense.strides().map(|stride| stride * expected.precision().bytes());
-    let (length, step) = match (rows, cols) {
-        (_, 1) => (rows, row_stride),
-        (1, _) => (cols, col_stride),
-        _ => (0, 0),
-    };
-    let is_mask = dense.element() == Element::Mask;
-    // Only code that expects a mask looks at what it stores.
-    let is_writable = usize::from(dense.is_sole_owner() && (!is_mask || expected == Element::Mask));
-    let (address, takes_any_number) = (dense.address() as usize, usize::from(!is_mask));
-    View { address, rows, cols, row_stride, col_stride, length, step, is_writable, takes_any_number }
 }

@@ -80,10 +80,19 @@ impl Machine<'_> {
                     self.context.check_cancelled().map_err(|_| Stop::Cancelled)?;
                     self.save_if_due(next - 1)?;
                     self.count_round(number);
-                    next = self.next_round(number);
+                    if self.paces[number].is_fresh {
+                        self.share_rounds(number)?;
+                    }
+                    next = self.next_round(number)?;
                 }
+                Instruction::EndOfRounds(number) if self.sharing == Some(number) => return Ok(()),
+                Instruction::EndOfRounds(_) => {}
                 Instruction::Boundary { number, is_start } => {
-                    code.loops[number].segments.iter().for_each(|&(segment, loops)| self.plans.forget(segment, loops));
+                    self.plans.forget_for(&code.loops[number]);
+                    self.paces[number].is_fresh = code.loops[number].independent.is_some();
+                    if is_start && !code.loops[number].swept.is_empty() {
+                        self.lay_out_for(number);
+                    }
                     if let Some((course, _)) = code.loops[number].course.filter(|_| self.world.is_some()) {
                         self.progress.line.store(if is_start { course.line } else { 0 }, Ordering::Relaxed);
                         self.progress.rounds_done.store(0, Ordering::Relaxed);

@@ -1,25 +1,54 @@
 //! Flattens a program into instructions.
 
-use marlin_compiler::ops::Op;
+use std::ops::Range;
+
+use marlin_compiler::ops::{IntOp, Op};
 use marlin_compiler::program::{Apply, Block, Collect, Jump, Label, Program, Statement, ValueId};
 use marlin_compiler::types::Type;
 use rustc_hash::FxHashMap;
 
-use super::code::{Address, Code, Collecting, Instruction, Loop};
+use super::code::{Address, Code, Collecting, Counter, Instruction, Loop};
+use super::rounds::Rounds;
 use super::scalar::Scalar;
+use super::{independence, relayout};
 
 const NO_CELL: usize = usize::MAX;
+/// Each loop is gone over for every one around it, so longer ones would slow the start down.
+const LONGEST_STUDIED: usize = 2000;
 
 pub fn lower(program: &Program) -> Code {
     let code =
         Code { word_count: program.values.len(), cell_of: vec![NO_CELL; program.values.len()], ..Code::default() };
-    let mut lowering = Lowering { program, code, waiting: FxHashMap::default(), open_loops: Vec::new() };
+    let mut lowering = Lowering {
+        program,
+        code,
+        waiting: FxHashMap::default(),
+        open_loops: Vec::new(),
+        carried: FxHashMap::default(),
+    };
     lowering.block(&program.body);
     lowering.emit(Instruction::Return);
     for value in (0..program.values.len()).filter(|&value| !program.ty(value).is_scalar()) {
         lowering.cell(value);
     }
-    lowering.code
+    let Lowering { mut code, carried, .. } = lowering;
+    // Threads that share rounds must all find a matrix laid out the same way.
+    let mut shared_until = 0;
+    for number in 0..code.loops.len() {
+        let Range { start, end } = code.loops[number].body;
+        if let Instruction::Collect { after, .. } = code.instructions[start] {
+            shared_until = shared_until.max(after);
+        }
+        let Some(rounds) = (end - start <= LONGEST_STUDIED).then(|| Rounds::of(program, &code, number)).flatten()
+        else {
+            continue;
+        };
+        let swept = if start < shared_until { Vec::new() } else { relayout::swept(&rounds) };
+        let independent = independence::filled_independently(&rounds, &carried[&number]);
+        shared_until = shared_until.max(if independent.is_some() { end } else { 0 });
+        (code.loops[number].swept, code.loops[number].independent) = (swept, independent);
+    }
+    code
 }
 
 struct Lowering<'a> {
@@ -29,6 +58,16 @@ struct Lowering<'a> {
     waiting: FxHashMap<Label, Vec<Address>>,
     /// Each enclosing loop's label, which a `Collect` lacks, and its number.
     open_loops: Vec<(Option<Label>, usize)>,
+    /// What each counted loop carries beside its counter.
+    carried: FxHashMap<usize, Vec<ValueId>>,
+}
+
+struct Counted<'a> {
+    counter: Counter,
+    test: Scalar,
+    leaving: &'a Block,
+    work: [&'a [Statement]; 2],
+    repeat: Option<&'a Jump>,
 }
 
 impl Lowering<'_> {
@@ -65,8 +104,12 @@ impl Lowering<'_> {
 
     /// `next` is the label that directly follows, to which no jump is needed.
     fn block_before(&mut self, block: &Block, next: Option<Label>) {
-        block.statements.iter().for_each(|statement| self.statement(statement));
-        let Some(exit) = &block.exit else { return };
+        self.statements(&block.statements, block.exit.as_ref(), next);
+    }
+
+    fn statements(&mut self, statements: &[Statement], exit: Option<&Jump>, next: Option<Label>) {
+        statements.iter().for_each(|statement| self.statement(statement));
+        let Some(exit) = exit else { return };
         self.pass(exit);
         if let Some(&(_, number)) = self.open_loops.iter().find(|open| open.0 == Some(exit.label)) {
             self.emit(Instruction::Repeat(number));
@@ -110,14 +153,18 @@ impl Lowering<'_> {
             Statement::Loop { enter, body, after, course } => {
                 let number = self.code.loops.len();
                 self.pass(enter);
+                let counted = course.and_then(|course| self.counted(enter, body, course.range?));
                 // A `return` leaves without passing the end, so the start must forget too.
                 let start = self.emit(Instruction::Boundary { number, is_start: true }) + 1;
                 let course = course
                     .filter(|_| self.open_loops.iter().all(|open| open.0.is_none()))
                     .zip(Some(self.program.receivers[enter.label].first().copied()));
-                self.code.loops.push(Loop { body: start..start, segments: Vec::new(), course });
+                self.code.loops.push(Loop { body: start..start, course, ..Loop::default() });
                 self.open_loops.push((Some(enter.label), number));
-                self.block(body);
+                match counted {
+                    Some(counted) => self.counted_rounds(number, counted),
+                    None => self.block(body),
+                }
                 self.open_loops.pop();
                 self.place(*after);
                 self.code.loops[number].body.end = self.emit(Instruction::Boundary { number, is_start: false });
@@ -127,9 +174,9 @@ impl Lowering<'_> {
                 let head =
                     Collecting { kind, count, index, item: self.program.receivers[collect.item][0], result, site };
                 let number = self.code.loops.len();
-                self.code.loops.push(Loop { body: 0..0, segments: Vec::new(), course: None });
-                self.emit(Instruction::Boundary { number, is_start: true });
-                let start = self.emit(Instruction::Collect { collect: head, after: 0 });
+                let start = self.emit(Instruction::Boundary { number, is_start: true }) + 1;
+                self.code.loops.push(Loop { body: start..start, ..Loop::default() });
+                self.emit(Instruction::Collect { collect: head, after: 0 });
                 self.open_loops.push((None, number));
                 self.block_before(&collect.body, Some(collect.item));
                 self.open_loops.pop();
@@ -138,6 +185,42 @@ impl Lowering<'_> {
                 self.emit(Instruction::Boundary { number, is_start: false });
             }
         }
+    }
+
+    /// The parts of a `for` whose rounds start with its test, for which it sets a limit.
+    fn counted<'b>(&mut self, enter: &Jump, body: &'b Block, [_, end, step]: [ValueId; 3]) -> Option<Counted<'b>> {
+        let (&word, carried) = self.program.receivers[enter.label].split_first()?;
+        let step = self.program.constant(step)?.int().filter(|&step| step != 0)?;
+        let [Statement::Apply(test), Statement::If { condition, then, otherwise, after }, work @ ..] =
+            &body.statements[..]
+        else {
+            return None;
+        };
+        let Some(Scalar::Int { op: op @ (IntOp::Less | IntOp::Greater), a, b, to, site }) =
+            Scalar::of(self.program, test)
+        else {
+            return None;
+        };
+        let goes_on = then.exit.as_ref().is_some_and(|exit| exit.label == *after && exit.values.is_empty());
+        (goes_on && [a, b, to] == [word, end, *condition] && (op == IntOp::Less) == (step > 0)).then_some(())?;
+        let limit = self.code.word_count;
+        self.code.word_count += 1;
+        self.emit(Instruction::Scalar(Scalar::Copy { from: end, to: limit }));
+        self.carried.insert(self.code.loops.len(), carried.to_vec());
+        let (counter, test) =
+            (Counter { word, limit, step, exit: 0, first_work: 0 }, Scalar::Int { op, a, b: limit, to, site });
+        Some(Counted { counter, test, leaving: otherwise, work: [&then.statements, work], repeat: body.exit.as_ref() })
+    }
+
+    fn counted_rounds(&mut self, number: usize, Counted { counter, test, leaving, work, repeat }: Counted) {
+        self.emit(Instruction::Scalar(test));
+        let skip = self.emit(Instruction::JumpIf { condition: test.words().1, holds: true, to: 0 });
+        let exit = self.emit(Instruction::EndOfRounds(number));
+        self.block(leaving);
+        self.land(skip);
+        self.code.loops[number].counter = Some(Counter { exit, first_work: self.code.instructions.len(), ..counter });
+        self.statements(work[0], None, None);
+        self.statements(work[1], repeat, None);
     }
 
     fn release(&mut self, value: ValueId) {

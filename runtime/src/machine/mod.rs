@@ -4,17 +4,21 @@ mod apart;
 mod caller;
 mod code;
 mod collect;
+mod compiled;
 mod direct;
 mod hot_loop;
+mod independence;
 mod interpret;
-mod loop_code;
 mod lower;
 mod module;
 mod push;
+mod relayout;
 mod resume;
+mod rounds;
 mod scalar;
 mod segment;
 mod settings;
+mod sharing;
 mod state;
 pub mod stats;
 mod steps;
@@ -48,6 +52,9 @@ pub use module::{Module, Workspace};
 pub use settings::Settings;
 pub use state::{Bindings, Console, Outcome, State, Stop};
 
+/// A build with checks compiles, shares and lays out even small loops, so that the tests' programs meet those paths.
+const EAGER: bool = cfg!(debug_assertions);
+
 type Flow<T> = Result<T, Stop>;
 
 /// What only the main machine has. Those that run rounds of `stack` side by side have no effects.
@@ -73,6 +80,12 @@ struct Machine<'a> {
     plans: segment::Plans,
     pieces: direct::Pieces,
     loops: Vec<hot_loop::Heat>,
+    /// What compiled loops work in.
+    frame: Vec<u64>,
+    paces: Vec<sharing::Pace>,
+    /// The loop of whose rounds it is running a part.
+    sharing: Option<usize>,
+    helpers_pieces: Vec<direct::Pieces>,
     edge_loops: EdgeLoops,
     keys: Keys,
     stats: Option<Stats>,
@@ -136,7 +149,11 @@ impl Run<'_> {
             cells,
             plans,
             pieces,
+            paces: vec![sharing::Pace::default(); loops.len()],
             loops,
+            frame: Vec::new(),
+            sharing: None,
+            helpers_pieces: Vec::new(),
             edge_loops,
             keys: Keys::new(settings.seed),
             checkpoints: None,
@@ -198,6 +215,9 @@ impl<'a> Machine<'a> {
             plans: segment::Plans::default(),
             pieces: direct::Pieces::default(),
             loops: self.loops.clone(),
+            frame: Vec::new(),
+            paces: self.paces.clone(),
+            helpers_pieces: Vec::new(),
             edge_loops: self.edge_loops.clone(),
             stats: None,
             world: None,

@@ -69,11 +69,7 @@ impl Module {
     /// Its plans suit only the runtime that made them.
     pub(crate) fn keep(&self, mut workspace: Workspace) {
         // A `return` leaves a loop without dropping what that has kept, which may be an argument on loan.
-        self.code
-            .loops
-            .iter()
-            .flat_map(|own| &own.segments)
-            .for_each(|&(segment, loops)| workspace.plans.forget(segment, loops));
+        self.code.loops.iter().for_each(|own| workspace.plans.forget_for(own));
         workspace.pieces.free_memory();
         self.idle.lock().unwrap_or_else(PoisonError::into_inner).push(workspace);
     }

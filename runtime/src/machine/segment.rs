@@ -7,6 +7,7 @@ use marlin_compiler::plan::{self, End, Guard, Inputs, NodeId, Plan, Step, Work, 
 use marlin_compiler::program::{Segment, ValueId};
 use rustc_hash::FxHashMap;
 
+use super::code::Loop;
 use super::direct::Attempt;
 use super::{Flow, Machine, Stop};
 use crate::blocks::driver::Sent;
@@ -44,9 +45,12 @@ impl Ready {
 }
 
 impl Plans {
-    /// Drops what a segment keeps through no more than this many loops.
-    pub fn forget(&mut self, segment: usize, loops: usize) {
-        self.0.get_mut(&segment).into_iter().flatten().for_each(|ready| ready.forget(loops));
+    /// Drops what segments keep through this loop and no further.
+    #[inline]
+    pub fn forget_for(&mut self, own: &Loop) {
+        for (segment, loops) in &own.segments {
+            self.0.get_mut(segment).into_iter().flatten().for_each(|ready| ready.forget(*loops));
+        }
     }
 }
 

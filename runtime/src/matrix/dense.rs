@@ -118,9 +118,19 @@ impl Dense {
         self.cells() * self.precision().bytes() < self.buffer.len() / 8
     }
 
+    /// The same elements, as a matrix that takes itself for their sole owner.
+    ///
+    /// # Safety
+    /// As for [`Held::alias`].
+    pub unsafe fn alias(&self) -> Dense {
+        // SAFETY: promised by the caller.
+        Dense { buffer: unsafe { self.buffer.alias() }.into(), ..*self }
+    }
+
+    /// Whether it covers all of a buffer that is its own.
     #[inline]
     pub fn is_whole_buffer(&self) -> bool {
-        self.cells() * self.precision().bytes() == self.buffer.len()
+        self.cells() * self.precision().bytes() == self.buffer.len() && !self.buffer.is_alias()
     }
 
     fn elements<T: Real>(&self) -> &[T] {

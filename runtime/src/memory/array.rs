@@ -31,6 +31,8 @@ enum Owner {
     Small(Vec<u64>, Reservation),
     #[expect(dead_code, reason = "held to be dropped")]
     Pooled(Buffer, Reservation),
+    /// Another array's, which threads fill side by side.
+    Alias,
     /// Only a [`Held`] has such an array, and never lets it out.
     Lent(#[expect(dead_code, reason = "held to be dropped")] Loan),
 }
@@ -214,6 +216,17 @@ impl<T: Pod> Held<T> {
         let mut copy = Array::scratch(len)?;
         bytemuck::cast_slice_mut(&mut copy).copy_from_slice(&bytes[..len * size_of::<T>()]);
         Ok(Held(copy))
+    }
+
+    /// # Safety
+    /// `self` must be writable, and outlive the result. No element that one holder writes may matter to another.
+    pub unsafe fn alias(&self) -> Self {
+        Held(Array { start: self.0.start, len: self.0.len, capacity: self.0.len, owner: Owner::Alias })
+    }
+
+    #[inline]
+    pub fn is_alias(&self) -> bool {
+        matches!(self.0.owner, Owner::Alias)
     }
 
     #[inline]

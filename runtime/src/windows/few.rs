@@ -1,13 +1,16 @@
 //! Reductions, products and solves of a few elements. Their order of operations is plain, so that compiled loops can
 //! spell them out and get the same bits.
 
+use std::mem::MaybeUninit;
+
 use marlin_compiler::ops::{Cell, Reduction};
 
 use super::Window;
 use crate::kernels::summary::Summary;
 use crate::matrix::Real;
+use crate::simd::vectorized;
 
-/// The most elements of a small matrix, and the most multiplications of a small product.
+/// The most elements of a small matrix.
 pub const FEW: usize = 256;
 /// Up to this many terms are added one after another.
 pub const SHORT_SUM: usize = 16;
@@ -43,16 +46,57 @@ pub fn reduce(reduction: Reduction, items: &[f64]) -> f64 {
 /// Each element is the sum of its terms in order. `times` is the multiplication to use.
 ///
 /// # Safety
-/// The sizes must fit together, all three must hold `T`, and nothing else may touch `result`.
-#[inline(always)]
+/// The sizes must fit together, all three must hold `T`, and nothing else may touch `result`, whose rows must be plain.
+#[inline]
 pub unsafe fn multiply<T: Real>(times: Cell, a: &Window, b: &Window, result: &Window) {
-    for row in 0..result.size[0] {
-        for col in 0..result.size[1] {
+    // SAFETY: promised by the caller; the packed elements are written before they are read.
+    unsafe {
+        match times {
+            Cell::Multiply if result.size[1] >= 4 && b.cells() <= FEW => {
+                let mut on_stack = MaybeUninit::<[T; FEW]>::uninit();
+                let packed = Window::by_rows(on_stack.as_mut_ptr().cast(), b.size, b.precision);
+                let b = if b.has_plain_rows() {
+                    b
+                } else {
+                    packed.copy_from(b);
+                    &packed
+                };
+                vectorized!(in_patches::<T, 4, 4>(Cell::Multiply, a, b, result));
+            }
+            Cell::Multiply if result.size[0] >= 4 => in_patches::<T, 4, 1>(Cell::Multiply, a, b, result),
+            Cell::Multiply => in_patches::<T, 1, 1>(Cell::Multiply, a, b, result),
+            _ => in_patches::<T, 1, 1>(Cell::ZeroWinsMultiply, a, b, result),
+        }
+    }
+}
+
+/// Several sums at once hide the latency of each. A patch at an edge goes over some elements again.
+///
+/// # Safety
+/// As for [`multiply`]. The result must have `COLS` columns or more, and for several, `b` must have plain rows.
+#[inline(always)]
+unsafe fn in_patches<T: Real, const ROWS: usize, const COLS: usize>(
+    times: Cell,
+    a: &Window,
+    b: &Window,
+    result: &Window,
+) {
+    let (a, b, [height, width]) = (*a, *b, result.size);
+    let times = |x: T, y: T| if times == Cell::Multiply { x * y } else { T::of(times.apply(x.wide(), y.wide(), 0.0)) };
+    for top in (0..height.div_ceil(ROWS)).map(|patch| patch * ROWS) {
+        let rows: [usize; ROWS] = std::array::from_fn(|row| (top + row).min(height - 1));
+        for left in (0..width.div_ceil(COLS)).map(|patch| (patch * COLS).min(width - COLS)) {
+            let mut sums = [[T::ZERO; COLS]; ROWS];
             // SAFETY: promised by the caller.
             unsafe {
-                let term =
-                    |k| T::of(times.apply((*a.at(row, k).cast::<T>()).wide(), (*b.at(k, col).cast::<T>()).wide(), 0.0));
-                *result.at(row, col).cast::<T>() = (0..a.size[1]).fold(T::ZERO, |sum, k| sum + term(k));
+                for k in 0..a.size[1] {
+                    let others = *b.at(k, left).cast::<[T; COLS]>();
+                    for (sums, &row) in sums.iter_mut().zip(&rows) {
+                        let factor = *a.at(row, k).cast::<T>();
+                        (0..COLS).for_each(|col| sums[col] += times(factor, others[col]));
+                    }
+                }
+                sums.iter().zip(rows).for_each(|(sums, row)| *result.at(row, left).cast() = *sums);
             }
         }
     }

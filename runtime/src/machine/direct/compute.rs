@@ -151,7 +151,7 @@ impl Run<'_> {
 unsafe fn multiply<T: Real>(context: &Context, times: Cell, a: &Window, b: &Window, result: &Window) -> Result<()> {
     // SAFETY: promised by the caller.
     unsafe {
-        if result.cells() * a.size[1] <= FEW {
+        if [a, b, result].iter().all(|matrix| matrix.cells() <= FEW) {
             few::multiply::<T>(Cell::Multiply, a, b, result);
         } else {
             product::product_into(context, a.view::<T>(), b.view(), 1.0, false, result.view_mut())?;

@@ -16,13 +16,15 @@ use std::time::Instant;
 use marlin_compiler::facts::Facts;
 use marlin_compiler::ops::{Conduct, Op, infer};
 use marlin_compiler::plan::Inputs;
-use marlin_compiler::program::{Apply, Segment};
+use marlin_compiler::program::{Apply, Program, Segment};
 use smallvec::SmallVec;
 
 use super::caller::{LONGEST_STEP_SECONDS, ROUND_SECONDS};
+use super::code::Code;
 use super::stats::Measure;
-use super::{Flow, Machine};
+use super::{EAGER, Flow, Machine};
 use crate::memory;
+use crate::value::Value;
 use measure::{Load, Place};
 use piece::{Content, Piece};
 use run::{Memory, Run};
@@ -47,9 +49,17 @@ pub struct Known {
     pub piece: Piece,
     /// As they were last measured.
     pub places: Vec<Place>,
-    /// Whether it ran the last time that it was measured.
-    pub has_run: bool,
+    /// The work of its last run, and how many runs in a row have had as much. A run that it declines counts for none.
+    last_total: usize,
+    alike_runs: usize,
     schedules: Vec<Schedule>,
+}
+
+impl Known {
+    /// Whether it has run lately, and with sizes that seem to stay.
+    pub fn is_steady(&self) -> bool {
+        self.alike_runs > if self.piece.changes_size && !EAGER { 100 } else { 0 }
+    }
 }
 
 impl Pieces {
@@ -84,7 +94,7 @@ impl Machine<'_> {
         if !self.may_run_directly() || segment.depth == 0 && !has_updates() {
             return Ok(Attempt::NeedsPlan);
         }
-        let Known { piece, places, has_run, .. } =
+        let Known { piece, places, last_total, alike_runs, .. } =
             self.pieces.find(self.program, self.code, &self.cells, segment, start);
         if piece.end == start {
             return self.run_alone(segment, start);
@@ -92,7 +102,11 @@ impl Machine<'_> {
         let most_bytes = self.driver.cluster.large[0];
         let load = measure::measure(piece, &self.cells, &mut self.words, places);
         let load = load.filter(|load| pays(piece, load, segment.depth > 0) && 8.0 * (load.largest as f64) < most_bytes);
-        *has_run = load.is_some();
+        *alike_runs =
+            load.map_or(
+                0,
+                |load| if std::mem::replace(last_total, load.total) == load.total { *alike_runs + 1 } else { 1 },
+            );
         let Some(load) = load else { return Ok(Attempt::NeedsPlan) };
         if self.caller.is_some() {
             let seconds = ROUND_SECONDS + (load.total + load.waste) as f64 * SECONDS_PER_ELEMENT;
@@ -172,14 +186,7 @@ fn pays(piece: &Piece, load: &Load, repeats: bool) -> bool {
 
 impl Pieces {
     #[inline]
-    fn find(
-        &mut self,
-        program: &marlin_compiler::program::Program,
-        code: &super::code::Code,
-        cells: &[crate::value::Value],
-        segment: &Segment,
-        start: usize,
-    ) -> &mut Known {
+    fn find(&mut self, program: &Program, code: &Code, cells: &[Value], segment: &Segment, start: usize) -> &mut Known {
         if self.known.len() <= segment.id {
             self.known.resize_with(segment.id + 1, Vec::new);
         }
@@ -193,7 +200,8 @@ impl Pieces {
                 start,
                 places: vec![Place::default(); piece.nodes.len()],
                 piece,
-                has_run: false,
+                last_total: 0,
+                alike_runs: 0,
                 schedules: Vec::new(),
             }
         })

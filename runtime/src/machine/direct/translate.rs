@@ -329,7 +329,10 @@ impl Translator<'_> {
                 let (known, id) = (self.piece.nodes.len(), self.making_a_matrix(apply, &values)?);
                 self.named.insert(to, id);
                 if self.segment.reach > 0 && self.program.values[to].varies_to < self.segment.depth {
-                    self.piece.nodes[known..].iter_mut().for_each(|node| node.waste = Waste::Always);
+                    // A plan would not keep what takes no longer to make than to read.
+                    let is_costly =
+                        |node: &&mut Node| !matches!(node.kind, Kind::Cell { cell, .. } if cell.cost() <= 1.0);
+                    self.piece.nodes[known..].iter_mut().filter(is_costly).for_each(|node| node.waste = Waste::Always);
                 }
                 return Some(());
             }

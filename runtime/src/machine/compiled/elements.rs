@@ -1,0 +1,188 @@
+//! Single elements and sizes of matrices in a compiled loop, and moves of those that its frame holds.
+
+use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
+use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Value, types};
+use marlin_compiler::facts::Element;
+use marlin_compiler::ops::Op;
+use marlin_compiler::program::{Apply, Operand, ValueId};
+use smallvec::{SmallVec, smallvec};
+
+use super::emit::Emitter;
+use super::frame::{Field, Held, State};
+use crate::machine::direct::piece::Content;
+use crate::machine::scalar::Word;
+
+impl Field {
+    /// Each index of an element, with the side that bounds it and its stride.
+    pub fn of_indices(first: Word, second: Option<Word>) -> SmallVec<[(Word, Field, Field); 2]> {
+        match second {
+            Some(second) => smallvec![(first, Field::Rows, Field::RowStride), (second, Field::Cols, Field::ColStride)],
+            None => smallvec![(first, Field::Length, Field::Step)],
+        }
+    }
+}
+
+impl Emitter<'_, '_> {
+    fn element_in(&mut self, cell: usize) -> Element {
+        match self.frame.held.get(&cell).map(|held| held.content) {
+            Some(Content::Dense(element)) => element,
+            Some(_) => Element::F64,
+            None => self.frame.view(cell, self.situation.cells, false).element,
+        }
+    }
+
+    pub fn field(&mut self, cell: usize, field: Field) -> Value {
+        if let Some(&Held { position, size: [rows, cols], content }) = self.frame.held.get(&cell) {
+            let number = match field {
+                Field::Address => return self.builder.ins().iadd_imm_s(self.space, 8 * (position as i64 + 1)),
+                Field::Rows => rows,
+                Field::Cols => cols,
+                Field::RowStride => 8 * cols,
+                Field::ColStride | Field::Step => 8,
+                Field::Length => usize::from(rows == 1 || cols == 1) * rows * cols,
+                Field::IsWritable => matches!(content, Content::Dense(_)).into(),
+                Field::TakesAnyNumber => 0,
+            };
+            return self.whole(number);
+        }
+        let viewed = self.frame.view(cell, self.situation.cells, false);
+        match (field, viewed.is_unit) {
+            (Field::RowStride, [true, _, _]) | (Field::ColStride, [_, true, _]) | (Field::Step, [_, _, true]) => {
+                self.whole(viewed.element.precision().bytes())
+            }
+            _ => {
+                let flags = MemFlagsData::trusted().with_readonly().with_can_move();
+                self.builder.ins().load(types::I64, flags, self.space, 8 * (viewed.position + field as usize) as i32)
+            }
+        }
+    }
+
+    /// The indices, each with its stride, must have been checked.
+    pub fn address_in(&mut self, cell: usize, indices: impl Iterator<Item = (Value, Field)>) -> Value {
+        let start = self.field(cell, Field::Address);
+        indices.fold(start, |address, (index, stride)| {
+            let stride = self.field(cell, stride);
+            let distance = self.builder.ins().imul(index, stride);
+            self.builder.ins().iadd(address, distance)
+        })
+    }
+
+    fn checked_address(&mut self, cell: usize, first: Word, second: Option<Word>) -> Value {
+        let mut indices = SmallVec::<[(Value, Field); 2]>::new();
+        for (word, side, stride) in Field::of_indices(first, second) {
+            let index = self.read(word);
+            if self.proofs.as_ref().is_none_or(|proofs| !proofs.inside.contains(&(self.address, word))) {
+                let side = self.field(cell, side);
+                let is_inside = self.builder.ins().icmp(IntCC::UnsignedLessThan, index, side);
+                self.leave_when(is_inside, false);
+            }
+            indices.push((index, stride));
+        }
+        // The part that the loop does not change comes first, so that it can be taken out of the loop.
+        if second.is_some_and(|second| self.proofs.as_ref().is_some_and(|proofs| proofs.fixed.contains(&second))) {
+            indices.reverse();
+        }
+        self.address_in(cell, indices.into_iter())
+    }
+
+    pub fn load_element(&mut self, cell: usize, address: Value) -> Value {
+        if self.element_in(cell) != Element::F32 {
+            return self.builder.ins().load(types::F64, MemFlagsData::trusted(), address, 0);
+        }
+        let single = self.builder.ins().load(types::F32, MemFlagsData::trusted(), address, 0);
+        self.builder.ins().fpromote(types::F64, single)
+    }
+
+    pub fn element(&mut self, cell: usize, first: Word, second: Option<Word>, to: Word) -> Option<()> {
+        let value = match self.proofs.as_ref().and_then(|proofs| proofs.passed_on.get(&self.address)) {
+            Some(&variable) => self.builder.use_var(variable),
+            None => {
+                let address = self.checked_address(cell, first, second);
+                self.load_element(cell, address)
+            }
+        };
+        self.write(to, value);
+        Some(())
+    }
+
+    pub fn set_element(&mut self, cell: usize, first: Word, second: Option<Word>, value: Word) -> Option<()> {
+        if self.proofs.is_none() {
+            let is_writable = self.field(cell, Field::IsWritable);
+            self.leave_when(is_writable, false);
+        }
+        let (address, mut value) = (self.checked_address(cell, first, second), self.read(value));
+        let mut stored = value;
+        match self.element_in(cell) {
+            Element::F64 => {}
+            Element::F32 => {
+                stored = self.builder.ins().fdemote(types::F32, value);
+                value = self.builder.ins().fpromote(types::F64, stored);
+            }
+            Element::Mask => {
+                let mut fits = self.field(cell, Field::TakesAnyNumber);
+                for truth in [0.0, 1.0] {
+                    let truth = self.builder.ins().f64const(truth);
+                    let is_equal = self.builder.ins().fcmp(FloatCC::Equal, value, truth);
+                    let is_equal = self.builder.ins().uextend(types::I64, is_equal);
+                    fits = self.builder.ins().bor(fits, is_equal);
+                }
+                self.leave_when(fits, false);
+            }
+        }
+        self.builder.ins().store(MemFlagsData::trusted(), stored, address, 0);
+        self.set_state(cell, State::Changed);
+        if let Some(&variable) = self.proofs.as_ref().and_then(|proofs| proofs.passed_on.get(&self.address)) {
+            self.builder.def_var(variable, value);
+        }
+        Some(())
+    }
+
+    /// A size or an element, which may be the last use of a matrix in the frame.
+    pub fn question(&mut self, apply: &Apply) -> Option<()> {
+        matches!(apply.op, Op::Rows | Op::Cols | Op::Element).then_some(())?;
+        let (cell, is_last) = (self.situation.code.cell_of[apply.args[0].value], apply.args[0].last);
+        (!is_last || self.frame.held.contains_key(&cell)).then_some(())?;
+        if apply.op == Op::Element {
+            self.element(cell, apply.args[1].value, apply.args.get(2).map(|arg| arg.value), apply.result)?;
+        } else {
+            let is_viewed = self.field(cell, Field::Address);
+            self.leave_when(is_viewed, false);
+            let side = self.field(cell, if apply.op == Op::Rows { Field::Rows } else { Field::Cols });
+            self.write(apply.result, side);
+        }
+        if is_last { self.release(cell) } else { Some(()) }
+    }
+
+    /// Only a matrix in the frame has one.
+    pub fn set_state(&mut self, cell: usize, state: State) {
+        if let Some(position) = self.frame.held.get(&cell).map(|held| held.position) {
+            let (state, address) =
+                (self.whole(state as i64), self.builder.ins().iadd_imm_s(self.space, 8 * position as i64));
+            self.store_for_now(state, address);
+        }
+    }
+
+    pub fn release(&mut self, cell: usize) -> Option<()> {
+        self.frame.held.contains_key(&cell).then(|| self.set_state(cell, State::Gone))
+    }
+
+    pub fn transfer(&mut self, moves: &[(Operand, ValueId)]) -> Option<()> {
+        let cell_of = &self.situation.code.cell_of;
+        let places = |&(from, to): &(Operand, ValueId)| {
+            let (from, to) = (*self.frame.held.get(&cell_of[from.value])?, *self.frame.held.get(&cell_of[to])?);
+            ((from.size, from.content) == (to.size, to.content) && matches!(from.content, Content::Dense(_)))
+                .then_some((from, to))
+        };
+        let places: Vec<(Held, Held)> = moves.iter().map(places).collect::<Option<_>>()?;
+        let offsets =
+            |held: Held| (1..=held.size[0] * held.size[1]).map(move |element| 8 * (held.position + element) as i32);
+        let mut load = |offset| self.builder.ins().load(types::F64, MemFlagsData::trusted(), self.space, offset);
+        let values: Vec<Value> = places.iter().flat_map(|pair| offsets(pair.0)).map(&mut load).collect();
+        for (value, offset) in values.into_iter().zip(places.iter().flat_map(|pair| offsets(pair.1))) {
+            self.builder.ins().store(MemFlagsData::trusted(), value, self.space, offset);
+        }
+        moves.iter().filter(|pair| pair.0.last).for_each(|pair| self.set_state(cell_of[pair.0.value], State::Gone));
+        moves.iter().for_each(|pair| self.set_state(cell_of[pair.1], State::Changed));
+        Some(())
+    }
+}

@@ -1,0 +1,157 @@
+//! The kernels of [`few`] on elements in registers: spelled out if they are short, and otherwise called.
+
+use cranelift_codegen::ir::condcodes::FloatCC;
+use cranelift_codegen::ir::{InstBuilder, MemFlagsData, StackSlotData, StackSlotKind, Value, types};
+use marlin_compiler::facts::Precision;
+use marlin_compiler::ops::{Cell, Reduction};
+
+use super::emit::Emitter;
+use crate::cells::{self, native};
+use crate::windows::Window;
+use crate::windows::few::{self, FEW, ORDINARY_SQUARES, SHORT_SUM};
+
+fn by_rows(address: *mut f64, rows: usize, cols: usize) -> Window {
+    Window::by_rows(address.cast(), [rows, cols], Precision::F64)
+}
+
+// SAFETY, for each of these: compiled code passes stack slots of the sizes that it names, which are apart.
+unsafe extern "C" fn call_cell(cell: usize, a: *const f64, b: *const f64, result: *mut f64, len: usize) -> usize {
+    // SAFETY: see above.
+    unsafe { cells::apply_to_doubles(Cell::NAMES[cell].0, [a, b, b], result, len) };
+    0
+}
+
+unsafe extern "C" fn call_reduce(reduction: usize, items: *const f64, len: usize) -> f64 {
+    // SAFETY: see above.
+    few::reduce(Reduction::NAMES[reduction].0, unsafe { std::slice::from_raw_parts(items, len) })
+}
+
+unsafe extern "C" fn call_multiply(
+    times: usize,
+    a: *mut f64,
+    b: *mut f64,
+    result: *mut f64,
+    rows: usize,
+    inner: usize,
+    cols: usize,
+) -> usize {
+    // SAFETY: see above.
+    unsafe {
+        few::multiply::<f64>(
+            Cell::NAMES[times].0,
+            &by_rows(a, rows, inner),
+            &by_rows(b, inner, cols),
+            &by_rows(result, rows, cols),
+        )
+    };
+    0
+}
+
+unsafe extern "C" fn call_solve(a: *mut f64, sides: *mut f64, result: *mut f64, rows: usize, cols: usize) -> usize {
+    let sides = (!sides.is_null()).then(|| by_rows(sides, rows, cols));
+    // SAFETY: see above.
+    unsafe { few::solve(&by_rows(a, rows, rows), sides.as_ref(), &by_rows(result, rows, cols)) }.into()
+}
+
+impl Emitter<'_, '_> {
+    fn stack_space(&mut self, len: usize) -> Value {
+        let slot =
+            self.builder.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 8 * len as u32, 3));
+        self.builder.ins().stack_addr(types::I64, slot, 0)
+    }
+
+    /// Puts the items side by side in memory.
+    pub fn spilled(&mut self, items: &[Value]) -> Value {
+        let address = self.stack_space(items.len());
+        for (&item, position) in items.iter().zip(0..) {
+            self.builder.ins().store(MemFlagsData::trusted(), item, address, 8 * position);
+        }
+        address
+    }
+
+    fn loaded(&mut self, address: Value, len: usize) -> Vec<Value> {
+        (0..len as i32)
+            .map(|position| self.builder.ins().load(types::F64, MemFlagsData::trusted(), address, 8 * position))
+            .collect()
+    }
+
+    /// Each operand has the result's elements. Functions are the vector routines, whose bits are not the scalar ones'.
+    pub fn on_each(&mut self, cell: Cell, operands: &[Vec<Value>]) -> Vec<Value> {
+        let len = operands[0].len();
+        if cell.is_arithmetic() {
+            let mut element = |position: usize| {
+                let args: Vec<Value> = operands.iter().map(|operand| operand[position]).collect();
+                match cell {
+                    Cell::Min | Cell::Max => self.float(cell, &args),
+                    _ => native::arithmetic(self.builder, types::F64, cell, &args),
+                }
+            };
+            return (0..len).map(&mut element).collect();
+        }
+        let spilled: Vec<Value> = operands.iter().map(|operand| self.spilled(operand)).collect();
+        let result = self.stack_space(len);
+        let args = [self.whole(cell as i64), spilled[0], spilled[spilled.len() - 1], result, self.whole(len)];
+        native::call(self.builder, call_cell as *const (), &args, types::I64);
+        self.loaded(result, len)
+    }
+
+    fn sum(&mut self, terms: &[Value]) -> Value {
+        let zero = self.builder.ins().f64const(0.0);
+        terms.iter().fold(zero, |sum, &term| self.builder.ins().fadd(sum, term))
+    }
+
+    pub fn reduced(&mut self, reduction: Reduction, items: &[Value]) -> Value {
+        let called = |this: &mut Self| {
+            let args = [this.whole(reduction as i64), this.spilled(items), this.whole(items.len())];
+            native::call(this.builder, call_reduce as *const (), &args, types::F64)
+        };
+        let (is_ordinary, result) = match reduction {
+            _ if !(1..=SHORT_SUM).contains(&items.len()) => return called(self),
+            Reduction::Min | Reduction::Max => {
+                let cell = if reduction == Reduction::Min { Cell::Min } else { Cell::Max };
+                return items[1..].iter().fold(items[0], |best, &item| self.float(cell, &[best, item]));
+            }
+            Reduction::Sum | Reduction::Mean => {
+                let (sum, count) = (self.sum(items), self.builder.ins().f64const(items.len() as f64));
+                let result = if reduction == Reduction::Sum { sum } else { self.builder.ins().fdiv(sum, count) };
+                (native::predicate(self.builder, types::F64, Cell::IsFinite, &[result]), result)
+            }
+            Reduction::Norm => {
+                let squares: Vec<Value> = items.iter().map(|&item| self.builder.ins().fmul(item, item)).collect();
+                let (sum, [least, most]) =
+                    (self.sum(&squares), ORDINARY_SQUARES.map(|bound| self.builder.ins().f64const(bound)));
+                let above = self.builder.ins().fcmp(FloatCC::GreaterThanOrEqual, sum, least);
+                let below = self.builder.ins().fcmp(FloatCC::LessThan, sum, most);
+                (self.builder.ins().band(above, below), self.builder.ins().sqrt(sum))
+            }
+            _ => return called(self),
+        };
+        self.usually(is_ordinary, result, called)
+    }
+
+    pub fn multiplied(&mut self, times: Cell, a: &[Value], b: &[Value], [rows, inner, cols]: [usize; 3]) -> Vec<Value> {
+        if rows * inner * cols > FEW {
+            let result = self.stack_space(rows * cols);
+            let matrices = [self.whole(times as i64), self.spilled(a), self.spilled(b), result];
+            let args = [&matrices[..], &[rows, inner, cols].map(|side| self.whole(side))].concat();
+            native::call(self.builder, call_multiply as *const (), &args, types::I64);
+            return self.loaded(result, rows * cols);
+        }
+        let mut element = |position: usize| {
+            let factors = (0..inner).map(|k| [a[position / cols * inner + k], b[k * cols + position % cols]]);
+            let terms: Vec<Value> =
+                factors.map(|pair| native::arithmetic(self.builder, types::F64, times, &pair)).collect();
+            self.sum(&terms)
+        };
+        (0..rows * cols).map(&mut element).collect()
+    }
+
+    /// A system that needs care is left to the interpreter.
+    pub fn solved(&mut self, a: &[Value], sides: Option<&[Value]>, [rows, cols]: [usize; 2]) -> Vec<Value> {
+        let (a, result, none) = (self.spilled(a), self.stack_space(rows * cols), self.whole(0));
+        let args = [a, sides.map_or(none, |sides| self.spilled(sides)), result, self.whole(rows), self.whole(cols)];
+        let is_solved = native::call(self.builder, call_solve as *const (), &args, types::I64);
+        self.leave_when(is_solved, false);
+        self.loaded(result, rows * cols)
+    }
+}

@@ -1,0 +1,203 @@
+//! Shares out the rounds of a loop that are independent, once they have shown that it pays.
+//!
+//! Each thread has a machine of its own, and writes its rounds' parts of the same matrices. No bit depends on who ran a round.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering;
+use std::sync::{Mutex, PoisonError};
+use std::time::Instant;
+
+use marlin_compiler::facts::Element;
+
+use super::code::Counter;
+use super::direct::Pieces;
+use super::independence::Filled;
+use super::{EAGER, Flow, Machine, Stop};
+use crate::base::parallel;
+use crate::matrix::{Dense, Matrix};
+use crate::value::Value;
+use crate::windows::Window;
+
+/// Rounds that take less than this together are not worth waking a thread for. The first trial lasts as long.
+const LEAST_SECONDS: f64 = if EAGER { 1e-6 } else { 60e-6 };
+const LEAST_SHARE_SECONDS: f64 = if EAGER { 0.0 } else { 10e-6 };
+const SHARES_PER_THREAD: usize = 16;
+/// A loop that was too short is timed again after this many starts.
+const STARTS_BETWEEN_TRIALS: u32 = 64;
+/// No thread fills memory faster, which bounds what a round can have allocated.
+const BYTES_PER_SECOND: f64 = 2e10;
+
+/// What is known of a loop whose rounds are independent.
+#[derive(Clone, Default)]
+pub struct Pace {
+    /// Whether the loop has started since it was last considered.
+    pub is_fresh: bool,
+    pub was_shared: bool,
+    seconds_per_round: f64,
+    starts_until_trial: u32,
+}
+
+/// The rounds that are left, numbered from 0.
+#[derive(Clone, Copy)]
+struct Left {
+    number: usize,
+    counter: Counter,
+    first: i64,
+    count: usize,
+    limit: u64,
+}
+
+impl Left {
+    fn count_at(&self, round: usize) -> i64 {
+        (i128::from(self.first) + round as i128 * i128::from(self.counter.step)).clamp(i64::MIN.into(), i64::MAX.into())
+            as i64
+    }
+}
+
+#[derive(Default)]
+struct Queue {
+    next: usize,
+    /// The first rounds of the shares that are under way.
+    running: Vec<usize>,
+    failure: Option<(usize, Stop)>,
+    has_cancelled: bool,
+}
+
+impl Machine<'_> {
+    /// Runs some or all of the rounds that are left, and leaves the counter at the next one.
+    pub(super) fn share_rounds(&mut self, number: usize) -> Flow<()> {
+        let own = &self.code.loops[number];
+        let pace = &mut self.paces[number];
+        pace.is_fresh = false;
+        let is_free = self.options.optimize && self.context.threads > 1 && self.checkpoints.is_none();
+        let (Some(counter), Some(filled), true, None) = (own.counter, &own.independent, is_free, self.sharing) else {
+            return Ok(());
+        };
+        let (first, limit) = (self.words[counter.word] as i64, self.words[counter.limit]);
+        let left = Left { number, counter, first, count: counter.rounds_left(&self.words), limit };
+        let pays = |pace: &Pace, rounds: usize| rounds >= 2 && rounds as f64 * pace.seconds_per_round >= LEAST_SECONDS;
+        pace.starts_until_trial = pace.starts_until_trial.saturating_sub(1);
+        if !pays(pace, left.count) && (pace.starts_until_trial > 0 || left.count < 3) {
+            return Ok(());
+        }
+        let (mut done, needs_trial) = (0, !pays(pace, left.count));
+        pace.starts_until_trial = STARTS_BETWEEN_TRIALS;
+        let started = Instant::now();
+        // Loops inside the first round have had their own chance to be shared, and go on having it if this one is not.
+        self.sharing = Some(number);
+        while needs_trial && done < left.count && (done == 0 || started.elapsed().as_secs_f64() < LEAST_SECONDS) {
+            let end = left.count.min(4 * done + 1);
+            self.run_rounds(&left, std::mem::replace(&mut done, end)..end)?;
+            self.paces[number].seconds_per_round = started.elapsed().as_secs_f64() / done as f64;
+        }
+        let most_bytes = self.paces[number].seconds_per_round * BYTES_PER_SECOND * self.context.threads as f64;
+        let has_room = own.segments.is_empty() || most_bytes < self.driver.cluster.large[0];
+        let is_shared = pays(&self.paces[number], left.count - done) && has_room && self.may_fill(filled, &left, done);
+        if is_shared {
+            self.side_by_side(filled, &left, done)?;
+            done = left.count;
+        }
+        (self.sharing, self.paces[number].was_shared) = (None, is_shared);
+        (self.words[counter.word], self.words[counter.limit]) = (left.count_at(done) as u64, limit);
+        Ok(())
+    }
+
+    fn run_rounds(&mut self, left: &Left, rounds: Range<usize>) -> Flow<()> {
+        self.words[left.counter.word] = left.count_at(rounds.start) as u64;
+        self.words[left.counter.limit] =
+            if rounds.end == left.count { left.limit } else { left.count_at(rounds.end) as u64 };
+        let start = self.next_round(left.number)?;
+        self.interpret(start)
+    }
+
+    /// Whether the matrices are plain and the loop's own, and no round from `done` on owns a part that others read.
+    fn may_fill(&self, filled: &[Filled], left: &Left, done: usize) -> bool {
+        let suits = |filled: &Filled| {
+            let [first, last] = [done, left.count - 1].map(|round| filled.own.at(left.count_at(round), &self.words));
+            let is_owned = |position: i128| (first.min(last)..=first.max(last)).contains(&position);
+            matches!(&self.cells[filled.cell], Value::Matrix(Matrix::Dense(dense)) if dense.is_sole_owner() && dense.element() != Element::Mask)
+                && !filled.common.iter().any(|common| is_owned(common.at(0, &self.words)))
+        };
+        !self.driver.is_needed_for(None) && filled.iter().all(suits)
+    }
+
+    fn side_by_side(&mut self, filled: &[Filled], left: &Left, done: usize) -> Flow<()> {
+        let (threads, rounds) = (self.context.threads, left.count - done);
+        let least = (LEAST_SHARE_SECONDS / self.paces[left.number].seconds_per_round) as usize;
+        let share = rounds.div_ceil(threads * SHARES_PER_THREAD).max(least);
+        let wholes: Vec<Dense> =
+            filled.iter().map(|own| std::mem::take(&mut self.cells[own.cell]).dense().clone()).collect();
+        let had_company = std::mem::replace(&mut self.edge_loops.have_company, true);
+        let mut kept = std::mem::take(&mut self.helpers_pieces);
+        let helper = |_| Machine { context: self.context, pieces: kept.pop().unwrap_or_default(), ..self.fork() };
+        let mut helpers: Vec<Machine> = (1..threads.min(rounds.div_ceil(share))).map(helper).collect();
+
+        let (queue, started, cancel) =
+            (Mutex::new(Queue { next: done, ..Queue::default() }), Instant::now(), self.context.cancel);
+        let lock = || queue.lock().unwrap_or_else(PoisonError::into_inner);
+        let take = || {
+            let mut queue = lock();
+            let first = Some(queue.next).filter(|&next| next < left.count && queue.failure.is_none())?;
+            queue.next = left.count.min(first.saturating_add(share));
+            queue.running.push(first);
+            Some(first..queue.next)
+        };
+        let work = |machine: &mut Machine| {
+            while let Some(rounds) = take() {
+                let outcome = machine.fill(filled, &wholes, left, rounds.clone());
+                let mut queue = lock();
+                queue.running.retain(|&first| first != rounds.start);
+                if let Err(stop) = outcome
+                    && queue.failure.as_ref().is_none_or(|known| rounds.start < known.0)
+                {
+                    queue.failure = Some((rounds.start, stop));
+                }
+                // In order, later rounds would never have begun, and so they may never end.
+                if queue.failure.as_ref().is_some_and(|known| queue.running.iter().all(|&first| first > known.0)) {
+                    queue.has_cancelled |= !cancel.flag.swap(true, Ordering::Relaxed);
+                }
+            }
+        };
+        parallel::beside(|| work(self), || parallel::for_each(helpers.iter_mut().collect(), work));
+
+        self.edge_loops.have_company = had_company;
+        self.helpers_pieces = helpers.into_iter().map(|helper| helper.pieces).collect::<Vec<Pieces>>();
+        self.paces[left.number].seconds_per_round = started.elapsed().as_secs_f64() * threads as f64 / rounds as f64;
+        let Queue { failure, has_cancelled, .. } = std::mem::take(&mut *lock());
+        if has_cancelled {
+            cancel.flag.store(false, Ordering::Relaxed);
+        }
+        filled.iter().zip(wholes).for_each(|(own, whole)| self.cells[own.cell] = Matrix::from(whole).into());
+        failure.map_or(Ok(()), |failure| Err(failure.1))
+    }
+
+    /// Runs a share of the rounds, and sees that their parts end up in the whole matrices.
+    fn fill(&mut self, filled: &[Filled], wholes: &[Dense], left: &Left, rounds: Range<usize>) -> Flow<()> {
+        for (own, whole) in filled.iter().zip(wholes) {
+            // SAFETY: the wholes outlive all shares, and each alias is gone after its share. The rounds are independent.
+            self.cells[own.cell] = Matrix::from(unsafe { whole.alias() }).into();
+        }
+        let outcome = self.run_rounds(left, rounds.clone());
+        for (own, whole) in filled.iter().zip(wholes) {
+            let mut result = std::mem::take(&mut self.cells[own.cell]);
+            if outcome.is_err()
+                || matches!(&result, Value::Matrix(Matrix::Dense(dense)) if dense.address() == whole.address())
+            {
+                continue;
+            }
+            // An update has made a copy.
+            self.driver.bring(&self.context, &mut result).map_err(|fault| self.stop(fault, 0))?;
+            let axis = own.axis.unwrap_or(usize::from(whole.cols() != 1));
+            let [from, to] =
+                [result.dense(), whole].map(Window::of).map(|all| if axis == 0 { all } else { all.transposed() });
+            let owned =
+                rounds.clone().filter_map(|round| usize::try_from(own.own.at(left.count_at(round), &self.words)).ok());
+            for row in owned.filter(|&row| row < to.size[0]) {
+                let [from, to] = [from, to].map(|all| all.part([row, 0], [1, all.size[1]], [1, 1]));
+                // SAFETY: the two have one shape, and the row belongs to this share.
+                unsafe { to.copy_from(&from) };
+            }
+        }
+        outcome
+    }
+}
