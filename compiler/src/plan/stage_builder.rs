@@ -30,7 +30,8 @@ pub fn build(dag: &Dag, nodes: &[NodeId], outputs: &[bool], options: Options) ->
         uses: Vec::new(),
         moment: 0,
     };
-    let mut rest = nodes;
+    let ordered = cells_first(dag, nodes);
+    let mut rest = &ordered[..];
     while let Some(&first) = rest.first() {
         let width = |id: NodeId| as_cell(dag, id).map(|_| dag.shape(id).cols);
         let cells =
@@ -44,6 +45,28 @@ pub fn build(dag: &Dag, nodes: &[NodeId], outputs: &[bool], options: Options) ->
     builder.find_overwrites();
     builder.choose_strips(nodes);
     (builder.stage, builder.args, builder.results)
+}
+
+/// Moves element-wise nodes up to the formula that makes their operands, past a few thin products and reductions.
+/// Their operands then stay in registers.
+fn cells_first(dag: &Dag, nodes: &[NodeId]) -> Vec<NodeId> {
+    const MOST_PASSED: usize = 3;
+    let mut ordered: Vec<NodeId> = Vec::with_capacity(nodes.len());
+    for &id in nodes {
+        let (is_cell, args) = (|other: NodeId| as_cell(dag, other).is_some(), &dag[id].args);
+        let passed = ordered
+            .iter()
+            .rev()
+            .take(MOST_PASSED)
+            .take_while(|&&other| !is_cell(other) && !args.contains(&other))
+            .count();
+        let place = ordered.len() - passed;
+        let formula = ordered[..place].iter().rev().take(MOST_TERMS).take_while(|&&other| is_cell(other));
+        let joins = is_cell(id)
+            && formula.into_iter().any(|&other| args.contains(&other) && dag.shape(other).cols == dag.shape(id).cols);
+        ordered.insert(if joins { place } else { ordered.len() }, id);
+    }
+    ordered
 }
 
 /// When a lane is written and last read. Each term of a formula and each other step is one moment.

@@ -1,5 +1,6 @@
 //! When to use several threads, and how to cut work for them.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use rayon::prelude::*;
@@ -73,6 +74,32 @@ pub fn in_halves<R: Send>(
         (|| in_halves(tasks.start..middle, work, merge), || in_halves(middle..tasks.end, work, merge));
     let (first, second) = beside(first, second);
     Ok(merge(first?, second?))
+}
+
+/// Whether this pass over much memory should go backwards. Taking turns lets each start on what is still in the cache.
+pub fn turns_back() -> bool {
+    thread_local!(static GOES_BACK: Cell<bool> = const { Cell::new(true) });
+    GOES_BACK.with(|goes_back| {
+        goes_back.update(|went_back| !went_back);
+        goes_back.get()
+    })
+}
+
+/// The task that takes another's place when each thread goes through its own stretch of them backwards.
+pub fn mirrored(task: usize, count: usize) -> usize {
+    let length = count.div_ceil(threads());
+    let first = task / length * length;
+    first + (count.min(first + length) - 1 - task)
+}
+
+/// As [`map`], for tasks that are consecutive parts of a pass over memory.
+pub fn map_to_and_fro<R: Send>(count: usize, work: impl Fn(usize) -> Result<R> + Sync + Send) -> Result<Vec<R>> {
+    if !turns_back() {
+        return map((0..count).collect(), work);
+    }
+    let mut results = map((0..count).map(|task| mirrored(task, count)).collect(), |task| Ok((task, work(task))))?;
+    results.sort_unstable_by_key(|result| result.0);
+    results.into_iter().map(|result| result.1).collect()
 }
 
 /// This thread starts on the first.

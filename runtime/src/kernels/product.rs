@@ -48,8 +48,11 @@ pub fn product_into<T: Real>(
     if threads > 1 {
         touch_pages(result.as_slice_mut().unwrap_or_default());
     }
+    // Each thread then has the same stored lines as in element-wise work on the matrix, and finds them in its cache.
+    let lines = if b.ncols() == 1 { a.view() } else { b.t() };
+    let has_dots = is_thin && thin::suits(&lines) && result.len() >= 16 * threads;
     match threads {
-        2.. if result.len() < SMALL_RESULT => split_inner(call, a, b, result.view_mut())?,
+        2.. if result.len() < SMALL_RESULT && !has_dots => split_inner(call, a, b, result.view_mut())?,
         2.. if is_thin => split_outer(call, a, b, result.view_mut())?,
         _ => in_stretches(context, call, a, b, result.view_mut())?,
     }

@@ -166,6 +166,13 @@ impl Machine<'_> {
     }
 
     pub(super) fn run_apply(&mut self, apply: &Apply) -> Flow<()> {
+        // Threads would contend for the count of a matrix's holders.
+        if let (Op::Rows | Op::Cols, &[Operand { value, last: false }]) = (&apply.op, &apply.args[..])
+            && let Value::Matrix(matrix) = &self.cells[self.code.cell_of[value]]
+        {
+            self.words[apply.result] = if apply.op == Op::Rows { matrix.rows() } else { matrix.cols() } as u64;
+            return Ok(());
+        }
         let mut args: SmallVec<[Value; 3]> = apply.args.iter().map(|&arg| self.load(arg)).collect();
         let is_timed = self.stats.is_some()
             && (apply.op.is(Conduct::Threaded)

@@ -9,6 +9,7 @@ use ndarray::{ArrayView2, ArrayViewMut2, Axis, ShapeBuilder};
 use super::{Real, with_real};
 use crate::base::{Result, parallel};
 use crate::memory::{self, Array, Held};
+use crate::simd::{prefetch_near, vectorized};
 
 /// Every position `offset + row * strides[0] + col * strides[1]` lies inside the buffer.
 #[derive(Clone, Debug)]
@@ -275,6 +276,8 @@ fn copy_in_parallel<From: Real, To: Real>(source: ArrayView2<From>, mut destinat
 
 /// The side of the squares in which a transposed matrix is copied, so that each cache line is used in full.
 const TILE: usize = 16;
+/// The rows that are written side by side.
+const BAND: usize = 16;
 
 pub fn copy<From: Real, To: Real>(source: ArrayView2<From>, mut destination: ArrayViewMut2<To>) {
     let convert = |to: &mut To, from: &From| *to = To::of(from.wide());
@@ -284,6 +287,9 @@ pub fn copy<From: Real, To: Real>(source: ArrayView2<From>, mut destination: Arr
     if source.strides()[1] == 1 || source.nrows() <= 1 || source.ncols() <= 1 {
         return destination.zip_mut_with(&source, convert);
     }
+    if source.strides()[0] == 1 && destination.strides()[1] == 1 {
+        return copy_turned(source, destination);
+    }
     for (source, mut destination) in
         source.axis_chunks_iter(Axis(0), TILE).zip(destination.axis_chunks_iter_mut(Axis(0), TILE))
     {
@@ -292,5 +298,34 @@ pub fn copy<From: Real, To: Real>(source: ArrayView2<From>, mut destination: Arr
         {
             to.zip_mut_with(&from, convert);
         }
+    }
+}
+
+/// From plain columns into plain rows. No prefetcher follows a step from column to column, so it fetches ahead itself.
+fn copy_turned<From: Real, To: Real>(source: ArrayView2<From>, mut destination: ArrayViewMut2<To>) {
+    const SIDE: usize = 4;
+    const AHEAD: usize = 16;
+    let ((rows, cols), across, down) = (source.dim(), source.strides()[1], destination.strides()[0]);
+    let (from, to) = (source.as_ptr(), destination.as_mut_ptr());
+    let from = |row: usize, col: usize| from.wrapping_offset(row as isize + col as isize * across);
+    let to = |row: usize, col: usize| to.wrapping_offset(row as isize * down + col as isize);
+    let (whole_rows, whole_cols) = (rows / SIDE * SIDE, cols / SIDE * SIDE);
+    vectorized!(for band in (0..whole_rows).step_by(BAND) {
+        for left in (0..whole_cols).step_by(SIDE) {
+            for top in (band..whole_rows.min(band + BAND)).step_by(SIDE) {
+                if top % (2 * SIDE) == 0 {
+                    (0..SIDE).for_each(|col| prefetch_near(from(top, left + AHEAD + col)));
+                }
+                // SAFETY: the square lies inside both matrices, whose columns and rows are contiguous.
+                unsafe {
+                    let square: [[From; SIDE]; SIDE] = std::array::from_fn(|col| *from(top, left + col).cast());
+                    (0..SIDE)
+                        .for_each(|row| *to(top + row, left).cast() = square.map(|column| To::of(column[row].wide())));
+                }
+            }
+        }
+    });
+    for edge in [ndarray::s![whole_rows.., ..], ndarray::s![..whole_rows, whole_cols..]] {
+        destination.slice_mut(edge).zip_mut_with(&source.slice(edge), |to, from| *to = To::of(from.wide()));
     }
 }

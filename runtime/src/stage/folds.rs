@@ -17,6 +17,8 @@ use crate::simd::thin::add_weighted;
 use crate::simd::{lookahead, vectorized};
 use crate::value::Value;
 
+const LABELS_PER_TICK: usize = 128;
+
 pub type Accumulators = SmallVec<[Accumulator; 2]>;
 
 pub enum Accumulator {
@@ -127,13 +129,13 @@ impl Accumulator {
             (None, Labels::Rows) => positions::checked(to_index(label)?, classes, "row"),
         };
         if let (1, Some(labels), Some(values)) = (cols, labels.as_slice(), values.as_slice()) {
-            return vectorized!(labels.iter().zip(values).try_for_each(|(&label, value)| {
-                match positions::within(label, classes) {
-                    Some(row) => totals[row] += value,
-                    None => drop(row_of(label)?),
+            for (labels, values) in labels.chunks(LABELS_PER_TICK).zip(values.chunks(LABELS_PER_TICK)) {
+                lookahead::tick();
+                if let Err(label) = vectorized!(tally(labels, values, totals)) {
+                    row_of(label)?;
                 }
-                Ok(())
-            }));
+            }
+            return Ok(());
         }
         vectorized!(|level| {
             for (position, (&label, row)) in labels.column(0).iter().zip(values.rows()).enumerate() {
@@ -172,4 +174,13 @@ impl Accumulator {
         };
         Ok(Matrix::from(dense).into())
     }
+}
+
+/// Gives the first label that is no position among the totals.
+#[inline(always)]
+fn tally(labels: &[f64], values: &[f64], totals: &mut [f64]) -> std::result::Result<(), f64> {
+    for (&label, value) in labels.iter().zip(values) {
+        totals[positions::within(label, totals.len()).ok_or(label)?] += value;
+    }
+    Ok(())
 }

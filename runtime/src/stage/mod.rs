@@ -107,7 +107,8 @@ pub fn run_unfinished(
     let mut totals = match job.chunk_count(rows) {
         1 => job.run_chunk(0..rows)?,
         chunks => {
-            let parts = parallel::map(parallel::even_ranges(rows, chunks), |rows| job.run_chunk(rows))?;
+            let parts =
+                parallel::map_to_and_fro(chunks, |chunk| job.run_chunk(parallel::even_range(rows, chunks, chunk)))?;
             let mut parts = parts.into_iter();
             let first = parts.next().unwrap_or_default();
             parts.try_fold(first, folds::merge_all)?

@@ -6,6 +6,7 @@ use super::{Window, copy_line};
 use crate::base::Result;
 use crate::kernels::positions;
 use crate::matrix::{Real, with_real};
+use crate::simd::vectorized;
 
 /// Calls `visit` with each place in the column `index`, and the position there. `noun` is what an error calls a row.
 ///
@@ -13,18 +14,14 @@ use crate::matrix::{Real, with_real};
 /// `index` must hold f64s.
 #[inline(always)]
 unsafe fn each(index: &Window, size: usize, noun: &str, mut visit: impl FnMut(usize, usize)) -> Result<()> {
-    #[cold]
-    fn slowly(number: f64, size: usize, noun: &str) -> Result<usize> {
-        positions::checked(to_index(number)?, size, noun)
-    }
     let index = *index;
     for place in 0..index.size[0] {
         // SAFETY: promised by the caller.
         let number = unsafe { *index.at(place, 0).cast::<f64>() };
-        visit(
-            place,
-            if let Some(position) = positions::within(number, size) { position } else { slowly(number, size, noun)? },
-        );
+        let Some(position) = positions::within(number, size) else {
+            return positions::checked(to_index(number)?, size, noun).map(drop);
+        };
+        visit(place, position);
     }
     Ok(())
 }
@@ -36,9 +33,9 @@ pub unsafe fn gather(source: Window, index: &Window, noun: &str, result: Window)
     // SAFETY: promised by the caller, and each position is checked.
     unsafe {
         if source.size[1] == 1 {
-            return with_real!(source.precision, T => each(index, source.size[0], noun, |place, row| {
+            return with_real!(source.precision, T => vectorized!(each(index, source.size[0], noun, move |place, row| {
                 *result.at(place, 0).cast::<T>() = *source.at(row, 0).cast::<T>();
-            }));
+            })));
         }
         each(index, source.size[0], noun, |place, row| {
             let (from, to) = (source.at(row, 0), result.at(place, 0));

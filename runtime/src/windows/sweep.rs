@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
 
+use marlin_compiler::facts::Precision;
 use marlin_compiler::ops::{Formula, Reduction};
 use smallvec::SmallVec;
 
@@ -18,8 +19,10 @@ const SHORT_ROW: usize = 16;
 /// The least work for a thread, in additions and in elements read or written.
 const LEAST_SHARE: usize = 50_000;
 /// Shares of this much work are worth balancing, at the price of which core's cache has their rows.
-const LARGE_SHARE: usize = 1 << 20;
+const LARGE_SHARE: usize = 1 << 21;
 const MOST_SHARES: usize = 256;
+/// From this many elements on, the second-level cache may not hold all windows.
+const BEYOND_CACHE: usize = 1 << 13;
 /// What starting on a row costs, in elements.
 const ROW_COST: usize = 64;
 
@@ -69,7 +72,8 @@ impl Sweep {
         let kernel = self.kernel.get_or_insert_with(|| Kernel::of(&self.formula, steady));
         kernel.expect(cells + ROW_COST * size[0]);
         let folded = self.fold.zip(self.formula.outputs.last()).map(|(fold, last)| (fold, last.element.precision()));
-        let job = Job { kernel, windows, streams: self.streams, scalars, folded };
+        let goes_back = self.fold.is_none() && cells >= BEYOND_CACHE && parallel::turns_back();
+        let job = Job { kernel, windows, streams: self.streams, scalars, folded, goes_back };
 
         let work = cells.saturating_mul(self.work_per_element);
         // A sum's shares depend on the shapes alone, so that it repeats exactly.
@@ -81,6 +85,7 @@ impl Sweep {
         }
         let share = |number: usize| {
             context.check_cancelled()?;
+            let number = if goes_back { parallel::mirrored(number, shares) } else { number };
             let axis = usize::from(size[0] < 4 * shares && size[0] < size[1]);
             let mut ranges = size.map(|side| 0..side);
             ranges[axis] = parallel::even_range(size[axis], shares, number);
@@ -120,7 +125,8 @@ struct Job<'a> {
     windows: &'a [Window],
     streams: usize,
     scalars: &'a [f64],
-    folded: Option<(Reduction, marlin_compiler::facts::Precision)>,
+    folded: Option<(Reduction, Precision)>,
+    goes_back: bool,
 }
 
 impl Job<'_> {
@@ -136,7 +142,15 @@ impl Job<'_> {
             let mut tiles: SmallVec<[*mut u8; 24]> = SmallVec::new();
             own[..count].iter_mut().for_each(|tile| tiles.push(tile.0.as_mut_ptr().cast()));
             // SAFETY: promised by the caller.
-            unsafe { self.through(rows, cols, &mut tiles) }
+            let mut through = |cols: Range<usize>| unsafe { self.through(rows.clone(), cols, &mut tiles) };
+            if !self.goes_back || rows.len() > 1 {
+                return through(cols);
+            }
+            cols.clone()
+                .step_by(BEYOND_CACHE / 2)
+                .rev()
+                .for_each(|first| _ = through(first..cols.end.min(first + BEYOND_CACHE / 2)));
+            Summary::default()
         })
     }
 
@@ -151,7 +165,7 @@ impl Job<'_> {
             || windows.iter().enumerate().any(|(at, window)| is_packed(window) && !kernel.is_steady(at));
         let longest = if needs_tiles { TILE } else { usize::MAX };
         let (mut summary, mut numbers) = (Summary::default(), SmallVec::<[f64; 16]>::new());
-        for row in rows {
+        for row in rows.clone().map(|row| if self.goes_back { rows.start + rows.end - 1 - row } else { row }) {
             // SAFETY: promised by the caller; what goes through a tile is no longer than one.
             unsafe {
                 let mut scalars = self.scalars;
