@@ -6,22 +6,25 @@ use std::sync::atomic::Ordering;
 use super::code::Address;
 use super::compiled::{LoopCode, Situation};
 use super::{EAGER, Flow, Machine};
+use crate::windows::line::LONGEST_LINE;
 
 /// Interpreting this many rounds takes about as long as compiling them.
 const ROUNDS_BEFORE_COMPILING: u32 = if EAGER { 4 } else { 10_000 };
 /// After this many entries in a row that each got through less than a round, the compiled code is given up.
-const MOST_FUTILE_ENTRIES: u32 = 1000;
+const MOST_FUTILE_ENTRIES: u32 = if EAGER { 4 } else { 1000 };
+/// A second attempt knows of the sizes that have varied since the first, and of the branches that have been taken.
+const MOST_ATTEMPTS: u32 = 2;
 
 #[derive(Clone)]
 pub enum Heat {
-    Warming { rounds: u32 },
-    Compiled { code: Arc<LoopCode>, futile_entries: u32 },
+    Warming { rounds: u32, attempts: u32 },
+    Compiled { code: Arc<LoopCode>, futile_entries: u32, attempts: u32 },
     Interpreted,
 }
 
 impl Default for Heat {
     fn default() -> Self {
-        Heat::Warming { rounds: 0 }
+        Heat::Warming { rounds: 0, attempts: 0 }
     }
 }
 
@@ -32,12 +35,14 @@ impl Machine<'_> {
         let own = &self.code.loops[number];
         match &mut self.loops[number] {
             Heat::Interpreted => {}
-            Heat::Warming { rounds: rounds @ ..ROUNDS_BEFORE_COMPILING } => *rounds += 1,
-            Heat::Warming { .. } => self.loops[number] = self.compiled(number),
-            Heat::Compiled { code, futile_entries: MOST_FUTILE_ENTRIES.. } => {
-                self.loops[number] = if code.is_outdated(&self.cells) { Heat::default() } else { Heat::Interpreted };
+            Heat::Warming { rounds: rounds @ ..ROUNDS_BEFORE_COMPILING, .. } => *rounds += 1,
+            &mut Heat::Warming { attempts, .. } => self.loops[number] = self.compiled(number, attempts + 1),
+            Heat::Compiled { code, futile_entries: MOST_FUTILE_ENTRIES.., attempts } => {
+                let may_improve = *attempts < MOST_ATTEMPTS || code.is_outdated(&self.cells);
+                self.loops[number] =
+                    if may_improve { Heat::Warming { rounds: 0, attempts: *attempts } } else { Heat::Interpreted };
             }
-            Heat::Compiled { code, futile_entries } => {
+            Heat::Compiled { code, futile_entries, .. } => {
                 let is_watched = self.progress.is_watched.load(Ordering::Relaxed);
                 let stop = if is_watched { &self.progress.pulse } else { &*self.context.cancel.flag };
                 let crossed = |inner: usize| self.plans.forget_for(&self.code.loops[inner]);
@@ -56,15 +61,16 @@ impl Machine<'_> {
     }
 
     #[cold]
-    fn compiled(&self, number: usize) -> Heat {
+    fn compiled(&self, number: usize, attempts: u32) -> Heat {
         let situation = Situation {
             program: self.program,
             code: self.code,
             cells: &self.cells,
             pieces: &self.pieces,
             paces: &self.paces,
+            has_room_for_lines: ((8 * LONGEST_LINE) as f64) < self.driver.cluster.large[0],
         };
         let code = self.options.optimize.then(|| LoopCode::compile(situation, number)).flatten();
-        code.map_or(Heat::Interpreted, |code| Heat::Compiled { code: code.into(), futile_entries: 0 })
+        code.map_or(Heat::Interpreted, |code| Heat::Compiled { code: code.into(), futile_entries: 0, attempts })
     }
 }

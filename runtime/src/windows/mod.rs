@@ -1,6 +1,7 @@
 //! Kernels on parts of dense matrices, where those lie. They allocate nothing, so they suit small and changing work.
 
 pub mod few;
+pub mod line;
 pub mod listed;
 mod sweep;
 

@@ -8,6 +8,7 @@ use marlin_compiler::facts::Precision;
 use marlin_compiler::ops::{Formula, Reduction};
 use smallvec::SmallVec;
 
+use super::line::LONGEST_LINE;
 use super::{Window, copy_line};
 use crate::base::{Context, Result, parallel};
 use crate::cells::{Kernel, Steady, TILE};
@@ -79,7 +80,7 @@ impl Sweep {
         // A sum's shares depend on the shapes alone, so that it repeats exactly.
         let threads = if self.fold.is_some() { 2 } else { context.threads };
         let shares = (work / LEAST_SHARE).min(threads * (work / LARGE_SHARE / threads).clamp(1, MOST_SHARES / 2));
-        if shares <= 1 || threads == 1 {
+        if shares <= 1 || threads == 1 || cells <= LONGEST_LINE {
             // SAFETY: promised by the caller.
             return Ok(unsafe { job.run(0..size[0], 0..size[1]) });
         }

@@ -34,7 +34,7 @@ impl Emitter<'_, '_> {
     pub fn field(&mut self, cell: usize, field: Field) -> Value {
         if let Some(&Held { position, size: [rows, cols], content }) = self.frame.held.get(&cell) {
             let number = match field {
-                Field::Address => return self.builder.ins().iadd_imm_s(self.space, 8 * (position as i64 + 1)),
+                Field::Address => return self.in_frame(position + 1),
                 Field::Rows => rows,
                 Field::Cols => cols,
                 Field::RowStride => 8 * cols,
@@ -156,8 +156,7 @@ impl Emitter<'_, '_> {
     /// Only a matrix in the frame has one.
     pub fn set_state(&mut self, cell: usize, state: State) {
         if let Some(position) = self.frame.held.get(&cell).map(|held| held.position) {
-            let (state, address) =
-                (self.whole(state as i64), self.builder.ins().iadd_imm_s(self.space, 8 * position as i64));
+            let (state, address) = (self.whole(state as i64), self.in_frame(position));
             self.store_for_now(state, address);
         }
     }

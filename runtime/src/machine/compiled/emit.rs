@@ -39,20 +39,24 @@ pub struct Emitter<'a, 'b> {
     /// The block that leaves it to the interpreter, and the stores that it must first take back.
     way_out: Option<Block>,
     undo: Vec<(Value, Value)>,
+    /// Whether the instruction has done what cannot be taken back, and whether one has tried to leave after that.
+    has_committed: bool,
+    is_unsound: bool,
 }
 
+/// Gives whether the code can be used.
 pub fn function(
     builder: &mut FunctionBuilder,
     situation: Situation,
     number: usize,
     frame: &mut Frame,
     arguments: [Value; 3],
-) {
+) -> bool {
     let ([words, space, stop], body) = (arguments, situation.code.loops[number].body.clone());
     let (setup, start, progress) = (builder.create_block(), builder.create_block(), builder.declare_var(types::I64));
     builder.ins().jump(setup, &[]);
     builder.switch_to_block(start);
-    let (variables, blocks, proofs, way_out, undo) = Default::default();
+    let (variables, blocks, proofs, way_out, undo, has_committed, is_unsound) = Default::default();
     let (live, address) = (live_words(situation.program, situation.code, number), body.start);
     let mut emitter = Emitter {
         builder,
@@ -70,11 +74,13 @@ pub fn function(
         address,
         way_out,
         undo,
+        has_committed,
+        is_unsound,
     };
     emitter.enter_loop(number);
     emitter.stretch(body);
 
-    let Emitter { builder, variables, .. } = emitter;
+    let Emitter { builder, variables, is_unsound, .. } = emitter;
     builder.switch_to_block(setup);
     for (word, (variable, is_float)) in variables {
         let value = builder.ins().load(
@@ -88,6 +94,7 @@ pub fn function(
     let none = builder.ins().iconst(types::I64, 0);
     builder.def_var(progress, none);
     builder.ins().jump(start, &[]);
+    !is_unsound
 }
 
 impl Emitter<'_, '_> {
@@ -112,11 +119,13 @@ impl Emitter<'_, '_> {
     /// Gives whether control goes on to the next instruction.
     fn at(&mut self, address: Address) -> bool {
         (self.address, self.way_out) = (address, None);
-        self.undo.clear();
-        self.instruction().unwrap_or_else(|| {
+        let goes_on = self.instruction().unwrap_or_else(|| {
             self.leave_at(address);
             false
-        })
+        });
+        self.undo.clear();
+        self.has_committed = false;
+        goes_on
     }
 
     fn variable(&mut self, word: Word, is_float: bool) -> Variable {
@@ -157,7 +166,17 @@ impl Emitter<'_, '_> {
         self.way_out = None;
     }
 
+    pub fn commit(&mut self) {
+        (self.has_committed, self.way_out) = (true, None);
+    }
+
+    /// The address of a word of the frame.
+    pub fn in_frame(&mut self, position: usize) -> Value {
+        self.builder.ins().iadd_imm_s(self.space, 8 * position as i64)
+    }
+
     fn leave_at(&mut self, address: Address) {
+        self.is_unsound |= self.has_committed;
         for &(old, place) in self.undo.iter().rev() {
             self.builder.ins().store(MemFlagsData::trusted(), old, place, 0);
         }

@@ -1,23 +1,25 @@
 //! The memory that a compiled loop works in: where its matrices lie, and the small ones that it makes itself.
 
+use std::ops::Range;
+
 use marlin_compiler::facts::{Element, Precision};
-use marlin_compiler::program::Segment;
 use marlin_compiler::types::Type;
 use rustc_hash::FxHashMap;
 
 use super::Situation;
-use super::unroll;
+use super::unroll::{Form, forms_of};
 use crate::base::Result;
 use crate::machine::code::{Address, Instruction};
-use crate::machine::direct::Known;
 use crate::machine::direct::piece::{Content, Kind};
 use crate::matrix::{Dense, Matrix};
 use crate::value::Value;
 use crate::windows::Window;
 use crate::windows::few::FEW;
+use crate::windows::line::LineFormula;
 
 /// Compiling takes a few microseconds for each operation.
 const MOST_OPERATIONS: usize = 4000;
+const WORDS_PER_LINE: usize = 8;
 
 /// The words of a view. Strides count bytes. One that the code cannot handle has no rows, so that its checks fail.
 #[derive(Clone, Copy)]
@@ -74,6 +76,10 @@ pub struct Frame {
     pub unrolled: Vec<Address>,
     /// For each inner loop whose plans may keep results, the word that says whether it has started or ended.
     pub boundaries: Vec<(usize, usize)>,
+    #[expect(clippy::vec_box, reason = "the code holds their addresses")]
+    formulas: Vec<Box<LineFormula>>,
+    /// The scratch space that the formulas share.
+    scratch: Range<usize>,
 }
 
 fn fields_of(dense: &Dense) -> [u64; FIELDS] {
@@ -125,17 +131,6 @@ impl Held {
     }
 }
 
-/// The pieces that have run a whole segment, if they always did so with the same sizes.
-pub fn pieces_of<'a>(situation: Situation<'a>, segment: &Segment) -> Option<Vec<&'a Known>> {
-    let (mut all, mut start) = (Vec::new(), 0);
-    while start < segment.applies.len() {
-        let known = situation.pieces.latest(segment.id, start).filter(|known| known.is_steady())?;
-        start = known.piece.end;
-        all.push(known);
-    }
-    Some(all)
-}
-
 impl Frame {
     pub fn for_loop(situation: Situation, number: usize) -> Frame {
         let (code, mut frame, mut operations) = (situation.code, Frame::default(), 0);
@@ -143,11 +138,11 @@ impl Frame {
         let mut unrolled = Vec::new();
         for (address, instruction) in instructions() {
             let Instruction::Segment(segment) = instruction else { continue };
-            let Some(pieces) = pieces_of(situation, segment) else { continue };
-            let cost: Option<usize> = pieces.iter().map(|known| unroll::operations(known)).sum();
-            if let Some(cost) = cost.filter(|cost| operations + cost <= MOST_OPERATIONS) {
+            let Some(pieces) = forms_of(situation, segment) else { continue };
+            let cost: usize = pieces.iter().map(|form| form.operations).sum();
+            if operations + cost <= MOST_OPERATIONS {
                 operations += cost;
-                pieces.iter().for_each(|known| frame.hold_results(known));
+                pieces.iter().for_each(|form| frame.hold_results(form));
                 unrolled.push((address, pieces));
             }
         }
@@ -165,7 +160,7 @@ impl Frame {
             frame.hold(to, frame.held[&from].size, frame.held[&from].content);
         }
         for (address, pieces) in unrolled {
-            if pieces.iter().all(|known| frame.has_places_for(known, situation.cells)) {
+            if pieces.iter().all(|form| frame.has_places_for(form, situation.cells)) {
                 frame.unrolled.push(address);
             }
         }
@@ -177,6 +172,28 @@ impl Frame {
         self.words - words
     }
 
+    pub fn reserve_aligned(&mut self, words: usize) -> usize {
+        self.words = self.words.next_multiple_of(WORDS_PER_LINE);
+        self.reserve(words)
+    }
+
+    /// Gives where the formula now is, and the position of its scratch space.
+    pub fn keep(&mut self, formula: LineFormula) -> (*const LineFormula, usize) {
+        if self.scratch.len() < formula.scratch() {
+            self.scratch = self.reserve_aligned(formula.scratch())..self.words;
+        }
+        self.formulas.push(formula.into());
+        (&raw const *self.formulas[self.formulas.len() - 1], self.scratch.start)
+    }
+
+    /// Its part of some scratch space, from the start of a cache line on.
+    #[inline]
+    pub fn within<'a>(&self, space: &'a mut Vec<u64>) -> &'a mut [u64] {
+        space.resize(space.len().max(self.words + WORDS_PER_LINE), 0);
+        let skipped = space.as_ptr().addr().wrapping_neg() / 8 % WORDS_PER_LINE;
+        &mut space[skipped..]
+    }
+
     fn hold(&mut self, cell: usize, size: [usize; 2], content: Content) {
         if !self.held.contains_key(&cell) && size[0].saturating_mul(size[1]) <= FEW {
             let position = self.reserve(1 + size[0] * size[1]);
@@ -185,8 +202,8 @@ impl Frame {
     }
 
     /// Each matrix that goes into a piece or comes out: its cell, its size, its content, and whether it can stay in the cell.
-    fn traffic(known: &Known) -> impl Iterator<Item = (usize, [usize; 2], Content, bool)> {
-        let piece = &known.piece;
+    fn traffic(form: &Form) -> impl Iterator<Item = (usize, [usize; 2], Content, bool)> {
+        let piece = form.piece;
         let stays = |&(id, cell): &(usize, usize)| piece.nodes[piece.nodes[id].origin].kind == Kind::Input { cell };
         let is_kept = move |cell: usize| {
             !piece.spent.contains(&cell) || piece.outputs.iter().any(|own| own.1 == cell && stays(own))
@@ -198,7 +215,7 @@ impl Frame {
                 let node = &piece.nodes[id];
                 (
                     cell,
-                    known.places[id].size,
+                    form.places[id].size,
                     if node.is_sparse { Content::Sparse(node.element) } else { Content::Dense(node.element) },
                     stays,
                 )
@@ -206,12 +223,12 @@ impl Frame {
         )
     }
 
-    fn hold_results(&mut self, known: &Known) {
-        Self::traffic(known).filter(|own| !own.3).for_each(|(cell, size, content, _)| self.hold(cell, size, content));
+    fn hold_results(&mut self, form: &Form) {
+        Self::traffic(form).filter(|own| !own.3).for_each(|(cell, size, content, _)| self.hold(cell, size, content));
     }
 
-    fn has_places_for(&mut self, known: &Known, cells: &[Value]) -> bool {
-        Self::traffic(known).all(|(cell, size, content, stays)| match self.held.get(&cell) {
+    fn has_places_for(&mut self, form: &Form, cells: &[Value]) -> bool {
+        Self::traffic(form).all(|(cell, size, content, stays)| match self.held.get(&cell) {
             Some(held) => (held.size, held.content) == (size, content),
             None => {
                 let is_there =
@@ -247,8 +264,7 @@ impl Frame {
 
     /// `None` if a cell does not hold what the code relies on.
     #[inline]
-    pub fn fill(&self, cells: &[Value], space: &mut Vec<u64>) -> Option<()> {
-        space.resize(self.words.max(space.len()), 0);
+    pub fn fill(&self, cells: &[Value], space: &mut [u64]) -> Option<()> {
         for viewed in &self.viewed {
             let fields = match &cells[viewed.cell] {
                 value @ Value::Matrix(Matrix::Dense(dense)) if viewed.suits(value) => fields_of(dense),

@@ -34,6 +34,8 @@ pub struct Situation<'a> {
     pub cells: &'a [Value],
     pub pieces: &'a Pieces,
     pub paces: &'a [Pace],
+    /// Whether the longest vector that compiled code takes would be kept whole.
+    pub has_room_for_lines: bool,
 }
 
 pub struct LoopCode {
@@ -51,10 +53,11 @@ impl LoopCode {
     pub fn compile(situation: Situation, number: usize) -> Option<LoopCode> {
         (situation.code.loops[number].body.len() <= LONGEST_BODY).then_some(())?;
         let mut frame = Frame::for_loop(situation, number);
+        let mut is_sound = false;
         let function = NativeFunction::compile(|builder, arguments| {
-            emit::function(builder, situation, number, &mut frame, arguments)
+            is_sound = emit::function(builder, situation, number, &mut frame, arguments)
         })?;
-        Some(LoopCode { function, frame })
+        is_sound.then_some(LoopCode { function, frame })
     }
 
     /// Whether code that was made now would be made for other matrices.
@@ -74,6 +77,7 @@ impl LoopCode {
         stop: &AtomicBool,
         crossed: impl FnMut(usize),
     ) -> Result<Option<Exit>> {
+        let space = self.frame.within(space);
         if self.frame.fill(cells, space).is_none() {
             return Ok(None);
         }

@@ -55,8 +55,11 @@ unsafe extern "C" fn call_solve(a: *mut f64, sides: *mut f64, result: *mut f64, 
 
 impl Emitter<'_, '_> {
     fn stack_space(&mut self, len: usize) -> Value {
-        let slot =
-            self.builder.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 8 * len as u32, 3));
+        let slot = self.builder.create_sized_stack_slot(StackSlotData::new(
+            StackSlotKind::ExplicitSlot,
+            8 * len.max(1) as u32,
+            3,
+        ));
         self.builder.ins().stack_addr(types::I64, slot, 0)
     }
 

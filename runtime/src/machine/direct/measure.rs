@@ -57,6 +57,15 @@ pub struct Load {
     pub total: usize,
     /// The work that a plan would do better, or not at all.
     pub waste: usize,
+    /// A hash of the sizes that can change while the inputs' stay.
+    pub sizes: usize,
+}
+
+impl Load {
+    #[inline]
+    fn note(&mut self, place: &Place) {
+        self.sizes = self.sizes.rotate_left(7).wrapping_add(place.size[0] ^ place.size[1].rotate_left(32));
+    }
 }
 
 /// The side that a list picks from.
@@ -81,6 +90,7 @@ pub fn measure(piece: &Piece, cells: &[Value], words: &mut [u64], places: &mut [
             }
             Kind::View { of, look } => {
                 measurer.view(of, look)?;
+                load.note(&places[id]);
                 // A plan would share it rather than copy it.
                 if node.last_reader != usize::MAX || places[id].cells() < places[of].cells() / 8 {
                     continue;
@@ -90,6 +100,7 @@ pub fn measure(piece: &Piece, cells: &[Value], words: &mut [u64], places: &mut [
             _ => measurer.size_and_waste()?,
         };
         places[id].size = size;
+        load.note(&places[id]);
         if node.is_live {
             let work = match node.kind {
                 Kind::Assign { part, .. } if piece.is_in_place(id) => places[part].cells(),

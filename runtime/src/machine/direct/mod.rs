@@ -22,7 +22,7 @@ use smallvec::SmallVec;
 use super::caller::{LONGEST_STEP_SECONDS, ROUND_SECONDS};
 use super::code::Code;
 use super::stats::Measure;
-use super::{EAGER, Flow, Machine};
+use super::{Flow, Machine};
 use crate::memory;
 use crate::value::Value;
 use measure::{Load, Place};
@@ -49,17 +49,11 @@ pub struct Known {
     pub piece: Piece,
     /// As they were last measured.
     pub places: Vec<Place>,
-    /// The work of its last run, and how many runs in a row have had as much. A run that it declines counts for none.
-    last_total: usize,
-    alike_runs: usize,
+    /// Whether it ran the last time that it was measured, and whether it has run with different sizes.
+    pub has_run: bool,
+    pub has_varied: bool,
+    last_sizes: Option<usize>,
     schedules: Vec<Schedule>,
-}
-
-impl Known {
-    /// Whether it has run lately, and with sizes that seem to stay.
-    pub fn is_steady(&self) -> bool {
-        self.alike_runs > if self.piece.changes_size && !EAGER { 100 } else { 0 }
-    }
 }
 
 impl Pieces {
@@ -94,7 +88,7 @@ impl Machine<'_> {
         if !self.may_run_directly() || segment.depth == 0 && !has_updates() {
             return Ok(Attempt::NeedsPlan);
         }
-        let Known { piece, places, last_total, alike_runs, .. } =
+        let Known { piece, places, has_run, has_varied, last_sizes, .. } =
             self.pieces.find(self.program, self.code, &self.cells, segment, start);
         if piece.end == start {
             return self.run_alone(segment, start);
@@ -102,12 +96,9 @@ impl Machine<'_> {
         let most_bytes = self.driver.cluster.large[0];
         let load = measure::measure(piece, &self.cells, &mut self.words, places);
         let load = load.filter(|load| pays(piece, load, segment.depth > 0) && 8.0 * (load.largest as f64) < most_bytes);
-        *alike_runs =
-            load.map_or(
-                0,
-                |load| if std::mem::replace(last_total, load.total) == load.total { *alike_runs + 1 } else { 1 },
-            );
+        *has_run = load.is_some();
         let Some(load) = load else { return Ok(Attempt::NeedsPlan) };
+        *has_varied |= last_sizes.replace(load.sizes).is_some_and(|last| last != load.sizes);
         if self.caller.is_some() {
             let seconds = ROUND_SECONDS + (load.total + load.waste) as f64 * SECONDS_PER_ELEMENT;
             if !self.affords(if seconds > LONGEST_STEP_SECONDS { f64::INFINITY } else { seconds }) {
@@ -200,8 +191,9 @@ impl Pieces {
                 start,
                 places: vec![Place::default(); piece.nodes.len()],
                 piece,
-                last_total: 0,
-                alike_runs: 0,
+                has_run: false,
+                has_varied: false,
+                last_sizes: None,
                 schedules: Vec::new(),
             }
         })

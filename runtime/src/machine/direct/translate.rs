@@ -126,7 +126,7 @@ impl Translator<'_> {
     }
 
     fn sizing(&mut self, word: Word) -> Option<Word> {
-        self.piece.changes_size |= self.segment.depth > 0 && self.program.values[word].varies_to >= self.segment.depth;
+        self.piece.changes_size |= self.program.values[word].varies_to > 0;
         self.early(word)
     }
 

@@ -1,51 +1,35 @@
-//! Spells out a piece whose matrices are small and keep their sizes, with each element in a register.
+//! A piece as machine code. Small matrices are spelled out, with each element in a register, and long vectors go to calls.
 //!
-//! The code relies on the sizes that the piece last had, and checks each one that could differ.
+//! The code relies on the sizes that the piece last had, except for lengths that vary, and checks each that could differ.
+
+mod checks;
+mod form;
+mod vectors;
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Value, types};
-use marlin_compiler::facts::Element;
-use marlin_compiler::ops::{Axis, Flags, Index, Reduction};
+use marlin_compiler::ops::{Axis, Reduction};
 use marlin_compiler::program::Segment;
 
+use super::Situation;
 use super::emit::Emitter;
-use super::frame::{Field, State, pieces_of};
-use crate::machine::direct::Known;
+use super::frame::{Field, State};
 use crate::machine::direct::measure::{Place, axis_of};
-use crate::machine::direct::piece::{Arg, Id, Kind, Listed, Look, Node, Piece, Size, Span};
+use crate::machine::direct::piece::{Arg, Id, Kind, Listed, Span};
 use crate::machine::scalar::Word;
 use crate::windows::few::FEW;
+pub use form::Form;
 
-/// About how many instructions a piece would take. `None` if it cannot be spelled out.
-pub fn operations(Known { piece, places, .. }: &Known) -> Option<usize> {
-    let few = |id: Id| Some(places[id].cells()).filter(|&cells| cells <= FEW);
-    let of_node = |(id, node): (Id, &Node)| {
-        let operands = || node.kind.operands().into_iter().map(few).sum::<Option<usize>>();
-        (node.element != Element::F32).then_some(())?;
-        match node.kind {
-            Kind::Arange(_) | Kind::Scatter { .. } => None,
-            Kind::Gather { of, listed } if listed.is_in_doubt => {
-                let side = places[of].size[axis_of(listed, places[of].size)];
-                few(id).filter(|_| !Flags::fits_as_mask(places[listed.index].size[0], side)).map(|cells| 4 * cells)
-            }
-            Kind::Gather { .. } => Some(4 * few(id)?),
-            Kind::Input { .. } | Kind::View { .. }
-                if node.last_reader != usize::MAX || matches!(node.kind, Kind::Input { .. }) =>
-            {
-                Some(1)
-            }
-            Kind::Assign { part, .. }
-                if piece.is_in_place(id) && piece.inputs.iter().any(|input| input.0 == node.origin) =>
-            {
-                Some(2 * few(part)?)
-            }
-            Kind::Product { a, .. } if few(id)? * places[a].size[1] <= FEW => {
-                Some(operands()? + 2 * few(id)? * places[a].size[1])
-            }
-            _ => Some(1 + few(id)? + operands()? / 2),
-        }
-    };
-    piece.nodes.iter().enumerate().map(of_node).sum()
+/// The pieces that have run a whole segment, if all can be compiled.
+pub fn forms_of<'a>(situation: Situation<'a>, segment: &Segment) -> Option<Vec<Form<'a>>> {
+    let (mut all, mut start) = (Vec::<Form>::new(), 0);
+    while start < segment.applies.len() {
+        let known = situation.pieces.latest(segment.id, start).filter(|known| known.has_run)?;
+        all.last().is_none_or(|earlier| !earlier.commits).then_some(())?;
+        all.push(Form::of(situation.program, known, situation.has_room_for_lines)?);
+        start = known.piece.end;
+    }
+    Some(all)
 }
 
 #[derive(Clone, Copy)]
@@ -57,7 +41,7 @@ struct Memory {
     owner: Id,
 }
 
-/// At least one of the two is there.
+/// A node that has neither is computed by its reader.
 #[derive(Clone, Default)]
 struct Elements {
     memory: Option<Memory>,
@@ -65,10 +49,17 @@ struct Elements {
     items: Option<Vec<Value>>,
 }
 
+impl Elements {
+    fn is_missing(&self) -> bool {
+        self.memory.is_none() && self.items.is_none()
+    }
+}
+
 struct Unroller<'u, 'a, 'b> {
     emitter: &'u mut Emitter<'a, 'b>,
-    piece: &'u Piece,
-    places: &'u [Place],
+    form: &'u Form<'u>,
+    /// Those that vary.
+    lengths: Vec<Option<Value>>,
     nodes: Vec<Elements>,
 }
 
@@ -78,11 +69,13 @@ fn positions([rows, cols]: [usize; 2]) -> impl Iterator<Item = [usize; 2]> {
 
 impl Emitter<'_, '_> {
     pub fn unroll(&mut self, segment: &Segment) -> Option<()> {
-        for Known { piece, places, .. } in pieces_of(self.situation, segment)? {
-            let mut unroller = Unroller { emitter: self, piece, places, nodes: Vec::new() };
-            for id in 0..piece.nodes.len() {
-                let elements = unroller.node(id)?;
-                unroller.nodes.push(elements);
+        for form in &forms_of(self.situation, segment)? {
+            let count = form.piece.nodes.len();
+            let mut unroller =
+                Unroller { emitter: self, form, lengths: Vec::new(), nodes: vec![Elements::default(); count] };
+            (0..count).try_for_each(|id| unroller.check(id))?;
+            for id in (0..count).filter(|&id| form.piece.nodes[id].is_live) {
+                unroller.nodes[id] = unroller.node(id)?;
             }
             unroller.store()?;
         }
@@ -103,9 +96,10 @@ impl Unroller<'_, '_, '_> {
 
     fn items(&mut self, id: Id) -> Option<Vec<Value>> {
         if self.nodes[id].items.is_none() {
-            let memory = self.nodes[id].memory.filter(|_| self.places[id].cells() <= FEW)?;
+            let memory =
+                self.nodes[id].memory.filter(|_| self.form.places[id].cells() <= FEW && !self.form.varies(id))?;
             self.nodes[id].items =
-                Some(positions(self.places[id].size).map(|position| self.load(memory, position)).collect());
+                Some(positions(self.form.places[id].size).map(|position| self.load(memory, position)).collect());
         }
         self.nodes[id].items.clone()
     }
@@ -114,7 +108,7 @@ impl Unroller<'_, '_, '_> {
         let items = self.items(of)?;
         Some(Memory {
             address: self.emitter.spilled(&items),
-            strides: [8 * self.places[of].size[1] as isize, 8],
+            strides: [8 * self.form.places[of].size[1] as isize, 8],
             owner,
         })
     }
@@ -125,7 +119,7 @@ impl Unroller<'_, '_, '_> {
     }
 
     fn size_of(&self, arg: Arg) -> [usize; 2] {
-        arg.node().map_or([1, 1], |id| self.places[id].size)
+        arg.node().map_or([1, 1], |id| self.form.places[id].size)
     }
 
     fn broadcast(&mut self, arg: Arg, size: [usize; 2]) -> Option<Vec<Value>> {
@@ -142,50 +136,19 @@ impl Unroller<'_, '_, '_> {
         Some(positions(size).map(|[row, col]| items[row % rows * cols + col % cols]).collect())
     }
 
-    fn expect(&mut self, test: IntCC, value: Value, number: usize) {
-        let holds = self.emitter.builder.ins().icmp_imm_s(test, value, number as i64);
-        self.emitter.leave_when(holds, false);
-    }
-
-    fn expect_word(&mut self, word: Word, number: usize) {
-        if self.emitter.known(word).is_none() {
-            let value = self.emitter.read(word);
-            self.expect(IntCC::Equal, value, number);
-        }
-    }
-
-    fn spans(&self, view: Id) -> [Span; 2] {
-        match self.piece.nodes[view].kind {
-            Kind::View { look: Look::Grid(down, across), .. } => [down, across],
-            Kind::View { look: Look::Along(span), of } if self.places[of].size[1] == 1 => [span, Span::All],
-            Kind::View { look: Look::Along(span), .. } => [Span::All, span],
-            _ => [Span::All; 2],
-        }
-    }
-
-    /// Checks a view's bounds. Gives the words of the corner that are not known to stay as they were.
-    fn moving_corner(&mut self, view: Id, of: Id) -> [Option<Word>; 2] {
-        let place = &self.places[view];
-        [0, 1].map(|axis| {
-            let Span::Plain(index, [first, length]) = self.spans(view)[axis] else { return None };
-            match index {
-                Index::From => self.expect_word(first, place.corner[axis]),
-                Index::Range => self.expect_word(length, place.size[axis]),
-                _ => {}
-            }
-            (index != Index::From && self.emitter.known(first).is_none()).then(|| {
-                let value = self.emitter.read(first);
-                self.expect(IntCC::UnsignedLessThanOrEqual, value, self.places[of].size[axis] - place.size[axis]);
-                first
-            })
+    /// The words of a view's corner that are not known to stay as they were.
+    fn moving_corner(&self, view: Id) -> [Option<Word>; 2] {
+        self.form.spans(view).map(|span| match span {
+            Span::Plain(_, [first, _]) if self.emitter.known(first).is_none() => Some(first),
+            _ => None,
         })
     }
 
     fn seen_in(&mut self, view: Id, moving: [Option<Word>; 2], whole: Memory) -> Memory {
-        if self.places[view].flips {
+        if self.form.places[view].flips {
             return Memory { strides: [whole.strides[1], whole.strides[0]], ..whole };
         }
-        let fixed = [0, 1].map(|axis| if moving[axis].is_some() { 0 } else { self.places[view].corner[axis] });
+        let fixed = [0, 1].map(|axis| if moving[axis].is_some() { 0 } else { self.form.places[view].corner[axis] });
         let mut address = self.address_of(whole, fixed);
         for (word, stride) in moving.into_iter().zip(whole.strides).filter_map(|(word, stride)| Some((word?, stride))) {
             let first = self.emitter.read(word);
@@ -196,12 +159,9 @@ impl Unroller<'_, '_, '_> {
     }
 
     fn view(&mut self, id: Id, of: Id) -> Option<Elements> {
-        let (moving, Place { size, corner, flips, .. }) = (self.moving_corner(id, of), self.places[id]);
-        if !self.piece.nodes[id].is_live {
-            return Some(Elements::default());
-        }
-        if let (Some(items), [None, None]) = (&self.nodes[of].items, moving) {
-            let cols = self.places[of].size[1];
+        let (moving, Place { size, corner, flips, .. }) = (self.moving_corner(id), self.form.places[id]);
+        if let (Some(items), [None, None], false) = (&self.nodes[of].items, moving, self.form.varies(id)) {
+            let cols = self.form.places[of].size[1];
             let pick = |[row, col]: [usize; 2]| {
                 items[if flips { col * cols + row } else { (corner[0] + row) * cols + corner[1] + col }]
             };
@@ -212,23 +172,26 @@ impl Unroller<'_, '_, '_> {
     }
 
     fn assign(&mut self, id: Id, target: Id, part: Id, value: Arg) -> Option<Elements> {
-        let size = self.places[part].size;
-        let values = self.broadcast(value, size)?;
-        let whole = if self.piece.is_in_place(id) { self.memory(target)? } else { self.copy_in_memory(target, id)? };
-        for other in 0..id {
-            if self.nodes[other].memory.is_some_and(|memory| memory.owner == whole.owner)
-                && self.piece.nodes[other].last_reader > id
-            {
-                self.nodes[other] = Elements { items: Some(self.items(other)?), memory: None };
+        let (piece, size, long) = (self.form.piece, self.form.places[part].size, self.form.long[part]);
+        let values = if long.is_some() { Vec::new() } else { self.broadcast(value, size)? };
+        let whole = if piece.is_in_place(id) { self.memory(target)? } else { self.copy_in_memory(target, id)? };
+        for other in (0..id).filter(|&other| piece.nodes[other].last_reader > id) {
+            if self.nodes[other].memory.is_some_and(|memory| memory.owner == whole.owner) {
+                self.nodes[other] = match self.form.long[other] {
+                    Some(_) => self.written_out(other)?,
+                    None => Elements { items: Some(self.items(other)?), memory: None },
+                };
             }
         }
-        if let Kind::Input { cell } = self.piece.nodes[whole.owner].kind {
-            let is_writable = self.emitter.field(cell, Field::IsWritable);
-            self.emitter.leave_when(is_writable, false);
+        if let Kind::Input { cell } = piece.nodes[whole.owner].kind {
             self.emitter.set_state(cell, State::Changed);
         }
-        let moving = self.moving_corner(part, target);
-        let changed = self.seen_in(part, moving, whole);
+        let changed = self.seen_in(part, self.moving_corner(part), whole);
+        if let Some(long) = long {
+            let output = [changed.address, self.emitter.whole(changed.strides[long.axis])];
+            self.write_line(value, part, output)?;
+            self.emitter.commit();
+        }
         for (position, value) in positions(size).zip(values) {
             let address = self.address_of(changed, position);
             self.emitter.store_for_now(value, address);
@@ -237,14 +200,14 @@ impl Unroller<'_, '_, '_> {
     }
 
     fn gather(&mut self, id: Id, of: Id, listed: Listed) -> Option<Vec<Value>> {
-        let (axis, source, mut lines) = (axis_of(listed, self.places[of].size), self.memory(of)?, Vec::new());
+        let (axis, source, mut lines) = (axis_of(listed, self.form.places[of].size), self.memory(of)?, Vec::new());
         for number in self.items(listed.index)? {
             let line = self.emitter.truncate(number, true);
-            self.expect(IntCC::UnsignedLessThan, line, self.places[of].size[axis]);
+            self.expect(IntCC::UnsignedLessThan, line, self.form.places[of].size[axis]);
             let distance = self.emitter.builder.ins().imul_imm_s(line, source.strides[axis] as i64);
             lines.push(Memory { address: self.emitter.builder.ins().iadd(source.address, distance), ..source });
         }
-        let size = self.places[id].size;
+        let size = self.form.places[id].size;
         let load = |mut position: [usize; 2]| self.load(lines[std::mem::take(&mut position[axis])], position);
         Some(positions(size).map(load).collect())
     }
@@ -264,7 +227,7 @@ impl Unroller<'_, '_, '_> {
     }
 
     fn reduce_lines(&mut self, reduction: Reduction, of: Id, by_rows: bool) -> Option<Vec<Value>> {
-        let (items, size) = (self.items(of)?, self.places[of].size);
+        let (items, size) = (self.items(of)?, self.form.places[of].size);
         let axis = usize::from(!by_rows);
         let mut line = |line: usize| {
             let own: Vec<Value> =
@@ -275,10 +238,7 @@ impl Unroller<'_, '_, '_> {
     }
 
     fn node(&mut self, id: Id) -> Option<Elements> {
-        let (node, size) = (&self.piece.nodes[id], self.places[id].size);
-        if let Kind::Cell { size: Size::Given(sides), .. } = node.kind {
-            sides.into_iter().zip(size).for_each(|(word, side)| self.expect_word(word, side));
-        }
+        let (node, size) = (&self.form.piece.nodes[id], self.form.places[id].size);
         let items = match node.kind {
             Kind::Input { cell } => {
                 let viewed = self
@@ -293,19 +253,17 @@ impl Unroller<'_, '_, '_> {
                 return Some(Elements { memory: Some(Memory { address, strides, owner: id }), items: None });
             }
             Kind::View { of, .. } => return self.view(id, of),
-            Kind::Early(scalar) | Kind::Late(scalar) => self.emitter.scalar(scalar).map(|()| Vec::new())?,
-            Kind::Side { of, axis, to } => {
-                let side = self.emitter.whole(self.places[of].size[axis]);
-                self.set_word(to, side)
+            Kind::Early(_) | Kind::Side { .. } | Kind::Expect(..) => Vec::new(),
+            Kind::Late(scalar) => self.emitter.scalar(scalar).map(|()| Vec::new())?,
+            Kind::Cell { .. } if self.form.long[id].is_some() => {
+                return if self.is_fused(id) { Some(Elements::default()) } else { self.written_out(id) };
             }
-            Kind::Expect(word, other) => {
-                match other {
-                    Some(other) => self.emitter.expect_equal(word, other),
-                    None => self.expect_word(word, 1),
-                }
-                Vec::new()
+            Kind::Gather { of, listed } if self.form.is_gathered_by_call(id) => {
+                return self.gather_line(id, of, listed);
             }
-            _ if !node.is_live => Vec::new(),
+            Kind::Reduce { of, reduction, axis: Axis::All, to } if self.form.long[of].is_some() => {
+                self.reduce_line(reduction, of).map(|result| self.set_word(to, result))?
+            }
             Kind::Assign { target, part, value } => return self.assign(id, target, part, value),
             Kind::Read { of, to } => self.items(of).map(|items| self.set_word(to, items[0]))?,
             Kind::Reduce { of, reduction, axis: Axis::All, to } => {
@@ -314,7 +272,7 @@ impl Unroller<'_, '_, '_> {
                 self.set_word(to, result)
             }
             Kind::Reduce { of, reduction, axis, .. } => self.reduce_lines(reduction, of, axis == Axis::EachRow)?,
-            Kind::SumLike { of, .. } if self.places[of].size == size => self.items(of)?,
+            Kind::SumLike { of, .. } if self.form.places[of].size == size => self.items(of)?,
             Kind::SumLike { of, axis, .. } => self.reduce_lines(Reduction::Sum, of, axis == 1)?,
             Kind::Cell { cell, ref args, .. } => {
                 let operands: Vec<_> = args.iter().map(|&arg| self.broadcast(arg, size)).collect::<Option<_>>()?;
@@ -330,7 +288,7 @@ impl Unroller<'_, '_, '_> {
             Kind::Gather { of, listed } => self.gather(id, of, listed)?,
             Kind::Product { a, b, times } => {
                 let (left, right) = (self.items(a)?, self.items(b)?);
-                self.emitter.multiplied(times, &left, &right, [size[0], self.places[a].size[1], size[1]])
+                self.emitter.multiplied(times, &left, &right, [size[0], self.form.places[a].size[1], size[1]])
             }
             Kind::Solve { a, sides } => {
                 let (a, sides) = (self.items(a)?, sides.map_or(Some(None), |sides| self.items(sides).map(Some))?);
@@ -347,7 +305,7 @@ impl Unroller<'_, '_, '_> {
     }
 
     fn store(&mut self) -> Option<()> {
-        let piece = self.piece;
+        let piece = self.form.piece;
         let moves = |&&(id, cell): &&(Id, usize)| piece.nodes[piece.nodes[id].origin].kind != Kind::Input { cell };
         let results: Vec<_> = piece
             .outputs
