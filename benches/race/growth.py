@@ -8,7 +8,8 @@ import os
 import subprocess
 import sys
 
-from race import WORKLOADS, input_folder, script_of
+from race import input_folder, script_of
+from workloads import WORKLOADS
 
 ROUNDS = 3
 #: The power of `--scale` with which a job grows, where that is not 1.

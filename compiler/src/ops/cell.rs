@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::cheaper::by_squaring;
+
 /// Truth values are 0 and 1 here, and any non-zero is true.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Cell {
@@ -126,6 +128,12 @@ impl Cell {
         self.cost() <= 4.0
     }
 
+    /// Whether it is a power that is defined as a few multiplications, which are ten times as fast.
+    #[inline(always)]
+    pub fn is_repeated_product(self, second: f64) -> bool {
+        self == Cell::Power && (2.0..=8.0).contains(&second) && f64::from(second as u32) == second
+    }
+
     /// What it takes for one element, in FLOPs of a dense product.
     pub fn flops(self) -> f64 {
         3.0 * self.cost()
@@ -181,7 +189,7 @@ impl Cell {
             Self::ZeroWinsDivide => a / b,
             Self::FloorDivide => floor_divide(a, b),
             Self::Remainder => remainder(a, b),
-            Self::Power if b == 2.0 => a * a,
+            Self::Power if self.is_repeated_product(b) => repeated_product(a, b as u32),
             Self::Power => a.powf(b),
             Self::Min => pick(a < b || a.is_nan()),
             Self::Max => pick(a > b || a.is_nan()),
@@ -197,6 +205,10 @@ impl Cell {
             Self::Where => c,
         }
     }
+}
+
+fn repeated_product(base: f64, exponent: u32) -> f64 {
+    by_squaring(base, exponent, &mut |a, b| Some(a * b)).unwrap_or(base)
 }
 
 /// The remainder with the sign of the divisor.

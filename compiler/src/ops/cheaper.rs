@@ -21,16 +21,10 @@ pub fn cheaper_form<N: Copy>(
         let is_exact = number.to_bits() << 12 == 0 && (1e-30..1e30).contains(&number.abs());
         return is_exact.then(|| make(Cell::Multiply, &[Made(x), Number(1.0 / number)]))?;
     }
-    if cell != Cell::Power || ![1.0, 2.0, 3.0, 4.0, 0.5, 1.5, 2.5, -1.0, -2.0, -3.0, -0.5, -1.5].contains(&number) {
-        return None;
-    }
+    let is_simple = cell == Cell::Power && [1.0, 0.5, 1.5, 2.5, -1.0, -2.0, -3.0, -0.5, -1.5].contains(&number);
+    (is_simple || cell.is_repeated_product(number)).then_some(())?;
     let whole = number.abs().floor();
-    let mut power = x;
-    if whole >= 2.0 {
-        let square = make(Cell::Multiply, &[Made(x), Made(x)])?;
-        let rest = [None, Some(x), Some(square)][whole as usize - 2];
-        power = rest.map_or(Some(square), |rest| make(Cell::Multiply, &[Made(square), Made(rest)]))?;
-    }
+    let mut power = by_squaring(x, (whole as u32).max(1), &mut |a, b| make(Cell::Multiply, &[Made(a), Made(b)]))?;
     if whole != number.abs() {
         let root = make(Cell::Sqrt, &[Made(x)])?;
         // Unlike roots, such powers are 0 at -0 and inf at -inf.
@@ -40,6 +34,15 @@ pub fn cheaper_form<N: Copy>(
         power = make(Cell::Where, &[Made(is_lowest), Number(f64::INFINITY), Made(magnitude)])?;
     }
     if number < 0.0 { make(Cell::Divide, &[Number(1.0), Made(power)]) } else { Some(power) }
+}
+
+/// The exponent must be positive.
+#[inline]
+pub fn by_squaring<N: Copy>(base: N, exponent: u32, times: &mut impl FnMut(N, N) -> Option<N>) -> Option<N> {
+    (0..exponent.ilog2()).rev().try_fold(base, |power, bit| {
+        let square = times(power, power)?;
+        if exponent >> bit & 1 == 1 { times(square, base) } else { Some(square) }
+    })
 }
 
 #[cfg(test)]
@@ -53,17 +56,17 @@ mod tests {
             Some(cell.apply(a, b, c))
         };
         let mut found = 0;
-        for (cell, halves) in [Cell::Power, Cell::Divide].into_iter().flat_map(|cell| (-9..10).map(move |n| (cell, n)))
+        for (cell, halves) in [Cell::Power, Cell::Divide].into_iter().flat_map(|cell| (-9..18).map(move |n| (cell, n)))
         {
             for x in [0.0, 0.3, 1.0, 7.0, 1e-40, 1e300, f64::INFINITY, f64::NAN].into_iter().flat_map(|x| [x, -x]) {
                 let number = f64::from(halves) / 2.0;
                 let Some(got) = cheaper_form(cell, x, number, &mut make) else { continue };
                 let wanted = if cell == Cell::Power { x.powf(number) } else { x / number };
-                let agrees = got.is_nan() && wanted.is_nan() || got.to_bits().abs_diff(wanted.to_bits()) <= 2;
+                let agrees = got.is_nan() && wanted.is_nan() || got.to_bits().abs_diff(wanted.to_bits()) <= 4;
                 assert!(agrees, "{cell:?} of {x} and {number} is {got}, not {wanted}");
                 found += 1;
             }
         }
-        assert_eq!(found, 20 * 16);
+        assert_eq!(found, 25 * 16);
     }
 }

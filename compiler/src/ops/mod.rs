@@ -23,7 +23,7 @@ use crate::base::ValueId;
 use crate::base::facts::{Constant, Element};
 use crate::base::types::Type;
 pub use cell::Cell;
-pub use cheaper::{Part, cheaper_form};
+pub use cheaper::{Part, by_squaring, cheaper_form};
 pub use conduct::Conduct;
 pub use extent::Extent;
 pub use formula::{Formula, FormulaOutput, Sampled, Source, Term};

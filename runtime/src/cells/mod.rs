@@ -63,7 +63,13 @@ impl Kernel {
     /// Whether it leaves its temporaries alone, and so takes runs of any length.
     #[inline]
     pub fn is_one_loop(&self) -> bool {
-        matches!(self.compiled.get().map(Vec::as_slice), Some([Pass::Native(_)]))
+        self.one_loop().is_some()
+    }
+
+    /// It takes what [`Kernel::run`] does, and lives as long as the kernel.
+    #[inline]
+    pub fn one_loop(&self) -> Option<native::Entry> {
+        if let [Pass::Native(function)] = &self.compiled.get()?[..] { Some(function.entry) } else { None }
     }
 
     /// Announces work, so that the kernel is compiled before it if that pays.

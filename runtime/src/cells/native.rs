@@ -26,7 +26,7 @@ pub type Entry = unsafe extern "C" fn(usize, usize, usize) -> usize;
 /// A compiled function, whose memory is freed with it.
 pub struct NativeFunction {
     module: Mutex<Option<Box<JITModule>>>,
-    entry: Entry,
+    pub(super) entry: Entry,
 }
 
 impl NativeFunction {

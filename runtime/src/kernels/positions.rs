@@ -12,6 +12,11 @@ use crate::base::Result;
 use crate::matrix::Matrix;
 use crate::memory::Array;
 
+/// Adding 2^52 leaves a whole number in the low bits, which is several times as fast as a conversion there and back.
+const SHIFT: f64 = (1u64 << 52) as f64;
+/// How many numbers are made positions at once.
+pub const GROUP: usize = 16;
+
 /// The positions picked along one dimension, all inside the matrix.
 pub enum Positions {
     Range(Range<usize>),
@@ -74,11 +79,23 @@ pub fn checked(index: i64, size: usize, noun: &str) -> Result<usize> {
 /// A number as a position below `size`, if it is one. `size` must be that of something in memory, and so below 2^52.
 #[inline(always)]
 pub fn within(number: f64, size: usize) -> Option<usize> {
-    // Adding 2^52 leaves a whole number in the low bits, which is several times as fast as a conversion there and back.
-    const SHIFT: f64 = (1u64 << 52) as f64;
     let shifted = number + SHIFT;
     let position = shifted.to_bits().wrapping_sub(SHIFT.to_bits()) as usize;
     (position < size && shifted - SHIFT == number).then_some(position)
+}
+
+/// The same for several at once, without a branch for each. It may give `None` although all are positions.
+#[inline(always)]
+pub fn all_within(numbers: &[f64; GROUP], size: usize) -> Option<[usize; GROUP]> {
+    let (mut positions, mut wrong) = ([0; GROUP], 0);
+    for (position, &number) in positions.iter_mut().zip(numbers) {
+        let shifted = number + SHIFT;
+        *position = shifted.to_bits().wrapping_sub(SHIFT.to_bits()) as usize;
+        // Bits alone, so that it is a few vector instructions. A -0 is left to the slow way.
+        let is_outside = (size.wrapping_sub(1).wrapping_sub(*position) | *position) as u64 >> 63;
+        wrong |= is_outside | (shifted - SHIFT).to_bits() ^ number.to_bits();
+    }
+    (wrong == 0).then_some(positions)
 }
 
 /// The row and column of one element, given two indices, or one along a vector.

@@ -25,7 +25,7 @@ pub struct Code {
 
 #[derive(Default)]
 pub struct Loop {
-    /// Its first instruction starts a round. It is empty for the rounds of a `Collect`, which are never compiled.
+    /// Its first instruction starts a round. It is empty for the rounds of [`Instruction::Collect`], which are never compiled.
     pub body: Range<Address>,
     /// Those that may keep results through it, each with the number of loops from the segment out to this one.
     pub segments: Vec<(usize, usize)>,
@@ -120,6 +120,11 @@ pub enum Instruction {
         after: Address,
     },
     Return,
+    /// Makes the column of a `stack` of numbers and sets its index to 0, for the ordinary loop with this number to fill.
+    StartColumn {
+        collect: Collecting,
+        number: usize,
+    },
 }
 
 impl Instruction {
@@ -143,7 +148,9 @@ impl Instruction {
                 ([first, value].into_iter().chain(second).collect(), smallvec![])
             }
             Instruction::JumpIf { condition, .. } => (smallvec![condition], smallvec![]),
-            Instruction::Collect { collect, .. } => (smallvec![collect.count], smallvec![collect.index]),
+            Instruction::Collect { collect, .. } | Instruction::StartColumn { collect, .. } => {
+                (smallvec![collect.count], smallvec![collect.index])
+            }
             Instruction::Push(ref push) => {
                 (push.operands.iter().map(|operand| operand.value).filter(is_scalar).collect(), smallvec![])
             }

@@ -25,10 +25,25 @@ const TRIAL: Duration = Duration::from_micros(500);
 const BYTES_PER_TASK: f64 = 5e5;
 
 impl Machine<'_> {
-    pub(super) fn collect(&mut self, collect: &Collecting, instructions: Range<Address>) -> Flow<()> {
+    fn count_of(&self, collect: &Collecting) -> Flow<usize> {
         let count = self.words[collect.count] as i64;
-        let count = usize::try_from(count)
-            .map_err(|_| self.stop(fault!("a count cannot be negative, but this is {count}"), collect.site))?;
+        usize::try_from(count)
+            .map_err(|_| self.stop(fault!("a count cannot be negative, but this is {count}"), collect.site))
+    }
+
+    pub(super) fn start_column(&mut self, collect: &Collecting, number: usize) -> Flow<()> {
+        let count = self.count_of(collect)?;
+        let column = Dense::scratch(count, 1, Element::F64).map_err(|fault| self.stop(fault, collect.site))?;
+        self.gather_tables(self.code.loops[number].body.clone(), count);
+        // Every `stack` takes a key, whether its rounds draw or not.
+        self.keys.next_key();
+        self.store(collect.result, Matrix::from(column).into());
+        self.words[collect.index] = 0;
+        Ok(())
+    }
+
+    pub(super) fn collect(&mut self, collect: &Collecting, instructions: Range<Address>) -> Flow<()> {
+        let count = self.count_of(collect)?;
         let room =
             Reservation::checked(count as f64 * size_of::<Value>() as f64, || format!("gathering {count} items"));
         let room = room.map_err(|fault| self.stop(fault, collect.site))?;

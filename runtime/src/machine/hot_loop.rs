@@ -10,6 +10,8 @@ use crate::windows::line::LONGEST_LINE;
 
 /// Interpreting this many rounds takes about as long as compiling them.
 const ROUNDS_BEFORE_COMPILING: u32 = if EAGER { 4 } else { 10_000 };
+/// A round with matrix work counts as several.
+const SEGMENT_ROUNDS: u32 = 4;
 /// After this many entries in a row that each got through less than a round, the compiled code is given up.
 const MOST_FUTILE_ENTRIES: u32 = if EAGER { 4 } else { 1000 };
 /// A second attempt knows of the sizes that have varied since the first, and of the branches that have been taken.
@@ -35,7 +37,9 @@ impl Machine<'_> {
         let own = &self.code.loops[number];
         match &mut self.loops[number] {
             Heat::Interpreted => {}
-            Heat::Warming { rounds: rounds @ ..ROUNDS_BEFORE_COMPILING, .. } => *rounds += 1,
+            Heat::Warming { rounds: rounds @ ..ROUNDS_BEFORE_COMPILING, .. } => {
+                *rounds += if own.segments.is_empty() || EAGER { 1 } else { SEGMENT_ROUNDS }
+            }
             &mut Heat::Warming { attempts, .. } => self.loops[number] = self.compiled(number, attempts + 1),
             Heat::Compiled { code, futile_entries: MOST_FUTILE_ENTRIES.., attempts } => {
                 let may_improve = *attempts < MOST_ATTEMPTS || code.is_outdated(&self.cells);

@@ -20,17 +20,20 @@ pub struct Filled {
     pub common: Vec<Linear>,
 }
 
+pub fn is_quiet(op: &Op) -> bool {
+    matches!(op, Op::Assert | Op::ExpectSize(_))
+        || !op.is(Conduct::Effect) && !op.is(Conduct::Threaded) && !op.touches_files()
+}
+
 /// `carried` is what the loop passes from round to round, beside its counter.
 pub fn filled_independently(rounds: &Rounds, carried: &[ValueId]) -> Option<Vec<Filled>> {
     let (code, body) = (rounds.code, &rounds.code.loops[rounds.number].body);
-    let is_quiet = |op: &Op| {
-        matches!(op, Op::Assert | Op::ExpectSize(_))
-            || !op.is(Conduct::Effect) && !op.is(Conduct::Threaded) && !op.touches_files()
-    };
     let stays_inside = |instruction: &Instruction| match *instruction {
         Instruction::Jump(to) | Instruction::JumpIf { to, .. } => body.contains(&to),
         Instruction::Repeat(number) => body.contains(&code.loops[number].body.start),
-        Instruction::Push(_) | Instruction::Collect { .. } | Instruction::Return => false,
+        Instruction::Push(_) | Instruction::Collect { .. } | Instruction::StartColumn { .. } | Instruction::Return => {
+            false
+        }
         _ => instruction.applies().iter().all(|apply| is_quiet(&apply.op)),
     };
     let is_sealed =

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use super::caller::ROUND_SECONDS;
 use super::code::{Address, Instruction};
+use super::hot_loop::Heat;
 use super::scalar::Word;
 use super::stats::Measure;
 use super::{Flow, Machine, Stop};
@@ -80,10 +81,7 @@ impl Machine<'_> {
                     self.context.check_cancelled().map_err(|_| Stop::Cancelled)?;
                     self.save_if_due(next - 1)?;
                     self.count_round(number);
-                    if self.paces[number].is_fresh {
-                        self.share_rounds(number)?;
-                    }
-                    next = self.next_round(number)?;
+                    next = self.shared_or_next_round(number)?;
                 }
                 Instruction::EndOfRounds(number) if self.sharing == Some(number) => return Ok(()),
                 Instruction::EndOfRounds(_) => {}
@@ -101,6 +99,9 @@ impl Machine<'_> {
                             Ordering::Relaxed,
                         );
                     }
+                    if is_start && self.caller.is_none() && matches!(self.loops[number], Heat::Compiled { .. }) {
+                        next = self.shared_or_next_round(number)?;
+                    }
                 }
                 Instruction::Collect { collect, after } => {
                     self.collecting += 1;
@@ -111,9 +112,18 @@ impl Machine<'_> {
                     }
                     next = after;
                 }
+                Instruction::StartColumn { collect, number } => self.start_column(&collect, number)?,
                 Instruction::Return => return Ok(()),
             }
         }
+    }
+
+    #[inline]
+    fn shared_or_next_round(&mut self, number: usize) -> Flow<Address> {
+        if self.paces[number].is_fresh {
+            self.share_rounds(number)?;
+        }
+        self.next_round(number)
     }
 
     /// Goes on from an address, on the runtime's threads.

@@ -2,14 +2,15 @@
 
 use std::ops::Range;
 
+use marlin_compiler::facts::Element;
 use marlin_compiler::ops::{IntOp, Op};
-use marlin_compiler::program::{Apply, Block, Collect, Jump, Label, Program, Statement, ValueId};
+use marlin_compiler::program::{Apply, Block, Collect, Collection, Jump, Label, Operand, Program, Statement, ValueId};
 use marlin_compiler::types::Type;
 use rustc_hash::FxHashMap;
 
 use super::code::{Address, Code, Collecting, Counter, Instruction, Loop};
 use super::rounds::Rounds;
-use super::scalar::Scalar;
+use super::scalar::{Scalar, Word};
 use super::{independence, relayout};
 
 const NO_CELL: usize = usize::MAX;
@@ -49,6 +50,18 @@ pub fn lower(program: &Program) -> Code {
         (code.loops[number].swept, code.loops[number].independent) = (swept, independent);
     }
     code
+}
+
+/// Whether rounds need neither random keys of their own nor anything that an ordinary loop would not share out.
+fn is_plain(body: &Block) -> bool {
+    let mut is_plain = true;
+    body.for_each_block(&mut |block| {
+        for statement in &block.statements {
+            is_plain &= !matches!(statement, Statement::Collect(_) | Statement::Push(_))
+                && statement.applies().iter().all(|apply| independence::is_quiet(&apply.op));
+        }
+    });
+    is_plain
 }
 
 struct Lowering<'a> {
@@ -173,6 +186,9 @@ impl Lowering<'_> {
                 let Collect { kind, count, index, result, site, .. } = *collect;
                 let head =
                     Collecting { kind, count, index, item: self.program.receivers[collect.item][0], result, site };
+                if kind == Collection::Rows && self.program.ty(head.item).is_scalar() && is_plain(&collect.body) {
+                    return self.column(collect, head);
+                }
                 let number = self.code.loops.len();
                 let start = self.emit(Instruction::Boundary { number, is_start: true }) + 1;
                 self.code.loops.push(Loop { body: start..start, ..Loop::default() });
@@ -203,8 +219,7 @@ impl Lowering<'_> {
         };
         let goes_on = then.exit.as_ref().is_some_and(|exit| exit.label == *after && exit.values.is_empty());
         (goes_on && [a, b, to] == [word, end, *condition] && (op == IntOp::Less) == (step > 0)).then_some(())?;
-        let limit = self.code.word_count;
-        self.code.word_count += 1;
+        let limit = self.spare_word();
         self.emit(Instruction::Scalar(Scalar::Copy { from: end, to: limit }));
         self.carried.insert(self.code.loops.len(), carried.to_vec());
         let (counter, test) =
@@ -223,6 +238,45 @@ impl Lowering<'_> {
         self.statements(work[1], repeat, None);
     }
 
+    fn spare_word(&mut self) -> Word {
+        self.code.word_count += 1;
+        self.code.word_count - 1
+    }
+
+    /// A `stack` of numbers as a counted loop, which can be compiled.
+    fn column(&mut self, collect: &Collect, head: Collecting) {
+        let Collecting { count, index, item, result, site, .. } = head;
+        let (number, cell, limit, goes_on) =
+            (self.code.loops.len(), self.cell(result), self.spare_word(), self.spare_word());
+        self.emit(Instruction::StartColumn { collect: head, number });
+        self.emit(Instruction::Scalar(Scalar::Copy { from: count, to: limit }));
+        let start = self.emit(Instruction::Boundary { number, is_start: true }) + 1;
+        self.emit(Instruction::Scalar(Scalar::Int { op: IntOp::Less, a: index, b: limit, to: goes_on, site }));
+        self.emit(Instruction::JumpIf { condition: goes_on, holds: true, to: start + 4 });
+        let (exit, leave) = (self.emit(Instruction::EndOfRounds(number)), self.emit(Instruction::Jump(0)));
+        let counter = Some(Counter { word: index, limit, step: 1, exit, first_work: leave + 1 });
+        self.code.loops.push(Loop { body: start..start, counter, ..Loop::default() });
+        self.carried.insert(number, vec![result]);
+
+        self.open_loops.push((None, number));
+        self.block_before(&collect.body, Some(collect.item));
+        self.open_loops.pop();
+        let mut value = item;
+        if *self.program.ty(item) != Type::Float {
+            value = self.spare_word();
+            self.emit(Instruction::Scalar(Scalar::ToFloat { from: item, to: value }));
+        }
+        self.emit(Instruction::SetElement { cell, first: index, second: None, value, site });
+        self.emit(Instruction::Scalar(Scalar::Next(index)));
+        self.emit(Instruction::Repeat(number));
+        self.land(leave);
+        self.code.loops[number].body.end = self.emit(Instruction::Boundary { number, is_start: false });
+        if *self.program.ty(item) == Type::Bool {
+            let (op, args) = (Op::Convert(Element::Mask), [Operand { value: result, last: true }][..].into());
+            self.emit(Instruction::Apply(Apply { op, args, result, result_unused: false, site }.into()));
+        }
+    }
+
     fn release(&mut self, value: ValueId) {
         let cell = self.cell(value);
         self.emit(Instruction::Release(cell));
@@ -239,9 +293,8 @@ impl Lowering<'_> {
             let (widens, mut from) =
                 (program.ty(from.value) != program.ty(to) && *program.ty(to) == Type::Float, from.value);
             if words.iter().any(|other| other.1 == from) {
-                self.emit(Instruction::Scalar(Scalar::Copy { from, to: self.code.word_count }));
-                from = self.code.word_count;
-                self.code.word_count += 1;
+                let spare = self.spare_word();
+                self.emit(Instruction::Scalar(Scalar::Copy { from: std::mem::replace(&mut from, spare), to: spare }));
             }
             copies.push(if widens {
                 Instruction::Scalar(Scalar::ToFloat { from, to })

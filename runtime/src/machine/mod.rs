@@ -85,7 +85,8 @@ struct Machine<'a> {
     paces: Vec<sharing::Pace>,
     /// The loop of whose rounds it is running a part.
     sharing: Option<usize>,
-    helpers_pieces: Vec<direct::Pieces>,
+    /// The pieces and frames of the machines that have helped it.
+    helpers_memory: Vec<(direct::Pieces, Vec<u64>)>,
     edge_loops: EdgeLoops,
     keys: Keys,
     stats: Option<Stats>,
@@ -153,7 +154,7 @@ impl Run<'_> {
             loops,
             frame: Vec::new(),
             sharing: None,
-            helpers_pieces: Vec::new(),
+            helpers_memory: Vec::new(),
             edge_loops,
             keys: Keys::new(settings.seed),
             checkpoints: None,
@@ -217,7 +218,7 @@ impl<'a> Machine<'a> {
             loops: self.loops.clone(),
             frame: Vec::new(),
             paces: self.paces.clone(),
-            helpers_pieces: Vec::new(),
+            helpers_memory: Vec::new(),
             edge_loops: self.edge_loops.clone(),
             stats: None,
             world: None,

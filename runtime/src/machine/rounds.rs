@@ -118,6 +118,17 @@ impl<'a> Rounds<'a> {
         }
     }
 
+    /// How far an Int that moves evenly goes when the counter goes 1, if that is known.
+    pub fn per_count(&self, word: Word) -> Option<i64> {
+        match self.writer(word) {
+            _ if !self.moves(word)? => Some(0),
+            Some(&Instruction::Scalar(Scalar::Int { op: IntOp::Add, a, b, .. })) => {
+                self.per_count(a)?.checked_add(self.per_count(b)?)
+            }
+            _ => self.linear(word).map(|linear| linear.per_count),
+        }
+    }
+
     pub fn linear(&self, word: Word) -> Option<Linear> {
         self.moves(word)?;
         let known = |word: Word| self.program.values.get(word)?.facts.constant().and_then(Constant::int);

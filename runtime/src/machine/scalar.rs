@@ -38,6 +38,8 @@ pub enum Scalar {
         from: Word,
         to: Word,
     },
+    /// Adds 1 to a count that is below its limit.
+    Next(Word),
     /// Truncates a Float, or with `exact`, insists that it is whole.
     ToInt {
         from: Word,
@@ -69,6 +71,7 @@ impl Scalar {
     pub fn words(&self) -> (SmallVec<[Word; 3]>, Word) {
         match *self {
             Scalar::Int { a, b, to, .. } => (smallvec![a, b], to),
+            Scalar::Next(word) => (smallvec![word], word),
             Scalar::Float { args, to, .. } => (args.into(), to),
             Scalar::Choose { condition, a, b, to } => ([condition, a, b].into(), to),
             Scalar::Copy { from, to } | Scalar::ToFloat { from, to } | Scalar::ToInt { from, to, .. } => {
@@ -90,6 +93,7 @@ impl Scalar {
             }
             Scalar::Choose { condition, a, b, to } => (to, words[if int(condition) != 0 { a } else { b }]),
             Scalar::Copy { from, to } => (to, words[from]),
+            Scalar::Next(word) => (word, words[word] + 1),
             Scalar::ToFloat { from, to } => (to, (int(from) as f64).to_bits()),
             Scalar::ToInt { from, to, exact, site } => {
                 let whole = if exact { to_index(float(from)) } else { to_int(float(from)) };

@@ -10,7 +10,6 @@ use std::time::Instant;
 use marlin_compiler::facts::Element;
 
 use super::code::Counter;
-use super::direct::Pieces;
 use super::independence::Filled;
 use super::{EAGER, Flow, Machine, Stop};
 use crate::base::parallel;
@@ -56,11 +55,38 @@ impl Left {
 
 #[derive(Default)]
 struct Queue {
-    next: usize,
+    /// Each thread's rounds that have not begun. It takes others' last, so that it finds its own rows in its cache.
+    waiting: Vec<Range<usize>>,
     /// The first rounds of the shares that are under way.
     running: Vec<usize>,
     failure: Option<(usize, Stop)>,
     has_cancelled: bool,
+}
+
+impl Queue {
+    fn take(&mut self, thread: usize, share: usize) -> Option<Range<usize>> {
+        let own = Some(thread).filter(|&own| !self.waiting[own].is_empty());
+        let owner = own.or_else(|| self.waiting.iter().position(|rounds| !rounds.is_empty()))?;
+        let Range { start, end } = &mut self.waiting[owner];
+        let length = share.min(*end - *start);
+        let first = if owner == thread { std::mem::replace(start, *start + length) } else { *end - length };
+        *end -= if owner == thread { 0 } else { length };
+        self.running.push(first);
+        Some(first..first + length)
+    }
+
+    /// Gives whether the first error in order is now known, while later rounds still run.
+    fn finish(&mut self, first: usize, outcome: Flow<()>) -> bool {
+        self.running.retain(|&other| other != first);
+        if let Err(stop) = outcome
+            && self.failure.as_ref().is_none_or(|known| first < known.0)
+        {
+            self.failure = Some((first, stop));
+            self.waiting.iter_mut().for_each(|rounds| rounds.end = rounds.end.min(first));
+        }
+        let is_first = |known: &(usize, Stop)| self.running.iter().all(|&other| other > known.0);
+        self.waiting.iter().all(Range::is_empty) && self.failure.as_ref().is_some_and(is_first)
+    }
 }
 
 impl Machine<'_> {
@@ -68,7 +94,7 @@ impl Machine<'_> {
     pub(super) fn share_rounds(&mut self, number: usize) -> Flow<()> {
         let own = &self.code.loops[number];
         let pace = &mut self.paces[number];
-        pace.is_fresh = false;
+        (pace.is_fresh, pace.was_shared) = (false, false);
         let is_free = self.options.optimize && self.context.threads > 1 && self.checkpoints.is_none();
         let (Some(counter), Some(filled), true, None) = (own.counter, &own.independent, is_free, self.sharing) else {
             return Ok(());
@@ -92,6 +118,11 @@ impl Machine<'_> {
         }
         let most_bytes = self.paces[number].seconds_per_round * BYTES_PER_SECOND * self.context.threads as f64;
         let has_room = own.segments.is_empty() || most_bytes < self.driver.cluster.large[0];
+        if !needs_trial && !self.may_fill(filled, &left, 0) {
+            // A matrix becomes the loop's own with its first update.
+            self.run_rounds(&left, 0..1)?;
+            done = 1;
+        }
         let is_shared = pays(&self.paces[number], left.count - done) && has_room && self.may_fill(filled, &left, done);
         if is_shared {
             self.side_by_side(filled, &left, done)?;
@@ -128,40 +159,35 @@ impl Machine<'_> {
         let wholes: Vec<Dense> =
             filled.iter().map(|own| std::mem::take(&mut self.cells[own.cell]).dense().clone()).collect();
         let had_company = std::mem::replace(&mut self.edge_loops.have_company, true);
-        let mut kept = std::mem::take(&mut self.helpers_pieces);
-        let helper = |_| Machine { context: self.context, pieces: kept.pop().unwrap_or_default(), ..self.fork() };
+        let mut kept = std::mem::take(&mut self.helpers_memory);
+        let helper = |_| {
+            let (pieces, frame) = kept.pop().unwrap_or_default();
+            Machine { context: self.context, pieces, frame, ..self.fork() }
+        };
         let mut helpers: Vec<Machine> = (1..threads.min(rounds.div_ceil(share))).map(helper).collect();
 
+        let waiting = parallel::even_ranges(rounds, helpers.len() + 1)
+            .into_iter()
+            .map(|own| done + own.start..done + own.end)
+            .collect();
         let (queue, started, cancel) =
-            (Mutex::new(Queue { next: done, ..Queue::default() }), Instant::now(), self.context.cancel);
+            (Mutex::new(Queue { waiting, ..Queue::default() }), Instant::now(), self.context.cancel);
         let lock = || queue.lock().unwrap_or_else(PoisonError::into_inner);
-        let take = || {
-            let mut queue = lock();
-            let first = Some(queue.next).filter(|&next| next < left.count && queue.failure.is_none())?;
-            queue.next = left.count.min(first.saturating_add(share));
-            queue.running.push(first);
-            Some(first..queue.next)
-        };
-        let work = |machine: &mut Machine| {
-            while let Some(rounds) = take() {
+        let take = |thread: usize| lock().take(thread, share);
+        let work = |(thread, machine): (usize, &mut Machine)| {
+            while let Some(rounds) = take(thread) {
                 let outcome = machine.fill(filled, &wholes, left, rounds.clone());
                 let mut queue = lock();
-                queue.running.retain(|&first| first != rounds.start);
-                if let Err(stop) = outcome
-                    && queue.failure.as_ref().is_none_or(|known| rounds.start < known.0)
-                {
-                    queue.failure = Some((rounds.start, stop));
-                }
-                // In order, later rounds would never have begun, and so they may never end.
-                if queue.failure.as_ref().is_some_and(|known| queue.running.iter().all(|&first| first > known.0)) {
+                // In order, the later rounds would never have begun, and so they may never end.
+                if queue.finish(rounds.start, outcome) {
                     queue.has_cancelled |= !cancel.flag.swap(true, Ordering::Relaxed);
                 }
             }
         };
-        parallel::beside(|| work(self), || parallel::for_each(helpers.iter_mut().collect(), work));
+        parallel::beside(|| work((0, self)), || parallel::for_each((1..).zip(&mut helpers).collect(), work));
 
         self.edge_loops.have_company = had_company;
-        self.helpers_pieces = helpers.into_iter().map(|helper| helper.pieces).collect::<Vec<Pieces>>();
+        self.helpers_memory = helpers.into_iter().map(|helper| (helper.pieces, helper.frame)).collect();
         self.paces[left.number].seconds_per_round = started.elapsed().as_secs_f64() * threads as f64 / rounds as f64;
         let Queue { failure, has_cancelled, .. } = std::mem::take(&mut *lock());
         if has_cancelled {

@@ -128,10 +128,20 @@ impl Dense {
         Dense { buffer: unsafe { self.buffer.alias() }.into(), ..*self }
     }
 
-    /// Whether it covers all of a buffer that is its own.
+    /// The size of its buffer, if nothing else uses that.
     #[inline]
-    pub fn is_whole_buffer(&self) -> bool {
-        self.cells() * self.precision().bytes() == self.buffer.len() && !self.buffer.is_alias()
+    pub fn own_bytes(&self) -> Option<usize> {
+        (self.is_sole_owner() && !self.buffer.is_alias()).then_some(self.buffer.len())
+    }
+
+    /// A row-major matrix of unspecified numbers in the same buffer, which must be large enough.
+    #[inline]
+    pub fn recast(self, rows: usize, cols: usize, element: Element) -> Dense {
+        assert!(
+            rows * cols * element.precision().bytes() <= self.buffer.len()
+                && self.buffer.len().is_multiple_of(element.precision().bytes())
+        );
+        Dense { offset: 0, size: [rows, cols], strides: [cols, 1], element, ..self }
     }
 
     fn elements<T: Real>(&self) -> &[T] {

@@ -9,8 +9,9 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::base::Result;
 use crate::kernels::create::class_of;
+use crate::kernels::positions::{self, GROUP};
+use crate::kernels::product;
 use crate::kernels::summary::Summary;
-use crate::kernels::{positions, product};
 use crate::matrix::{Dense, Matrix, Real, with_real};
 use crate::memory::{self, Array};
 use crate::simd::thin::add_weighted;
@@ -179,7 +180,16 @@ impl Accumulator {
 /// Gives the first label that is no position among the totals.
 #[inline(always)]
 fn tally(labels: &[f64], values: &[f64], totals: &mut [f64]) -> std::result::Result<(), f64> {
-    for (&label, value) in labels.iter().zip(values) {
+    let mut done = 0;
+    for (labels, values) in labels.as_chunks().0.iter().zip(values.as_chunks::<GROUP>().0) {
+        let Some(rows) = positions::all_within(labels, totals.len()) else { break };
+        for (&row, value) in rows.iter().zip(values) {
+            // SAFETY: the rows have just been checked.
+            *unsafe { totals.get_unchecked_mut(row) } += value;
+        }
+        done += GROUP;
+    }
+    for (&label, value) in labels[done..].iter().zip(&values[done..]) {
         totals[positions::within(label, totals.len()).ok_or(label)?] += value;
     }
     Ok(())

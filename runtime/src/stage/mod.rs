@@ -168,6 +168,14 @@ impl Job<'_> {
 
     /// The memory of the given rows, in the operands that are worth fetching ahead.
     fn operand_ranges(&self, rows: Range<usize>) -> impl Iterator<Item = (*const u8, usize)> {
+        // The processor fetches ahead by itself during one loop, which leaves memory idle only for a fold's short time.
+        let is_one_stream = match (&self.stage.steps[..], self.kernels.first()) {
+            ([_, rest @ ..], Some(Some(kernel))) if kernel.is_one_loop() => match rest {
+                [StageStep::Fold { fold: Fold::Cross { right, .. }, .. }] => self.stage.lanes[*right].cols == 1,
+                rest => rest.is_empty(),
+            },
+            _ => false,
+        };
         let operands =
             self.places.iter().zip(&self.stage.lanes).filter(|(_, lane)| matches!(lane.home, Home::Rows { .. }));
         let dense_enough = operands
@@ -176,8 +184,10 @@ impl Job<'_> {
         let ranges = dense_enough.map(move |place| {
             (place.at(rows.start, 0).cast_const(), rows.len() * place.row_stride * place.precision.bytes())
         });
-        ranges.filter(|range| {
-            self.stage.effort.usual_seconds() >= CHUNK_SECONDS && (1024..=LOOKAHEAD_BYTES).contains(&range.1)
+        ranges.filter(move |range| {
+            self.stage.effort.usual_seconds() >= CHUNK_SECONDS
+                && !is_one_stream
+                && (1024..=LOOKAHEAD_BYTES).contains(&range.1)
         })
     }
 

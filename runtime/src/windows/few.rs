@@ -6,9 +6,9 @@ use std::mem::MaybeUninit;
 use marlin_compiler::ops::{Cell, Reduction};
 
 use super::Window;
-use crate::kernels::summary::Summary;
+use crate::kernels::summary::{BLOCK, Summary};
 use crate::matrix::Real;
-use crate::simd::vectorized;
+use crate::simd::{folds, vectorized};
 
 /// The most elements of a small matrix.
 pub const FEW: usize = 256;
@@ -38,6 +38,19 @@ pub fn reduce(reduction: Reduction, items: &[f64]) -> f64 {
         };
         if let Some(result) = ordinary {
             return result;
+        }
+    } else if (1..=BLOCK).contains(&items.len()) {
+        // A summary would give the same, after longer than it takes to go through so few.
+        match reduction {
+            Reduction::Sum
+                if let sum = vectorized!(|level| folds::sum(items, 0.0, level))
+                    && sum.is_finite() =>
+            {
+                return sum + 0.0;
+            }
+            Reduction::Min => return vectorized!(|level| folds::extreme(items, true, false, level).0),
+            Reduction::Max => return vectorized!(|level| folds::extreme(items, false, false, level).0),
+            _ => {}
         }
     }
     Summary::of(reduction, false, items).finish(reduction)

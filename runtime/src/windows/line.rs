@@ -6,8 +6,8 @@ use std::sync::Arc;
 use marlin_compiler::facts::Precision;
 use marlin_compiler::ops::{Formula, Reduction};
 
-use super::copy_line;
-use super::few::{self, FEW};
+use super::{copy_line, few};
+use crate::cells::native::Entry;
 use crate::cells::{Kernel, TILE};
 use crate::kernels::summary::Summary;
 
@@ -41,6 +41,11 @@ impl LineFormula {
         let (kernel, streams) = (Kernel::of(formula, 0), formula.stream_count());
         kernel.expect(usize::MAX / 2);
         (streams + 1 + kernel.temporaries() <= MOST_TILES).then_some(LineFormula { kernel, streams, scalars })
+    }
+
+    /// The function that does all of [`LineFormula::run`] for lines whose elements lie side by side and do not overlap.
+    pub fn native(&self) -> Option<Entry> {
+        self.kernel.one_loop()
     }
 
     /// The f64s of scratch space that it needs.
@@ -91,7 +96,7 @@ impl LineFormula {
 
 /// With the bits that a piece gets for a vector: from [`few::reduce`], or from a sweep, a tile at a time.
 pub fn reduce(reduction: Reduction, items: &[f64]) -> f64 {
-    if items.len() <= FEW {
+    if items.len() <= TILE {
         return few::reduce(reduction, items);
     }
     let mut whole = Summary::default();

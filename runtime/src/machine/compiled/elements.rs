@@ -9,8 +9,18 @@ use smallvec::{SmallVec, smallvec};
 
 use super::emit::Emitter;
 use super::frame::{Field, Held, State};
+use super::unroll::LONGEST_SPELLED_OUT;
+use crate::cells::native;
 use crate::machine::direct::piece::Content;
 use crate::machine::scalar::Word;
+
+/// # Safety
+/// Both must have `len` elements, and be apart.
+unsafe extern "C" fn call_copy(to: *mut f64, from: *const f64, len: usize) -> usize {
+    // SAFETY: promised by the caller.
+    unsafe { to.copy_from_nonoverlapping(from, len) };
+    0
+}
 
 impl Field {
     /// Each index of an element, with the side that bounds it and its stride.
@@ -23,7 +33,7 @@ impl Field {
 }
 
 impl Emitter<'_, '_> {
-    fn element_in(&mut self, cell: usize) -> Element {
+    pub fn element_in(&mut self, cell: usize) -> Element {
         match self.frame.held.get(&cell).map(|held| held.content) {
             Some(Content::Dense(element)) => element,
             Some(_) => Element::F64,
@@ -46,15 +56,23 @@ impl Emitter<'_, '_> {
             return self.whole(number);
         }
         let viewed = self.frame.view(cell, self.situation.cells, false);
-        match (field, viewed.is_unit) {
-            (Field::RowStride, [true, _, _]) | (Field::ColStride, [_, true, _]) | (Field::Step, [_, _, true]) => {
-                self.whole(viewed.element.precision().bytes())
-            }
-            _ => {
-                let flags = MemFlagsData::trusted().with_readonly().with_can_move();
-                self.builder.ins().load(types::I64, flags, self.space, 8 * (viewed.position + field as usize) as i32)
-            }
+        if self.is_unit(cell, field) {
+            return self.whole(viewed.element.precision().bytes());
         }
+        let flags = MemFlagsData::trusted().with_readonly().with_can_move();
+        self.builder.ins().load(types::I64, flags, self.space, 8 * (viewed.position + field as usize) as i32)
+    }
+
+    /// Whether a stride is known to be one element.
+    pub fn is_unit(&mut self, cell: usize, stride: Field) -> bool {
+        let is_unit = match self.frame.held.get(&cell) {
+            Some(held) => [held.size[1] == 1, true, true],
+            None => self.frame.view(cell, self.situation.cells, false).is_unit,
+        };
+        matches!(
+            (stride, is_unit),
+            (Field::RowStride, [true, _, _]) | (Field::ColStride, [_, true, _]) | (Field::Step, [_, _, true])
+        )
     }
 
     /// The indices, each with its stride, must have been checked.
@@ -173,11 +191,18 @@ impl Emitter<'_, '_> {
                 .then_some((from, to))
         };
         let places: Vec<(Held, Held)> = moves.iter().map(places).collect::<Option<_>>()?;
-        let offsets =
-            |held: Held| (1..=held.size[0] * held.size[1]).map(move |element| 8 * (held.position + element) as i32);
-        let mut load = |offset| self.builder.ins().load(types::F64, MemFlagsData::trusted(), self.space, offset);
-        let values: Vec<Value> = places.iter().flat_map(|pair| offsets(pair.0)).map(&mut load).collect();
-        for (value, offset) in values.into_iter().zip(places.iter().flat_map(|pair| offsets(pair.1))) {
+        let length = |held: Held| held.size[0] * held.size[1];
+        let is_read = |held: Held| places.iter().any(|other| other.0.position == held.position);
+        let (long, short): (Vec<_>, Vec<_>) =
+            places.iter().partition(|pair| length(pair.1) > LONGEST_SPELLED_OUT && !is_read(pair.1));
+        for &(from, to) in long {
+            let args = [self.in_frame(to.position + 1), self.in_frame(from.position + 1), self.whole(length(to))];
+            native::call(self.builder, call_copy as *const (), &args, types::I64);
+        }
+        let offsets = |held: Held| (1..=length(held)).map(move |element| 8 * (held.position + element) as i32);
+        let load = |offset| self.builder.ins().load(types::F64, MemFlagsData::trusted(), self.space, offset);
+        let values: Vec<Value> = short.iter().flat_map(|pair: &&(Held, Held)| offsets(pair.0)).map(load).collect();
+        for (value, offset) in values.into_iter().zip(short.iter().flat_map(|pair| offsets(pair.1))) {
             self.builder.ins().store(MemFlagsData::trusted(), value, self.space, offset);
         }
         moves.iter().filter(|pair| pair.0.last).for_each(|pair| self.set_state(cell_of[pair.0.value], State::Gone));

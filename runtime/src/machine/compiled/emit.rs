@@ -228,7 +228,7 @@ impl Emitter<'_, '_> {
     /// `usual` if the test holds, and otherwise what `rare` gives, out of line.
     pub fn usually(&mut self, holds: Value, usual: Value, rare: impl FnOnce(&mut Self) -> Value) -> Value {
         let (aside, after) = (self.builder.create_block(), self.builder.create_block());
-        let result = self.builder.append_block_param(after, types::F64);
+        let result = self.builder.append_block_param(after, self.builder.func.dfg.value_type(usual));
         self.builder.ins().brif(holds, after, &[usual.into()], aside, &[]);
         self.builder.set_cold_block(aside);
         self.builder.switch_to_block(aside);
@@ -307,14 +307,27 @@ impl Emitter<'_, '_> {
         self.leave_when(may_change, true);
     }
 
+    pub fn note_progress(&mut self) {
+        let one = self.whole(1);
+        self.builder.def_var(self.progress, one);
+    }
+
+    /// Goes on here only if all the conditions hold.
+    pub fn branch_unless(&mut self, conditions: &[Value], otherwise: Block) {
+        for &condition in conditions {
+            let next = self.builder.create_block();
+            self.builder.ins().brif(condition, next, &[], otherwise, &[]);
+            self.builder.switch_to_block(next);
+        }
+    }
+
     fn repeat(&mut self, number: usize) {
         let own = &self.situation.code.loops[number];
         if self.proofs.as_ref().is_none_or(|proofs| !proofs.is_short) {
             let is_stopped = self.builder.ins().atomic_load(types::I8, MemFlagsData::trusted(), self.stop);
             self.leave_when(is_stopped, true);
         }
-        let one = self.whole(1);
-        self.builder.def_var(self.progress, one);
+        self.note_progress();
         match own.counter {
             // With a test of its own here, a round takes one branch rather than two.
             Some(counter) => {

@@ -3,9 +3,11 @@
 //! Whatever the code does not handle, an error included, it leaves to the interpreter: it stops before that
 //! instruction, with every word stored that is still needed, and says where. It gives the interpreter's very bits.
 
+mod as_line;
 mod elements;
 mod emit;
 mod frame;
+mod line_calls;
 mod live_words;
 mod proofs;
 mod scalars;

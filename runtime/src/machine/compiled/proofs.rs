@@ -69,13 +69,12 @@ impl Emitter<'_, '_> {
         let mut prover =
             Prover { rounds, proofs, ends: [(counter.word, [first, last])].into_iter().collect(), conditions };
         prover.prove(self);
-        for condition in std::mem::take(&mut prover.conditions) {
-            let next = self.builder.create_block();
-            self.builder.ins().brif(condition, next, &[], plain, &[]);
-            self.builder.switch_to_block(next);
-        }
+        self.branch_unless(&prover.conditions, plain);
         self.builder.set_cold_block(plain);
         prover.pass_on_stores(self);
+        if prover.proofs.passed_on.is_empty() {
+            self.run_as_line(&prover.rounds, &prover.ends);
+        }
 
         let address = self.address;
         self.proofs = Some(prover.proofs);

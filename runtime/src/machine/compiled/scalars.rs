@@ -3,7 +3,7 @@
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::{InstBuilder, Value, types};
 use marlin_compiler::facts::Constant;
-use marlin_compiler::ops::{Cell, IntOp};
+use marlin_compiler::ops::{Cell, IntOp, by_squaring};
 
 use super::emit::Emitter;
 use crate::cells::native;
@@ -17,9 +17,19 @@ impl Emitter<'_, '_> {
         let value = match scalar {
             Scalar::Int { op, a, b, to, .. } => self.int(op, a, b, to)?,
             Scalar::Float { cell, args, .. } => {
-                let is_square = cell == Cell::Power && self.known(args[1]).and_then(Constant::float) == Some(2.0);
-                let [a, b, c] = args.map(|word| self.read(word));
-                if is_square { self.builder.ins().fmul(a, a) } else { self.float(cell, &[a, b, c][..cell.arity()]) }
+                let exponent =
+                    self.known(args[1]).and_then(Constant::float).filter(|&known| cell.is_repeated_product(known));
+                let args = args.map(|word| self.read(word));
+                match exponent {
+                    Some(exponent) => {
+                        by_squaring(args[0], exponent as u32, &mut |a, b| Some(self.builder.ins().fmul(a, b)))?
+                    }
+                    None => self.float(cell, &args[..cell.arity()]),
+                }
+            }
+            Scalar::Next(word) => {
+                let count = self.read(word);
+                self.builder.ins().iadd_imm_s(count, 1)
             }
             Scalar::Choose { condition, a, b, .. } => {
                 let [condition, a, b] = [condition, a, b].map(|word| self.read(word));
@@ -99,6 +109,15 @@ impl Emitter<'_, '_> {
         }
         let is_positive = self.builder.ins().icmp_imm_s(IntCC::SignedGreaterThan, b, 0);
         self.leave_when(is_positive, false);
+        if op == IntOp::Remainder && known.is_none() {
+            // An index that wraps around seldom does.
+            let is_below = self.builder.ins().icmp(IntCC::UnsignedLessThan, a, b);
+            return self.usually(is_below, a, |this| this.rounding_down(op, a, b));
+        }
+        self.rounding_down(op, a, b)
+    }
+
+    fn rounding_down(&mut self, op: IntOp, a: Value, b: Value) -> Value {
         let quotient = self.builder.ins().sdiv(a, b);
         let multiple = self.builder.ins().imul(quotient, b);
         let rest = self.builder.ins().isub(a, multiple);

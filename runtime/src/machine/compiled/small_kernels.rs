@@ -114,6 +114,21 @@ impl Emitter<'_, '_> {
                 let cell = if reduction == Reduction::Min { Cell::Min } else { Cell::Max };
                 return items[1..].iter().fold(items[0], |best, &item| self.float(cell, &[best, item]));
             }
+            Reduction::Argmin | Reduction::Argmax => {
+                let cell = if reduction == Reduction::Argmin { Cell::Min } else { Cell::Max };
+                let (mut best, mut position, mut sum) = (items[0], self.whole(0), items[0]);
+                for (&item, place) in items[1..].iter().zip(1i64..) {
+                    let [low, high] = if cell == Cell::Min { [item, best] } else { [best, item] };
+                    let (wins, place) = (self.builder.ins().fcmp(FloatCC::LessThan, low, high), self.whole(place));
+                    position = self.builder.ins().select(wins, place, position);
+                    (best, sum) = (self.builder.ins().select(wins, item, best), self.builder.ins().fadd(sum, item));
+                }
+                // The sum shows whether there is a nan.
+                (
+                    self.builder.ins().fcmp(FloatCC::Ordered, sum, sum),
+                    self.builder.ins().fcvt_from_sint(types::F64, position),
+                )
+            }
             Reduction::Sum | Reduction::Mean => {
                 let (sum, count) = (self.sum(items), self.builder.ins().f64const(items.len() as f64));
                 let result = if reduction == Reduction::Sum { sum } else { self.builder.ins().fdiv(sum, count) };

@@ -16,8 +16,8 @@ use crate::windows::Window;
 
 /// Scratch space of up to this many f64s is kept for the next run.
 const KEPT_SCRATCH: usize = 1 << 18;
-/// So are a few matrices of up to this many elements, since allocating takes longer than small work does.
-const LARGEST_SPARE: usize = 1 << 14;
+/// So are a few matrices of up to this many bytes, since allocating takes longer than small work does.
+const LARGEST_SPARE: usize = 1 << 17;
 const MOST_SPARES: usize = 8;
 /// From this many elements on, an update that overlaps its operands is worth writing into a second matrix.
 const LEAST_SECOND_MATRIX: usize = 2048;
@@ -44,10 +44,12 @@ fn at_least(scratch: &mut Array<f64>, len: usize) -> Result<*mut f64> {
 impl Memory {
     #[inline]
     fn matrix(&mut self, [rows, cols]: [usize; 2], element: Element) -> Result<Dense> {
-        let suits =
-            |spare: &Dense| (spare.rows(), spare.cols(), spare.precision()) == (rows, cols, element.precision());
+        // A vector that shrinks from round to round goes on in the same few buffers.
+        let bytes = rows.saturating_mul(cols).saturating_mul(element.precision().bytes());
+        let fits = |room: usize| bytes <= room && room - bytes <= bytes / 4;
+        let suits = |spare: &Dense| spare.precision() == element.precision() && spare.own_bytes().is_some_and(fits);
         match self.spares.iter().rposition(suits) {
-            Some(position) => Ok(self.spares.swap_remove(position).relabelled(element)),
+            Some(position) => Ok(self.spares.swap_remove(position).recast(rows, cols, element)),
             None => Dense::scratch(rows, cols, element),
         }
     }
@@ -55,10 +57,7 @@ impl Memory {
     #[inline]
     fn recycle(&mut self, value: Value) {
         if let Value::Matrix(Matrix::Dense(dense)) = value
-            && dense.cells() <= LARGEST_SPARE
-            && dense.is_whole_buffer()
-            && dense.is_row_major()
-            && dense.is_sole_owner()
+            && dense.own_bytes().is_some_and(|bytes| bytes <= LARGEST_SPARE)
         {
             if self.spares.len() == MOST_SPARES {
                 self.spares.remove(0);

@@ -12,7 +12,7 @@ use crate::windows::few::FEW;
 use crate::windows::line::LONGEST_LINE;
 
 /// A longer vector takes a call less time than its elements one by one.
-const LONGEST_SPELLED_OUT: usize = 16;
+pub const LONGEST_SPELLED_OUT: usize = 16;
 /// So many vectors of the greatest length are still work that runs without a plan.
 const MOST_VECTORS: usize = 32;
 const OPERATIONS_PER_CALL: usize = 20;

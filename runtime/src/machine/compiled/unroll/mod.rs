@@ -18,7 +18,7 @@ use crate::machine::direct::measure::{Place, axis_of};
 use crate::machine::direct::piece::{Arg, Id, Kind, Listed, Span};
 use crate::machine::scalar::Word;
 use crate::windows::few::FEW;
-pub use form::Form;
+pub use form::{Form, LONGEST_SPELLED_OUT};
 
 /// The pieces that have run a whole segment, if all can be compiled.
 pub fn forms_of<'a>(situation: Situation<'a>, segment: &Segment) -> Option<Vec<Form<'a>>> {
@@ -58,6 +58,8 @@ impl Elements {
 struct Unroller<'u, 'a, 'b> {
     emitter: &'u mut Emitter<'a, 'b>,
     form: &'u Form<'u>,
+    /// Only the last piece of a segment may write what cannot be taken back.
+    is_last: bool,
     /// Those that vary.
     lengths: Vec<Option<Value>>,
     nodes: Vec<Elements>,
@@ -70,9 +72,9 @@ fn positions([rows, cols]: [usize; 2]) -> impl Iterator<Item = [usize; 2]> {
 impl Emitter<'_, '_> {
     pub fn unroll(&mut self, segment: &Segment) -> Option<()> {
         for form in &forms_of(self.situation, segment)? {
-            let count = form.piece.nodes.len();
+            let (count, is_last) = (form.piece.nodes.len(), form.piece.end == segment.applies.len());
             let mut unroller =
-                Unroller { emitter: self, form, lengths: Vec::new(), nodes: vec![Elements::default(); count] };
+                Unroller { emitter: self, form, is_last, lengths: Vec::new(), nodes: vec![Elements::default(); count] };
             (0..count).try_for_each(|id| unroller.check(id))?;
             for id in (0..count).filter(|&id| form.piece.nodes[id].is_live) {
                 unroller.nodes[id] = unroller.node(id)?;
@@ -188,8 +190,7 @@ impl Unroller<'_, '_, '_> {
         }
         let changed = self.seen_in(part, self.moving_corner(part), whole);
         if let Some(long) = long {
-            let output = [changed.address, self.emitter.whole(changed.strides[long.axis])];
-            self.write_line(value, part, output)?;
+            self.write_line(value, part, (changed.address, changed.strides[long.axis]), true)?;
             self.emitter.commit();
         }
         for (position, value) in positions(size).zip(values) {
@@ -305,14 +306,20 @@ impl Unroller<'_, '_, '_> {
     }
 
     fn store(&mut self) -> Option<()> {
-        let piece = self.form.piece;
+        let (piece, mut results) = (self.form.piece, Vec::new());
         let moves = |&&(id, cell): &&(Id, usize)| piece.nodes[piece.nodes[id].origin].kind != Kind::Input { cell };
-        let results: Vec<_> = piece
-            .outputs
-            .iter()
-            .filter(moves)
-            .map(|&(id, cell)| Some((cell, self.items(id)?)))
-            .collect::<Option<_>>()?;
+        let moving: Vec<(Id, usize)> = piece.outputs.iter().filter(moves).copied().collect();
+        for &(id, cell) in &moving {
+            // The others may still have to read what the cell holds.
+            let is_safe = moving.len() == 1 || piece.inputs.iter().all(|input| input.1 != cell);
+            if self.is_last && is_safe && self.form.long[id].is_some() {
+                let output = (self.emitter.field(cell, Field::Address), 8);
+                self.write_line(Arg::Node(id), id, output, true)?;
+                self.emitter.commit();
+            } else {
+                results.push((cell, self.items(id)?));
+            }
+        }
         for &cell in piece.spent.iter().filter(|&&cell| piece.outputs.iter().all(|output| output.1 != cell)) {
             self.emitter.release(cell)?;
         }
@@ -322,8 +329,8 @@ impl Unroller<'_, '_, '_> {
                 let address = self.emitter.builder.ins().iadd_imm_s(start, 8 * position);
                 self.emitter.store_for_now(item, address);
             }
-            self.emitter.set_state(cell, State::Changed);
         }
+        moving.into_iter().for_each(|(_, cell)| self.emitter.set_state(cell, State::Changed));
         Some(())
     }
 }
