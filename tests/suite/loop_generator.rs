@@ -235,6 +235,13 @@ impl LoopGenerator {
                 self.matrices.push((name.clone(), size.map(|side| side.1)));
                 format!("val {name} = {value}")
             }
+            6 => {
+                let (index, rows) = (self.name('k'), self.matrices[0].1[0]);
+                self.counters.push(Count(index.clone(), rows - 1));
+                let item = self.scalar(1);
+                self.counters.pop();
+                format!("x = stack({rows}, {index} => clamp({item}, -9, 9))")
+            }
             5 => self.pick(&["(x, y) = (y, x)", "(p, q) = (q, p)", "(A, B) = (B, A)", "p = q"]).into(),
             _ => {
                 let target = self.part(&size, true).unwrap();
@@ -265,7 +272,15 @@ impl LoopGenerator {
         let read = self.pick(&[counter.to_string(), counter.into(), "0".into(), "2".into(), format!("{counter} - 1")]);
         let (beside, inner) = (at(counter, "..").replace('A', "B"), self.name('j'));
         let element = |line: &str, other: &str| at(line, &format!("{inner}{other}"));
-        match self.below(3) {
+        match self.below(4) {
+            3 => {
+                let (own, shift) = (element(counter, ""), self.pick(&["", " - 1", " + 1"]));
+                let (other, fixed) = (element(&read, shift), at(&read, &self.below(length).to_string()));
+                format!(
+                    "for {inner} in 1..{} {{\n{own} = min(max({other} - {own} + {fixed} * s, -9), 9)\n}}",
+                    length - 1
+                )
+            }
             0 => format!(
                 "{} = clamp({} - {beside} + {}, -9, 9)",
                 at(counter, ".."),
@@ -283,6 +298,15 @@ impl LoopGenerator {
         }
     }
 
+    /// Nothing but element-wise work on whole matrices, and scalars beside it.
+    fn element_by_element(&mut self, counter: &str) -> String {
+        let other = self.pick(&["x", "r", "B0", "s", counter]).to_string();
+        let value = self.bounded(format!("A - where(B > 0, {other}, B + 1)"));
+        let more =
+            self.pick(&["", "s = clamp(s - 2, -9, 9)", "B = clamp(B - A, -9, 9)", "(A, B) = (B, A)", "B = A > B"]);
+        format!("A = {value}\n{more}")
+    }
+
     fn looping(&mut self, depth: usize) -> String {
         let (name, axis) = (self.name('i'), self.below(2));
         let is_by_lines = self.counters.is_empty() && self.below(3) == 0;
@@ -291,7 +315,11 @@ impl LoopGenerator {
             if is_by_lines { side } else { self.pick(&[3, 3, side - 1, 12]).min([24, 8, 3][self.counters.len()]) };
         let first = usize::from(is_by_lines);
         self.counters.push(Count(name.clone(), end - 1));
-        let body = if is_by_lines { self.line_by_line(&name, axis) } else { self.block(depth) };
+        let body = match self.below(6) {
+            _ if is_by_lines => self.line_by_line(&name, axis),
+            0 => self.element_by_element(&name),
+            _ => self.block(depth),
+        };
         self.counters.pop();
         match self.below(6) {
             0 => format!("for {name} in {end} - 1..{first} - 1 by -1 {{\n{body}\n}}"),

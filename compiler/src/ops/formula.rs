@@ -39,6 +39,10 @@ impl Formula {
         self.terms.iter().filter(|term| matches!(term, Term::Stream(..))).count()
     }
 
+    pub fn scalar_count(&self) -> usize {
+        self.terms.iter().filter(|term| matches!(term, Term::Scalar(_))).count()
+    }
+
     /// The work for one element, in additions.
     pub fn cost(&self) -> f64 {
         self.terms.iter().map(|term| if let Term::Apply(cell, ..) = term { cell.cost() } else { 0.0 }).sum()

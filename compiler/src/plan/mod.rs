@@ -113,6 +113,16 @@ impl Plan {
         a.sparse && a.rows == a.cols && !x.sparse && x.cols == 1 && is_double && self.dag[left].invariant
     }
 
+    /// The retained results of single operators on inputs, each with what it is made by. Any plan gives those the same bits.
+    pub fn kept_from_inputs(&self) -> impl Iterator<Item = (Slot, Vec<(&Op, &Facts)>)> {
+        let is_kept = |step: &&Step| step.nodes.len() == 1 && self.retained.iter().any(|kept| step.results == [kept.0]);
+        let nodes = self.steps.iter().filter(is_kept).map(|step| (step.results[0], &self.dag[step.nodes[0]]));
+        nodes.filter(|(_, node)| node.args.iter().all(|&arg| self.dag.is_leaf(arg))).map(|(slot, node)| {
+            let parts = [node].into_iter().chain(node.args.iter().map(|&arg| &self.dag[arg]));
+            (slot, parts.map(|part| (&part.op, &part.facts)).collect())
+        })
+    }
+
     /// Whether a step is a product whose result a stage needs in whole rows.
     pub fn wants_rows_of(&self, product: &Step) -> bool {
         let needs_rows = |step: &Step| match &step.work {

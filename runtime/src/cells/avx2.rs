@@ -45,6 +45,7 @@ enum Test {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Node {
     Tile(Register),
+    Reversed(Register),
     Scalar(usize),
     /// The bits of an f64.
     Number(u64),
@@ -61,7 +62,7 @@ impl Node {
     /// In the order of the encoding, in which the second may be in memory.
     fn operands(self) -> SmallVec<[usize; 3]> {
         match self {
-            Node::Tile(_) | Node::Scalar(_) | Node::Number(_) => smallvec![],
+            Node::Tile(_) | Node::Reversed(_) | Node::Scalar(_) | Node::Number(_) => smallvec![],
             Node::Sqrt(a) | Node::Round(_, a) => smallvec![a],
             Node::Binary(_, a, b) | Node::Compare(_, a, b) => smallvec![a, b],
             Node::Choose(holds, then, otherwise) => smallvec![otherwise, then, holds],
@@ -79,6 +80,7 @@ struct Body {
     /// For each node that is 0 or 1, the comparison that it comes from.
     truths: FxHashMap<usize, usize>,
     stores: Vec<(Register, usize)>,
+    sums: Vec<(Register, usize)>,
 }
 
 impl Body {
@@ -90,6 +92,11 @@ impl Body {
             let node = match instruction.action {
                 Action::Splat(scalar) => body.add(Node::Scalar(scalar)),
                 Action::Apply(cell) => body.cell(cell, &args),
+                Action::Reverse => body.add(Node::Reversed(instruction.args[0])),
+                Action::Sum => {
+                    body.sums.push((instruction.to, args[0]));
+                    continue;
+                }
                 Action::Convert => unreachable!("a conversion ends a run"),
             };
             held.insert(instruction.to, node);
@@ -176,7 +183,7 @@ impl Body {
     /// How often each node is read, by the stores and by what they need.
     fn uses(&self) -> Vec<usize> {
         let mut uses = vec![0; self.nodes.len()];
-        self.stores.iter().for_each(|&(_, node)| uses[node] += 1);
+        self.stores.iter().chain(&self.sums).for_each(|&(_, node)| uses[node] += 1);
         for (position, node) in self.nodes.iter().enumerate().rev() {
             if uses[position] > 0 {
                 node.operands().into_iter().for_each(|operand| uses[operand] += 1);
@@ -199,7 +206,7 @@ pub fn compile(run: &[Instruction], end: usize) -> Option<NativeFunction> {
         let pinned = pinned.min(invariants.len());
         Function { body: &body, uses: &uses, invariants: &invariants, pinned, tiles: &tiles, is_double }.bytes()
     };
-    (invariants.len() <= MOST_INVARIANTS).then_some(())?;
+    (invariants.len() <= MOST_INVARIANTS && body.sums.len() <= 4).then_some(())?;
     NativeFunction::of_bytes(&[8, 4, 0].into_iter().find_map(function)?)
 }
 
@@ -232,6 +239,7 @@ impl Function<'_> {
         code.with_number(Immediate::Subtract, RSP, frame);
         (0..self.invariants.len()).for_each(|position| self.spread(&mut code, position));
         pointers.iter().zip(self.tiles).for_each(|(&pointer, &tile)| code.load(pointer, Source::at(RDI, 8 * tile)));
+        self.move_sums(&mut code, 0x10);
         code.load_number(RAX, 0);
         code.shift_left(RDX, width.ilog2() as u8);
 
@@ -239,7 +247,7 @@ impl Function<'_> {
         for step in is_short.then_some(4 * VECTOR_BYTES).into_iter().chain([VECTOR_BYTES, width]) {
             let mut round = Assembler::default();
             for offset in (0..step).step_by(VECTOR_BYTES) {
-                let (uses, holds) = (self.uses.to_vec(), vec![None; usize::from(VECTORS) - self.pinned]);
+                let (uses, holds) = (self.uses.to_vec(), vec![None; usize::from(self.sum_register(0))]);
                 Round { function: self, code: &mut round, offset, is_single: step == width, uses, holds }.emit()?;
             }
             round.with_number(Immediate::Add, RAX, step as i32);
@@ -247,10 +255,24 @@ impl Function<'_> {
             code.with_number(Immediate::And, RSI, -(step as i32));
             code.while_below(RAX, RSI, &round.bytes);
         }
+        self.move_sums(&mut code, 0x11);
         code.with_number(Immediate::Add, RSP, frame);
         saved.iter().rev().for_each(|&register| code.pop(register));
         code.leave();
         Some(code.bytes)
+    }
+
+    /// The partial sums stay in the registers below the pinned ones.
+    fn sum_register(&self, position: usize) -> Vector {
+        VECTORS - (self.pinned + self.body.sums.len() - position) as u8
+    }
+
+    /// Loads or stores them, by the opcode.
+    fn move_sums(&self, code: &mut Assembler, opcode: u8) {
+        for (position, &(tile, _)) in self.body.sums.iter().enumerate() {
+            code.load(R11, Source::at(RDI, 8 * tile));
+            code.vex(self.packed(opcode), self.sum_register(position), 0, Source::at(R11, 0));
+        }
     }
 
     fn home_of_invariant(&self, position: usize) -> Source {
@@ -319,6 +341,18 @@ impl Round<'_> {
             self.code.vex(form, to, registers[0], source);
             self.code.bytes.extend(immediate);
         }
+        for (position, &(_, node)) in function.body.sums.iter().enumerate() {
+            let (sums, term) = (function.sum_register(position), Source::Register(self.in_register(node, &[node])?));
+            let to = if self.is_single { self.claim(node, &[node])? } else { sums };
+            self.code.vex(function.packed(ADD), to, sums, term);
+            if self.is_single {
+                // Only the first sum takes it.
+                self.code.vex(Vex::wide(3, 1, 0x0D), sums, sums, Source::Register(to));
+                self.code.bytes.push(1);
+                self.holds[usize::from(to)] = None;
+            }
+            self.uses[node] -= 1;
+        }
         // All is read before anything is written, since an output may be one of the streams.
         let stored: Vec<usize> = function.body.stores.iter().map(|store| store.1).collect();
         let registers: Vec<Vector> =
@@ -355,6 +389,12 @@ impl Round<'_> {
         }
         match self.function.body.nodes[node] {
             Node::Tile(tile) => Some(self.place_in(tile)),
+            Node::Reversed(tile) => {
+                self.code.load(R11, Source::at(RDI, 8 * tile));
+                self.code.subtract(R11, RAX);
+                let back = self.offset + if self.is_single { 8 } else { VECTOR_BYTES };
+                Some(Source::Memory { base: R11, index: Some(RDX), offset: -(back as i32) })
+            }
             _ => Some(self.function.home_of_invariant(self.function.invariants.iter().position(|&own| own == node)?)),
         }
     }
@@ -366,7 +406,12 @@ impl Round<'_> {
         }
         let register = self.claim(node, needed)?;
         let form = if self.is_single { self.function.broadcast() } else { self.function.packed(0x10) };
-        self.code.vex(form, register, 0, source);
+        if matches!(self.function.body.nodes[node], Node::Reversed(_)) && !self.is_single {
+            self.code.vex(Vex { w: true, ..Vex::wide(3, 1, 0x01) }, register, 0, source);
+            self.code.bytes.push(0b00_01_10_11);
+        } else {
+            self.code.vex(form, register, 0, source);
+        }
         Some(register)
     }
 
@@ -376,6 +421,7 @@ impl Round<'_> {
             Node::Tile(_) if self.is_single || self.uses[node] > 1 => {
                 self.in_register(node, needed).map(Source::Register)
             }
+            Node::Reversed(_) => self.in_register(node, needed).map(Source::Register),
             _ => self.location(node),
         }
     }

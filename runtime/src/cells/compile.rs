@@ -42,6 +42,7 @@ pub fn passes(program: &Program, level: Level) -> Vec<Pass> {
     let is_inline = |instruction: &Instruction| match instruction.action {
         Action::Splat(_) => true,
         Action::Convert => false,
+        Action::Reverse | Action::Sum => has_avx2(level),
         Action::Apply(cell) => is_compiled(cell, level),
     };
     let (mut passes, mut start) = (Vec::new(), 0);
@@ -51,7 +52,8 @@ pub fn passes(program: &Program, level: Level) -> Vec<Pass> {
         let wide = (has_avx2(level) && is_inline(&run[0])).then(|| avx2::compile(run, positions.end)).flatten();
         // A single operator has nothing to fuse with, and its precompiled loop has wider vectors than Cranelift's.
         let operators = run.iter().filter(|instruction| matches!(instruction.action, Action::Apply(_))).count();
-        match wide.or_else(|| (operators > 1).then(|| compile(run, positions.clone()))?) {
+        let is_plain = run.iter().all(|instruction| !matches!(instruction.action, Action::Reverse | Action::Sum));
+        match wide.or_else(|| (operators > 1 && is_plain).then(|| compile(run, positions.clone()))?) {
             Some(function) => passes.push(Pass::Native(function)),
             None => passes.extend(positions.map(Pass::Precompiled)),
         }
@@ -136,7 +138,7 @@ impl Body<'_> {
             let value = match instruction.action {
                 Action::Splat(scalar) => self.splats[&scalar],
                 Action::Apply(cell) => native::arithmetic(builder, self.vector, cell, &args),
-                Action::Convert => unreachable!("a conversion ends a run"),
+                _ => unreachable!("such an action ends a run"),
             };
             held.insert(instruction.to, value);
             if instruction.last_read >= self.end {

@@ -6,8 +6,8 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 use marlin_compiler::facts::Precision;
 use marlin_compiler::ops::Cell;
 
-use super::TILE;
 use super::program::{Action, Instruction};
+use super::{PARTIAL_SUMS, TILE};
 use crate::matrix::{Real, with_real};
 use crate::simd::math::{self, Elementary};
 use crate::simd::{Level, lookahead, vectorized};
@@ -28,11 +28,30 @@ pub unsafe fn run(instruction: &Instruction, tiles: &[*mut u8], scalars: &[f64],
             }),
             (Action::Convert, Precision::F32) => convert::<f64, f32>(operand(0).cast(), tiles[*to].cast(), len),
             (Action::Convert, Precision::F64) => convert::<f32, f64>(operand(0).cast(), tiles[*to].cast(), len),
+            (Action::Reverse, _) => {
+                reverse(from_raw_parts(operand(0).cast::<f64>(), len), from_raw_parts_mut(tiles[*to].cast(), len))
+            }
+            (Action::Sum, _) => add_in_turns(from_raw_parts(operand(0).cast(), len), &mut *tiles[*to].cast()),
             (Action::Apply(cell), _) => with_real!(precision, T => {
                 apply::<T>(Level::best(), cell, [0, 1, 2].map(|position| operand(position).cast()), tiles[*to].cast(), len);
             }),
         }
     }
+}
+
+pub fn reverse<T: Real>(from: &[T], to: &mut [T]) {
+    vectorized!(for (to, from) in to.iter_mut().zip(from.iter().rev()) {
+        *to = *from;
+    });
+}
+
+fn add_in_turns(items: &[f64], totals: &mut [f64; PARTIAL_SUMS]) {
+    let ((turns, rest), mut sums) = (items.as_chunks::<PARTIAL_SUMS>(), *totals);
+    vectorized!(for turn in turns {
+        sums = std::array::from_fn(|lane| sums[lane] + turn[lane]);
+    });
+    rest.iter().for_each(|item| sums[0] += item);
+    *totals = sums;
 }
 
 /// # Safety

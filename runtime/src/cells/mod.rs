@@ -20,6 +20,7 @@ use rustc_hash::FxHashMap;
 
 use crate::simd::{Level, lookahead};
 use compile::Pass;
+pub use loops::reverse;
 use program::Program;
 
 /// The most elements in a tile.
@@ -28,36 +29,52 @@ pub const TILE: usize = 512;
 const ELEMENTS_BEFORE_COMPILING: [usize; 2] = [1 << 16, 1 << 19];
 const MOST_KERNELS: usize = 1024;
 
-/// A bit for each stream that has one number for a whole tile. These numbers follow the formula's own scalars.
-pub type Steady = u64;
+/// How many partial sums a summed output has. Elements take turns in them, and those of an incomplete turn go to the first.
+pub const PARTIAL_SUMS: usize = 4;
+
+/// How a kernel takes its tiles. Sets of streams have a bit for each.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Mode {
+    /// The streams that have one number for a whole tile. These numbers follow the formula's own scalars.
+    pub steady: u64,
+    /// The streams of f64 whose tiles are read from the end.
+    pub backwards: u64,
+    /// How many of the last outputs, which must be of f64, are not stored but added to the partial sums in their tiles.
+    pub summed: usize,
+}
+
+#[inline]
+pub fn is_among(streams: u64, stream: usize) -> bool {
+    streams.unbounded_shr(stream as u32) & 1 == 1
+}
 
 pub struct Kernel {
     program: Program,
-    pub steady: Steady,
+    pub mode: Mode,
     elements_done: AtomicUsize,
     compiled: OnceLock<Vec<Pass>>,
 }
 
 impl Kernel {
     /// Kernels do not depend on shapes, so one serves all of a thread's plans with its formula.
-    pub fn of(formula: &Formula, steady: Steady) -> Arc<Kernel> {
-        thread_local!(static KERNELS: RefCell<FxHashMap<(Formula, Steady), Arc<Kernel>>> = RefCell::default());
+    pub fn of(formula: &Formula, mode: Mode) -> Arc<Kernel> {
+        thread_local!(static KERNELS: RefCell<FxHashMap<(Formula, Mode), Arc<Kernel>>> = RefCell::default());
         KERNELS.with_borrow_mut(|kernels| {
             if kernels.len() == MOST_KERNELS {
                 kernels.clear();
             }
-            kernels.entry((formula.clone(), steady)).or_insert_with(|| Kernel::new(formula, steady).into()).clone()
+            kernels.entry((formula.clone(), mode)).or_insert_with(|| Kernel::new(formula, mode).into()).clone()
         })
     }
 
-    fn new(formula: &Formula, steady: Steady) -> Kernel {
-        let program = Program::new(formula, steady);
-        Kernel { program, steady, elements_done: AtomicUsize::new(0), compiled: OnceLock::new() }
+    fn new(formula: &Formula, mode: Mode) -> Kernel {
+        let program = Program::new(formula, mode);
+        Kernel { program, mode, elements_done: AtomicUsize::new(0), compiled: OnceLock::new() }
     }
 
     #[inline]
     pub fn is_steady(&self, stream: usize) -> bool {
-        program::is_among(self.steady, stream)
+        is_among(self.mode.steady, stream)
     }
 
     /// Whether it leaves its temporaries alone, and so takes runs of any length.

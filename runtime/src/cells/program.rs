@@ -5,7 +5,7 @@ use marlin_compiler::ops::{Cell, Formula, Term};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::Steady;
+use super::{Mode, is_among};
 
 /// A position among the tiles: the streams, then the outputs, then the temporaries.
 pub type Register = usize;
@@ -17,6 +17,10 @@ pub enum Action {
     /// From the other precision.
     Convert,
     Apply(Cell),
+    /// Takes a stream from its end.
+    Reverse,
+    /// Adds to partial sums.
+    Sum,
 }
 
 #[derive(Debug)]
@@ -36,14 +40,9 @@ pub struct Program {
     pub scalars: usize,
 }
 
-#[inline]
-pub fn is_among(steady: Steady, stream: usize) -> bool {
-    steady.unbounded_shr(stream as u32) & 1 == 1
-}
-
 impl Program {
-    pub fn new(formula: &Formula, steady: Steady) -> Program {
-        let own_scalars = formula.terms.iter().filter(|term| matches!(term, Term::Scalar(_))).count();
+    pub fn new(formula: &Formula, Mode { steady, backwards, summed }: Mode) -> Program {
+        let own_scalars = formula.scalar_count();
         let as_scalar = |term: &Term| match *term {
             Term::Stream(stream, _) if is_among(steady, stream) => {
                 Term::Scalar(own_scalars + (steady & ((1 << stream) - 1)).count_ones() as usize)
@@ -59,11 +58,17 @@ impl Program {
             let mut outputs =
                 formula.outputs.iter().zip(streams..).filter(|(output, _)| output.term == position).peekable();
             match term {
+                &Term::Stream(stream, precision) if is_among(backwards, stream) => {
+                    let reversed = lowering.emit(Action::Reverse, precision, smallvec![stream], None);
+                    lowering.held.insert((position, precision), reversed);
+                }
                 Term::Stream(stream, precision) => drop(lowering.held.insert((position, *precision), *stream)),
                 Term::Scalar(_) => {}
                 Term::Apply(cell, args, precision) => {
                     let args = args.iter().map(|&arg| lowering.operand(arg, *precision)).collect();
-                    let direct = outputs.next_if(|(output, _)| output.element.precision() == *precision);
+                    let direct = outputs.next_if(|(output, register)| {
+                        output.element.precision() == *precision && *register < fixed - summed
+                    });
                     let to =
                         lowering.emit(Action::Apply(*cell), *precision, args, direct.map(|(_, register)| register));
                     lowering.held.insert((position, *precision), to);
@@ -72,7 +77,8 @@ impl Program {
             for (output, register) in outputs {
                 let precision = output.element.precision();
                 let value = lowering.operand(position, precision);
-                lowering.emit(Action::Apply(Cell::Copy), precision, smallvec![value], Some(register));
+                let action = if register < fixed - summed { Action::Apply(Cell::Copy) } else { Action::Sum };
+                lowering.emit(action, precision, smallvec![value], Some(register));
             }
         }
         let mut instructions = lowering.instructions;

@@ -2,7 +2,7 @@ use marlin_compiler::facts::Element;
 use marlin_compiler::ops::{Cell, Formula, FormulaOutput, Term};
 use rand::{Rng, SeedableRng};
 
-use super::{Kernel, loops};
+use super::{Kernel, Mode, loops};
 use crate::matrix::Real;
 use crate::simd::Level;
 use crate::simd::math::Elementary;
@@ -79,7 +79,7 @@ fn assert_compiled_code_matches<T: Real>(cell: Cell, level: Level) {
     formula
         .outputs
         .push(FormulaOutput { term, element: if T::ELEMENT == Element::F32 { Element::F32 } else { Element::F64 } });
-    let kernel = Kernel::new(&formula, 0);
+    let kernel = Kernel::new(&formula, Mode::default());
     kernel.compiled.get_or_init(|| super::compile::passes(&kernel.program, level));
     assert!(kernel.is_one_loop());
 
@@ -128,14 +128,17 @@ fn random_formulas_give_the_same_bits_compiled() {
                 formula.outputs.push(FormulaOutput { term, element: Element::F64 });
             }
         }
+        // Partial sums need a tile with room for them, and only a stream that runs forwards may be overwritten.
+        let summed = if len < 4 { 0 } else { random.random_range(0..=formula.outputs.len().min(3)) };
+        let mode = Mode { steady: 0, backwards: random.random::<u64>() & random.random::<u64>() & !1, summed };
         let fixed = streams + formula.outputs.len();
         let numbers: Vec<f64> = (0..(fixed + 64) * len).map(|_| f64::from(random.random_range(-6..7)) / 2.0).collect();
         let outcome = |level: Option<Level>| {
-            let (kernel, mut memory) = (Kernel::new(&formula, 0), numbers.clone());
+            let (kernel, mut memory) = (Kernel::new(&formula, mode), numbers.clone());
             level.map(|level| kernel.compiled.get_or_init(|| super::compile::passes(&kernel.program, level)));
             let start = memory.as_mut_ptr();
             let mut tiles: Vec<*mut u8> = (0..fixed + 64).map(|tile| start.wrapping_add(tile * len).cast()).collect();
-            tiles[fixed - 1] = tiles[0];
+            tiles[fixed - 1] = tiles[if summed == 0 { 0 } else { fixed - 1 }];
             // SAFETY: the tiles are apart and long enough, except that the last term's output is a stream.
             unsafe { kernel.run(&tiles, &scalars, len) };
             memory[..fixed * len].iter().map(|x| if x.is_nan() { 1 } else { x.to_bits() }).collect::<Vec<_>>()

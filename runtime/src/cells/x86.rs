@@ -99,6 +99,10 @@ impl Assembler {
         self.general(0x8B, to, from);
     }
 
+    pub fn subtract(&mut self, from: General, other: General) {
+        self.general(0x2B, from, Source::Register(other));
+    }
+
     pub fn load_number(&mut self, to: General, number: u64) {
         self.bytes.extend([0x48 | to >> 3, 0xB8 | to & 7]);
         self.bytes.extend(number.to_le_bytes());

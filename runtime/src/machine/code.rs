@@ -6,6 +6,7 @@ use marlin_compiler::program::{Apply, Collection, Course, Operand, Program, Push
 use rustc_hash::FxHashSet;
 use smallvec::{SmallVec, smallvec};
 
+use super::by_tiles::Uniform;
 use super::independence::Filled;
 use super::relayout::Swept;
 use super::scalar::{Scalar, Word};
@@ -35,6 +36,7 @@ pub struct Loop {
     /// What its rounds fill, if they are independent.
     pub independent: Option<Vec<Filled>>,
     pub swept: Vec<Swept>,
+    pub uniform: Option<Uniform>,
 }
 
 impl Loop {

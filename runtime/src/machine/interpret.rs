@@ -81,6 +81,11 @@ impl Machine<'_> {
                     self.context.check_cancelled().map_err(|_| Stop::Cancelled)?;
                     self.save_if_due(next - 1)?;
                     self.count_round(number);
+                    if self.paces[number].may_tile {
+                        self.paces[number].may_tile = self.run_by_tiles(number)?;
+                        next -= 1;
+                        continue;
+                    }
                     next = self.shared_or_next_round(number)?;
                 }
                 Instruction::EndOfRounds(number) if self.sharing == Some(number) => return Ok(()),
@@ -88,6 +93,7 @@ impl Machine<'_> {
                 Instruction::Boundary { number, is_start } => {
                     self.plans.forget_for(&code.loops[number]);
                     self.paces[number].is_fresh = code.loops[number].independent.is_some();
+                    self.paces[number].may_tile = code.loops[number].uniform.is_some();
                     if is_start && !code.loops[number].swept.is_empty() {
                         self.lay_out_for(number);
                     }

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::code::{Address, Code, Collecting, Counter, Instruction, Loop};
 use super::rounds::Rounds;
 use super::scalar::{Scalar, Word};
-use super::{independence, relayout};
+use super::{by_tiles, independence, relayout};
 
 const NO_CELL: usize = usize::MAX;
 /// Each loop is gone over for every one around it, so longer ones would slow the start down.
@@ -47,7 +47,8 @@ pub fn lower(program: &Program) -> Code {
         let swept = if start < shared_until { Vec::new() } else { relayout::swept(&rounds) };
         let independent = independence::filled_independently(&rounds, &carried[&number]);
         shared_until = shared_until.max(if independent.is_some() { end } else { 0 });
-        (code.loops[number].swept, code.loops[number].independent) = (swept, independent);
+        let (uniform, own) = (by_tiles::uniform(&rounds), &mut code.loops[number]);
+        (own.swept, own.independent, own.uniform) = (swept, independent, uniform);
     }
     code
 }

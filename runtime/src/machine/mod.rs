@@ -1,6 +1,7 @@
 //! A register machine that runs a program's control flow and scalars, and hands its segments to the planner.
 
 mod apart;
+mod by_tiles;
 mod caller;
 mod code;
 mod collect;

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use marlin_compiler::facts::Facts;
-use marlin_compiler::plan::{self, End, Guard, Inputs, NodeId, Plan, Step, Work, is_moderate};
+use marlin_compiler::plan::{self, End, Guard, Inputs, NodeId, Plan, Slot, Step, Work, is_moderate};
 use marlin_compiler::program::{Segment, ValueId};
 use rustc_hash::FxHashMap;
 
@@ -33,11 +33,23 @@ pub(super) struct Ready {
     pub slots: Vec<Value>,
     /// How many of the enclosing loops, innermost first, have begun anew since it ran. Steps that reach no further run again.
     pub stale: usize,
+    /// The slots that an earlier plan has filled for its first run.
+    pub inherited: Vec<Slot>,
     /// The parts of operands that this loop has placed on the nodes for good.
     pub sent: Sent,
 }
 
 impl Ready {
+    /// Passes on what it has kept, so that a loop whose sizes change does not compute that again for each new plan.
+    fn bequeath(&self, heir: &Plan, slots: &mut [Value]) -> Vec<Slot> {
+        let kept: Vec<_> = self.plan.kept_from_inputs().filter(|_| self.stale == 0).collect();
+        let inherit = |(slot, recipe)| {
+            slots[slot] = self.slots[kept.iter().find(|own| own.1 == recipe)?.0].clone();
+            Some(slot)
+        };
+        heir.kept_from_inputs().filter_map(inherit).collect()
+    }
+
     fn forget(&mut self, loops: usize) {
         self.plan.retained.iter().filter(|kept| kept.1 <= loops).for_each(|kept| self.slots[kept.0] = Value::Nothing);
         (self.stale, self.sent) = (self.stale.max(loops), Sent::default());
@@ -131,7 +143,9 @@ impl Machine<'_> {
         }
         let started = Instant::now();
         let plan = plan::plan(self.program, segment, start, self, self.options);
-        let (kernels, slots) = self.equipment(&plan)?;
+        let (kernels, mut slots) = self.equipment(&plan)?;
+        let previous = self.plans.0.get(&segment.id).into_iter().flatten().rfind(|other| other.start == start);
+        let inherited = previous.map(|previous| previous.bequeath(&plan, &mut slots)).unwrap_or_default();
         if let Some(stats) = &mut self.stats {
             stats.plans += 1;
             stats.planning += started.elapsed();
@@ -144,6 +158,7 @@ impl Machine<'_> {
             plan,
             slots,
             stale: usize::MAX,
+            inherited,
             sent: Sent::default(),
         })))
     }

@@ -26,12 +26,14 @@ const STARTS_BETWEEN_TRIALS: u32 = 64;
 /// No thread fills memory faster, which bounds what a round can have allocated.
 const BYTES_PER_SECOND: f64 = 2e10;
 
-/// What is known of a loop whose rounds are independent.
+/// What has been seen of how a loop is best run.
 #[derive(Clone, Default)]
 pub struct Pace {
     /// Whether the loop has started since it was last considered.
     pub is_fresh: bool,
     pub was_shared: bool,
+    /// Whether it can run by tiles, as far as has been seen since it started.
+    pub may_tile: bool,
     seconds_per_round: f64,
     starts_until_trial: u32,
 }

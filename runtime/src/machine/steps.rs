@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use marlin_compiler::ops::Op;
-use marlin_compiler::plan::{NodeId, Plan, Rescue, Step, Work};
+use marlin_compiler::plan::{NodeId, Plan, Rescue, Slot, Step, Work};
 use marlin_compiler::program::Segment;
 use smallvec::{SmallVec, smallvec};
 
@@ -19,6 +19,7 @@ use crate::{memory, push, stage};
 struct Round<'a> {
     /// As in [`Ready`].
     stale: usize,
+    inherited: &'a [Slot],
     /// What earlier rounds have placed on the nodes, if they may leave anything there.
     sent: Option<&'a mut Sent>,
     repeats: bool,
@@ -26,12 +27,17 @@ struct Round<'a> {
 
 impl Machine<'_> {
     pub(super) fn run_plan(&mut self, ready: &mut Ready, segment: &Segment) -> Flow<()> {
-        let Ready { plan, kernels, slots, stale, sent, .. } = ready;
+        let Ready { plan, kernels, slots, stale, sent, inherited, .. } = ready;
         for &(input, slot) in &plan.loads {
             let value = self.load(input);
             slot.into_iter().zip([value]).for_each(|(slot, value)| slots[slot] = value);
         }
-        let round = Round { stale: *stale, sent: (segment.reach > 0).then_some(sent), repeats: segment.depth > 0 };
+        let round = Round {
+            stale: *stale,
+            inherited: &std::mem::take(inherited),
+            sent: (segment.reach > 0).then_some(sent),
+            repeats: segment.depth > 0,
+        };
         self.run_steps(plan, kernels, slots, round)?;
         *stale = 0;
         sent.end_round();
@@ -58,7 +64,12 @@ impl Machine<'_> {
         for (input, slot) in plan.loads.iter().filter_map(|(input, slot)| Some((input, (*slot)?))) {
             slots[slot] = std::mem::take(&mut leaves[input.value]);
         }
-        self.run_steps(plan, &kernels, &mut slots, Round { stale: usize::MAX, sent: None, repeats: false })?;
+        self.run_steps(
+            plan,
+            &kernels,
+            &mut slots,
+            Round { stale: usize::MAX, inherited: &[], sent: None, repeats: false },
+        )?;
         Ok(std::mem::take(&mut slots[plan.stores[0].0]))
     }
 
@@ -70,7 +81,7 @@ impl Machine<'_> {
         mut round: Round,
     ) -> Flow<()> {
         for (step, kernels) in plan.steps.iter().zip(kernels) {
-            if step.reach > round.stale {
+            if step.reach > round.stale || round.inherited.iter().any(|&slot| step.results == [slot]) {
                 step.args.iter().filter(|arg| arg.1).for_each(|arg| slots[arg.0] = Value::Nothing);
                 continue;
             }

@@ -1,5 +1,6 @@
 //! Runs a row pipeline: cuts its rows into chunks for the threads, and each chunk into strips for the cache.
 
+mod dots;
 mod folds;
 mod reduce_rows;
 mod strip;
@@ -14,7 +15,7 @@ use marlin_compiler::plan::stage::{Fold, Home, Lane, Stage, StageStep};
 use smallvec::SmallVec;
 
 use crate::base::{Context, Result, parallel};
-use crate::cells::{Kernel, Steady};
+use crate::cells::{Kernel, Mode};
 use crate::matrix::{Dense, Matrix};
 use crate::simd::lookahead;
 use crate::value::Value;
@@ -29,24 +30,35 @@ const CHUNK_SECONDS: f64 = 40e-6;
 const SECONDS_PER_TOTAL: f64 = 0.1e-6;
 /// Along rows this long, a column's element is a scalar. For shorter ones it is spread over a tile of several rows.
 const LONG_ROW: usize = 128;
+/// A stage of one loop takes this many strips at once.
+const LONE_STRIPS: usize = 8;
 const MOST_CHUNKS: usize = 256;
 /// A larger strip would push the present one out of the second-level cache.
 const LOOKAHEAD_BYTES: usize = 1 << 18;
 
 /// The kernel of each step that evaluates a formula.
-pub type Kernels = Vec<Option<Arc<Kernel>>>;
+pub type Kernels = Vec<Option<StepKernel>>;
+
+pub struct StepKernel {
+    kernel: Arc<Kernel>,
+    /// The products that it has taken over.
+    dots: Vec<dots::Dot>,
+}
 
 /// Verifies the stage for operands of these shapes, which are the only ones that it may then be run on.
 pub fn kernels(stage: &Stage, operands: &[Option<Shape>]) -> Result<Kernels> {
     marlin_compiler::plan::verify(stage, operands)?;
-    let kernel = |step: &StageStep| {
+    let kernel = |(position, step): (usize, &StageStep)| {
         let StageStep::Cells { formula, streams, outputs, .. } = step else { return None };
-        let has_long_rows = stage.lanes[outputs[0]].cols >= LONG_ROW;
-        let columns =
-            streams.iter().zip(0..Steady::BITS).filter(|(lane, _)| has_long_rows && stage.lanes[**lane].cols == 1);
-        Some(Kernel::of(formula, columns.map(|(_, stream)| 1 << stream).sum()))
+        if stage.lanes[outputs[0]].cols < LONG_ROW {
+            return Some(StepKernel { kernel: Kernel::of(formula, Mode::default()), dots: Vec::new() });
+        }
+        let columns = streams.iter().zip(0..u64::BITS).filter(|(lane, _)| stage.lanes[**lane].cols == 1);
+        let dots = dots::of_step(stage, position, operands);
+        let mode = Mode { steady: columns.map(|(_, stream)| 1 << stream).sum(), backwards: 0, summed: dots.len() };
+        Some(StepKernel { kernel: Kernel::of(&dots::with_products(formula, &dots), mode), dots })
     };
-    Ok(stage.steps.iter().map(kernel).collect())
+    Ok(stage.steps.iter().enumerate().map(kernel).collect())
 }
 
 /// A stage with its operands and the places of its lanes.
@@ -85,6 +97,9 @@ pub fn run_unfinished(
             _ => {}
         }
     }
+    for dot in kernels.iter().flatten().flat_map(|own| &own.dots) {
+        args[dot.vector_arg] = Matrix::from(args[dot.vector_arg].dense().clone().row_major()?).into();
+    }
     let written = destinations(stage, args)?;
     let place = |lane: &Lane| {
         let place = match lane.home {
@@ -97,11 +112,20 @@ pub fn run_unfinished(
     };
     let (rows, strip_rows) = if flat { (elements(stage)?, FLAT_STRIP) } else { (stage.rows, stage.strip_rows) };
     let places = stage.lanes.iter().map(place).collect();
-    let job = Job { context, stage, kernels, args, strip_rows: strip_rows.min(rows).max(1), places };
+    let mut job = Job { context, stage, kernels, args, strip_rows: strip_rows.min(rows).max(1), places };
     for (step, kernel) in stage.steps.iter().zip(kernels) {
-        if let (StageStep::Cells { outputs, .. }, Some(kernel)) = (step, kernel) {
+        if let (StageStep::Cells { outputs, .. }, Some(StepKernel { kernel, .. })) = (step, kernel) {
             kernel.expect(rows.saturating_mul(job.places[outputs[0]].cols));
         }
+    }
+    if let [Some(StepKernel { kernel, .. })] = &kernels[..]
+        && kernel.is_one_loop()
+        && job.places.iter().all(|place| {
+            place.col_stride == 1 && (place.cols >= LONG_ROW || place.is_contiguous() || place.row_stride == 0)
+        })
+    {
+        // Nothing has to stay in the cache for a later step.
+        job.strip_rows = job.strip_rows.saturating_mul(LONE_STRIPS).min(rows).max(1);
     }
 
     let mut totals = match job.chunk_count(rows) {
@@ -170,7 +194,7 @@ impl Job<'_> {
     fn operand_ranges(&self, rows: Range<usize>) -> impl Iterator<Item = (*const u8, usize)> {
         // The processor fetches ahead by itself during one loop, which leaves memory idle only for a fold's short time.
         let is_one_stream = match (&self.stage.steps[..], self.kernels.first()) {
-            ([_, rest @ ..], Some(Some(kernel))) if kernel.is_one_loop() => match rest {
+            ([_, rest @ ..], Some(Some(own))) if own.kernel.is_one_loop() => match rest {
                 [StageStep::Fold { fold: Fold::Cross { right, .. }, .. }] => self.stage.lanes[*right].cols == 1,
                 rest => rest.is_empty(),
             },

@@ -10,9 +10,9 @@ use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder};
 use smallvec::SmallVec;
 
 use super::folds::Accumulator;
-use super::{Job, reduce_rows, tiles};
+use super::{Job, StepKernel, reduce_rows, tiles};
 use crate::base::Result;
-use crate::cells::TILE;
+use crate::cells::{PARTIAL_SUMS, TILE};
 use crate::kernels::product;
 use crate::matrix::{self, Dense, Real, expand_rows, with_real};
 use crate::memory::Array;
@@ -90,6 +90,8 @@ pub struct Worker<'a> {
     /// For each lane that is packed before use, the place of the packed strip.
     packed: SmallVec<[Option<Place>; 8]>,
     tiles: *mut f64,
+    /// The partial sums of each row, for each product that a formula has taken over, by the product's step.
+    sums: Vec<Vec<[f64; PARTIAL_SUMS]>>,
 }
 
 thread_local! {
@@ -112,11 +114,10 @@ impl Worker<'_> {
         };
         let packed_cols: usize =
             (0..stage.lanes.len()).filter(|&lane| needs_packing(lane)).map(|lane| job.places[lane].cols).sum();
-        let tiles_of =
-            |(step, kernel): (&StageStep, &Option<std::sync::Arc<crate::cells::Kernel>>)| match (step, kernel) {
-                (StageStep::Cells { streams, .. }, Some(kernel)) => streams.len() + kernel.temporaries(),
-                _ => 0,
-            };
+        let tiles_of = |(step, own): (&StageStep, &Option<StepKernel>)| match (step, own) {
+            (StageStep::Cells { streams, .. }, Some(own)) => streams.len() + own.dots.len() + own.kernel.temporaries(),
+            _ => 0,
+        };
         let tile_space = TILE * stage.steps.iter().zip(job.kernels).map(tiles_of).max().unwrap_or(0);
         let mut next_col = stage.scratch_cols / narrowing;
         let needed = (next_col + packed_cols).saturating_mul(column).saturating_add(tile_space);
@@ -132,7 +133,7 @@ impl Worker<'_> {
             col_stride: 1,
             ..place
         };
-        let mut worker = Worker { job, places: job.places.clone(), packed: SmallVec::new(), tiles };
+        let mut worker = Worker { job, places: job.places.clone(), packed: SmallVec::new(), tiles, sums: Vec::new() };
         for (lane, place) in worker.places.iter_mut().enumerate() {
             if let Home::Strip { offset } = stage.lanes[lane].home {
                 *place = in_scratch(*place, offset / narrowing);
@@ -164,7 +165,7 @@ impl Worker<'_> {
             }
         }
         let mut accumulators = accumulators.iter_mut();
-        for (step, kernel) in job.stage.steps.iter().zip(job.kernels) {
+        for (position, (step, kernel)) in job.stage.steps.iter().zip(job.kernels).enumerate() {
             // SAFETY: each place now has the strip's rows, which belong to this worker alone. `verify` has found
             // each step's output apart from its inputs, except as `Kernel::run` allows.
             unsafe {
@@ -172,7 +173,18 @@ impl Worker<'_> {
                     (StageStep::Cells { streams, scalar_args, outputs, .. }, Some(kernel)) => {
                         let scalars: SmallVec<[f64; 8]> =
                             scalar_args.iter().map(|&arg| job.args[arg].float()).collect();
-                        tiles::run(kernel, &self.places, streams, outputs, &scalars, height, self.tiles);
+                        let width = self.places[outputs[0]].cols;
+                        let [streams, outputs] = self.operands(kernel, streams, outputs, height);
+                        tiles::run(&kernel.kernel, &streams, &outputs, &scalars, [height, width], self.tiles);
+                    }
+                    (&StageStep::Multiply { factor_arg, output, .. }, _)
+                        if self.sums.get(position).is_some_and(|sums| !sums.is_empty()) =>
+                    {
+                        let factor = factor_arg.map_or(1.0, |arg| job.args[arg].float());
+                        let results = self.places[output].slice_mut::<f64>(height).iter_mut();
+                        results
+                            .zip(&self.sums[position])
+                            .for_each(|(result, sums)| *result = factor * sums.iter().sum::<f64>());
                     }
                     (StageStep::Fold { fold, .. }, _) => {
                         accumulators.next().map_or(Ok(()), |total| self.fold(fold, total, height))?;
@@ -182,6 +194,35 @@ impl Worker<'_> {
             }
         }
         Ok(())
+    }
+
+    /// The places of a kernel's streams and of its outputs.
+    fn operands(
+        &mut self,
+        kernel: &StepKernel,
+        streams: &[LaneId],
+        outputs: &[LaneId],
+        height: usize,
+    ) -> [SmallVec<[Place; 8]>; 2] {
+        let is_stored = |&(position, _): &(usize, &LaneId)| kernel.dots.iter().all(|dot| dot.output != position);
+        let mut streams: SmallVec<_> = streams.iter().map(|&lane| self.places[lane]).collect();
+        let mut outputs: SmallVec<_> =
+            outputs.iter().enumerate().filter(is_stored).map(|(_, &lane)| self.places[lane]).collect();
+        for dot in &kernel.dots {
+            let vector = self.job.args[dot.vector_arg].dense();
+            streams.push(Place { cols: vector.rows(), row_stride: 0, ..Place::of(vector) });
+            self.sums.resize(self.job.stage.steps.len(), Vec::new());
+            let sums = &mut self.sums[dot.step];
+            sums.clear();
+            sums.resize(height, [0.0; PARTIAL_SUMS]);
+            outputs.push(Place {
+                address: sums.as_mut_ptr().cast(),
+                row_stride: PARTIAL_SUMS,
+                col_stride: 0,
+                ..streams[streams.len() - 1]
+            });
+        }
+        [streams, outputs]
     }
 
     fn call(&self, store: Store, factor_arg: Option<usize>) -> ProductCall {
@@ -240,7 +281,7 @@ impl Worker<'_> {
 }
 
 /// Whether a step goes through a lane element by element. Products take any strides.
-fn reads_elements(step: &StageStep, lane: LaneId) -> bool {
+pub fn reads_elements(step: &StageStep, lane: LaneId) -> bool {
     match step {
         StageStep::Cells { streams, .. } => streams.contains(&lane),
         StageStep::ReduceRows { input, .. } | StageStep::Fold { fold: Fold::Reduce { input, .. }, .. } => {

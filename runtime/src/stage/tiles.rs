@@ -1,35 +1,42 @@
 //! Cuts a strip into the tiles that a formula's kernel takes, spelling out broadcast operands.
 
-use marlin_compiler::plan::stage::LaneId;
 use smallvec::SmallVec;
 
 use super::strip::Place;
-use crate::cells::{Kernel, TILE};
+use crate::cells::{Kernel, Mode, TILE};
 use crate::matrix::{Real, with_real};
 use crate::simd::vectorized;
+
+/// Between runs, the next strip is fetched.
+const LONGEST_RUN: usize = 4 * TILE;
 
 /// # Safety
 /// The places must have `height` rows with contiguous elements, and be as apart as [`Kernel::run`] needs.
 /// `scratch` must have a tile for each stream and each of the kernel's temporaries.
 pub unsafe fn run(
     kernel: &Kernel,
-    places: &[Place],
-    streams: &[LaneId],
-    outputs: &[LaneId],
+    streams: &[Place],
+    outputs: &[Place],
     scalars: &[f64],
-    height: usize,
+    [height, width]: [usize; 2],
     scratch: *mut f64,
 ) {
-    let width = places[outputs[0]].cols;
     let own_tile = |tile: usize| scratch.wrapping_add(tile * TILE).cast::<u8>();
     let temporaries = (streams.len()..streams.len() + kernel.temporaries()).map(own_tile);
-    let lanes = || streams.iter().chain(outputs).map(|&lane| &places[lane]);
+    let lanes = || streams.iter().chain(outputs);
     let mut tiles: SmallVec<[*mut u8; 16]> = lanes().map(|place| place.address).chain(temporaries).collect();
 
     let is_one_run = lanes().all(|place| place.cols == width && place.is_contiguous());
     let (height, run) = if is_one_run { (1, height * width) } else { (height, width) };
     let has_gaps = lanes().any(|place| place.row_stride > place.cols);
-    let rows_per_tile = if has_gaps || kernel.steady != 0 { 1 } else { (TILE / run.max(1)).max(1) };
+    let rows_per_tile = if has_gaps || kernel.mode != Mode::default() { 1 } else { (TILE / run.max(1)).max(1) };
+    // A lone row of a lane as wide as the result needs no tile.
+    let is_direct = |(position, place): (usize, &Place)| place.cols == width || kernel.is_steady(position);
+    let longest = if kernel.is_one_loop() && rows_per_tile == 1 && lanes().enumerate().all(is_direct) {
+        LONGEST_RUN
+    } else {
+        TILE
+    };
     let mut numbers = SmallVec::<[f64; 16]>::from_slice(scalars);
     for row in (0..height).step_by(rows_per_tile) {
         let rows = rows_per_tile.min(height - row);
@@ -38,8 +45,8 @@ pub unsafe fn run(
             // SAFETY: the place has this row.
             numbers.push(with_real!(place.precision, T => unsafe { *place.at(row, 0).cast::<T>() }.wide()));
         }
-        for col in (0..run).step_by(TILE) {
-            let cols = TILE.min(run - col);
+        for col in (0..run).step_by(longest) {
+            let cols = longest.min(run - col);
             for (position, place) in lanes().enumerate().filter(|lane| !kernel.is_steady(lane.0)) {
                 if place.cols == width && (rows == 1 || place.is_contiguous()) {
                     tiles[position] = place.at(row, col);

@@ -8,7 +8,7 @@ use marlin_compiler::ops::{Formula, Reduction};
 
 use super::{copy_line, few};
 use crate::cells::native::Entry;
-use crate::cells::{Kernel, TILE};
+use crate::cells::{Kernel, Mode, TILE};
 use crate::kernels::summary::Summary;
 
 pub const LONGEST_LINE: usize = 2048;
@@ -38,7 +38,7 @@ pub struct LineFormula {
 impl LineFormula {
     /// The formula has one output, which is its last term. `None` if it is too long.
     pub fn new(formula: &Formula, scalars: usize) -> Option<LineFormula> {
-        let (kernel, streams) = (Kernel::of(formula, 0), formula.stream_count());
+        let (kernel, streams) = (Kernel::of(formula, Mode::default()), formula.stream_count());
         kernel.expect(usize::MAX / 2);
         (streams + 1 + kernel.temporaries() <= MOST_TILES).then_some(LineFormula { kernel, streams, scalars })
     }

@@ -3,13 +3,14 @@
 pub mod few;
 pub mod line;
 pub mod listed;
+pub mod repeated;
 mod sweep;
 
 use marlin_compiler::facts::Precision;
 use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder};
 
+use crate::cells;
 use crate::matrix::{Dense, Real, with_real};
-use crate::simd::vectorized;
 pub use sweep::Sweep;
 
 /// Where some elements are. Strides count bytes, and may be negative or 0. Whoever makes it keeps the memory alive.
@@ -175,9 +176,7 @@ unsafe fn copy_line(from: *const u8, from_step: isize, to: *mut u8, to_step: isi
         if len >= 8 && to_step == width && from_step == width {
             to.copy_from_nonoverlapping(from, len);
         } else if len >= 8 && to_step == width && from_step == -width {
-            let from = std::slice::from_raw_parts(from.sub(len - 1), len);
-            let to = std::slice::from_raw_parts_mut(to, len);
-            vectorized!(to.iter_mut().zip(from.iter().rev()).for_each(|(to, from)| *to = *from));
+            cells::reverse(std::slice::from_raw_parts(from.sub(len - 1), len), std::slice::from_raw_parts_mut(to, len));
         } else {
             (0..len as isize).for_each(|at| *to.byte_offset(at * to_step) = *from.byte_offset(at * from_step));
         }

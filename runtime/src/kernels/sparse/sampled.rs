@@ -7,7 +7,7 @@ use marlin_compiler::facts::Precision;
 use marlin_compiler::ops::{Sampled, Source};
 
 use crate::base::{Result, parallel};
-use crate::cells::{Kernel, TILE};
+use crate::cells::{Kernel, Mode, TILE};
 use crate::matrix::{Csr, Dense, Matrix, Pattern, Real, Sparse, with_real};
 use crate::memory::Array;
 use crate::simd::{thin, vectorized};
@@ -44,7 +44,7 @@ pub fn evaluate(sampled: &Sampled, outline: &Sparse, operands: &[Option<&Matrix>
         }
     };
     let streams: Vec<Stream> = sampled.sources.iter().map(stream).collect::<Result<_>>()?;
-    let (kernel, element) = (Kernel::of(&sampled.formula, 0), sampled.formula.outputs[0].element);
+    let (kernel, element) = (Kernel::of(&sampled.formula, Mode::default()), sampled.formula.outputs[0].element);
     kernel.expect(outline.nnz());
 
     let mut values = Array::scratch(outline.nnz())?;

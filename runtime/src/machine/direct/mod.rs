@@ -106,7 +106,7 @@ impl Machine<'_> {
             }
         }
 
-        let started = self.stats.is_some().then(|| (Instant::now(), memory::take_peak()));
+        let started = self.start_measuring();
         let Some(Known { piece, places, schedules, .. }) = self.pieces.known[segment.id].last_mut() else {
             return Ok(Attempt::NeedsPlan);
         };
@@ -120,12 +120,26 @@ impl Machine<'_> {
             Run { context, piece, places, words, cells, memory: &mut self.pieces.memory }.through(schedule),
         );
         outcome.map_err(|(fault, site)| self.stop(fault, site))?;
-        if let (Some((started, _)), Some(stats)) = (started, &mut self.stats) {
-            let measure =
-                Measure { runs: 1, time: started.elapsed(), peak_bytes: memory::take_peak(), ..Measure::default() };
-            stats.record(segment.applies[start..end].iter().map(|apply| apply.site).collect(), measure);
-        }
+        self.record_direct(&segment.applies[start..end], started, 1);
         Ok(Attempt::Ran(end))
+    }
+
+    #[inline]
+    pub(super) fn start_measuring(&self) -> Option<Instant> {
+        self.stats.is_some().then(|| (memory::take_peak(), Instant::now()).1)
+    }
+
+    #[inline]
+    pub(super) fn record_direct(&mut self, applies: &[Apply], started: Option<Instant>, runs: usize) {
+        if let (Some(started), Some(stats)) = (started, &mut self.stats) {
+            let measure = Measure {
+                runs: runs as u64,
+                time: started.elapsed(),
+                peak_bytes: memory::take_peak(),
+                ..Measure::default()
+            };
+            stats.record(applies.iter().map(|apply| apply.site).collect(), measure);
+        }
     }
 
     #[inline]
@@ -176,6 +190,21 @@ fn pays(piece: &Piece, load: &Load, repeats: bool) -> bool {
 }
 
 impl Pieces {
+    /// The piece that is all of a segment, if there is one and its sizes are sound.
+    pub fn measured(
+        &mut self,
+        program: &Program,
+        code: &Code,
+        cells: &[Value],
+        words: &mut [u64],
+        segment: &Segment,
+    ) -> Option<&Known> {
+        let known = self.find(program, code, cells, segment, 0);
+        known.has_run = false;
+        (known.piece.end == segment.applies.len()).then_some(())?;
+        measure::measure(&known.piece, cells, words, &mut known.places).map(|_| &*known)
+    }
+
     #[inline]
     fn find(&mut self, program: &Program, code: &Code, cells: &[Value], segment: &Segment, start: usize) -> &mut Known {
         if self.known.len() <= segment.id {

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::measure::Place;
 use super::piece::{Id, Kind, Piece};
 use super::schedule::{Pass, Schedule, Step};
-use crate::base::{Context, Result};
+use crate::base::{Context, Result, parallel};
 use crate::matrix::{Dense, Matrix};
 use crate::memory::Array;
 use crate::value::Value;
@@ -198,8 +198,10 @@ impl Run<'_> {
                     };
                     self.places[update].window = Window::of(&second);
                     windows[last] = self.places[part].seen_in(&Window::of(&second));
-                    pass.sweep.run(self.context, changed.size, windows, scalars)?;
-                    copy_frame(&whole, &Window::of(&second), &self.places[part]);
+                    let (new, part) = (Window::of(&second), &self.places[part]);
+                    pass.sweep.run_with(self.context, changed.size, windows, scalars, &|share, shares| {
+                        copy_frame(&whole, &new, part, share, shares)
+                    })?;
                     let old = self.matrix_of(origin).map(|matrix| std::mem::replace(matrix, second));
                     old.into_iter().for_each(|old| self.memory.recycle(Matrix::from(old).into()));
                     return Ok(());
@@ -267,11 +269,11 @@ impl Run<'_> {
     }
 }
 
-/// Copies all but a part.
+/// Copies one share of all but a part: the lines that the same thread has just written.
 ///
 /// # Safety
 /// As for [`Window::copy_from`]. The part must have steps of 1.
-unsafe fn copy_frame(from: &Window, to: &Window, part: &Place) {
+unsafe fn copy_frame(from: &Window, to: &Window, part: &Place, share: usize, shares: usize) {
     let ([top, left], [height, width], [rows, cols]) = (part.corner, part.size, from.size);
     let (bottom, right) = (top + height, left + width);
     let sides = [
@@ -280,7 +282,12 @@ unsafe fn copy_frame(from: &Window, to: &Window, part: &Place) {
         ([top, 0], [height, left]),
         ([top, right], [height, cols - right]),
     ];
-    for (corner, size) in sides {
+    let axis = usize::from(!from.has_plain_rows());
+    let lines = parallel::even_range(from.size[axis], shares, share);
+    for (mut corner, mut size) in sides {
+        let end = (corner[axis] + size[axis]).min(lines.end);
+        corner[axis] = corner[axis].max(lines.start);
+        size[axis] = end.saturating_sub(corner[axis]);
         // SAFETY: promised by the caller.
         unsafe { to.part(corner, size, [1, 1]).copy_from(&from.part(corner, size, [1, 1])) };
     }
