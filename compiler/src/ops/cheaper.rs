@@ -13,6 +13,7 @@ pub fn cheaper_form<N: Copy>(
     cell: Cell,
     x: N,
     number: f64,
+    may_be_negative: bool,
     make: &mut dyn FnMut(Cell, &[Part<N>]) -> Option<N>,
 ) -> Option<N> {
     use Part::{Made, Number};
@@ -27,9 +28,11 @@ pub fn cheaper_form<N: Copy>(
     let mut power = by_squaring(x, (whole as u32).max(1), &mut |a, b| make(Cell::Multiply, &[Made(a), Made(b)]))?;
     if whole != number.abs() {
         let root = make(Cell::Sqrt, &[Made(x)])?;
+        power = if whole == 0.0 { root } else { make(Cell::Multiply, &[Made(power), Made(root)])? };
+    }
+    if whole != number.abs() && may_be_negative {
         // Unlike roots, such powers are 0 at -0 and inf at -inf.
-        let product = if whole == 0.0 { root } else { make(Cell::Multiply, &[Made(power), Made(root)])? };
-        let magnitude = make(Cell::Abs, &[Made(product)])?;
+        let magnitude = make(Cell::Abs, &[Made(power)])?;
         let is_lowest = make(Cell::Equal, &[Made(x), Number(f64::NEG_INFINITY)])?;
         power = make(Cell::Where, &[Made(is_lowest), Number(f64::INFINITY), Made(magnitude)])?;
     }
@@ -60,7 +63,7 @@ mod tests {
         {
             for x in [0.0, 0.3, 1.0, 7.0, 1e-40, 1e300, f64::INFINITY, f64::NAN].into_iter().flat_map(|x| [x, -x]) {
                 let number = f64::from(halves) / 2.0;
-                let Some(got) = cheaper_form(cell, x, number, &mut make) else { continue };
+                let Some(got) = cheaper_form(cell, x, number, x.is_sign_negative(), &mut make) else { continue };
                 let wanted = if cell == Cell::Power { x.powf(number) } else { x / number };
                 let agrees = got.is_nan() && wanted.is_nan() || got.to_bits().abs_diff(wanted.to_bits()) <= 4;
                 assert!(agrees, "{cell:?} of {x} and {number} is {got}, not {wanted}");

@@ -92,12 +92,18 @@ pub fn mirrored(task: usize, count: usize) -> usize {
     first + (count.min(first + length) - 1 - task)
 }
 
-/// As [`map`], for tasks that are consecutive parts of a pass over memory.
-pub fn map_to_and_fro<R: Send>(count: usize, work: impl Fn(usize) -> Result<R> + Sync + Send) -> Result<Vec<R>> {
-    if !turns_back() {
-        return map((0..count).collect(), work);
-    }
-    let mut results = map((0..count).map(|task| mirrored(task, count)).collect(), |task| Ok((task, work(task))))?;
+/// As [`map`], for tasks that are consecutive parts of a pass over memory. In a short pass each thread keeps to its own
+/// stretch, since fetching a part from another core's cache costs more than helping that core saves.
+pub fn map_to_and_fro<R: Send>(
+    count: usize,
+    is_short: bool,
+    work: impl Fn(usize) -> Result<R> + Sync + Send,
+) -> Result<Vec<R>> {
+    let goes_back = turns_back();
+    let order: Vec<usize> = (0..count).map(|task| if goes_back { mirrored(task, count) } else { task }).collect();
+    let stretches = order.chunks(if is_short { count.div_ceil(threads()) } else { 1 }).collect();
+    let stretch = |tasks: &[usize]| Ok(tasks.iter().map(|&task| (task, work(task))).collect::<Vec<_>>());
+    let mut results: Vec<_> = map(stretches, stretch)?.into_iter().flatten().collect();
     results.sort_unstable_by_key(|result| result.0);
     results.into_iter().map(|result| result.1).collect()
 }

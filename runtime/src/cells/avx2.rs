@@ -20,6 +20,9 @@ const SHORT_BODY: usize = 24;
 /// Their slots must fit within a page of the stack, since nothing probes it.
 const MOST_INVARIANTS: usize = 96;
 
+/// A run of fewer bytes loses more by its first single elements than it gains.
+const SHORTEST_ALIGNED: i32 = 1024;
+
 const SQRT: u8 = 0x51;
 const AND: u8 = 0x54;
 const AND_NOT: u8 = 0x55;
@@ -244,15 +247,25 @@ impl Function<'_> {
         code.shift_left(RDX, width.ilog2() as u8);
 
         let is_short = self.uses.iter().filter(|&&uses| uses > 0).count() <= SHORT_BODY;
-        for step in is_short.then_some(4 * VECTOR_BYTES).into_iter().chain([VECTOR_BYTES, width]) {
+        // Single elements up to where the stores are aligned. Partial sums must not depend on that.
+        let leads_in = self.body.sums.is_empty() && !self.body.stores.is_empty();
+        let steps = [leads_in.then_some(width), is_short.then_some(4 * VECTOR_BYTES), Some(VECTOR_BYTES), Some(width)];
+        for (position, step) in steps.into_iter().enumerate().filter_map(|(position, step)| Some((position, step?))) {
             let mut round = Assembler::default();
             for offset in (0..step).step_by(VECTOR_BYTES) {
                 let (uses, holds) = (self.uses.to_vec(), vec![None; usize::from(self.sum_register(0))]);
                 Round { function: self, code: &mut round, offset, is_single: step == width, uses, holds }.emit()?;
             }
             round.with_number(Immediate::Add, RAX, step as i32);
-            code.load(RSI, Source::Register(RDX));
-            code.with_number(Immediate::And, RSI, -(step as i32));
+            if position == 0 {
+                code.load(RSI, Source::Register(RAX));
+                code.subtract(RSI, POINTERS[self.body.stores.len().min(POINTERS.len()) - 1]);
+                code.with_number(Immediate::And, RSI, VECTOR_BYTES as i32 - 1);
+                code.clear_if_below(RSI, RDX, SHORTEST_ALIGNED, RAX);
+            } else {
+                code.load(RSI, Source::Register(RDX));
+                code.with_number(Immediate::Subtract, RSI, step as i32 - 1);
+            }
             code.while_below(RAX, RSI, &round.bytes);
         }
         self.move_sums(&mut code, 0x11);

@@ -116,7 +116,7 @@ fn random_formulas_give_the_same_bits_compiled() {
     let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(2);
     let cells: Vec<Cell> = Cell::NAMES.iter().map(|entry| entry.0).filter(|cell| cell.cost() <= 20.0).collect();
     for _ in 0..400 {
-        let (mut formula, streams, len) = (Formula::default(), random.random_range(1..24), random.random_range(0..70));
+        let (mut formula, streams, len) = (Formula::default(), random.random_range(1..24), random.random_range(0..200));
         let scalars: Vec<f64> = (0..random.random_range(0..20)).map(|scalar| f64::from(scalar) - 2.5).collect();
         formula.terms.extend((0..streams).map(|stream| Term::Stream(stream, f64::PRECISION)));
         formula.terms.extend((0..scalars.len()).map(Term::Scalar));

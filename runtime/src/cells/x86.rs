@@ -60,6 +60,7 @@ pub enum Immediate {
     Add = 0,
     And = 4,
     Subtract = 5,
+    Compare = 7,
 }
 
 #[derive(Default)]
@@ -113,6 +114,13 @@ impl Assembler {
         self.bytes.extend(number.to_le_bytes());
     }
 
+    /// Sets a register to the one that holds 0, if `tested` is less than a number.
+    pub fn clear_if_below(&mut self, register: General, tested: General, number: i32, zero: General) {
+        self.with_number(Immediate::Compare, tested, number);
+        self.bytes.extend([0x48 | (register >> 3) << 2 | zero >> 3, 0x0F, 0x4C]);
+        self.operands(register, Source::Register(zero));
+    }
+
     pub fn shift_left(&mut self, register: General, bits: u8) {
         self.general(0xC1, 4, Source::Register(register));
         self.bytes.push(bits);
@@ -126,12 +134,12 @@ impl Assembler {
         self.bytes.extend([0x40 | register >> 3, 0x58 | register & 7]);
     }
 
-    /// Repeats the body while one register is below another.
+    /// Repeats the body while one register is less than another, as signed numbers.
     pub fn while_below(&mut self, counter: General, end: General, body: &[u8]) {
         const JUMP_BYTES: usize = 6;
         const COMPARISON_BYTES: usize = 3;
         let length = (body.len() + COMPARISON_BYTES + JUMP_BYTES) as i32;
-        for (code, condition, distance) in [(&[][..], 0x83, length), (body, 0x82, -length)] {
+        for (code, condition, distance) in [(&[][..], 0x8D, length), (body, 0x8C, -length)] {
             self.bytes.extend(code);
             self.general(0x3B, counter, Source::Register(end));
             self.bytes.extend([0x0F, condition]);

@@ -59,6 +59,7 @@ impl Left {
 struct Queue {
     /// Each thread's rounds that have not begun. It takes others' last, so that it finds its own rows in its cache.
     waiting: Vec<Range<usize>>,
+    goes_back: bool,
     /// The first rounds of the shares that are under way.
     running: Vec<usize>,
     failure: Option<(usize, Stop)>,
@@ -71,8 +72,9 @@ impl Queue {
         let owner = own.or_else(|| self.waiting.iter().position(|rounds| !rounds.is_empty()))?;
         let Range { start, end } = &mut self.waiting[owner];
         let length = share.min(*end - *start);
-        let first = if owner == thread { std::mem::replace(start, *start + length) } else { *end - length };
-        *end -= if owner == thread { 0 } else { length };
+        let is_from_start = (owner == thread) != self.goes_back;
+        let first = if is_from_start { std::mem::replace(start, *start + length) } else { *end - length };
+        *end -= if is_from_start { 0 } else { length };
         self.running.push(first);
         Some(first..first + length)
     }
@@ -172,8 +174,12 @@ impl Machine<'_> {
             .into_iter()
             .map(|own| done + own.start..done + own.end)
             .collect();
+        // If a round may never end, an error in an earlier one must not wait for it.
+        let body = &self.code.loops[left.number].body;
+        let mut inner = self.code.loops[left.number..].iter().take_while(|own| own.body.start < body.end);
+        let goes_back = inner.all(|own| own.counter.is_some()) && parallel::turns_back();
         let (queue, started, cancel) =
-            (Mutex::new(Queue { waiting, ..Queue::default() }), Instant::now(), self.context.cancel);
+            (Mutex::new(Queue { waiting, goes_back, ..Queue::default() }), Instant::now(), self.context.cancel);
         let lock = || queue.lock().unwrap_or_else(PoisonError::into_inner);
         let take = |thread: usize| lock().take(thread, share);
         let work = |(thread, machine): (usize, &mut Machine)| {

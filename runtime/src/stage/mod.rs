@@ -32,6 +32,8 @@ const SECONDS_PER_TOTAL: f64 = 0.1e-6;
 const LONG_ROW: usize = 128;
 /// A stage of one loop takes this many strips at once.
 const LONE_STRIPS: usize = 8;
+/// A thread's part of a short stage, whose operands may still be in its cache from the last.
+const SHORT_SECONDS: f64 = 1e-3;
 const MOST_CHUNKS: usize = 256;
 /// A larger strip would push the present one out of the second-level cache.
 const LOOKAHEAD_BYTES: usize = 1 << 18;
@@ -131,8 +133,11 @@ pub fn run_unfinished(
     let mut totals = match job.chunk_count(rows) {
         1 => job.run_chunk(0..rows)?,
         chunks => {
-            let parts =
-                parallel::map_to_and_fro(chunks, |chunk| job.run_chunk(parallel::even_range(rows, chunks, chunk)))?;
+            let parts = parallel::map_to_and_fro(
+                chunks,
+                stage.effort.usual_seconds() < SHORT_SECONDS * context.threads as f64,
+                |chunk| job.run_chunk(parallel::even_range(rows, chunks, chunk)),
+            )?;
             let mut parts = parts.into_iter();
             let first = parts.next().unwrap_or_default();
             parts.try_fold(first, folds::merge_all)?

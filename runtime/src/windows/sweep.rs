@@ -20,7 +20,7 @@ const SHORT_ROW: usize = 16;
 /// The least work for a thread, in additions and in elements read or written.
 const LEAST_SHARE: usize = 50_000;
 /// Shares of this much work are worth balancing, at the price of which core's cache has their rows.
-const LARGE_SHARE: usize = 1 << 21;
+const LARGE_SHARE: usize = 1 << 22;
 const MOST_SHARES: usize = 256;
 /// From this many elements on, the second-level cache may not hold all windows.
 const BEYOND_CACHE: usize = 1 << 13;
@@ -133,14 +133,8 @@ impl Sweep {
         let threads = if self.fold.is_some() { 2 } else { context.threads };
         let shares = (work / LEAST_SHARE).min(threads * (work / LARGE_SHARE / threads).clamp(1, MOST_SHARES / 2));
         // Within a large share, the processor fetches ahead better if the rows go forwards.
-        let job = Job {
-            kernel,
-            windows,
-            streams: self.streams,
-            scalars,
-            folded,
-            goes_back: goes_back && work < 2 * LARGE_SHARE,
-        };
+        let job =
+            Job { kernel, windows, streams: self.streams, scalars, folded, goes_back: goes_back && work < LARGE_SHARE };
         if shares <= 1 || threads == 1 || cells <= LONGEST_LINE {
             // SAFETY: promised by the caller.
             let summary = unsafe { job.run(0..size[0], 0..size[1]) };

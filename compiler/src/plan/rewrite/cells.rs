@@ -3,7 +3,7 @@
 use super::Rewriter;
 use crate::base::facts::Element;
 use crate::ops::{Cell, Op, Part, cheaper_form};
-use crate::plan::dag::{Args, Node, NodeId};
+use crate::plan::dag::{Args, Dag, Node, NodeId};
 
 pub fn small_power(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
     cheaper(rewriter, node, Cell::Power)
@@ -15,7 +15,9 @@ pub fn exact_reciprocal(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> 
 
 fn cheaper(rewriter: &mut Rewriter, node: &Node, cell: Cell) -> Option<NodeId> {
     (node.op == Op::Cell(cell)).then_some(())?;
-    cheaper_form(cell, node.args[0], rewriter.dag.float(node.args[1])?, &mut |cell, parts| {
+    let (number, may_be_negative) =
+        (rewriter.dag.float(node.args[1])?, !is_never_negative(rewriter.dag, node.args[0], 6));
+    cheaper_form(cell, node.args[0], number, may_be_negative, &mut |cell, parts| {
         let operand = |part: &Part<NodeId>| match *part {
             Part::Made(id) => id,
             Part::Number(value) => rewriter.number(value),
@@ -23,6 +25,18 @@ fn cheaper(rewriter: &mut Rewriter, node: &Node, cell: Cell) -> Option<NodeId> {
         let args: Args = parts.iter().map(operand).collect();
         rewriter.cell(cell, &args)
     })
+}
+
+/// Such as a squared distance. It looks only so deep.
+fn is_never_negative(dag: &Dag, id: NodeId, depth: usize) -> bool {
+    match (&dag[id].op, &dag[id].args[..]) {
+        (Op::Cell(Cell::Abs | Cell::Exp), _) => true,
+        (Op::Cell(Cell::Multiply), [a, b]) if a == b => true,
+        (Op::Cell(Cell::Add | Cell::Multiply), args) => {
+            depth > 0 && args.iter().all(|&arg| is_never_negative(dag, arg, depth - 1))
+        }
+        _ => dag.float(id).is_some_and(f64::is_sign_positive),
+    }
 }
 
 /// The operation itself stays: `X .* zeros(r, c)` must still pass a nan on.

@@ -9,6 +9,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::emit::Emitter;
 use super::frame::{Field, Held, State};
+use super::proofs::Place;
 use super::unroll::LONGEST_SPELLED_OUT;
 use crate::cells::native;
 use crate::machine::direct::piece::Content;
@@ -86,6 +87,16 @@ impl Emitter<'_, '_> {
     }
 
     fn checked_address(&mut self, cell: usize, first: Word, second: Option<Word>) -> Value {
+        match self.proofs.as_ref().and_then(|proofs| proofs.places.get(&self.address)).copied() {
+            Some(Place::Pointer(pointer)) => return self.builder.use_var(pointer),
+            Some(Place::Counted { base, counter, per_count, offset }) => {
+                let count = self.read(counter);
+                let distance = self.builder.ins().imul_imm_s(count, per_count);
+                let address = self.builder.ins().iadd(base, distance);
+                return self.builder.ins().iadd_imm_s(address, offset);
+            }
+            None => {}
+        }
         let mut indices = SmallVec::<[(Value, Field); 2]>::new();
         for (word, side, stride) in Field::of_indices(first, second) {
             let index = self.read(word);

@@ -326,13 +326,20 @@ impl Emitter<'_, '_> {
         if self.proofs.as_ref().is_none_or(|proofs| !proofs.is_short) {
             let is_stopped = self.builder.ins().atomic_load(types::I8, MemFlagsData::trusted(), self.stop);
             self.leave_when(is_stopped, true);
+            self.note_progress();
         }
-        self.note_progress();
+        for &(pointer, step) in self.proofs.iter().flat_map(|proofs| &proofs.pointers) {
+            let old = self.builder.use_var(pointer);
+            let new = self.builder.ins().iadd(old, step);
+            self.builder.def_var(pointer, new);
+        }
         match own.counter {
             // With a test of its own here, a round takes one branch rather than two.
             Some(counter) => {
                 let address = self.address;
                 (own.body.start..counter.exit).for_each(|test| _ = self.at(test));
+                // So that the way back comes next, whatever it has to move between registers.
+                self.builder.current_block().into_iter().for_each(|ending| self.builder.set_cold_block(ending));
                 self.go_to(counter.exit);
                 self.address = address;
             }

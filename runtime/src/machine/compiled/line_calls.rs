@@ -85,12 +85,11 @@ impl Emitter<'_, '_> {
             Some(native) => {
                 let addresses: Vec<Value> = lines.iter().map(|line| line.0).collect();
                 let (output, bytes) = (addresses[lines.len() - 1], self.builder.ins().imul_imm_s(length, 8));
+                // The loop reads each element before it writes any later one, so a stream may start at the output or after it.
                 let is_clear = |&stream: &Value| {
-                    let distance = self.builder.ins().isub(stream, output);
-                    let distance = self.builder.ins().iabs(distance);
-                    let distance = self.builder.ins().iadd_imm_s(distance, -1);
-                    let reach = self.builder.ins().iadd_imm_s(bytes, -1);
-                    self.builder.ins().icmp(IntCC::UnsignedGreaterThanOrEqual, distance, reach)
+                    let lead = self.builder.ins().isub(output, stream);
+                    let lead = self.builder.ins().iadd_imm_s(lead, -1);
+                    self.builder.ins().icmp(IntCC::UnsignedGreaterThanOrEqual, lead, bytes)
                 };
                 let conditions: Vec<Value> =
                     addresses[..lines.len() - 1].iter().filter(|_| may_overlap).map(is_clear).collect();

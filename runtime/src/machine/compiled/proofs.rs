@@ -14,7 +14,7 @@ use super::emit::Emitter;
 use super::frame::Field;
 use crate::cells::native;
 use crate::machine::code::{Address, Instruction};
-use crate::machine::rounds::{Access, Rounds, Use};
+use crate::machine::rounds::{Access, Linear, Rounds, Use};
 use crate::machine::scalar::{Scalar, Word};
 
 /// A loop of up to this many rounds, inside another, need not look whether the run is cancelled.
@@ -30,8 +30,24 @@ pub struct Proofs {
     pub fixed: FxHashSet<Word>,
     /// Each instruction's indices that are inside its matrix. The matrices that the loop sets elements of are writable.
     pub inside: FxHashSet<(Address, Word)>,
+    /// Where the element of each instruction is, if all its indices move evenly.
+    pub places: FxHashMap<Address, Place>,
+    /// The pointers that move on after each round, and by how much.
+    pub pointers: Vec<(Variable, Value)>,
     /// The loads of what the last round has stored, and those stores, which pass it on in a register.
     pub passed_on: FxHashMap<Address, Variable>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Place {
+    /// `base + per_count * counter + offset`, in bytes.
+    Counted {
+        base: Value,
+        counter: Word,
+        per_count: i64,
+        offset: i64,
+    },
+    Pointer(Variable),
 }
 
 struct Prover<'a> {
@@ -72,10 +88,14 @@ impl Emitter<'_, '_> {
         self.branch_unless(&prover.conditions, plain);
         self.builder.set_cold_block(plain);
         prover.pass_on_stores(self);
+        prover.place_elements(self);
         if prover.proofs.passed_on.is_empty() {
             self.run_as_line(&prover.rounds, &prover.ends);
         }
 
+        if is_short {
+            self.note_progress();
+        }
         let address = self.address;
         self.proofs = Some(prover.proofs);
         let start = self.start_of(number);
@@ -135,6 +155,51 @@ impl Prover<'_> {
         };
         self.ends.insert(word, ends);
         ends
+    }
+
+    /// Takes the multiplications of addresses out of the loop. Neighbours along a row share their base.
+    fn place_elements(&mut self, emitter: &mut Emitter) {
+        let (rounds, mut bases) = (&self.rounds, Vec::new());
+        for (address, instruction) in rounds.instructions() {
+            let (Instruction::Element { cell, first, second, .. }
+            | Instruction::SetElement { cell, first, second, .. }) = *instruction
+            else {
+                continue;
+            };
+            let indices = Field::of_indices(first, second);
+            let rate = |index: &(Word, Field, Field)| rounds.per_count(index.0).filter(|rate| rate.abs() < 1 << 20);
+            let Some(rates) = indices.iter().map(rate).collect::<Option<Vec<i64>>>() else { continue };
+            let start =
+                emitter.address_in(cell, indices.iter().map(|&(word, _, stride)| (self.ends[&word][0], stride)));
+            let moving = || indices.iter().zip(&rates).filter(|pair| *pair.1 != 0);
+            let place = if moving().all(|(index, _)| emitter.is_unit(cell, index.2)) {
+                let width = emitter.element_in(cell).precision().bytes() as i64;
+                let (counter, per_count) = (rounds.counter.word, width * rates.iter().sum::<i64>());
+                let passed = emitter.builder.ins().imul_imm_s(self.ends[&counter][0], per_count);
+                let own = emitter.builder.ins().isub(start, passed);
+                let mut forms: Option<Vec<Linear>> = indices.iter().map(|index| rounds.linear(index.0)).collect();
+                let moving_forms =
+                    forms.iter_mut().flatten().filter(|form| form.per_count != 0 && form.constant.abs() < 1 << 20);
+                let shift: i64 = moving_forms.map(|form| width * std::mem::take(&mut form.constant)).sum();
+                let known =
+                    bases.iter().find(|known: &&(_, Value, i64)| forms.is_some() && known.0 == (cell, forms.clone()));
+                let (base, offset) = known.map_or((own, 0), |known| (known.1, shift - known.2));
+                bases.push(((cell, forms), own, shift));
+                Place::Counted { base, counter, per_count, offset }
+            } else {
+                let mut step = emitter.whole(0);
+                for (index, rate) in moving() {
+                    let stride = emitter.field(cell, index.2);
+                    let distance = emitter.builder.ins().imul_imm_s(stride, rate.wrapping_mul(rounds.counter.step));
+                    step = emitter.builder.ins().iadd(step, distance);
+                }
+                let pointer = emitter.builder.declare_var(types::I64);
+                emitter.builder.def_var(pointer, start);
+                self.proofs.pointers.push((pointer, step));
+                Place::Pointer(pointer)
+            };
+            self.proofs.places.insert(address, place);
+        }
     }
 
     /// A recurrence through memory would wait for each store to become a load again.

@@ -176,7 +176,7 @@ impl Translator<'_> {
                 };
                 self.cell(cell, &parts.iter().map(arg).collect::<Vec<_>>())
             };
-            if let Some(cheaper) = cheaper_form(cell, x, f64::from_bits(number), &mut make) {
+            if let Some(cheaper) = cheaper_form(cell, x, f64::from_bits(number), true, &mut make) {
                 return Some(self.converted(cheaper, element));
             }
         }
