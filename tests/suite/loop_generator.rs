@@ -307,6 +307,30 @@ impl LoopGenerator {
         format!("A = {value}\n{more}")
     }
 
+    /// Windows of a few rows' distance, which are the same in every round.
+    fn stencil(&mut self, counter: &str) -> String {
+        let [rows, cols] = self.matrices[0].1;
+        let statement = |_| {
+            let (height, width) =
+                (self.pick(&[rows - 2, rows - 2, rows - 1, rows, 1]), self.pick(&[cols - 2, cols, 1]));
+            let base = if height == 1 { self.below(rows - 2) } else { 0 };
+            let mut window = |names: &[&str]| {
+                let (top, left) = (base + self.below((rows - height).min(2) + 1), self.below(cols - width + 1));
+                format!("{}[{top}..{top} + {height}, {left}..{left} + {width}]", self.pick(names))
+            };
+            let [target, first, second, third] =
+                [&["A", "B"][..], &["A", "B"], &["A", "B"], &["A", "B0"]].map(&mut window);
+            match self.below(8) {
+                0 => self
+                    .pick(&["(A, B) = (B, A)", "B = A", "A = clamp(A - B + x, -9, 9)", "s = clamp(s - 2, -9, 9)"])
+                    .into(),
+                1 => format!("{target} = s"),
+                _ => format!("{target} = ({first} + {second} - {third} + {counter}) % 7"),
+            }
+        };
+        (0..3).map(statement).collect::<Vec<_>>().join("\n")
+    }
+
     fn looping(&mut self, depth: usize) -> String {
         let (name, axis) = (self.name('i'), self.below(2));
         let is_by_lines = self.counters.is_empty() && self.below(3) == 0;
@@ -318,6 +342,7 @@ impl LoopGenerator {
         let body = match self.below(6) {
             _ if is_by_lines => self.line_by_line(&name, axis),
             0 => self.element_by_element(&name),
+            1 => self.stencil(&name),
             _ => self.block(depth),
         };
         self.counters.pop();

@@ -24,6 +24,14 @@ pub fn cheaper_form<N: Copy>(
     }
     let is_simple = cell == Cell::Power && [1.0, 0.5, 1.5, 2.5, -1.0, -2.0, -3.0, -0.5, -1.5].contains(&number);
     (is_simple || cell.is_repeated_product(number)).then_some(())?;
+    // The positive power could overflow where its reciprocal is still a number.
+    if number < -1.0 {
+        let reciprocal = make(Cell::Divide, &[Number(1.0), Made(x)])?;
+        return match number {
+            -1.5 => cheaper_form(cell, reciprocal, 1.5, may_be_negative, make),
+            _ => (1..-number as u32).try_fold(reciprocal, |power, _| make(Cell::Divide, &[Made(power), Made(x)])),
+        };
+    }
     let whole = number.abs().floor();
     let mut power = by_squaring(x, (whole as u32).max(1), &mut |a, b| make(Cell::Multiply, &[Made(a), Made(b)]))?;
     if whole != number.abs() {
@@ -61,7 +69,10 @@ mod tests {
         let mut found = 0;
         for (cell, halves) in [Cell::Power, Cell::Divide].into_iter().flat_map(|cell| (-9..18).map(move |n| (cell, n)))
         {
-            for x in [0.0, 0.3, 1.0, 7.0, 1e-40, 1e300, f64::INFINITY, f64::NAN].into_iter().flat_map(|x| [x, -x]) {
+            for x in [0.0, 0.3, 1.0, 7.0, 1e-40, 1e160, 1e206, 1e300, f64::INFINITY, f64::NAN]
+                .into_iter()
+                .flat_map(|x| [x, -x])
+            {
                 let number = f64::from(halves) / 2.0;
                 let Some(got) = cheaper_form(cell, x, number, x.is_sign_negative(), &mut make) else { continue };
                 let wanted = if cell == Cell::Power { x.powf(number) } else { x / number };
@@ -70,6 +81,6 @@ mod tests {
                 found += 1;
             }
         }
-        assert_eq!(found, 25 * 16);
+        assert_eq!(found, 25 * 20);
     }
 }

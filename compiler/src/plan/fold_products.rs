@@ -24,7 +24,7 @@ fn is_dense_product(dag: &Dag, op: &Op, args: &[NodeId]) -> bool {
 
 /// It adds nothing up, so it fuses with the element-wise work around it.
 fn column_times_row(dag: &mut Dag, old: Old) -> Option<NodeId> {
-    is_dense_product(dag, &old.node.op, old.args).then_some(())?;
+    (old.node.op == Op::Product && is_dense_product(dag, &old.node.op, old.args)).then_some(())?;
     let (column, row) = (dag.shape(old.args[0]), dag.shape(old.args[1]));
     (column.cols == 1 && column.rows > 1 && row.cols > 1 && column.element != Element::Mask).then_some(())?;
     dag.note("column times row as element-wise work");

@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use marlin_compiler::program::{Apply, Collection, Course, Operand, Program, Push, Segment, SiteId, ValueId};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
-use super::by_tiles::Uniform;
-use super::independence::Filled;
+use super::independence::Independent;
 use super::relayout::Swept;
 use super::scalar::{Scalar, Word};
+use super::uniform::Uniform;
 
 /// A position among the instructions.
 pub type Address = usize;
@@ -22,6 +22,8 @@ pub struct Code {
     /// Where each value that is not a scalar is held. One that takes over from another shares its cell.
     pub cell_of: Vec<usize>,
     pub loops: Vec<Loop>,
+    /// For each segment, the loops around it whose rounds are independent.
+    pub independent_around: FxHashMap<usize, Vec<usize>>,
 }
 
 #[derive(Default)]
@@ -33,8 +35,7 @@ pub struct Loop {
     /// Of an outermost loop, with the first value that it carries: a `for`'s counter.
     pub course: Option<(Course, Option<Word>)>,
     pub counter: Option<Counter>,
-    /// What its rounds fill, if they are independent.
-    pub independent: Option<Vec<Filled>>,
+    pub independent: Option<Independent>,
     pub swept: Vec<Swept>,
     pub uniform: Option<Uniform>,
 }

@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering;
 
 use super::code::Address;
 use super::compiled::{LoopCode, Situation};
+use super::direct::MOST_STORED;
 use super::{EAGER, Flow, Machine};
-use crate::windows::line::LONGEST_LINE;
 
 /// Interpreting this many rounds takes about as long as compiling them.
 const ROUNDS_BEFORE_COMPILING: u32 = if EAGER { 4 } else { 10_000 };
@@ -72,7 +72,7 @@ impl Machine<'_> {
             cells: &self.cells,
             pieces: &self.pieces,
             paces: &self.paces,
-            has_room_for_lines: ((8 * LONGEST_LINE) as f64) < self.driver.cluster.large[0],
+            has_room_for_lines: ((8 * MOST_STORED) as f64) < self.driver.cluster.large[0],
         };
         let code = self.options.optimize.then(|| LoopCode::compile(situation, number)).flatten();
         code.map_or(Heat::Interpreted, |code| Heat::Compiled { code: code.into(), futile_entries: 0, attempts })

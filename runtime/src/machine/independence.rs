@@ -9,6 +9,14 @@ use marlin_compiler::types::Type;
 use super::code::Instruction;
 use super::rounds::{Access, Linear, Rounds, Use};
 
+pub struct Independent {
+    pub filled: Vec<Filled>,
+    /// The cells of the matrices and graphs that it reads from outside.
+    pub read: Vec<usize>,
+    /// A `stack` has promised to run side by side, whatever else holds.
+    pub is_stack: bool,
+}
+
 /// A matrix that the rounds fill.
 pub struct Filled {
     pub cell: usize,
@@ -26,19 +34,16 @@ pub fn is_quiet(op: &Op) -> bool {
 }
 
 /// `carried` is what the loop passes from round to round, beside its counter.
-pub fn filled_independently(rounds: &Rounds, carried: &[ValueId]) -> Option<Vec<Filled>> {
-    let (code, body) = (rounds.code, &rounds.code.loops[rounds.number].body);
-    let stays_inside = |instruction: &Instruction| match *instruction {
-        Instruction::Jump(to) | Instruction::JumpIf { to, .. } => body.contains(&to),
-        Instruction::Repeat(number) => body.contains(&code.loops[number].body.start),
-        Instruction::Push(_) | Instruction::Collect { .. } | Instruction::StartColumn { .. } | Instruction::Return => {
-            false
-        }
-        _ => instruction.applies().iter().all(|apply| is_quiet(&apply.op)),
+pub fn prove(rounds: &Rounds, carried: &[ValueId], is_stack: bool) -> Option<Independent> {
+    let (code, program) = (rounds.code, rounds.program);
+    let applies = || rounds.instructions().flat_map(|(_, instruction)| instruction.applies());
+    let is_plain = |(_, own): (_, &Instruction)| {
+        !matches!(own, Instruction::Push(_) | Instruction::Collect { .. } | Instruction::StartColumn { .. })
     };
-    let is_sealed =
-        rounds.instructions().all(|(address, own)| address < rounds.counter.first_work || stays_inside(own));
-    (is_sealed && !carried.is_empty()).then_some(())?;
+    // What a List gathers in a round could be any size.
+    let is_modest = |op: &Op| is_quiet(op) && (is_stack || *op != Op::ListAppend);
+    let is_simple = rounds.instructions().all(is_plain) && applies().all(|apply| is_modest(&apply.op));
+    (is_simple && rounds.runs_to_its_end() && !carried.is_empty()).then_some(())?;
     let accesses = rounds.accesses();
     let filled = |&value: &ValueId| {
         (*rounds.program.ty(value) == Type::Matrix).then_some(())?;
@@ -47,13 +52,19 @@ pub fn filled_independently(rounds: &Rounds, carried: &[ValueId]) -> Option<Vec<
         let uses: Vec<&Access> = accesses.iter().filter(|access| access.cell == cell && !is_size(access)).collect();
         [Some(0), Some(1), None].into_iter().find_map(|axis| along(rounds, cell, axis, &uses))
     };
-    carried.iter().map(filled).collect()
+    let is_outer = |value: &ValueId| program.values[*value].depth < program.values[rounds.counter.word].depth;
+    let read = applies().flat_map(|apply| &apply.args).map(|arg| arg.value).filter(is_outer);
+    let read = read
+        .filter(|&value| matches!(program.ty(value), Type::Matrix | Type::Graph))
+        .map(|value| code.cell_of[value])
+        .collect();
+    Some(Independent { filled: carried.iter().map(filled).collect::<Option<_>>()?, read, is_stack })
 }
 
 fn along(rounds: &Rounds, cell: usize, axis: Option<usize>, uses: &[&Access]) -> Option<Filled> {
     let (mut own, mut common) = (None, Vec::new());
     for access in uses {
-        let Use::Part { selection, single, writes } = access.kind else { return None };
+        let Use::Part { selection, single, writes, .. } = access.kind else { return None };
         (matches!(selection, Selection::Along(_)) == axis.is_none()).then_some(())?;
         let position = rounds.linear(single[axis.unwrap_or(0)]?)?;
         if position.per_count == 0 && !writes {

@@ -81,8 +81,8 @@ impl Machine<'_> {
                     self.context.check_cancelled().map_err(|_| Stop::Cancelled)?;
                     self.save_if_due(next - 1)?;
                     self.count_round(number);
-                    if self.paces[number].may_tile {
-                        self.paces[number].may_tile = self.run_by_tiles(number)?;
+                    if self.paces[number].may_run_in_parts {
+                        self.paces[number].may_run_in_parts = self.run_in_parts(number)?;
                         next -= 1;
                         continue;
                     }
@@ -93,7 +93,7 @@ impl Machine<'_> {
                 Instruction::Boundary { number, is_start } => {
                     self.plans.forget_for(&code.loops[number]);
                     self.paces[number].is_fresh = code.loops[number].independent.is_some();
-                    self.paces[number].may_tile = code.loops[number].uniform.is_some();
+                    self.paces[number].may_run_in_parts = code.loops[number].uniform.is_some();
                     if is_start && !code.loops[number].swept.is_empty() {
                         self.lay_out_for(number);
                     }

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::code::{Address, Code, Collecting, Counter, Instruction, Loop};
 use super::rounds::Rounds;
 use super::scalar::{Scalar, Word};
-use super::{by_tiles, independence, relayout};
+use super::{independence, relayout, uniform};
 
 const NO_CELL: usize = usize::MAX;
 /// Each loop is gone over for every one around it, so longer ones would slow the start down.
@@ -45,24 +45,31 @@ pub fn lower(program: &Program) -> Code {
             continue;
         };
         let swept = if start < shared_until { Vec::new() } else { relayout::swept(&rounds) };
-        let independent = independence::filled_independently(&rounds, &carried[&number]);
+        let is_stack = matches!(code.instructions[..start], [.., Instruction::StartColumn { .. }, _, _]);
+        let independent = independence::prove(&rounds, &carried[&number], is_stack);
         shared_until = shared_until.max(if independent.is_some() { end } else { 0 });
-        let (uniform, own) = (by_tiles::uniform(&rounds), &mut code.loops[number]);
+        let (uniform, own) = (uniform::uniform(&rounds), &mut code.loops[number]);
         (own.swept, own.independent, own.uniform) = (swept, independent, uniform);
+        for instruction in code.instructions[start..end].iter().filter(|_| own.independent.is_some()) {
+            if let Instruction::Segment(segment) = instruction {
+                code.independent_around.entry(segment.id).or_default().push(number);
+            }
+        }
     }
     code
 }
 
 /// Whether rounds need neither random keys of their own nor anything that an ordinary loop would not share out.
 fn is_plain(body: &Block) -> bool {
-    let mut is_plain = true;
+    let (mut is_plain, mut length) = (true, 0);
     body.for_each_block(&mut |block| {
         for statement in &block.statements {
+            length += 1 + statement.applies().len();
             is_plain &= !matches!(statement, Statement::Collect(_) | Statement::Push(_))
                 && statement.applies().iter().all(|apply| independence::is_quiet(&apply.op));
         }
     });
-    is_plain
+    is_plain && length <= LONGEST_STUDIED / 8
 }
 
 struct Lowering<'a> {

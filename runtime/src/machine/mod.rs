@@ -1,7 +1,6 @@
 //! A register machine that runs a program's control flow and scalars, and hands its segments to the planner.
 
 mod apart;
-mod by_tiles;
 mod caller;
 mod code;
 mod collect;
@@ -23,6 +22,7 @@ mod sharing;
 mod state;
 pub mod stats;
 mod steps;
+mod uniform;
 
 use std::io::ErrorKind;
 use std::sync::Arc;

@@ -6,7 +6,7 @@ use marlin_compiler::ops::{Index, Op, Selection};
 use rustc_hash::FxHashMap;
 
 use super::code::Address;
-use super::rounds::{Access, Rounds, Use};
+use super::rounds::{Access, Linear, Rounds, Use};
 use super::scalar::Word;
 use super::{EAGER, Machine};
 use crate::matrix::{Dense, Matrix};
@@ -22,11 +22,13 @@ pub struct Swept {
     pub cell: usize,
     pub by_columns: bool,
     /// Whether each round goes over all of the matrix, rather than over one line.
-    pub in_each_round: bool,
+    in_each_round: bool,
+    /// For each use, how much of a line it takes; or with `true`, where in the line it starts.
+    lengths: Vec<(Linear, bool)>,
 }
 
 enum Vote {
-    For { by_columns: bool, in_each_round: bool },
+    For { by_columns: bool, in_each_round: bool, length: Option<(Linear, bool)> },
     Indifferent,
     Against,
 }
@@ -40,16 +42,20 @@ pub fn swept(rounds: &Rounds) -> Vec<Swept> {
     let mut wishes: FxHashMap<usize, Result<Swept, ()>> = FxHashMap::default();
     for access in rounds.accesses() {
         let cell = access.cell;
-        match (vote(rounds, &inner, &access), wishes.get(&cell)) {
+        match (vote(rounds, &inner, &access), wishes.get_mut(&cell)) {
             (Vote::Indifferent, _) => {}
-            (Vote::For { by_columns, in_each_round }, None) => {
-                drop(wishes.insert(cell, Ok(Swept { cell, by_columns, in_each_round })))
+            (Vote::For { by_columns, in_each_round, length }, None) => {
+                wishes
+                    .insert(cell, Ok(Swept { cell, by_columns, in_each_round, lengths: length.into_iter().collect() }));
             }
-            (Vote::For { by_columns, .. }, Some(Ok(known))) if known.by_columns == by_columns => {}
+            (Vote::For { by_columns, length, .. }, Some(Ok(known))) if known.by_columns == by_columns => {
+                known.lengths.extend(length)
+            }
             _ => drop(wishes.insert(cell, Err(()))),
         }
     }
-    wishes.into_values().flatten().collect()
+    let will_sweep = rounds.runs_to_its_end() && inner.iter().all(Rounds::runs_to_its_end);
+    wishes.into_values().flatten().filter(|swept| will_sweep && !swept.lengths.is_empty()).collect()
 }
 
 fn vote(rounds: &Rounds, inner: &[Rounds], access: &Access) -> Vote {
@@ -57,18 +63,32 @@ fn vote(rounds: &Rounds, inner: &[Rounds], access: &Access) -> Vote {
     let around: Vec<&Rounds> = inner.iter().filter(|own| encloses(own, access.address)).collect();
     let moves = |own: &Rounds, word: Word| own.moves(word) == Some(true);
     match access.kind {
-        Use::Part { selection: Selection::Grid(rows, cols), single, .. } => match (single, &around[..]) {
+        Use::Part { selection: Selection::Grid(rows, cols), single, extent, .. } => match (single, &around[..]) {
             ([Some(row), Some(col)], [.., innermost]) if moves(innermost, row) != moves(innermost, col) => {
                 let by_columns = moves(innermost, row);
                 // Copying pays only if the elements are gone over several times.
                 let is_repeated = around.len() > 1 || !moves(rounds, if by_columns { col } else { row });
                 let has_all = around.len() > 1 || moves(rounds, row) || moves(rounds, col);
-                if is_repeated && has_all { Vote::For { by_columns, in_each_round: true } } else { Vote::Against }
+                let length = innermost
+                    .end()
+                    .filter(|_| innermost.counter.step == 1)
+                    .and_then(|end| rounds.linear(end))
+                    .map(|end| (end, false));
+                if is_repeated && has_all {
+                    Vote::For { by_columns, in_each_round: true, length }
+                } else {
+                    Vote::Against
+                }
             }
             ([Some(line), None] | [None, Some(line)], _)
                 if moves(rounds, line) && ![rows, cols].contains(&Index::Listed) =>
             {
-                Vote::For { by_columns: cols == Index::One, in_each_round: false }
+                let (by_columns, span) = (cols == Index::One, if cols == Index::One { rows } else { cols });
+                let length = match extent {
+                    Some(word) => rounds.linear(word).map(|length| (length, span == Index::From)),
+                    None => Some((Linear::default(), true)),
+                };
+                Vote::For { by_columns, in_each_round: false, length }
             }
             ([Some(_), None] | [None, Some(_)], [_, ..]) => Vote::Against,
             _ if [rows, cols].contains(&Index::Listed) => Vote::Against,
@@ -83,14 +103,27 @@ impl Machine<'_> {
     /// Before a loop's first round.
     pub(super) fn lay_out_for(&mut self, number: usize) {
         let own = &self.code.loops[number];
-        let rounds = own.counter.map_or(0, |counter| counter.rounds_left(&self.words));
-        for &Swept { cell, by_columns, in_each_round } in own.swept.iter().filter(|_| self.options.optimize) {
+        let Some(counter) = own.counter else { return };
+        let rounds = counter.rounds_left(&self.words);
+        let middle = (self.words[counter.word] as i64).midpoint(self.words[counter.limit] as i64);
+        for &Swept { cell, by_columns, in_each_round, ref lengths } in
+            own.swept.iter().filter(|_| self.options.optimize)
+        {
             let Value::Matrix(Matrix::Dense(dense)) = &mut self.cells[cell] else { continue };
-            let lines = if by_columns { dense.cols() } else { dense.rows() };
+            let [lines, side] = if by_columns { [dense.cols(), dense.rows()] } else { [dense.rows(), dense.cols()] };
+            let is_much = |(length, is_start): &(Linear, bool)| {
+                let number = length.at(middle, &self.words);
+                (if *is_start { (side as i128).saturating_sub(number) } else { number }) >= (side / 3) as i128
+            };
             let is_large = dense.cells() >= LEAST_CELLS && dense.rows().min(dense.cols()) >= LEAST_SIDE;
             let pays = if in_each_round { rounds >= LEAST_SIDE.max(lines / 8) } else { rounds >= lines / 2 };
             let has_room = 8.0 * (dense.cells() as f64) < self.driver.cluster.large[0];
-            if is_large && pays && has_room && dense.strides()[usize::from(!by_columns)] != 1 {
+            if is_large
+                && pays
+                && lengths.iter().any(is_much)
+                && has_room
+                && dense.strides()[usize::from(!by_columns)] != 1
+            {
                 let turned = |own: Dense| if by_columns { own.transposed() } else { own };
                 // Without memory for a copy, it stays as it is.
                 turned(dense.clone()).copied().into_iter().for_each(|copy| *dense = turned(copy));

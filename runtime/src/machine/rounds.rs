@@ -64,10 +64,12 @@ pub struct Access<'a> {
 }
 
 pub enum Use<'a> {
-    /// With the word of each index that is one Int, or of the only index along a vector.
+    /// With the word of each index that is one Int, or of the only index along a vector. `extent` is the last word
+    /// of a range: its length, or its start if it has no end.
     Part {
         selection: Selection,
         single: [Option<Word>; 2],
+        extent: Option<Word>,
         writes: bool,
     },
     Operand(&'a Op),
@@ -89,6 +91,25 @@ impl<'a> Rounds<'a> {
     pub fn instructions(&self) -> impl Iterator<Item = (Address, &'a Instruction)> + use<'a> {
         let (code, body) = (self.code, self.code.loops[self.number].body.clone());
         body.map(move |address| (address, &code.instructions[address]))
+    }
+
+    /// The word that its limit is copied from, just before it starts.
+    pub fn end(&self) -> Option<Word> {
+        match self.code.instructions[..self.code.loops[self.number].body.start] {
+            [.., Instruction::Scalar(Scalar::Copy { from, .. }), _] => Some(from),
+            _ => None,
+        }
+    }
+
+    /// Whether only its test leaves it.
+    pub fn runs_to_its_end(&self) -> bool {
+        let body = &self.code.loops[self.number].body;
+        self.instructions().skip_while(|pair| pair.0 < self.counter.first_work).all(|(_, instruction)| {
+            match *instruction {
+                Instruction::Jump(to) | Instruction::JumpIf { to, .. } => body.contains(&to),
+                _ => true,
+            }
+        })
     }
 
     /// The instruction in the loop that writes a word.
@@ -158,7 +179,12 @@ impl<'a> Rounds<'a> {
                     let writes = matches!(instruction, Instruction::SetElement { .. });
                     add(
                         cell,
-                        Use::Part { selection: of_element(second.is_some()), single: [Some(first), second], writes },
+                        Use::Part {
+                            selection: of_element(second.is_some()),
+                            single: [Some(first), second],
+                            extent: None,
+                            writes,
+                        },
                     );
                 }
                 Instruction::Transfer(ref moves) => {
@@ -199,5 +225,10 @@ fn as_part(apply: &Apply) -> Option<Use<'static>> {
         Selection::Along(index) => [word(index, 0), None],
         Selection::Grid(rows, cols) => [word(rows, 0), word(cols, rows.operand_count())],
     };
-    (!writes || apply.args[0].last).then_some(Use::Part { selection, single, writes })
+    let extent = match selection {
+        Selection::Grid(Index::Range | Index::From, Index::One) => Some(indices[indices.len() - 2].value),
+        Selection::Grid(Index::One, Index::Range | Index::From) => Some(indices[indices.len() - 1].value),
+        _ => None,
+    };
+    (!writes || apply.args[0].last).then_some(Use::Part { selection, single, extent, writes })
 }

@@ -9,11 +9,12 @@ use std::time::Instant;
 
 use marlin_compiler::facts::Element;
 
-use super::code::Counter;
-use super::independence::Filled;
+use super::code::{Counter, Instruction};
+use super::independence::{Filled, Independent};
 use super::{EAGER, Flow, Machine, Stop};
 use crate::base::parallel;
 use crate::matrix::{Dense, Matrix};
+use crate::memory;
 use crate::value::Value;
 use crate::windows::Window;
 
@@ -26,14 +27,17 @@ const STARTS_BETWEEN_TRIALS: u32 = 64;
 /// No thread fills memory faster, which bounds what a round can have allocated.
 const BYTES_PER_SECOND: f64 = 2e10;
 
+/// Later rounds may need far more than the first, so rounds that make matrices are shared only with this much for each thread.
+const LEAST_ROOM: f64 = 1e9;
+
 /// What has been seen of how a loop is best run.
 #[derive(Clone, Default)]
 pub struct Pace {
     /// Whether the loop has started since it was last considered.
     pub is_fresh: bool,
     pub was_shared: bool,
-    /// Whether it can run by tiles, as far as has been seen since it started.
-    pub may_tile: bool,
+    /// Whether it can run part by part, as far as has been seen since it started.
+    pub may_run_in_parts: bool,
     seconds_per_round: f64,
     starts_until_trial: u32,
 }
@@ -94,15 +98,28 @@ impl Queue {
 }
 
 impl Machine<'_> {
+    /// A loop that reads a sparse matrix or a graph leaves the threads to its products, which can then run over edges.
+    /// Those round differently, so the choice must not depend on a clock.
+    pub(super) fn may_be_shared(&self, number: usize) -> bool {
+        let is_sparse = |&cell: &usize| matches!(self.cells[cell], Value::Matrix(Matrix::Sparse(_)) | Value::Graph(_));
+        self.code.loops[number].independent.as_ref().is_some_and(|own| own.is_stack || !own.read.iter().any(is_sparse))
+    }
+
     /// Runs some or all of the rounds that are left, and leaves the counter at the next one.
     pub(super) fn share_rounds(&mut self, number: usize) -> Flow<()> {
         let own = &self.code.loops[number];
-        let pace = &mut self.paces[number];
-        (pace.is_fresh, pace.was_shared) = (false, false);
-        let is_free = self.options.optimize && self.context.threads > 1 && self.checkpoints.is_none();
-        let (Some(counter), Some(filled), true, None) = (own.counter, &own.independent, is_free, self.sharing) else {
+        (self.paces[number].is_fresh, self.paces[number].was_shared) = (false, false);
+        let (Some(counter), Some(Independent { filled, is_stack, .. }), None) =
+            (own.counter, &own.independent, self.sharing)
+        else {
             return Ok(());
         };
+        // Nothing can be saved while rounds are shared.
+        let is_free = *is_stack || self.options.optimize && self.checkpoints.is_none();
+        if !is_free || self.context.threads == 1 || !self.may_be_shared(number) {
+            return Ok(());
+        }
+        let pace = &mut self.paces[number];
         let (first, limit) = (self.words[counter.word] as i64, self.words[counter.limit]);
         let left = Left { number, counter, first, count: counter.rounds_left(&self.words), limit };
         let pays = |pace: &Pace, rounds: usize| rounds >= 2 && rounds as f64 * pace.seconds_per_round >= LEAST_SECONDS;
@@ -113,7 +130,6 @@ impl Machine<'_> {
         let (mut done, needs_trial) = (0, !pays(pace, left.count));
         pace.starts_until_trial = STARTS_BETWEEN_TRIALS;
         let started = Instant::now();
-        // Loops inside the first round have had their own chance to be shared, and go on having it if this one is not.
         self.sharing = Some(number);
         while needs_trial && done < left.count && (done == 0 || started.elapsed().as_secs_f64() < LEAST_SECONDS) {
             let end = left.count.min(4 * done + 1);
@@ -121,7 +137,10 @@ impl Machine<'_> {
             self.paces[number].seconds_per_round = started.elapsed().as_secs_f64() / done as f64;
         }
         let most_bytes = self.paces[number].seconds_per_round * BYTES_PER_SECOND * self.context.threads as f64;
-        let has_room = own.segments.is_empty() || most_bytes < self.driver.cluster.large[0];
+        let is_roomy = memory::available() as f64 >= (LEAST_ROOM * self.context.threads as f64).max(most_bytes);
+        let allocates =
+            || self.code.instructions[own.body.clone()].iter().any(|own| matches!(own, Instruction::Segment(_)));
+        let has_room = *is_stack || is_roomy || !allocates();
         if !needs_trial && !self.may_fill(filled, &left, 0) {
             // A matrix becomes the loop's own with its first update.
             self.run_rounds(&left, 0..1)?;

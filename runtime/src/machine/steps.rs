@@ -22,12 +22,15 @@ struct Round<'a> {
     inherited: &'a [Slot],
     /// What earlier rounds have placed on the nodes, if they may leave anything there.
     sent: Option<&'a mut Sent>,
+    /// Whether products may run over edges: in a loop whose rounds do not share the threads.
     repeats: bool,
 }
 
 impl Machine<'_> {
     pub(super) fn run_plan(&mut self, ready: &mut Ready, segment: &Segment) -> Flow<()> {
         let Ready { plan, kernels, slots, stale, sent, inherited, .. } = ready;
+        let around = self.code.independent_around.get(&segment.id);
+        let repeats = segment.depth > 0 && !around.into_iter().flatten().any(|&number| self.may_be_shared(number));
         for &(input, slot) in &plan.loads {
             let value = self.load(input);
             slot.into_iter().zip([value]).for_each(|(slot, value)| slots[slot] = value);
@@ -36,7 +39,7 @@ impl Machine<'_> {
             stale: *stale,
             inherited: &std::mem::take(inherited),
             sent: (segment.reach > 0).then_some(sent),
-            repeats: segment.depth > 0,
+            repeats,
         };
         self.run_steps(plan, kernels, slots, round)?;
         *stale = 0;

@@ -48,6 +48,11 @@ pub fn budget_for(bytes: Option<usize>) -> usize {
     bytes.unwrap_or_else(|| *ALLOWED).max(ALWAYS_AVAILABLE)
 }
 
+/// What is left of the budget.
+pub fn available() -> usize {
+    budget().saturating_sub(in_use())
+}
+
 /// Refuses `bytes` more if they do not fit. `what` names what they are for.
 pub fn ensure_room(bytes: f64, what: impl FnOnce() -> String) -> Result<()> {
     let total = in_use() as f64 + bytes;
@@ -59,7 +64,7 @@ pub fn ensure_room(bytes: f64, what: impl FnOnce() -> String) -> Result<()> {
         return Err(fault!("{} needs more than the {} of memory that the run may use", what(), units::bytes(budget() as f64))
             .help("raise `--memory` if it is set; Lists and their matrices stay in memory, and so do a loop's rounds under `grad`"));
     }
-    let (needed, free) = (units::bytes(bytes), units::bytes(budget().saturating_sub(in_use()) as f64));
+    let (needed, free) = (units::bytes(bytes), units::bytes(available() as f64));
     Err(fault!("{} needs {needed} of memory, but only {free} is available", what())
         .help("raise `--memory` if it is set, keep the data sparse, or halve its size with `f32`"))
 }

@@ -135,7 +135,7 @@ impl Sweep {
         // Within a large share, the processor fetches ahead better if the rows go forwards.
         let job =
             Job { kernel, windows, streams: self.streams, scalars, folded, goes_back: goes_back && work < LARGE_SHARE };
-        if shares <= 1 || threads == 1 || cells <= LONGEST_LINE {
+        if shares <= 1 || cells <= LONGEST_LINE {
             // SAFETY: promised by the caller.
             let summary = unsafe { job.run(0..size[0], 0..size[1]) };
             after_share(0, 1);

@@ -13,7 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::build::Built;
 use super::dag::{Args, Dag, NodeId, Old};
 use super::{End, Options, Plan, rewrite};
-use crate::ops::{Cell, Op, Reduction};
+use crate::ops::{Cell, Labels, Op, Reduction};
 use crate::program::Operand;
 use watch::Watch;
 
@@ -46,6 +46,7 @@ impl Dag {
             self[inner].op,
             Op::Product
                 | Op::Solve
+                | Op::Scatter(Labels::Rows)
                 | Op::Reduce(Reduction::Sum | Reduction::Mean, _)
                 | Op::Cell(Cell::Multiply | Cell::Divide | Cell::Add | Cell::Subtract)
         );

@@ -193,6 +193,12 @@ impl Builder<'_> {
             let (made, sides, solution) = (self.bound(sides), self.measure(sides), self.measure(id));
             return self.push(Term::Solved { made, sides, solution, precision });
         }
+        if let Op::Scatter(_) = op {
+            // A sum that has overflowed stays inf or nan, so the few sums tell as much as their many terms would.
+            let sums = self.measure(id);
+            self.watch.finite.push(sums);
+            return sums;
+        }
         let first = self.bound(args[0]);
         let second = if let Op::Reduce(..) = op { self.push(Term::One) } else { self.bound(args[1]) };
         let times = |second, count: f64| Term::Times { operands: [first, second], count: count.log2(), precision };

@@ -17,6 +17,7 @@ pub fn as_scatter(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
     let is_plain = |shape: &Shape| !shape.sparse && shape.element == Element::F64;
     let is_many = positions.cols == 1 && positions.rows / UPDATES_PER_ROW >= totals.rows;
     (update != Update::Replace && is_plain(&totals) && is_plain(&positions) && is_many).then_some(())?;
+    rewriter.regroup(&[])?;
     let values = match rewriter.dag[value].shape {
         None => {
             let size = [positions.rows, totals.cols].map(|size| rewriter.dag.size(size));

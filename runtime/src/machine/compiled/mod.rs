@@ -36,7 +36,7 @@ pub struct Situation<'a> {
     pub cells: &'a [Value],
     pub pieces: &'a Pieces,
     pub paces: &'a [Pace],
-    /// Whether the longest vector that compiled code takes would be kept whole.
+    /// Whether the budget lets pieces run whatever lengths compiled code takes.
     pub has_room_for_lines: bool,
 }
 

@@ -17,12 +17,10 @@ use crate::machine::code::{Address, Instruction};
 use crate::machine::rounds::{Access, Linear, Rounds, Use};
 use crate::machine::scalar::{Scalar, Word};
 
-/// A loop of up to this many rounds, inside another, need not look whether the run is cancelled.
-const SHORT_LOOP: i64 = 1 << 22;
-
 #[derive(Default)]
 pub struct Proofs {
     pub body: Range<Address>,
+    /// Whether it is one cheap pass along a line, inside another loop. It then need not look whether the run is cancelled.
     pub is_short: bool,
     /// The Ints that cannot overflow.
     pub in_range: FxHashSet<Word>,
@@ -75,12 +73,11 @@ impl Emitter<'_, '_> {
         let (first, limit) = (self.read(counter.word), self.read(counter.limit));
         let last = self.builder.ins().iadd_imm_s(limit, -counter.step.signum());
         let [low, high] = if counter.step > 0 { [first, limit] } else { [limit, first] };
-        let mut conditions = vec![self.builder.ins().icmp(IntCC::SignedLessThan, low, high)];
-        let is_short = number != self.number;
-        if is_short {
-            let length = self.builder.ins().isub(high, low);
-            conditions.push(self.builder.ins().icmp_imm_s(IntCC::UnsignedLessThan, length, SHORT_LOOP));
-        }
+        let conditions = vec![self.builder.ins().icmp(IntCC::SignedLessThan, low, high)];
+        let is_cheap = |(_, own): (_, &Instruction)| !matches!(own, Instruction::Scalar(Scalar::Float { cell, .. }) if !cell.is_arithmetic());
+        let goes_along = |access: &Access| matches!(access.kind, Use::Part { single, .. } if single.into_iter().flatten().any(|word| rounds.per_count(word).is_some_and(|rate| rate != 0)));
+        let is_short =
+            number != self.number && rounds.instructions().all(is_cheap) && rounds.accesses().iter().any(goes_along);
         let proofs = Proofs { body: body.clone(), is_short, ..Proofs::default() };
         let mut prover =
             Prover { rounds, proofs, ends: [(counter.word, [first, last])].into_iter().collect(), conditions };

@@ -55,6 +55,8 @@ pub struct Load {
     /// Of the largest matrix that it makes or goes through.
     pub largest: usize,
     pub total: usize,
+    /// Those that it writes in place.
+    pub assigned: usize,
     /// The work that a plan would do better, or not at all.
     pub waste: usize,
     /// A hash of the sizes that can change while the inputs' stay.
@@ -103,7 +105,10 @@ pub fn measure(piece: &Piece, cells: &[Value], words: &mut [u64], places: &mut [
         load.note(&places[id]);
         if node.is_live {
             let work = match node.kind {
-                Kind::Assign { part, .. } if piece.is_in_place(id) => places[part].cells(),
+                Kind::Assign { part, .. } if piece.is_in_place(id) => {
+                    load.assigned = load.assigned.saturating_add(places[part].cells());
+                    places[part].cells()
+                }
                 Kind::Scatter { listed, .. } if piece.is_in_place(id) => places[listed.index].cells(),
                 Kind::Reduce { of, .. } => places[of].cells(),
                 Kind::Product { a, b, .. } => places[id].cells().max(places[a].cells()).max(places[b].cells()),

@@ -27,13 +27,15 @@ use crate::memory;
 use crate::value::Value;
 use measure::{Load, Place};
 use piece::{Content, Piece};
-use run::{Memory, Run};
-use schedule::Schedule;
+pub use run::{Memory, Run};
+pub use schedule::{Schedule, schedule};
 
 /// Up to this many elements, going through a plan's steps takes longer than fusing more could save.
 const SMALL: usize = 1 << 14;
 /// The elements that can be wasted in the time that it takes to run a plan, and to make one.
 const MOST_WASTE: [usize; 2] = [1 << 12, 1 << 17];
+/// The elements that it may make beyond twice those that it assigns.
+pub const MOST_STORED: usize = 1 << 19;
 const SECONDS_PER_ELEMENT: f64 = 5e-10;
 const MOST_VARIANTS: usize = 16;
 
@@ -88,7 +90,7 @@ impl Machine<'_> {
         if !self.may_run_directly() || segment.depth == 0 && !has_updates() {
             return Ok(Attempt::NeedsPlan);
         }
-        let Known { piece, places, has_run, has_varied, last_sizes, .. } =
+        let Known { piece, places, has_run, has_varied, last_sizes, schedules, .. } =
             self.pieces.find(self.program, self.code, &self.cells, segment, start);
         if piece.end == start {
             return self.run_alone(segment, start);
@@ -96,8 +98,22 @@ impl Machine<'_> {
         let most_bytes = self.driver.cluster.large[0];
         let load = measure::measure(piece, &self.cells, &mut self.words, places);
         let load = load.filter(|load| pays(piece, load, segment.depth > 0) && 8.0 * (load.largest as f64) < most_bytes);
-        *has_run = load.is_some();
+        *has_run = false;
         let Some(load) = load else { return Ok(Attempt::NeedsPlan) };
+        let suits =
+            |schedule: &Schedule| places.iter().zip(&schedule.classes).all(|(place, class)| place.class() == *class);
+        let chosen = recent(schedules, suits, || schedule(piece, places.iter().map(Place::class).collect()));
+        // A plan writes over what it no longer needs, while a piece holds all that it makes.
+        let stored = chosen
+            .temporaries
+            .iter()
+            .chain(&chosen.lasting)
+            .map(|&id| places[id].cells())
+            .fold(0, usize::saturating_add);
+        if stored > MOST_STORED.max(load.assigned.saturating_mul(2)) || 8.0 * stored as f64 >= most_bytes {
+            return Ok(Attempt::NeedsPlan);
+        }
+        *has_run = true;
         *has_varied |= last_sizes.replace(load.sizes).is_some_and(|last| last != load.sizes);
         if self.caller.is_some() {
             let seconds = ROUND_SECONDS + (load.total + load.waste) as f64 * SECONDS_PER_ELEMENT;
@@ -110,10 +126,7 @@ impl Machine<'_> {
         let Some(Known { piece, places, schedules, .. }) = self.pieces.known[segment.id].last_mut() else {
             return Ok(Attempt::NeedsPlan);
         };
-        let suits =
-            |schedule: &Schedule| places.iter().zip(&schedule.classes).all(|(place, class)| place.class() == *class);
-        let classes = || places.iter().map(Place::class).collect();
-        let schedule = recent(schedules, suits, || schedule::schedule(piece, classes()));
+        let Some(schedule) = schedules.last_mut() else { return Ok(Attempt::NeedsPlan) };
         let (context, words, cells) = (&self.context, &mut self.words, &mut self.cells);
         let (end, outcome) = (
             piece.end,
@@ -190,19 +203,21 @@ fn pays(piece: &Piece, load: &Load, repeats: bool) -> bool {
 }
 
 impl Pieces {
-    /// The piece that is all of a segment, if there is one and its sizes are sound.
-    pub fn measured(
+    /// Makes the piece that is all of a segment the latest, if there is one and its sizes are sound.
+    pub fn measure_whole(
         &mut self,
         program: &Program,
         code: &Code,
         cells: &[Value],
         words: &mut [u64],
         segment: &Segment,
-    ) -> Option<&Known> {
+    ) -> Option<()> {
         let known = self.find(program, code, cells, segment, 0);
-        known.has_run = false;
         (known.piece.end == segment.applies.len()).then_some(())?;
-        measure::measure(&known.piece, cells, words, &mut known.places).map(|_| &*known)
+        // Compiled code relies on the places of a run.
+        let sizes = measure::measure(&known.piece, cells, words, &mut known.places).map(|load| load.sizes);
+        known.has_run &= sizes == known.last_sizes;
+        sizes.map(drop)
     }
 
     #[inline]

@@ -1,56 +1,22 @@
-//! A counted loop of nothing but element-wise work takes each tile through many rounds while it is in the cache.
-//!
-//! No element depends on another, and each meets the same operations in the same order, so the bits stay.
+//! Where no element depends on another, each tile goes through many rounds while it is in the first-level cache.
 
 use marlin_compiler::facts::Element;
 use marlin_compiler::ops::{Cell, Formula, FormulaOutput, Term};
 use marlin_compiler::program::Segment;
 use rustc_hash::FxHashMap;
 
-use super::code::{Address, Code, Instruction};
-use super::direct::Known;
-use super::direct::piece::{Arg, Id, Kind, Waste};
-use super::rounds::Rounds;
-use super::{EAGER, Flow, Machine};
+use super::Uniform;
+use crate::machine::code::Instruction;
+use crate::machine::direct::Known;
+use crate::machine::direct::piece::{Arg, Id, Kind, Waste};
+use crate::machine::{EAGER, Flow, Machine};
 use crate::matrix::{Dense, Matrix};
 use crate::value::Value;
 use crate::windows::{Window, repeated};
 
-/// Smaller matrices stay in the cache anyway, and fewer rounds do not repay copying the tiles.
+/// Smaller matrices stay in the cache anyway.
 const LEAST_CELLS: usize = if EAGER { 8 } else { 1024 };
-const LEAST_ROUNDS: usize = if EAGER { 2 } else { 6 };
-/// After so many, the loop looks up for progress and checkpoints.
-const MOST_ROUNDS: usize = 256;
 const MOST_NODES: usize = 100;
-
-/// A loop whose rounds are scalars, one segment, and the passing on of its results.
-pub struct Uniform {
-    segment: Address,
-    /// Each cell that a round takes its result from, and the one where the next round finds it.
-    carried: Vec<(usize, usize)>,
-}
-
-pub fn uniform(rounds: &Rounds) -> Option<Uniform> {
-    let (code, end): (&Code, _) = (rounds.code, rounds.code.loops[rounds.number].body.end);
-    let (mut segment, mut carried) = (None, Vec::new());
-    let is_passed_on = |cell: usize| {
-        let receives = |&(_, to): &(_, usize)| code.cell_of[to] == cell;
-        matches!(code.instructions[..end].iter().rev().find(|own| matches!(own, Instruction::Transfer(_))), Some(Instruction::Transfer(moves)) if moves.iter().any(receives))
-    };
-    for (address, instruction) in rounds.instructions().skip_while(|pair| pair.0 < rounds.counter.first_work) {
-        match *instruction {
-            Instruction::Scalar(_) => {}
-            Instruction::Release(cell) if segment.is_none() && is_passed_on(cell) => {}
-            Instruction::Segment(_) if segment.is_none() => segment = Some(address),
-            Instruction::Transfer(ref moves) if segment.is_some() && carried.is_empty() => {
-                carried = moves.iter().map(|&(from, to)| (code.cell_of[from.value], code.cell_of[to])).collect();
-            }
-            Instruction::Repeat(_) if address + 1 == end => {}
-            _ => return None,
-        }
-    }
-    (!carried.is_empty()).then_some(Uniform { segment: segment?, carried })
-}
 
 /// One round as a formula. Its first streams are what is carried, and its outputs are the same for the next round.
 #[derive(Default)]
@@ -117,66 +83,54 @@ impl Round {
 }
 
 impl Machine<'_> {
-    /// Runs some rounds if that pays, and says whether it has.
-    pub(super) fn run_by_tiles(&mut self, number: usize) -> Flow<bool> {
-        let (code, own) = (self.code, &self.code.loops[number]);
-        let (Some(uniform), Some(counter)) = (&own.uniform, own.counter) else { return Ok(false) };
-        let (Instruction::Segment(segment), Value::Matrix(Matrix::Dense(first))) =
-            (&code.instructions[uniform.segment], &self.cells[uniform.carried[0].1])
+    /// Gives how many rounds it has run.
+    pub(super) fn run_by_tiles(&mut self, uniform: &Uniform, segment: &Segment, rounds: usize) -> Flow<usize> {
+        let Some(Value::Matrix(Matrix::Dense(first))) = uniform.passed_on.first().map(|pair| &self.cells[pair.1])
         else {
-            return Ok(false);
+            return Ok(0);
         };
-        let (size, rounds) = (first.shape().size(), counter.rounds_left(&self.words).min(MOST_ROUNDS));
-        let has_room = 8.0 * (first.cells() as f64) < self.driver.cluster.large[0];
-        if first.cells() < LEAST_CELLS || rounds < LEAST_ROUNDS || !has_room || !self.may_run_directly() {
-            return Ok(false);
+        if first.cells() < LEAST_CELLS || 8.0 * first.cells() as f64 >= self.driver.cluster.large[0] {
+            return Ok(0);
         }
         // The scalars of all rounds come first. A round that is in any way unusual is left to the interpreter.
-        let (mut round, mut scalars, mut done) = (None::<Round>, Vec::new(), 0);
-        let words: Vec<usize> =
-            own.body.clone().flat_map(|address| code.instructions[address].words(self.program).1).collect();
+        let (size, mut round, mut scalars, mut done) = (first.shape().size(), None, Vec::new(), 0);
+        let carried: Vec<usize> =
+            self.code.instructions[uniform.after.clone()].iter().flat_map(|own| own.words(self.program).1).collect();
         while done < rounds {
-            let before: Vec<u64> = words.iter().map(|&word| self.words[word]).collect();
-            if self
-                .scalars_of_round(counter.first_work..own.body.end, segment, uniform, &mut round, &mut scalars)
-                .is_none()
-            {
-                words.iter().zip(before).for_each(|(&word, bits)| self.words[word] = bits);
+            let before: Vec<u64> = carried.iter().map(|&word| self.words[word]).collect();
+            if self.scalars_of_round(uniform, segment, &mut round, &mut scalars).is_none() {
+                carried.iter().zip(before).for_each(|(&word, bits)| self.words[word] = bits);
                 break;
             }
             done += 1;
         }
-        let Some(round) = round.filter(|_| done > 0) else { return Ok(false) };
-        let site = segment.applies[0].site;
-        let started = self.start_measuring();
-        self.through_rounds(&round, size, &scalars, done).map_err(|fault| self.stop(fault, site))?;
-        self.record_direct(&segment.applies, started, done);
-        Ok(true)
+        if let Some(round) = round.filter(|_| done > 0) {
+            self.through_rounds(&round, size, &scalars, done)
+                .map_err(|fault| self.stop(fault, segment.applies[0].site))?;
+        }
+        Ok(done)
     }
 
     fn scalars_of_round(
         &mut self,
-        work: std::ops::Range<Address>,
-        segment: &Segment,
         uniform: &Uniform,
+        segment: &Segment,
         round: &mut Option<Round>,
         scalars: &mut Vec<f64>,
     ) -> Option<()> {
-        for instruction in &self.code.instructions[work] {
-            match instruction {
-                Instruction::Scalar(scalar) => scalar.run(&mut self.words).ok()?,
-                Instruction::Segment(_) => {
-                    let known = self.pieces.measured(self.program, self.code, &self.cells, &mut self.words, segment)?;
-                    (known.piece.nodes.len() <= MOST_NODES && !known.piece.changes_size).then_some(())?;
-                    if round.is_none() {
-                        *round = Round::of(known, &uniform.carried, &self.cells);
-                    }
-                    scalars.extend(round.as_ref()?.scalars.iter().map(|arg| arg.number(&self.words)));
-                }
-                _ => {}
-            }
+        self.begin_round(uniform, segment)?;
+        if round.is_none() {
+            let known = self
+                .pieces
+                .latest(segment.id, 0)
+                .filter(|known| known.piece.nodes.len() <= MOST_NODES && !known.piece.changes_size)?;
+            *round = Round::of(known, &uniform.passed_on, &self.cells);
         }
-        Some(())
+        scalars.extend(round.as_ref()?.scalars.iter().map(|arg| arg.number(&self.words)));
+        self.code.instructions[uniform.after.clone()].iter().try_for_each(|instruction| match instruction {
+            Instruction::Scalar(scalar) => scalar.run(&mut self.words).ok(),
+            _ => Some(()),
+        })
     }
 
     fn through_rounds(
