@@ -120,11 +120,12 @@ pub fn run_unfinished(
             kernel.expect(rows.saturating_mul(job.places[outputs[0]].cols));
         }
     }
-    if let [Some(StepKernel { kernel, .. })] = &kernels[..]
+    let is_unpacked =
+        |place: &Place| place.col_stride == 1 && (!(2..LONG_ROW).contains(&place.cols) || place.is_contiguous());
+    if let Some(Some(StepKernel { kernel, dots })) = kernels.first()
         && kernel.is_one_loop()
-        && job.places.iter().all(|place| {
-            place.col_stride == 1 && (place.cols >= LONG_ROW || place.is_contiguous() || place.row_stride == 0)
-        })
+        && stage.steps.len() == 1 + dots.len()
+        && job.places.iter().all(|place| is_unpacked(place) || place.row_stride == 0)
     {
         // Nothing has to stay in the cache for a later step.
         job.strip_rows = job.strip_rows.saturating_mul(LONE_STRIPS).min(rows).max(1);

@@ -11,7 +11,8 @@ use crate::simd::{prefetch, vectorized};
 /// How many elements ahead streams are fetched.
 const AHEAD: usize = 256;
 
-/// Calls `visit` with each place in the column `index`, and the position there. `noun` is what an error calls a row.
+/// Calls `visit` with each place in the column `index`, and the position there. `noun` is what an error calls a row,
+/// and `beside` a stream that `visit` reads.
 ///
 /// # Safety
 /// `index` must hold f64s.
@@ -49,30 +50,42 @@ unsafe fn each(
     Ok(())
 }
 
-/// `beside` is a stream that will be read with the result, and so is fetched meanwhile.
-///
 /// # Safety
 /// `result` must be apart from the others, with the precision and columns of `source`, and a row for each f64 in the
 /// column `index`.
-pub unsafe fn gather(
-    source: Window,
-    index: &Window,
-    noun: &str,
-    result: Window,
-    beside: Option<*const f64>,
-) -> Result<()> {
+pub unsafe fn gather(source: Window, index: &Window, noun: &str, result: Window) -> Result<()> {
     // SAFETY: promised by the caller, and each position is checked.
     unsafe {
         if source.size[1] == 1 {
-            return with_real!(source.precision, T => vectorized!(each(index, source.size[0], noun, beside, #[inline(always)] move |place, row| {
+            return with_real!(source.precision, T => vectorized!(each(index, source.size[0], noun, None, #[inline(always)] move |place, row| {
                 *result.at(place, 0).cast::<T>() = *source.at(row, 0).cast::<T>();
             })));
         }
-        each(index, source.size[0], noun, beside, |place, row| {
+        each(index, source.size[0], noun, None, |place, row| {
             let (from, to) = (source.at(row, 0), result.at(place, 0));
             copy_line(from, source.strides[1], to, result.strides[1], source.size[1], source.precision);
         })
     }
+}
+
+/// The elements of a column of f64s that `index` picks, each times its factor. Waiting for them leaves time for that.
+///
+/// # Safety
+/// As for [`gather`]. There must be a factor and a result for each position.
+pub unsafe fn gather_times(source: Window, index: &Window, factors: *const f64, results: *mut f64) -> Result<()> {
+    // SAFETY: promised by the caller, and each position is checked.
+    vectorized!(unsafe {
+        each(
+            index,
+            source.size[0],
+            "row",
+            Some(factors),
+            #[inline(always)]
+            move |place, row| {
+                *results.add(place) = *factors.add(place) * *source.at(row, 0).cast::<f64>();
+            },
+        )
+    })
 }
 
 /// # Safety

@@ -235,8 +235,18 @@ impl Job<'_> {
         } else {
             usize::MAX
         };
+        let rows = rows.clone().map(|row| if self.goes_back { rows.start + rows.end - 1 - row } else { row });
+        if let (Some(entry), false, true) = (kernel.one_loop(), needs_tiles, kernel.mode == Mode::default()) {
+            // Rows may be short, so the usual case gets a loop with nothing to decide.
+            for row in rows {
+                tiles.iter_mut().zip(windows).for_each(|(tile, window)| *tile = window.at(row, cols.start));
+                // SAFETY: promised by the caller.
+                unsafe { entry(tiles.as_ptr() as usize, self.scalars.as_ptr() as usize, cols.len()) };
+            }
+            return Summary::default();
+        }
         let (mut summary, mut numbers) = (Summary::default(), SmallVec::<[f64; 16]>::new());
-        for row in rows.clone().map(|row| if self.goes_back { rows.start + rows.end - 1 - row } else { row }) {
+        for row in rows {
             // SAFETY: promised by the caller; what goes through a tile is no longer than one.
             unsafe {
                 let mut scalars = self.scalars;

@@ -46,7 +46,7 @@ impl Run<'_> {
                 Kind::Join { ref row_lengths, ref items } => self.join(row_lengths, items, &own),
                 Kind::Gather { of, listed } => {
                     let ([source, own], noun) = self.along(listed, [window(of), own])?;
-                    listed::gather(source, &window(listed.index), noun, own, None)?;
+                    listed::gather(source, &window(listed.index), noun, own)?;
                 }
                 Kind::Scatter { target, part, listed, update, value } => {
                     let (index, value, part) =

@@ -29,6 +29,8 @@ pub struct Memory {
     /// For one step's own use.
     aside: Array<f64>,
     spares: Vec<Dense>,
+    /// Whether it keeps spares of any size, for a short while.
+    is_passing: bool,
     /// The matrices that this run has made.
     made: Vec<(Id, Option<Dense>)>,
 }
@@ -42,6 +44,10 @@ fn at_least(scratch: &mut Array<f64>, len: usize) -> Result<*mut f64> {
 }
 
 impl Memory {
+    pub fn passing() -> Memory {
+        Memory { is_passing: true, ..Memory::default() }
+    }
+
     #[inline]
     fn matrix(&mut self, [rows, cols]: [usize; 2], element: Element) -> Result<Dense> {
         // A vector that shrinks from round to round goes on in the same few buffers.
@@ -57,7 +63,7 @@ impl Memory {
     #[inline]
     fn recycle(&mut self, value: Value) {
         if let Value::Matrix(Matrix::Dense(dense)) = value
-            && dense.own_bytes().is_some_and(|bytes| bytes <= LARGEST_SPARE)
+            && dense.own_bytes().is_some_and(|bytes| bytes <= LARGEST_SPARE || self.is_passing)
         {
             if self.spares.len() == MOST_SPARES {
                 self.spares.remove(0);

@@ -145,7 +145,7 @@ impl Machine<'_> {
             }
             let (places, schedule) =
                 (reach.places_in(&rows), schedule(piece, known.places.iter().map(Place::class).collect()));
-            Ok(Band { core, rows, words: words.clone(), cells, places, schedule, memory: Memory::default() })
+            Ok(Band { core, rows, words: words.clone(), cells, places, schedule, memory: Memory::passing() })
         };
         let mut bands = parallel::map(cores.into_iter().zip(with_margins).collect(), band)
             .map_err(|fault| self.stop(fault, site))?;

@@ -63,6 +63,8 @@ struct Unroller<'u, 'a, 'b> {
     /// Those that vary.
     lengths: Vec<Option<Value>>,
     nodes: Vec<Elements>,
+    /// The multiplications that a gather has done on its way, each with the operand that holds the result.
+    done_by_gather: Vec<(Id, Id)>,
 }
 
 fn positions([rows, cols]: [usize; 2]) -> impl Iterator<Item = [usize; 2]> {
@@ -73,8 +75,14 @@ impl Emitter<'_, '_> {
     pub fn unroll(&mut self, segment: &Segment) -> Option<()> {
         for form in &forms_of(self.situation, segment)? {
             let (count, is_last) = (form.piece.nodes.len(), form.piece.end == segment.applies.len());
-            let mut unroller =
-                Unroller { emitter: self, form, is_last, lengths: Vec::new(), nodes: vec![Elements::default(); count] };
+            let mut unroller = Unroller {
+                emitter: self,
+                form,
+                is_last,
+                lengths: Vec::new(),
+                done_by_gather: Vec::new(),
+                nodes: vec![Elements::default(); count],
+            };
             (0..count).try_for_each(|id| unroller.check(id))?;
             for id in (0..count).filter(|&id| form.piece.nodes[id].is_live) {
                 unroller.nodes[id] = unroller.node(id)?;
@@ -256,6 +264,9 @@ impl Unroller<'_, '_, '_> {
             Kind::View { of, .. } => return self.view(id, of),
             Kind::Early(_) | Kind::Side { .. } | Kind::Expect(..) => Vec::new(),
             Kind::Late(scalar) => self.emitter.scalar(scalar).map(|()| Vec::new())?,
+            Kind::Cell { .. } if let Some(&(_, holder)) = self.done_by_gather.iter().find(|done| done.0 == id) => {
+                return Some(self.nodes[holder].clone());
+            }
             Kind::Cell { .. } if self.form.long[id].is_some() => {
                 return if self.is_fused(id) { Some(Elements::default()) } else { self.written_out(id) };
             }

@@ -2,13 +2,13 @@
 
 use cranelift_codegen::ir::{Value, types};
 use marlin_compiler::facts::Precision;
-use marlin_compiler::ops::{Axis, Reduction, Term};
+use marlin_compiler::ops::{Axis, Cell, Reduction, Term};
 use rustc_hash::FxHashMap;
 
 use super::{Elements, Memory, Unroller};
 use crate::cells::native;
 use crate::machine::compiled::line_calls::{LineAt, LineCall};
-use crate::machine::direct::piece::{Arg, Id, Kind, Listed};
+use crate::machine::direct::piece::{Arg, Id, Kind, Listed, Look};
 use crate::windows::line::{self, LONGEST_LINE};
 use crate::windows::{Window, listed};
 
@@ -29,22 +29,19 @@ unsafe extern "C" fn call_gather(
     index_step: isize,
     len: usize,
     result: *mut u8,
-    beside: *const f64,
+    factors: *const f64,
 ) -> usize {
     let column =
         |address, rows, step| Window { address, size: [rows, 1], strides: [step, 8], precision: Precision::F64 };
+    let (source, index) = (column(source, side, step), column(index, len, index_step));
     // SAFETY: see above.
-    unsafe {
-        listed::gather(
-            column(source, side, step),
-            &column(index, len, index_step),
-            "",
-            column(result, len, 8),
-            Some(beside),
-        )
-    }
-    .is_ok()
-    .into()
+    let outcome = unsafe {
+        match factors.is_null() {
+            true => listed::gather(source, &index, "row", column(result, len, 8)),
+            false => listed::gather_times(source, &index, factors, result.cast()),
+        }
+    };
+    outcome.is_ok().into()
 }
 
 impl Unroller<'_, '_, '_> {
@@ -125,11 +122,51 @@ impl Unroller<'_, '_, '_> {
         Some(native::call(self.emitter.builder, call_reduce as *const (), &args, types::F64))
     }
 
+    /// If all that reads a gather is a multiplication by a plain slice: that node, its operand that stands for the gather,
+    /// and the slice's address.
+    fn product_with(&mut self, gather: Id) -> Option<(Id, Id, Value)> {
+        let (form, mut gathered) = (self.form, gather);
+        let nodes = &form.piece.nodes;
+        let only_reader = |id: Id| {
+            let is_alone = |reader: &Id| {
+                nodes[id..*reader]
+                    .iter()
+                    .all(|node| node.kind.target().is_none() && !node.kind.operands().contains(&id))
+            };
+            Some(nodes[id].last_reader).filter(|&reader| reader < nodes.len()).filter(is_alone)
+        };
+        while let Kind::View { look: Look::OrientedLike(_) | Look::Transposed | Look::AsColumn, .. } =
+            nodes[only_reader(gathered)?].kind
+        {
+            gathered = nodes[gathered].last_reader;
+        }
+        let product = nodes[gathered].last_reader;
+        let Kind::Cell { cell: Cell::Multiply, ref args, .. } = nodes[product].kind else { return None };
+        let other =
+            args.iter().filter_map(|arg| arg.node()).find(|&other| other != gathered && form.long[other].is_some())?;
+        let memory =
+            self.slice(other).filter(|memory| form.axis(other).is_some_and(|axis| memory.strides[axis] == 8))?;
+        Some((product, gathered, memory.address))
+    }
+
+    /// Where a node lies, if it has been computed or is a view of such a node.
+    fn slice(&mut self, id: Id) -> Option<Memory> {
+        if self.nodes[id].is_missing() {
+            match self.form.piece.nodes[id].kind {
+                Kind::View { of, .. } => _ = self.slice(of)?,
+                Kind::Input { .. } => {}
+                _ => return None,
+            }
+            self.nodes[id] = self.node(id)?;
+        }
+        self.nodes[id].memory
+    }
+
     pub(super) fn gather_line(&mut self, id: Id, of: Id, listed: Listed) -> Option<Elements> {
         let (source, index, result) = (self.line(of)?, self.line(listed.index)?, self.room(id));
-        let of_index = self.nodes[listed.index].memory?.owner;
-        let slices = (0..id).filter(|&other| self.form.varies(other)).filter_map(|other| self.nodes[other].memory);
-        let beside = slices.rev().find(|slice| slice.owner != of_index).map_or(index.0, |slice| slice.address);
+        let product = self.product_with(id);
+        let factors = product.map_or_else(|| self.emitter.whole(0), |product| product.2);
+        self.done_by_gather.extend(product.map(|product| (product.0, product.1)));
         let args = [
             source.0,
             self.emitter.whole(source.1),
@@ -138,7 +175,7 @@ impl Unroller<'_, '_, '_> {
             self.emitter.whole(index.1),
             self.length(id),
             result.address,
-            beside,
+            factors,
         ];
         let is_inside = native::call(self.emitter.builder, call_gather as *const (), &args, types::I64);
         self.emitter.leave_when(is_inside, false);
