@@ -17,6 +17,7 @@ mod large;
 mod layers;
 mod limits;
 mod loop_generator;
+mod loops;
 mod manual;
 mod models;
 mod plans;

@@ -123,6 +123,14 @@ impl Plan {
         })
     }
 
+    /// Whether all steps that read a slot take it a strip at a time.
+    pub fn is_only_streamed(&self, slot: Slot) -> bool {
+        self.steps.iter().all(|step| {
+            let mut positions = (0..step.args.len()).filter(|&position| step.args[position].0 == slot);
+            positions.all(|position| matches!(&step.work, Work::Stage(stage) if stage.only_streams(position)))
+        })
+    }
+
     /// Whether a step is a product whose result a stage needs in whole rows.
     pub fn wants_rows_of(&self, product: &Step) -> bool {
         let needs_rows = |step: &Step| match &step.work {

@@ -126,6 +126,10 @@ impl Stage {
         dense.chain(sparse).collect()
     }
 
+    pub fn only_streams(&self, arg: usize) -> bool {
+        self.lanes.iter().any(|lane| lane.home == Home::Rows { arg }) && !self.reads_whole(arg)
+    }
+
     /// Whether every strip needs all of an operand.
     pub fn reads_whole(&self, arg: usize) -> bool {
         self.steps.iter().any(|step| matches!(step, StageStep::Multiply { right_arg, .. } if *right_arg == arg))

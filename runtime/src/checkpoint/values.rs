@@ -52,9 +52,9 @@ impl Saver<'_> {
     pub fn value(&mut self, value: &Value) -> Result<()> {
         let constant = |constant| (Record::Constant(constant), &[][..]);
         let (record, inside) = match value {
-            Value::Matrix(_) | Value::Renumbered(_) => {
+            Value::Matrix(_) | Value::Renumbered(_) | Value::Truths(_) => {
                 let mut plain = value.clone();
-                return plain.restore_order().and_then(|()| self.matrix(plain.take_matrix()));
+                return plain.make_plain().and_then(|()| self.matrix(plain.take_matrix()));
             }
             Value::Blocks(blocks) => {
                 let layout = blocks.layout().clone();

@@ -22,6 +22,8 @@ pub struct Code {
     /// Where each value that is not a scalar is held. One that takes over from another shares its cell.
     pub cell_of: Vec<usize>,
     pub loops: Vec<Loop>,
+    /// The values that loops carry.
+    pub carried: FxHashSet<ValueId>,
     /// For each segment, the loops around it whose rounds are independent.
     pub independent_around: FxHashMap<usize, Vec<usize>>,
 }

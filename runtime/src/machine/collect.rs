@@ -102,7 +102,7 @@ impl Machine<'_> {
         self.words[collect.index] = round as u64;
         self.interpret(body)?;
         let mut item = self.load(Operand { value: collect.item, last: true });
-        item.restore_order().map_err(|fault| self.stop(fault, collect.site))?;
+        item.make_plain().map_err(|fault| self.stop(fault, collect.site))?;
         if collect.kind == Collection::Rows && item.blocks().is_some() {
             self.driver.bring(&self.context, &mut item).map_err(|fault| self.stop(fault, collect.site))?;
         }

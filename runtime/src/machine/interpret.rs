@@ -168,7 +168,7 @@ impl Machine<'_> {
             _ => return Ok(false),
         };
         if self.cells[cell].blocks().is_none() {
-            return self.cells[cell].restore_order().map(|()| false).map_err(|fault| self.stop(fault, site));
+            return self.cells[cell].make_plain().map(|()| false).map_err(|fault| self.stop(fault, site));
         }
         let indices = [first].into_iter().chain(second).map(|word| Value::Int(self.int(word)));
         let others: Vec<Value> = value.map(|word| Value::Float(self.float(word))).into_iter().chain(indices).collect();
@@ -188,6 +188,9 @@ impl Machine<'_> {
         {
             self.words[apply.result] = if apply.op == Op::Rows { matrix.rows() } else { matrix.cols() } as u64;
             return Ok(());
+        }
+        if !matches!(apply.op, Op::Rows | Op::Cols) {
+            apply.args.iter().try_for_each(|arg| self.widen_truths(arg.value, apply.site))?;
         }
         let mut args: SmallVec<[Value; 3]> = apply.args.iter().map(|&arg| self.load(arg)).collect();
         let is_timed = self.stats.is_some()

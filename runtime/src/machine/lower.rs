@@ -174,6 +174,7 @@ impl Lowering<'_> {
             Statement::Loop { enter, body, after, course } => {
                 let number = self.code.loops.len();
                 self.pass(enter);
+                self.code.carried.extend(&self.program.receivers[enter.label]);
                 let counted = course.and_then(|course| self.counted(enter, body, course.range?));
                 // A `return` leaves without passing the end, so the start must forget too.
                 let start = self.emit(Instruction::Boundary { number, is_start: true }) + 1;

@@ -247,6 +247,13 @@ impl<'a> Machine<'a> {
         self.peek(operand.value)
     }
 
+    /// For work that takes no mask of bytes. The mask stays widened, since such work may come again and cost far less.
+    #[inline]
+    fn widen_truths(&mut self, value: ValueId, site: SiteId) -> Flow<()> {
+        let widened = self.cells.get_mut(self.code.cell_of[value]).map_or(Ok(()), Value::widen_truths);
+        widened.map_err(|fault| self.stop(fault, site))
+    }
+
     fn store(&mut self, value: ValueId, content: Value) {
         store(self.program, self.code, &mut self.words, &mut self.cells, value, content);
     }
@@ -261,10 +268,10 @@ impl<'a> Machine<'a> {
 
     /// Applies an operator that needs no plan, wherever its operands are.
     fn apply_anywhere(&mut self, op: &Op, args: &mut [Value], site: SiteId) -> Flow<Value> {
-        if let (Op::Rows | Op::Cols, [Value::Renumbered(vector)]) = (op, &*args) {
-            return Ok(Value::Int(vector.dense.shape().size()[usize::from(*op == Op::Cols)] as i64));
+        if let (Op::Rows | Op::Cols, [matrix @ (Value::Renumbered(_) | Value::Truths(_))]) = (op, &*args) {
+            return Ok(Value::Int(matrix.shape().map_or(0, |shape| shape.size()[usize::from(*op == Op::Cols)]) as i64));
         }
-        args.iter_mut().try_for_each(Value::restore_order).map_err(|fault| self.stop(fault, site))?;
+        args.iter_mut().try_for_each(Value::make_plain).map_err(|fault| self.stop(fault, site))?;
         self.apart_if_needed(Some(op), args, site, |machine, args| machine.apply_to_plain(op, args, site))
     }
 

@@ -14,6 +14,10 @@ use crate::value::Value;
 
 impl Machine<'_> {
     pub(super) fn push(&mut self, push: &Push) -> Flow<()> {
+        push.operands
+            .iter()
+            .chain(&push.frontier)
+            .try_for_each(|operand| self.widen_truths(operand.value, push.site))?;
         let started = self.stats.is_some().then(|| (Instant::now(), memory::take_peak()));
         let (graph, mut frontier) = (self.load(push.graph), push.frontier.map(|frontier| self.load(frontier)));
         let mut operands: SmallVec<[Value; 4]> = push.operands.iter().map(|&operand| self.load(operand)).collect();
@@ -21,7 +25,7 @@ impl Machine<'_> {
         let mut distributed = operands.iter_mut().chain(&mut frontier).filter(|operand| operand.blocks().is_some());
         let brought = distributed.try_for_each(|operand| self.driver.bring(&self.context, operand));
         brought
-            .and_then(|()| frontier.iter_mut().try_for_each(Value::restore_order))
+            .and_then(|()| frontier.iter_mut().try_for_each(Value::make_plain))
             .map_err(|fault| self.stop(fault, push.site))?;
         let request = Request {
             body: &push.body,

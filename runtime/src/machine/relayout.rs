@@ -3,6 +3,7 @@
 //! Products and sums round differently in the two layouts, so the choice follows from the program and the sizes alone.
 
 use marlin_compiler::ops::{Index, Op, Selection};
+use marlin_compiler::program::{Apply, Operand};
 use rustc_hash::FxHashMap;
 
 use super::code::Address;
@@ -124,10 +125,27 @@ impl Machine<'_> {
                 && has_room
                 && dense.strides()[usize::from(!by_columns)] != 1
             {
-                let turned = |own: Dense| if by_columns { own.transposed() } else { own };
-                // Without memory for a copy, it stays as it is.
-                turned(dense.clone()).copied().into_iter().for_each(|copy| *dense = turned(copy));
+                store_by_lines(dense, by_columns);
             }
         }
     }
+
+    /// Before an operator that may add to a matrix that a loop carries, which costs only what is added if that comes last.
+    pub(super) fn lay_out_to_grow(&mut self, apply: &Apply) {
+        if let (Op::Join { row_lengths, .. }, [Operand { value, last: true }, _, ..]) = (&apply.op, &apply.args[..])
+            && self.code.carried.contains(value)
+            && let Some(Value::Matrix(Matrix::Dense(dense))) = self.cells.get_mut(self.code.cell_of[*value])
+        {
+            let by_columns = row_lengths.len() == 1;
+            if dense.rows().min(dense.cols()) > 1 && dense.strides()[usize::from(!by_columns)] != 1 {
+                store_by_lines(dense, by_columns);
+            }
+        }
+    }
+}
+
+/// Without memory for a copy, it stays as it is.
+fn store_by_lines(dense: &mut Dense, by_columns: bool) {
+    let turned = |own: Dense| if by_columns { own.transposed() } else { own };
+    turned(dense.clone()).copied().into_iter().for_each(|copy| *dense = turned(copy));
 }

@@ -32,6 +32,11 @@ impl Machine<'_> {
         let around = self.code.independent_around.get(&segment.id);
         let repeats = segment.depth > 0 && !around.into_iter().flatten().any(|&number| self.may_be_shared(number));
         for &(input, slot) in &plan.loads {
+            if let (Some(slot), Some(Value::Truths(_))) = (slot, self.cells.get(self.code.cell_of[input.value]))
+                && !plan.is_only_streamed(slot)
+            {
+                self.widen_truths(input.value, segment.applies[0].site)?;
+            }
             let value = self.load(input);
             slot.into_iter().zip([value]).for_each(|(slot, value)| slots[slot] = value);
         }
@@ -135,6 +140,13 @@ impl Machine<'_> {
             Work::Stage(stage) => (None, Some(&**stage)),
         };
         let is_free = self.options.optimize && self.driver.cluster.forced.multiply.is_none();
+        let goes_to_blocks = self.driver.is_needed_for(op)
+            || step.results.iter().any(|&slot| plan.bytes(slot) >= self.driver.cluster.large[0]);
+        for (position, arg) in args.iter_mut().enumerate().filter(|arg| matches!(arg.1, Value::Truths(_))) {
+            if goes_to_blocks || stage.is_none_or(|stage| !stage.only_streams(position)) {
+                arg.widen_truths().map_err(|fault| self.stop(fault, step.site))?;
+            }
+        }
         if repeats && is_free && op == Some(&Op::Product) && plan.may_run_over_edges(step.nodes[0]) {
             let finished = push::product::over_edges(&self.context, &mut self.edge_loops, args);
             if let Some(finished) = finished.map_err(|fault| self.stop(fault, step.site))? {
@@ -145,18 +157,13 @@ impl Machine<'_> {
         if args.iter().any(|arg| matches!(arg, Value::Renumbered(_))) {
             let order = renumbered::prepare(stage, args).map_err(|fault| self.stop(fault, step.site))?;
             if let Some((order, stage)) = order.zip(stage) {
-                let mut results = self.run_step(plan, step, kernels, args)?;
+                let mut results = stage::run(&self.context, stage, kernels, args, &|_| false)
+                    .map_err(|fault| self.stop(fault, step.site))?;
                 order.mark(stage, &mut results);
                 return Ok(Some(results));
             }
         }
-        if self.driver.is_needed_for(op)
-            || step.results.iter().any(|&slot| plan.bytes(slot) >= self.driver.cluster.large[0])
-        {
-            Ok(self.run_on_blocks(plan, step, args, kept)?.map(Into::into))
-        } else {
-            Ok(None)
-        }
+        if goes_to_blocks { Ok(self.run_on_blocks(plan, step, args, kept)?.map(Into::into)) } else { Ok(None) }
     }
 
     /// `None` for a step that is to run here after all. `kept` is what earlier rounds have sent, and whether any has run.
@@ -183,7 +190,13 @@ impl Machine<'_> {
         args: &mut [Value],
     ) -> Flow<SmallVec<[Value; 2]>> {
         let results = match &step.work {
-            Work::Stage(stage) => stage::run(&self.context, stage, kernels, args),
+            Work::Stage(stage) => {
+                // What a loop keeps and hands out would be widened again in each round.
+                let is_handed_out = |slot: Slot| step.reach > 0 && plan.stores.iter().any(|store| store.0 == slot);
+                let may_narrow =
+                    |result: usize| plan.is_only_streamed(step.results[result]) && !is_handed_out(step.results[result]);
+                stage::run(&self.context, stage, kernels, args, &may_narrow)
+            }
             Work::Apply(Op::Select(selection)) if plan.dag[NodeId::new(step.args[0].0)].invariant => {
                 positions_of(args[0].matrix().size(), *selection, &args[1..])
                     .and_then(|positions| select::select(args[0].matrix(), positions, Sharing::AlsoContiguousParts))

@@ -29,7 +29,7 @@ pub fn arrange(
 ) -> Result<Vectors> {
     let place = |value: &mut Value, by_vertex: bool| match order.filter(|_| by_vertex) {
         Some(order) => value.put_in(order),
-        None => value.restore_order(),
+        None => value.make_plain(),
     };
     let mut updated = Vectors { columns: SmallVec::new(), were_rows: SmallVec::new() };
     for (operand, (value, &by_vertex)) in operands.iter_mut().zip(by_vertex).enumerate() {
@@ -55,7 +55,7 @@ impl Vectors {
                 None => Matrix::from(dense).into(),
             };
             if was_row {
-                operand.restore_order()?;
+                operand.make_plain()?;
                 *operand = operand.take_matrix().transposed().into();
             }
         }
@@ -75,7 +75,7 @@ pub fn as_vertex_vector(vector: &mut Value, vertices: usize) -> Result<()> {
         .help(help));
     }
     if shape.sparse || shape.element != shape.element.numeric() {
-        vector.restore_order()?;
+        vector.make_plain()?;
         *vector = Matrix::from(vector.take_matrix().into_dense()?.relabelled(shape.element.numeric())).into();
     }
     Ok(())

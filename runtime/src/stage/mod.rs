@@ -9,9 +9,9 @@ mod tiles;
 use std::ops::Range;
 use std::sync::Arc;
 
-use marlin_compiler::facts::Shape;
+use marlin_compiler::facts::{Element, Shape};
 use marlin_compiler::fault;
-use marlin_compiler::plan::stage::{Fold, Home, Lane, Stage, StageStep};
+use marlin_compiler::plan::stage::{Fold, Home, Lane, Stage, StageResult, StageStep};
 use smallvec::SmallVec;
 
 use crate::base::{Context, Result, parallel};
@@ -19,6 +19,7 @@ use crate::cells::{Kernel, Mode};
 use crate::matrix::{Dense, Matrix};
 use crate::simd::lookahead;
 use crate::value::Value;
+use crate::value::truths::{LEAST_TRUTHS, Truths};
 pub use folds::Accumulator;
 use strip::{Place, Worker};
 
@@ -72,16 +73,38 @@ struct Job<'a> {
     strip_rows: usize,
     /// Where each lane's first row is. Those in scratch space have no address yet.
     places: SmallVec<[Place; 8]>,
+    /// The bytes of each lane that is [`Truths`]. Its strips are in scratch space too.
+    bytes: SmallVec<[Option<*mut u8>; 8]>,
 }
 
 // SAFETY: the places point into operands and results that outlive the job. Operands are only read, and
 // each row of a result is touched only by the one chunk that it belongs to.
 unsafe impl Sync for Job<'_> {}
 
-/// An operand that nothing else holds may be overwritten by a result.
-pub fn run(context: &Context, stage: &Stage, kernels: &Kernels, args: &mut [Value]) -> Result<SmallVec<[Value; 2]>> {
-    let results = run_unfinished(context, stage, kernels, args)?;
-    results.into_iter().zip(&stage.results).map(|(result, planned)| result.finish(planned.shape)).collect()
+/// An operand that nothing else holds may be overwritten by a result. `may_narrow` says which results may be [`Truths`].
+pub fn run(
+    context: &Context,
+    stage: &Stage,
+    kernels: &Kernels,
+    args: &mut [Value],
+    may_narrow: &dyn Fn(usize) -> bool,
+) -> Result<SmallVec<[Value; 2]>> {
+    let narrowed = |(number, result): (usize, &StageResult)| {
+        let is_large_mask = |shape: &Shape| shape.element == Element::Mask && shape.cells() >= LEAST_TRUTHS as f64;
+        result
+            .shape
+            .filter(|shape| is_large_mask(shape) && may_narrow(number))
+            .map(|shape| Truths::scratch(shape.size()))
+            .transpose()
+    };
+    let truths: SmallVec<[Option<Truths>; 2]> =
+        stage.results.iter().enumerate().map(narrowed).collect::<Result<_>>()?;
+    let mut others = run_into(context, stage, kernels, args, &truths)?.into_iter();
+    let result = |(truths, planned): (Option<Truths>, &StageResult)| match truths {
+        Some(truths) => Ok(Value::Truths(truths)),
+        None => others.next().expect("each other result has an accumulator").finish(planned.shape),
+    };
+    truths.into_iter().zip(&stage.results).map(result).collect()
 }
 
 /// Leaves its reductions open, so that they can be merged with those of other rows.
@@ -91,10 +114,27 @@ pub fn run_unfinished(
     kernels: &Kernels,
     args: &mut [Value],
 ) -> Result<folds::Accumulators> {
+    run_into(context, stage, kernels, args, &[])
+}
+
+/// Gives the results that it does not write into `truths`.
+fn run_into(
+    context: &Context,
+    stage: &Stage,
+    kernels: &Kernels,
+    args: &mut [Value],
+    truths: &[Option<Truths>],
+) -> Result<folds::Accumulators> {
+    let bytes_of = |lane: &Lane| match lane.home {
+        Home::Rows { arg } if let Value::Truths(truths) = &args[arg] => Some(truths.address()),
+        Home::Result { result } => truths.get(result)?.as_ref().map(Truths::address),
+        _ => None,
+    };
+    let bytes: SmallVec<[_; 8]> = stage.lanes.iter().map(bytes_of).collect();
     let mut flat = stage.flat;
-    for lane in &stage.lanes {
+    for (lane, bytes) in stage.lanes.iter().zip(&bytes) {
         match lane.home {
-            Home::Rows { arg } => flat &= args[arg].dense().is_row_major(),
+            Home::Rows { arg } if bytes.is_none() => flat &= args[arg].dense().is_row_major(),
             Home::Repeated { arg } => args[arg] = Matrix::from(args[arg].dense().clone().row_major()?).into(),
             _ => {}
         }
@@ -102,9 +142,10 @@ pub fn run_unfinished(
     for dot in kernels.iter().flatten().flat_map(|own| &own.dots) {
         args[dot.vector_arg] = Matrix::from(args[dot.vector_arg].dense().clone().row_major()?).into();
     }
-    let written = destinations(stage, args)?;
-    let place = |lane: &Lane| {
+    let written = destinations(stage, args, &bytes)?;
+    let place = |(lane, bytes): (&Lane, &Option<*mut u8>)| {
         let place = match lane.home {
+            _ if bytes.is_some() => Place::unset(lane),
             Home::Rows { arg } => Place::of(args[arg].dense()),
             Home::Repeated { arg } => Place { row_stride: 0, ..Place::of(args[arg].dense()) },
             Home::Result { result } => written[result].as_ref().map_or(Place::unset(lane), Place::of),
@@ -113,8 +154,8 @@ pub fn run_unfinished(
         if flat { Place { cols: 1, row_stride: 1, col_stride: 1, ..place } } else { place }
     };
     let (rows, strip_rows) = if flat { (elements(stage)?, FLAT_STRIP) } else { (stage.rows, stage.strip_rows) };
-    let places = stage.lanes.iter().map(place).collect();
-    let mut job = Job { context, stage, kernels, args, strip_rows: strip_rows.min(rows).max(1), places };
+    let places = stage.lanes.iter().zip(&bytes).map(place).collect();
+    let mut job = Job { context, stage, kernels, args, strip_rows: strip_rows.min(rows).max(1), places, bytes };
     for (step, kernel) in stage.steps.iter().zip(kernels) {
         if let (StageStep::Cells { outputs, .. }, Some(StepKernel { kernel, .. })) = (step, kernel) {
             kernel.expect(rows.saturating_mul(job.places[outputs[0]].cols));
@@ -125,6 +166,7 @@ pub fn run_unfinished(
     if let Some(Some(StepKernel { kernel, dots })) = kernels.first()
         && kernel.is_one_loop()
         && stage.steps.len() == 1 + dots.len()
+        && job.bytes.iter().all(Option::is_none)
         && job.places.iter().all(|place| is_unpacked(place) || place.row_stride == 0)
     {
         // Nothing has to stay in the cache for a later step.
@@ -149,7 +191,8 @@ pub fn run_unfinished(
         Some(total) => Accumulator::Matrix { total, is_symmetric: false },
         None => totals.next().expect("a result is written by rows, or folded"),
     };
-    Ok(written.into_iter().map(result).collect())
+    let is_wide = |&(number, _): &(usize, Option<Dense>)| truths.get(number).is_none_or(Option::is_none);
+    Ok(written.into_iter().enumerate().filter(is_wide).map(|pair| pair.1).map(result).collect())
 }
 
 fn elements(stage: &Stage) -> Result<usize> {
@@ -159,13 +202,14 @@ fn elements(stage: &Stage) -> Result<usize> {
 }
 
 /// The matrix of each result that is written by rows.
-fn destinations(stage: &Stage, args: &[Value]) -> Result<SmallVec<[Option<Dense>; 2]>> {
+fn destinations(stage: &Stage, args: &[Value], bytes: &[Option<*mut u8>]) -> Result<SmallVec<[Option<Dense>; 2]>> {
     let mut written: SmallVec<[Option<Dense>; 2]> = stage.results.iter().map(|_| None).collect();
-    for lane in &stage.lanes {
+    for (lane, _) in stage.lanes.iter().zip(bytes).filter(|pair| pair.1.is_none()) {
         let Home::Result { result } = lane.home else { continue };
         let Some(Shape { rows, cols, element, .. }) = stage.results[result].shape else { continue };
         // Once a result shares an operand's buffer, that operand is no longer its sole owner.
-        let mut candidates = stage.results[result].may_overwrite.iter().map(|&arg| args[arg].dense());
+        let operands = stage.results[result].may_overwrite.iter().map(|&arg| &args[arg]);
+        let mut candidates = operands.filter(|arg| !matches!(arg, Value::Truths(_))).map(Value::dense);
         written[result] = Some(match candidates.find(|operand| operand.is_sole_owner() && operand.is_row_major()) {
             Some(operand) => operand.clone().relabelled(element),
             None => Dense::scratch(rows, cols, element)?,
@@ -210,7 +254,7 @@ impl Job<'_> {
             self.places.iter().zip(&self.stage.lanes).filter(|(_, lane)| matches!(lane.home, Home::Rows { .. }));
         let dense_enough = operands
             .map(|(place, _)| place)
-            .filter(|place| place.col_stride == 1 && place.row_stride <= 2 * place.cols);
+            .filter(|place| !place.address.is_null() && place.col_stride == 1 && place.row_stride <= 2 * place.cols);
         let ranges = dense_enough.map(move |place| {
             (place.at(rows.start, 0).cast_const(), rows.len() * place.row_stride * place.precision.bytes())
         });

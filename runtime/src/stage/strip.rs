@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::ops::Range;
+use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use marlin_algebra::{ProductCall, Region, Store};
 use marlin_compiler::facts::Precision;
@@ -16,6 +17,7 @@ use crate::cells::{PARTIAL_SUMS, TILE};
 use crate::kernels::product;
 use crate::matrix::{self, Dense, Real, expand_rows, with_real};
 use crate::memory::Array;
+use crate::value::truths;
 
 /// Rows narrower than this are packed together if they lie apart, since loops over them would be too short.
 const NARROW: usize = 64;
@@ -108,9 +110,10 @@ impl Worker<'_> {
         let needs_packing = |lane: LaneId| {
             let place = &job.places[lane];
             let is_awkward = place.col_stride != 1 || place.cols < NARROW && !place.is_contiguous();
-            matches!(stage.lanes[lane].home, Home::Rows { .. })
-                && is_awkward
-                && stage.steps.iter().any(|step| reads_elements(step, lane))
+            job.bytes[lane].is_some()
+                || matches!(stage.lanes[lane].home, Home::Rows { .. })
+                    && is_awkward
+                    && stage.steps.iter().any(|step| reads_elements(step, lane))
         };
         let packed_cols: usize =
             (0..stage.lanes.len()).filter(|&lane| needs_packing(lane)).map(|lane| job.places[lane].cols).sum();
@@ -156,7 +159,18 @@ impl Worker<'_> {
             if let Home::Rows { .. } | Home::Result { .. } = job.stage.lanes[lane].home {
                 *place = Place { address: job.places[lane].at(rows.start, 0), ..job.places[lane] };
             }
-            if let Some(packed) = self.packed[lane] {
+            if let (Some(packed), Some(bytes)) = (self.packed[lane], job.bytes[lane]) {
+                *place = packed;
+                if let Home::Rows { .. } = job.stage.lanes[lane].home {
+                    // SAFETY: the mask has the strip's rows, and the packed place is this worker's own.
+                    unsafe {
+                        truths::widen(
+                            from_raw_parts(bytes.add(rows.start * packed.cols), height * packed.cols),
+                            packed.slice_mut(height),
+                        )
+                    };
+                }
+            } else if let Some(packed) = self.packed[lane] {
                 // SAFETY: the operand has the strip's rows, and the packed place is this worker's own.
                 unsafe {
                     with_real!(place.precision, T => matrix::copy(place.view::<T>(height), packed.view_mut::<T>(height)))
@@ -191,6 +205,17 @@ impl Worker<'_> {
                     }
                     _ => self.make_rows(step, rows.clone())?,
                 }
+            }
+        }
+        for ((lane, place), bytes) in job.stage.lanes.iter().zip(&self.places).zip(&job.bytes) {
+            if let (Home::Result { .. }, Some(bytes)) = (lane.home, bytes) {
+                // SAFETY: as above; these rows of the result belong to this worker alone.
+                unsafe {
+                    truths::narrow(
+                        place.slice_mut(height),
+                        from_raw_parts_mut(bytes.add(rows.start * place.cols), height * place.cols),
+                    )
+                };
             }
         }
         Ok(())

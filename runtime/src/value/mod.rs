@@ -6,6 +6,7 @@ mod factored;
 mod indices;
 mod list;
 pub(crate) mod renumbered;
+pub(crate) mod truths;
 
 use std::sync::Arc;
 
@@ -16,6 +17,7 @@ use marlin_compiler::{fault, units};
 
 use crate::base::Result;
 use crate::graph::Graph;
+use crate::graph::order::Numbering;
 use crate::matrix::{Dense, Matrix, Operand, Sparse};
 use crate::memory::Array;
 use crate::tiles::Blocks;
@@ -24,6 +26,7 @@ pub use factored::Factored;
 pub(crate) use indices::positions_of;
 pub use list::List;
 use renumbered::Renumbered;
+use truths::Truths;
 
 const LONGEST_STRING: usize = 250_000_000;
 
@@ -41,6 +44,8 @@ pub enum Value {
     Blocks(Arc<Blocks>),
     /// A dense matrix whose rows are in a graph's own order. It is never inside a List or a tuple.
     Renumbered(Renumbered),
+    /// Nor is this.
+    Truths(Truths),
     Graph(Arc<Graph>),
     Factors(Arc<Factored>),
     List(List),
@@ -93,6 +98,25 @@ impl Value {
         }
     }
 
+    /// Gives a matrix that is here, in a form of its own, the form that all kernels take.
+    #[inline]
+    pub(crate) fn make_plain(&mut self) -> Result<()> {
+        if let Value::Renumbered(_) = self
+            && let Value::Renumbered(vector) = std::mem::take(self)
+        {
+            *self = Matrix::from(vector.order.rows_in(Numbering::Plain, vector.dense)?).into();
+        }
+        self.widen_truths()
+    }
+
+    #[inline]
+    pub(crate) fn widen_truths(&mut self) -> Result<()> {
+        if let Value::Truths(truths) = self {
+            *self = Matrix::from(truths.widened()?).into();
+        }
+        Ok(())
+    }
+
     /// A number becomes 1×1.
     pub(crate) fn into_matrix(self) -> Result<Matrix> {
         match self {
@@ -112,6 +136,7 @@ impl Value {
             Value::Matrix(matrix) => Some(matrix.exact_shape()),
             Value::Blocks(blocks) => Some(blocks.shape()),
             Value::Renumbered(vector) => Some(vector.dense.shape()),
+            Value::Truths(truths) => Some(truths.shape()),
             _ => None,
         }
     }
@@ -171,6 +196,7 @@ impl Value {
             Value::Matrix(matrix) => Facts::Matrix(matrix.shape().into()),
             Value::Blocks(blocks) => Facts::Matrix(blocks.shape().rounded().into()),
             Value::Renumbered(vector) => Facts::Matrix(vector.dense.shape().into()),
+            Value::Truths(truths) => Facts::Matrix(truths.shape().into()),
             Value::Graph(graph) => Facts::Graph(graph.facts()),
             Value::Factors(factors) => Facts::Matrix(factors.shape().into()),
             Value::Tuple(items) => Facts::Tuple(
@@ -191,7 +217,7 @@ impl Value {
 
     /// The memory that a matrix's elements take.
     pub(crate) fn bytes(&self) -> f64 {
-        self.shape().map_or(0.0, |shape| shape.bytes())
+        self.shape().map_or(0.0, |shape| if let Value::Truths(_) = self { shape.cells() } else { shape.bytes() })
     }
 
     /// A register that is not in use holds nothing, and so does a List's place while its item is updated.

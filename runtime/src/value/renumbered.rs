@@ -25,22 +25,12 @@ pub struct Renumbered {
 pub struct StageOrder(Arc<Order>);
 
 impl Value {
-    #[inline]
-    pub(crate) fn restore_order(&mut self) -> Result<()> {
-        if let Value::Renumbered(_) = self
-            && let Value::Renumbered(vector) = std::mem::take(self)
-        {
-            *self = Matrix::from(vector.order.rows_in(Numbering::Plain, vector.dense)?).into();
-        }
-        Ok(())
-    }
-
     /// Makes a dense matrix with a row for each vertex a plain one whose rows are in this order.
     pub(crate) fn put_in(&mut self, order: &Arc<Order>) -> Result<()> {
         let dense = match std::mem::take(self) {
             Value::Renumbered(vector) if Arc::ptr_eq(&vector.order, order) => vector.dense,
             mut other => other
-                .restore_order()
+                .make_plain()
                 .and_then(|()| order.rows_in(Numbering::Renumbered, other.take_matrix().into_dense()?))?,
         };
         *self = Matrix::from(dense).into();
@@ -68,7 +58,7 @@ pub fn prepare(stage: Option<&Stage>, args: &mut [Value]) -> Result<Option<Stage
     if let Some((order, streamed)) = &order {
         streamed.iter().try_for_each(|&arg| args[arg].put_in(order))?;
     }
-    args.iter_mut().try_for_each(Value::restore_order)?;
+    args.iter_mut().try_for_each(Value::make_plain)?;
     Ok(order.map(|(order, _)| StageOrder(order)))
 }
 

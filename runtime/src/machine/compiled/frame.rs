@@ -122,12 +122,16 @@ impl Viewed {
     }
 }
 
+fn has_size(value: &Value, size: [usize; 2]) -> bool {
+    matches!(value, Value::Matrix(matrix) if matrix.size() == size.into())
+}
+
 impl Held {
     fn suits(&self, value: &Value) -> bool {
         // It goes back row by row, and later sums would round differently if it had not come so.
         let is_turned = matches!(value, Value::Matrix(Matrix::Dense(dense)) if !dense.is_row_major());
         matches!(value, Value::Nothing)
-            || !is_turned && Content::of(value) == self.content && value.matrix().size() == self.size.into()
+            || !is_turned && Content::of(value) == self.content && has_size(value, self.size)
     }
 }
 
@@ -231,8 +235,7 @@ impl Frame {
         Self::traffic(form).all(|(cell, size, content, stays)| match self.held.get(&cell) {
             Some(held) => (held.size, held.content) == (size, content),
             None => {
-                let is_there =
-                    stays && Content::of(&cells[cell]) == content && cells[cell].matrix().size() == size.into();
+                let is_there = stays && Content::of(&cells[cell]) == content && has_size(&cells[cell], size);
                 is_there && self.view(cell, cells, true).exactly.is_some()
             }
         })

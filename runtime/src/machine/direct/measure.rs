@@ -81,7 +81,10 @@ pub fn measure(piece: &Piece, cells: &[Value], words: &mut [u64], places: &mut [
         let mut measurer = Measurer { piece, words, places, id };
         let (size, waste) = match node.kind {
             Kind::Input { cell } => {
-                let size = cells[cell].matrix().size().into();
+                let size = match &cells[cell] {
+                    Value::Matrix(matrix) => matrix.size().into(),
+                    other => other.shape()?.size(),
+                };
                 places[id].size = size;
                 (!node.is_sparse || places[id].cells() <= FEW).then_some(())?;
                 continue;

@@ -171,6 +171,7 @@ impl Machine<'_> {
         if self.caller.is_some() && !self.may_apply_here(&apply.op) {
             return Ok(Attempt::NeedsThreads);
         }
+        self.lay_out_to_grow(apply);
         self.run_apply(apply).map(|()| Attempt::Ran(position + 1))
     }
 

@@ -50,6 +50,7 @@ impl Content {
         match value {
             Value::Matrix(Matrix::Dense(dense)) => Content::Dense(dense.element()),
             Value::Matrix(Matrix::Sparse(sparse)) => Content::Sparse(sparse.element()),
+            Value::Truths(_) => Content::Dense(Element::Mask),
             _ => Content::Other,
         }
     }

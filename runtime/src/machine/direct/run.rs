@@ -105,6 +105,7 @@ impl Run<'_> {
     fn find_memory(&mut self, schedule: &Schedule) -> Result<()> {
         let (nodes, places) = (&self.piece.nodes, &mut *self.places);
         for &(id, cell, is_changed) in &self.piece.inputs {
+            self.cells[cell].widen_truths()?;
             if let Value::Matrix(Matrix::Dense(dense)) = &mut self.cells[cell] {
                 if is_changed {
                     dense.make_own()?;

@@ -99,7 +99,7 @@ impl Machine<'_> {
         let is_sound = changing.iter().all(|&cell| plain(cell).is_some_and(|own| own.0[0] == rows))
             && uniform.passed_on.iter().all(stays_alike)
             && piece.outputs.iter().all(|output| changing.contains(&output.1) || is_passed_once(output.1))
-            && piece.nodes.iter().all(|node| !node.is_sparse);
+            && piece.inputs.iter().all(|input| matches!(self.cells[input.1], Value::Matrix(Matrix::Dense(_))));
         is_sound.then_some((changing, rows))
     }
 

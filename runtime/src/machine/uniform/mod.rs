@@ -59,6 +59,22 @@ impl Machine<'_> {
         if rounds < LEAST_ROUNDS || !self.may_run_directly() {
             return Ok(false);
         }
+        // Parts are taken from plain matrices.
+        let is_plain_work =
+            |op: &Op| matches!(op, Op::Cell(_) | Op::Fill | Op::Select(_) | Op::Assign(..) | Op::Int(_) | Op::Cast(_));
+        if segment.applies.iter().all(|apply| is_plain_work(&apply.op)) {
+            let site = segment.applies[0].site;
+            segment
+                .applies
+                .iter()
+                .flat_map(|apply| &apply.args)
+                .try_for_each(|arg| self.widen_truths(arg.value, site))?;
+            uniform
+                .passed_on
+                .iter()
+                .try_for_each(|pair| self.cells[pair.1].widen_truths())
+                .map_err(|fault| self.stop(fault, site))?;
+        }
         let started = self.start_measuring();
         let done = match self.run_by_tiles(uniform, segment, rounds)? {
             0 => self.run_by_bands(uniform, segment, rounds)?,
