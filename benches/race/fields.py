@@ -34,7 +34,11 @@ def rigid_body(moments: Array, kicks: Array) -> Array:
     a, b, c = moments[0, 0], moments[1, 0], moments[2, 0]
 
     def slope(x: float, y: float, z: float) -> tuple[float, float, float]:
-        return (b * y * z - c * z * y) / a - 0.1 * x, (c * z * x - a * x * z) / b - 0.1 * y, (a * x * y - b * y * x) / c - 0.1 * z
+        return (
+            (b * y * z - c * z * y) / a - 0.1 * x,
+            (c * z * x - a * x * z) / b - 0.1 * y,
+            (a * x * y - b * y * x) / c - 0.1 * z,
+        )
 
     x, y, z, h = 1.0, 0.5, 0.2, 0.001
     for kick in kicks[:, 0]:
@@ -138,7 +142,9 @@ def life_step(new: Array, G: Array) -> None:
     for i in prange(1, len(G) - 1):
         above, here, below, out = G[i - 1], G[i], G[i + 1], new[i]
         for j in range(len(G) - 2):
-            around = above[j] + above[j + 1] + above[j + 2] + here[j] + here[j + 2] + below[j] + below[j + 1] + below[j + 2]
+            around = (
+                above[j] + above[j + 1] + above[j + 2] + here[j] + here[j + 2] + below[j] + below[j + 1] + below[j + 2]
+            )
             out[j + 1] = (around == 3) | ((here[j + 1] == 1) & (around == 2))
 
 

@@ -23,7 +23,6 @@ import numpy as np
 import scipy.sparse as sp
 from workloads import Workload
 
-
 SUITES = {"main": "workloads", "loops": "loops", "fields": "fields"}
 
 

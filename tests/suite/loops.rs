@@ -51,6 +51,22 @@ fn a_loop_gives_the_same_bits_before_and_after_it_is_compiled() {
 }
 
 #[test]
+fn lists_masks_and_rows_times_columns_in_hot_loops() {
+    for body in [
+        "var L = list(3, i => 0.5)\nval M = L\nfor i in 0..30000 { s += L[i % length(L)]\nL[i % 3] = s % 7\nif i % 999 == 0 { L = append(L, s) } }\ns += M[0]",
+        "var L = list(1, i => 1)\nfor i in 0..30000 { L = append(L, (L[i] * 7 + i) % 101) }\ns = L[30000]",
+        "var p = ones(9000, 1) > 0\nfor i in 2..90 { p[i * i..9000 by i] = false }\ns = sum(arange(0, 9000)[p])",
+        "val A = floor(rand(150, 150) * 9)\nfor i in 0..150 { for j in 0..150 { s += scalar(A[i, ..j] * A[..j, i]) } }",
+    ] {
+        assert_exact_everywhere(&format!("var s = 0.0\n{body}\nprint(s)"));
+    }
+    assert!(
+        failure("val L = list(30000, i => i)\nvar s = 0\nfor i in 0..30001 { s += L[i] }\nprint(s)")
+            .contains("outside this List")
+    );
+}
+
+#[test]
 fn the_first_error_of_shared_rounds_is_the_one_reported() {
     let source = "val x = rand(1500, 1)\nvar y = zeros(4000, 1)\nfor i in 0..4000 {\nvar total = 0.0\n\
         for k in 0..1000 { total += sqrt(k + i) }\nwhile i > 1500 { total += 1 }\ny[i] = total + x[i]\n}\nprint(sum(y))";

@@ -14,7 +14,7 @@ pub fn cheaper_form<N: Copy>(
     x: N,
     number: f64,
     may_be_negative: bool,
-    make: &mut dyn FnMut(Cell, &[Part<N>]) -> Option<N>,
+    make: &mut impl FnMut(Cell, &[Part<N>]) -> Option<N>,
 ) -> Option<N> {
     use Part::{Made, Number};
     if cell == Cell::Divide {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use marlin_compiler::facts::Element;
-use marlin_compiler::ops::{IntOp, Op};
+use marlin_compiler::ops::{Conduct, IntOp, Op};
 use marlin_compiler::program::{Apply, Block, Collect, Collection, Jump, Label, Operand, Program, Statement, ValueId};
 use marlin_compiler::types::Type;
 use rustc_hash::FxHashMap;
@@ -328,9 +328,11 @@ impl Lowering<'_> {
         }
     }
 
-    /// A matrix that is changed at its last use stays where it is.
+    /// What is changed at its last use stays where it is.
     fn update_in_its_cell(&mut self, apply: &Apply) {
-        if matches!(apply.op, Op::SetElement | Op::Assign(..)) && apply.args[0].last {
+        let Some(first) = apply.args.first().filter(|first| first.last) else { return };
+        let grows = matches!(apply.op, Op::Join { .. } | Op::Format(_)) && self.code.carried.contains(&first.value);
+        if (apply.op.is(Conduct::InPlace) || grows) && self.program.ty(first.value) == self.program.ty(apply.result) {
             self.code.cell_of[apply.result] = self.cell(apply.args[0].value);
         }
     }

@@ -30,7 +30,7 @@ pub struct Linear {
 
 impl Linear {
     fn plus(mut self, factor: i64, other: &Linear) -> Option<Linear> {
-        let add = |own: &mut i64, more: i64| Some(*own = own.checked_add(more.checked_mul(factor)?)?);
+        let add = |own: &mut i64, more: i64| own.checked_add(more.checked_mul(factor)?).map(|sum| *own = sum);
         add(&mut self.per_count, other.per_count)?;
         add(&mut self.constant, other.constant)?;
         for &(word, multiple) in &other.terms {

@@ -48,6 +48,12 @@ pub fn reduce(reduction: Reduction, items: &[f64]) -> f64 {
             {
                 return sum + 0.0;
             }
+            Reduction::Norm
+                if let squares = vectorized!(|level| folds::sum_of_squares(items, 0.0, 1.0, level))
+                    && (ORDINARY_SQUARES[0]..ORDINARY_SQUARES[1]).contains(&squares) =>
+            {
+                return squares.sqrt();
+            }
             Reduction::Min => return vectorized!(|level| folds::extreme(items, true, false, level).0),
             Reduction::Max => return vectorized!(|level| folds::extreme(items, false, false, level).0),
             _ => {}
@@ -95,7 +101,6 @@ unsafe fn in_patches<T: Real, const ROWS: usize, const COLS: usize>(
     result: &Window,
 ) {
     let (a, b, [height, width]) = (*a, *b, result.size);
-    let times = |x: T, y: T| if times == Cell::Multiply { x * y } else { T::of(times.apply(x.wide(), y.wide(), 0.0)) };
     for top in (0..height.div_ceil(ROWS)).map(|patch| patch * ROWS) {
         let rows: [usize; ROWS] = std::array::from_fn(|row| (top + row).min(height - 1));
         for left in (0..width.div_ceil(COLS)).map(|patch| (patch * COLS).min(width - COLS)) {
@@ -104,12 +109,19 @@ unsafe fn in_patches<T: Real, const ROWS: usize, const COLS: usize>(
             unsafe {
                 for k in 0..a.size[1] {
                     let others = *b.at(k, left).cast::<[T; COLS]>();
-                    for (sums, &row) in sums.iter_mut().zip(&rows) {
-                        let factor = *a.at(row, k).cast::<T>();
-                        (0..COLS).for_each(|col| sums[col] += times(factor, others[col]));
+                    for row in 0..ROWS {
+                        let factor = *a.at(rows[row], k).cast::<T>();
+                        for col in 0..COLS {
+                            sums[row][col] += match times {
+                                Cell::Multiply => factor * others[col],
+                                _ => T::of(times.apply(factor.wide(), others[col].wide(), 0.0)),
+                            };
+                        }
                     }
                 }
-                sums.iter().zip(rows).for_each(|(sums, row)| *result.at(row, left).cast() = *sums);
+                for row in 0..ROWS {
+                    *result.at(rows[row], left).cast() = sums[row];
+                }
             }
         }
     }

@@ -178,7 +178,9 @@ unsafe fn copy_line(from: *const u8, from_step: isize, to: *mut u8, to_step: isi
         } else if len >= 8 && to_step == width && from_step == -width {
             cells::reverse(std::slice::from_raw_parts(from.sub(len - 1), len), std::slice::from_raw_parts_mut(to, len));
         } else {
-            (0..len as isize).for_each(|at| *to.byte_offset(at * to_step) = *from.byte_offset(at * from_step));
+            for at in 0..len as isize {
+                *to.byte_offset(at * to_step) = *from.byte_offset(at * from_step);
+            }
         }
     })
 }

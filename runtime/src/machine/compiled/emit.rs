@@ -254,7 +254,7 @@ impl Emitter<'_, '_> {
             Instruction::Apply(ref apply) if matches!(apply.op, Op::ExpectSize(_)) => {
                 self.expect_equal(apply.args[0].value, apply.args[1].value);
             }
-            Instruction::Apply(ref apply) => self.question(apply)?,
+            Instruction::Apply(ref apply) => self.question(apply).or_else(|| self.on_list(apply))?,
             Instruction::Segment(ref segment) if self.frame.unrolled.contains(&self.address) => self.unroll(segment)?,
             Instruction::Transfer(ref moves) => self.transfer(moves)?,
             Instruction::Release(cell) => self.release(cell)?,

@@ -69,6 +69,7 @@ pub struct Held {
 
 #[derive(Default)]
 pub struct Frame {
+    /// The first is the address of the cells.
     words: usize,
     pub viewed: Vec<Viewed>,
     pub held: FxHashMap<usize, Held>,
@@ -137,7 +138,7 @@ impl Held {
 
 impl Frame {
     pub fn for_loop(situation: Situation, number: usize) -> Frame {
-        let (code, mut frame, mut operations) = (situation.code, Frame::default(), 0);
+        let (code, mut frame, mut operations) = (situation.code, Frame { words: 1, ..Frame::default() }, 0);
         let instructions = || code.loops[number].body.clone().map(|address| (address, &code.instructions[address]));
         let mut unrolled = Vec::new();
         for (address, instruction) in instructions() {
@@ -267,7 +268,7 @@ impl Frame {
 
     /// `None` if a cell does not hold what the code relies on.
     #[inline]
-    pub fn fill(&self, cells: &[Value], space: &mut [u64]) -> Option<()> {
+    pub fn fill(&self, cells: &mut [Value], space: &mut [u64]) -> Option<()> {
         for viewed in &self.viewed {
             let fields = match &cells[viewed.cell] {
                 value @ Value::Matrix(Matrix::Dense(dense)) if viewed.suits(value) => fields_of(dense),
@@ -286,6 +287,7 @@ impl Frame {
             }
         }
         self.boundaries.iter().for_each(|&(_, position)| space[position] = 0);
+        space[0] = cells.as_mut_ptr() as u64;
         Some(())
     }
 

@@ -8,6 +8,7 @@ mod elements;
 mod emit;
 mod frame;
 mod line_calls;
+mod lists;
 mod live_words;
 mod proofs;
 mod scalars;

@@ -90,14 +90,13 @@ impl Run<'_> {
         let last_site = nodes.last().map_or(0, |node| node.site);
         self.find_memory(schedule).map_err(|fault| (fault, last_site))?;
         for step in &mut schedule.steps {
-            let (id, outcome) = match *step {
-                Step::Node(id) => (id, self.compute(id)),
-                Step::Alias(id, of) => (id, Ok(self.places[id].window = self.places[of].window)),
-                Step::Detach(id) => (id, Ok(self.detach(id))),
-                Step::CopyTarget(id) => (id, Ok(self.copy_target(id))),
-                Step::Sweep(ref mut pass) => (pass.sized_as, self.sweep(pass)),
-            };
-            outcome.map_err(|fault| (fault, nodes[id].site))?;
+            match *step {
+                Step::Node(id) => self.compute(id).map_err(|fault| (fault, nodes[id].site))?,
+                Step::Alias(id, of) => self.places[id].window = self.places[of].window,
+                Step::Detach(id) => self.detach(id),
+                Step::CopyTarget(id) => self.copy_target(id),
+                Step::Sweep(ref mut pass) => self.sweep(pass).map_err(|fault| (fault, nodes[pass.sized_as].site))?,
+            }
         }
         self.store().map_err(|fault| (fault, last_site))
     }
@@ -217,7 +216,8 @@ impl Run<'_> {
                     let result = self.aside(&changed)?;
                     windows[last] = result;
                     pass.sweep.run(self.context, changed.size, windows, scalars)?;
-                    return Ok(changed.copy_from(&result));
+                    changed.copy_from(&result);
+                    return Ok(());
                 }
             }
             pass.sweep.run(self.context, changed.size, windows, scalars).map(drop)

@@ -2,7 +2,8 @@
 
 use marlin_compiler::facts::{Constant, Element, Facts, MatrixFacts, Precision};
 use marlin_compiler::ops::{
-    Axis, Cell, Flags, Formula, Index, Op, Part, Selection, Term, Update, cheaper_form, infer, working_element,
+    Axis, Cell, Flags, Formula, Index, Op, Part, Reduction, Selection, Term, Update, cheaper_form, infer,
+    working_element,
 };
 use marlin_compiler::program::{Apply, Program, Segment, SiteId, ValueId};
 use marlin_compiler::types::Type;
@@ -264,7 +265,13 @@ impl Translator<'_> {
     ) -> Option<Id> {
         let (element, mut value) = (self.element(target), self.arg(value)?);
         // Whether a mask stays one would depend on the numbers.
-        if element == Element::Mask && (update != Update::Replace || self.element(value.node()?) != element) {
+        let is_truth = match value {
+            Arg::Node(id) => self.element(id) == Element::Mask,
+            Arg::Number(bits) => [0.0, 1.0].map(f64::to_bits).contains(&bits),
+            Arg::Whole(word) => *self.program.ty(word) == Type::Bool,
+            Arg::Float(_) => false,
+        };
+        if element == Element::Mask && (update != Update::Replace || !is_truth) {
             return None;
         }
         if let Arg::Node(id) = value {
@@ -299,6 +306,28 @@ impl Translator<'_> {
         } else {
             self.in_precision(id, element)
         })
+    }
+
+    /// Whether a view has one position along a side, whatever the sizes.
+    fn is_single(&self, id: Id, axis: usize) -> bool {
+        match self.piece.nodes[id].kind {
+            Kind::View { look: Look::Grid(down, across), .. } => {
+                matches!([down, across][axis], Span::Plain(Index::One, _))
+            }
+            Kind::View { look: Look::Transposed, of } => self.is_single(of, 1 - axis),
+            _ => false,
+        }
+    }
+
+    /// A row of one matrix times a column of another is a sum, for which compiled loops take any length. It passes
+    /// through the word of the product itself, which a matrix does not use.
+    fn row_times_column(&mut self, row: Id, column: ValueId, to: Word) -> Option<Id> {
+        let column = self.matrix(column).filter(|&column| self.is_single(row, 0) && self.is_single(column, 1))?;
+        [row, column].iter().all(|&id| self.element(id) == Element::F64).then_some(())?;
+        let turned = self.view(row, Look::OrientedLike(column));
+        let of = self.cell(Cell::Multiply, &[Arg::Node(turned), Arg::Node(column)])?;
+        self.push(Kind::Reduce { of, reduction: Reduction::Sum, axis: Axis::All, to }, Element::F64);
+        Some(self.copy(Arg::Float(to), Element::F64, Size::OfOperands))
     }
 
     fn double(&mut self, value: ValueId) -> Option<Id> {
@@ -424,6 +453,7 @@ impl Translator<'_> {
                 let element = self.element_of(&apply.op, &[Arg::Node(first), Arg::Number(0)])?;
                 self.push(Kind::Reduce { of: first, reduction, axis, to: 0 }, element)
             }
+            Op::Product if let Some(dot) = self.row_times_column(first, values[1], apply.result) => dot,
             Op::Product | Op::ZeroWinsProduct => {
                 let second = self.matrix(values[1])?;
                 let element = element.max(self.element(second)).numeric();

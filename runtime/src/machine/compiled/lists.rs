@@ -1,0 +1,73 @@
+//! Lists of numbers in a compiled loop. They stay in their cells, and calls read and change them there.
+
+use cranelift_codegen::ir::{InstBuilder, MemFlagsData, types};
+use marlin_compiler::ops::Op;
+use marlin_compiler::program::Apply;
+use marlin_compiler::types::Type;
+
+use super::emit::Emitter;
+use crate::cells::native;
+use crate::value::Value;
+
+extern "C" fn call_length(list: &Value) -> usize {
+    list.items().len()
+}
+
+/// These give 0 for what the interpreter must report, and have then changed nothing.
+extern "C" fn call_get(list: &Value, index: usize, bits: &mut u64) -> usize {
+    match list.items().get(index) {
+        Some(&Value::Float(number)) => *bits = number.to_bits(),
+        Some(&Value::Int(whole)) => *bits = whole as u64,
+        _ => return 0,
+    }
+    1
+}
+
+/// Sets an item, or adds one at the end.
+extern "C" fn call_put(list: &mut Value, index: usize, bits: u64, is_float: usize, appends: usize) -> usize {
+    let (list, item) =
+        (list.list_mut(), if is_float == 1 { Value::Float(f64::from_bits(bits)) } else { Value::Int(bits as i64) });
+    (if appends == 1 { list.push(item).is_ok() } else { index < list.len() && list.set(index, item).is_ok() }).into()
+}
+
+impl Emitter<'_, '_> {
+    pub fn on_list(&mut self, apply: &Apply) -> Option<()> {
+        let (program, code, first) = (self.situation.program, self.situation.code, apply.args.first()?);
+        let Type::List(item) = program.ty(first.value) else { return None };
+        let (cell, is_float) = (code.cell_of[first.value], **item == Type::Float);
+        let is_in_place = first.last && code.cell_of[apply.result] == cell;
+        let cells = self.builder.ins().load(types::I64, MemFlagsData::trusted(), self.space, 0);
+        let list = self.builder.ins().iadd_imm_s(cells, (cell * size_of::<Value>()) as i64);
+        match apply.op {
+            Op::ListLength if !first.last => {
+                let length = native::call(self.builder, call_length as *const (), &[list], types::I64);
+                self.write(apply.result, length);
+            }
+            _ if !matches!(**item, Type::Float | Type::Int) => return None,
+            Op::ListGet if !first.last => {
+                let (index, none) = (self.read(apply.args[1].value), self.whole(0));
+                let bits = self.spilled(&[none]);
+                let is_there = native::call(self.builder, call_get as *const (), &[list, index, bits], types::I64);
+                self.leave_when(is_there, false);
+                let number = self.builder.ins().load(
+                    if is_float { types::F64 } else { types::I64 },
+                    MemFlagsData::trusted(),
+                    bits,
+                    0,
+                );
+                self.write(apply.result, number);
+            }
+            Op::ListAppend | Op::ListSet if is_in_place && program.ty(apply.args[1].value) == &**item => {
+                let index = apply.args.get(2).map(|index| self.read(index.value)).unwrap_or_else(|| self.whole(0));
+                let number = self.read(apply.args[1].value);
+                let bits =
+                    if is_float { self.builder.ins().bitcast(types::I64, MemFlagsData::new(), number) } else { number };
+                let args = [list, index, bits, self.whole(is_float), self.whole(apply.op == Op::ListAppend)];
+                let is_done = native::call(self.builder, call_put as *const (), &args, types::I64);
+                self.leave_when(is_done, false);
+            }
+            _ => return None,
+        }
+        Some(())
+    }
+}
