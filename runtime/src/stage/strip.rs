@@ -10,6 +10,7 @@ use marlin_compiler::plan::stage::{Fold, Home, Lane, LaneId, StageStep};
 use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder};
 use smallvec::SmallVec;
 
+use super::dots::Dot;
 use super::folds::Accumulator;
 use super::{Job, StepKernel, reduce_rows, tiles};
 use crate::base::Result;
@@ -92,6 +93,8 @@ pub struct Worker<'a> {
     /// For each lane that is packed before use, the place of the packed strip.
     packed: SmallVec<[Option<Place>; 8]>,
     tiles: *mut f64,
+    /// The streams and then the outputs of the present formula.
+    operands: SmallVec<[Place; 8]>,
     /// The partial sums of each row, for each product that a formula has taken over, by the product's step.
     sums: Vec<Vec<[f64; PARTIAL_SUMS]>>,
 }
@@ -136,7 +139,14 @@ impl Worker<'_> {
             col_stride: 1,
             ..place
         };
-        let mut worker = Worker { job, places: job.places.clone(), packed: SmallVec::new(), tiles, sums: Vec::new() };
+        let mut worker = Worker {
+            job,
+            places: job.places.clone(),
+            packed: SmallVec::new(),
+            tiles,
+            operands: SmallVec::new(),
+            sums: Vec::new(),
+        };
         for (lane, place) in worker.places.iter_mut().enumerate() {
             if let Home::Strip { offset } = stage.lanes[lane].home {
                 *place = in_scratch(*place, offset / narrowing);
@@ -188,8 +198,15 @@ impl Worker<'_> {
                         let scalars: SmallVec<[f64; 8]> =
                             scalar_args.iter().map(|&arg| job.args[arg].float()).collect();
                         let width = self.places[outputs[0]].cols;
-                        let [streams, outputs] = self.operands(kernel, streams, outputs, height);
-                        tiles::run(&kernel.kernel, &streams, &outputs, &scalars, [height, width], self.tiles);
+                        self.set_operands(kernel, streams, outputs, height);
+                        tiles::run(
+                            &kernel.kernel,
+                            &self.operands,
+                            streams.len() + kernel.dots.len(),
+                            &scalars,
+                            [height, width],
+                            self.tiles,
+                        );
                     }
                     (&StageStep::Multiply { factor_arg, output, .. }, _)
                         if self.sums.get(position).is_some_and(|sums| !sums.is_empty()) =>
@@ -221,33 +238,33 @@ impl Worker<'_> {
         Ok(())
     }
 
-    /// The places of a kernel's streams and of its outputs.
-    fn operands(
-        &mut self,
-        kernel: &StepKernel,
-        streams: &[LaneId],
-        outputs: &[LaneId],
-        height: usize,
-    ) -> [SmallVec<[Place; 8]>; 2] {
-        let is_stored = |&(position, _): &(usize, &LaneId)| kernel.dots.iter().all(|dot| dot.output != position);
-        let mut streams: SmallVec<_> = streams.iter().map(|&lane| self.places[lane]).collect();
-        let mut outputs: SmallVec<_> =
-            outputs.iter().enumerate().filter(is_stored).map(|(_, &lane)| self.places[lane]).collect();
+    #[inline]
+    fn set_operands(&mut self, kernel: &StepKernel, streams: &[LaneId], outputs: &[LaneId], height: usize) {
+        let (operands, args) = (&mut self.operands, self.job.args);
+        let vector = |dot: &Dot| {
+            let vector = args[dot.vector_arg].dense();
+            Place { cols: vector.rows(), row_stride: 0, ..Place::of(vector) }
+        };
+        operands.clear();
+        streams.iter().for_each(|&lane| operands.push(self.places[lane]));
+        operands.extend(kernel.dots.iter().map(vector));
+        for (position, &lane) in outputs.iter().enumerate() {
+            if kernel.dots.iter().all(|dot| dot.output != position) {
+                operands.push(self.places[lane]);
+            }
+        }
         for dot in &kernel.dots {
-            let vector = self.job.args[dot.vector_arg].dense();
-            streams.push(Place { cols: vector.rows(), row_stride: 0, ..Place::of(vector) });
             self.sums.resize(self.job.stage.steps.len(), Vec::new());
             let sums = &mut self.sums[dot.step];
             sums.clear();
             sums.resize(height, [0.0; PARTIAL_SUMS]);
-            outputs.push(Place {
+            operands.push(Place {
                 address: sums.as_mut_ptr().cast(),
                 row_stride: PARTIAL_SUMS,
                 col_stride: 0,
-                ..streams[streams.len() - 1]
+                ..vector(dot)
             });
         }
-        [streams, outputs]
     }
 
     fn call(&self, store: Store, factor_arg: Option<usize>) -> ProductCall {

@@ -10,23 +10,30 @@ use crate::simd::vectorized;
 /// Between runs, the next strip is fetched.
 const LONGEST_RUN: usize = 4 * TILE;
 
+/// The places are those of this many streams, and then those of the outputs.
+///
 /// # Safety
 /// The places must have `height` rows with contiguous elements, and be as apart as [`Kernel::run`] needs.
 /// `scratch` must have a tile for each stream and each of the kernel's temporaries.
 pub unsafe fn run(
     kernel: &Kernel,
-    streams: &[Place],
-    outputs: &[Place],
+    places: &[Place],
+    streams: usize,
     scalars: &[f64],
     [height, width]: [usize; 2],
     scratch: *mut f64,
 ) {
     let own_tile = |tile: usize| scratch.wrapping_add(tile * TILE).cast::<u8>();
-    let temporaries = (streams.len()..streams.len() + kernel.temporaries()).map(own_tile);
-    let lanes = || streams.iter().chain(outputs);
-    let mut tiles: SmallVec<[*mut u8; 16]> = lanes().map(|place| place.address).chain(temporaries).collect();
+    let temporaries = (streams..streams + kernel.temporaries()).map(own_tile);
+    let lanes = || places.iter();
+    let mut tiles = SmallVec::<[*mut u8; 16]>::new();
+    lanes().map(|place| place.address).chain(temporaries).for_each(|tile| tiles.push(tile));
 
     let is_one_run = lanes().all(|place| place.cols == width && place.is_contiguous());
+    if is_one_run && height * width <= TILE && kernel.mode == Mode::default() {
+        // SAFETY: each pointer is to that many contiguous elements of its lane, or to a tile of scratch.
+        return unsafe { kernel.run(&tiles, scalars, height * width) };
+    }
     let (height, run) = if is_one_run { (1, height * width) } else { (height, width) };
     let has_gaps = lanes().any(|place| place.row_stride > place.cols);
     let rows_per_tile = if has_gaps || kernel.mode != Mode::default() { 1 } else { (TILE / run.max(1)).max(1) };
@@ -37,7 +44,8 @@ pub unsafe fn run(
     } else {
         TILE
     };
-    let mut numbers = SmallVec::<[f64; 16]>::from_slice(scalars);
+    let mut numbers = SmallVec::<[f64; 16]>::new();
+    scalars.iter().for_each(|&scalar| numbers.push(scalar));
     for row in (0..height).step_by(rows_per_tile) {
         let rows = rows_per_tile.min(height - row);
         numbers.truncate(scalars.len());
