@@ -12,7 +12,7 @@ const TASK_ELEMENTS: usize = 1 << 15;
 
 /// Work outside a run's pool stays on its thread. rayon's global pool would outlive the run, and a forked process would
 /// wait for its threads for ever.
-fn threads() -> usize {
+pub fn threads() -> usize {
     if rayon::current_thread_index().is_some() { rayon::current_num_threads() } else { 1 }
 }
 

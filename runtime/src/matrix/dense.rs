@@ -276,10 +276,15 @@ impl Dense {
 }
 
 fn copy_in_parallel<From: Real, To: Real>(source: ArrayView2<From>, mut destination: ArrayViewMut2<To>) {
-    if !parallel::pays(source.len()) {
+    // Each element of a column has a cache line of its own, which the thread that works on those rows is likely to hold.
+    let is_long_column = source.ncols() == 1 && source.strides()[0] >= 64 && parallel::pays(128 * source.len());
+    if !is_long_column && !parallel::pays(source.len()) {
         return copy(source, destination);
     }
-    let rows = parallel::rows_per_task(source.ncols()).next_multiple_of(TILE);
+    let rows = match is_long_column {
+        true => source.nrows().div_ceil(parallel::threads()),
+        false => parallel::rows_per_task(source.ncols()).next_multiple_of(TILE),
+    };
     let bands = source.axis_chunks_iter(Axis(0), rows).zip(destination.axis_chunks_iter_mut(Axis(0), rows));
     parallel::for_each(bands.collect(), |(source, destination)| copy(source, destination));
 }
