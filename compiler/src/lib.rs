@@ -31,7 +31,7 @@ pub mod explain;
 mod api;
 
 pub use api::{compile, reference, session};
-pub use base::{diagnostic, effort, facts, sources, types, units};
+pub use base::{diagnostic, effort, facts, sources, structure, types, units};
 pub use check::Request;
 pub use load::modules::{Loader, MOST_SOURCE_BYTES, Trees, too_long};
 pub use load::params;

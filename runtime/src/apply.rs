@@ -5,16 +5,16 @@ use std::sync::Arc;
 use marlin_compiler::facts::{Element, Facts};
 use marlin_compiler::fault;
 use marlin_compiler::ops::text::{self, Piece};
-use marlin_compiler::ops::{Axis, Op, infer, to_index, to_int};
+use marlin_compiler::ops::{Axis, Op, Route, Solving, infer, to_index, to_int};
 use marlin_compiler::types::Type;
 use marlin_compiler::units::counted;
 
 use crate::base::{Context, Result};
-use crate::kernels::{assign, create, form, join, positions, product, select, sparse};
-use crate::linalg;
+use crate::kernels::{assign, create, form, join, kronecker, positions, product, select, sparse};
+use crate::linalg::{self, Factors};
 use crate::matrix::{Matrix, Operand, display};
 use crate::primitives::{Entry, entry_of};
-use crate::value::{FactorPlace, Value, positions_of};
+use crate::value::{FactorPlace, Factored, Value, positions_of};
 
 /// An operand that nothing else holds may be taken over by the result.
 pub fn apply(context: &Context, op: &Op, args: &mut [Value]) -> Result<Value> {
@@ -67,9 +67,26 @@ pub fn apply(context: &Context, op: &Op, args: &mut [Value]) -> Result<Value> {
             total if axis == Axis::All => Value::Float(total.get(0, 0)),
             totals => totals.into(),
         },
+        Op::Factor if let Value::Factors(factors) = &args[0] => {
+            factors.here().check(context).map(|()| args[0].clone())?
+        }
+        &Op::Decompose(route) => FactorPlace::Here(decomposed(context, route, args)?).into(),
         Op::Factor => FactorPlace::Here(linalg::factor(context, args[0].matrix())?).into(),
         _ => making_a_matrix(context, op, args)?.into(),
     })
+}
+
+fn decomposed(context: &Context, route: Route, args: &mut [Value]) -> Result<Factors> {
+    match route {
+        Route::Whole => Factors::of_whole(context, args[0].matrix()),
+        Route::LowRank => Factors::of_low_rank(
+            context,
+            args[0].sparse().clone(),
+            [1, 2].map(|side| args[side].dense().clone()),
+            args[3].float(),
+        ),
+        Route::Kronecker => Factors::of_kronecker(context, args[0].take_matrix(), args[1].take_matrix()),
+    }
 }
 
 fn formatted(pieces: &[Piece], args: &mut [Value]) -> Result<Value> {
@@ -138,8 +155,25 @@ fn making_a_matrix(context: &Context, op: &Op, args: &mut [Value]) -> Result<Mat
         Op::Cross => {
             product::product(context, &args[0].dense().clone().transposed(), args[1].dense(), factor())?.into()
         }
-        Op::Solve => args[0].factors().here().solve(context, matrix(1), linalg::Form::Plain)?.into(),
-        Op::SolveTransposed => args[0].factors().here().solve(context, matrix(1), linalg::Form::Transposed)?.into(),
+        &Op::Lower { crosses } => {
+            let left = if crosses { args[0].dense().clone().transposed() } else { args[0].dense().clone() };
+            product::lower_product(context, &left, args[1].dense(), factor())?.into()
+        }
+        Op::Mirror => product::mirrored(args[0].take_matrix().into_dense()?)?.into(),
+        Op::KronProduct => {
+            let sides = args[2].take_matrix().into_dense()?;
+            kronecker::product(context, args[0].matrix(), args[1].matrix(), sides)?.into()
+        }
+        Op::MaskedProduct => sparse::masked_product(context, args[0].sparse(), args[1].sparse(), args[2].sparse())?,
+        Op::Centre => sparse::centre(args[0].sparse().clone(), args[1].dense())?.into(),
+        _ if let Some((part, by_rows)) = op.as_solve() => {
+            let sides = if by_rows { args[1].take_matrix().transposed() } else { args[1].take_matrix() };
+            let solved = match (part, args[0].factors()) {
+                (Solving::FirstHalf, Factored { place: FactorPlace::InBlocks(..), .. }) => sides.into_dense()?,
+                (_, factors) => factors.here().substitute(context, sides, part)?,
+            };
+            if by_rows { solved.transposed() } else { solved }.row_major()?.into()
+        }
         Op::Inverse => args[0].factors().here().inverse(context)?.into(),
         Op::Pattern => {
             let operands: Vec<_> = args[2..].iter().map(Value::sparse).collect();

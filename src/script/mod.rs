@@ -15,6 +15,7 @@ use marlin_compiler::Request;
 use marlin_compiler::diagnostic::{Diagnostic, Fault};
 use marlin_compiler::effort::Rates;
 use marlin_compiler::explain::{Format, explain};
+use marlin_compiler::forecast::Probe;
 use marlin_compiler::layout::Cluster;
 use marlin_compiler::ops::addressable;
 use marlin_compiler::params::{self, Param, ParamValue};
@@ -150,7 +151,11 @@ impl Script {
             let usual = Cluster::remote(nodes.get(), cores.map_or(self.settings.threads, NonZeroUsize::get), memory);
             options.cluster = Cluster { rates, forced: self.settings.forced, ..usual };
         }
-        explain(program, sources, options, &|op, args| runtime.probe(op, args), format)
+        let probe = Probe {
+            facts: &|op, args| runtime.probe(op, args),
+            structure: &|op, args| runtime.probe_structure(op, args),
+        };
+        explain(program, sources, options, probe, format)
     }
 
     /// Runs it, printing to standard output.

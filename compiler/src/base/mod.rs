@@ -4,6 +4,7 @@ pub mod diagnostic;
 pub mod effort;
 pub mod facts;
 pub mod sources;
+pub mod structure;
 pub mod types;
 pub mod units;
 

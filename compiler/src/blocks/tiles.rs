@@ -36,6 +36,17 @@ pub fn schedule(request: &Request, op: &Op) -> Option<Schedule> {
         Op::Sparsify | Op::Convert(_) => {
             tiled(apply(), request.layout_for(&shape, [0])?, &|tile| vec![matching(0, tile)])
         }
+        Op::Centre => {
+            tiled(apply(), request.layout_for(&shape, [0])?, &|tile| vec![matching(0, tile), matching(1, tile)])
+        }
+        Op::MaskedProduct => tiled(apply(), request.layout_for(&shape, [2])?, &|tile| {
+            let inner = 0..request.shape(0).cols;
+            vec![
+                Operand::Part(0, tile.with(1, inner.clone())),
+                Operand::Part(1, tile.with(0, inner)),
+                matching(2, tile),
+            ]
+        }),
         Op::Pattern => tiled(apply(), request.layout_for(&shape, all.clone())?, &|tile| {
             let size = tile.size().map(|length| Operand::Int(length as i64));
             size.into_iter().chain(all.clone().skip(2).map(|arg| matching(arg, tile))).collect()

@@ -4,7 +4,7 @@ use super::Report;
 use crate::base::facts::Constant;
 use crate::forecast::{GUESSED_SIZE, Section};
 use crate::ops::text::constant_text;
-use crate::ops::{Cell, Conduct, Index, Op, Reduction, Selection, Source};
+use crate::ops::{Cell, Conduct, Index, Op, Reduction, Route, Selection, Solving, Source};
 use crate::plan::NodeId;
 
 impl Report<'_> {
@@ -41,6 +41,26 @@ impl Report<'_> {
             Op::SteeredProduct => format!("{} * {}", args[0], args[1]),
             Op::Cross => format!("{}{}.t * {}", factor(), args[0], args[1]),
             Op::Transpose => format!("{}.t", args[0]),
+            Op::Substitute { part, by_rows } => {
+                let name = match part {
+                    Solving::Whole => "solve",
+                    Solving::Transposed => "transposed solve",
+                    Solving::FirstHalf => "first half of solve",
+                    Solving::SecondHalf => "second half of solve",
+                };
+                call(name, &args) + if *by_rows { " for each row" } else { "" }
+            }
+            Op::Decompose(Route::Whole) => format!("factors of {}", args[0]),
+            Op::Decompose(Route::LowRank) => {
+                format!("factors of {} + {} * {} * {}.t", args[0], args[3], args[1], args[2])
+            }
+            Op::Decompose(Route::Kronecker) => format!("factors of {} and of {}", args[0], args[1]),
+            Op::Mirror => format!("lower half of {}, mirrored", args[0]),
+            Op::KronProduct => format!("kron({}, {}) * {}", args[0], args[1], args[2]),
+            Op::MaskedProduct => format!("{} * {} at the non-zeros of {}", args[0], args[1], args[2]),
+            Op::Centre => format!("{} - {}, kept sparse", args[0], args[1]),
+            Op::Leaf(position) => format!("operand {} of {}", position + 1, args[0]),
+            Op::Unbuilt(_) => format!("a formula of {}, not built", args.join(", ")),
             Op::Scatter(_) => format!("rows of {} added up by {}", args[1], args[0]),
             Op::Element => format!("{}[{}]", args[0], args[1..].join(", ")),
             Op::Select(Selection::Grid(rows, cols)) => {

@@ -92,6 +92,11 @@ pub fn place_steps(
             steps.push(Placed { blocks: vec![None], ..Placed::default() });
             continue;
         }
+        if let Work::Apply(Op::Unbuilt(_) | Op::Leaf(_)) = step.work {
+            slots[step.results[0]] = Expected::UNSEEN;
+            steps.push(Placed { blocks: vec![None], ..Placed::default() });
+            continue;
+        }
         let operands: Vec<Operand> = step.args.iter().map(|&(slot, _)| (&slots[slot], &node(slot).facts)).collect();
         let shape = |&slot: &usize| match &step.work {
             Work::Apply(op) if op.is(Conduct::SizedByFile) => read(NodeId::new(slot)),

@@ -9,6 +9,7 @@ mod walk;
 use rustc_hash::FxHashMap;
 
 use crate::base::facts::{Constant, Facts};
+use crate::base::structure::Structure;
 use crate::layout::Choice;
 use crate::ops::Op;
 use crate::plan::{NodeId, Options, Plan};
@@ -47,7 +48,11 @@ impl Forecast {
 }
 
 /// Says what a file operator with these operands would give, if it can find out.
-pub type Probe<'a> = &'a dyn Fn(&Op, &[Constant]) -> Option<Facts>;
+#[derive(Clone, Copy)]
+pub struct Probe<'a> {
+    pub facts: &'a dyn Fn(&Op, &[Constant]) -> Option<Facts>,
+    pub structure: &'a dyn Fn(&Op, &[Constant]) -> Structure,
+}
 
 /// One plan, as a loop's first round would make it.
 pub struct Section {

@@ -1,23 +1,38 @@
 //! Goes through a program once with facts in place of values, planning each segment on the way.
 
+use std::sync::Arc;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::edge_loops::EdgeLoop;
-use super::{Forecast, Probe, Section, cost_of, layouts};
+use super::{Expected, Forecast, Probe, Section, cost_of, layouts};
 use crate::base::facts::{Constant, Element, Facts, MatrixFacts};
+use crate::base::structure::Structure;
 use crate::base::types::Type;
 use crate::layout::Choice;
-use crate::ops::{Conduct, infer};
-use crate::plan::{End, Guard, Inputs, NodeId, Options, plan};
+use crate::ops::{Conduct, Op, infer};
+use crate::plan::{End, Guard, Inputs, NodeId, Options, Recipe, plan, structures};
 use crate::program::{Apply, Block, Jump, Program, Push, Segment, Statement, ValueId};
 
 /// Stands in for a size that only the run can tell. It is large, and unlikely to equal a real one.
 pub const GUESSED_SIZE: usize = 10_007;
 
 pub fn walk(program: &Program, options: Options, probe: Probe) -> Forecast {
-    let (facts, guessed, found) = Default::default();
+    let (facts, guessed, found, files, structures, recipes) = Default::default();
     let known_sizes = [0, 1].into_iter().collect();
-    let mut walk = Walk { program, options, probe, facts, guessed, known_sizes, is_certain: true, found };
+    let mut walk = Walk {
+        program,
+        options,
+        probe,
+        facts,
+        guessed,
+        known_sizes,
+        is_certain: true,
+        found,
+        files,
+        structures,
+        recipes,
+    };
     walk.block(&program.body);
     walk.found
 }
@@ -35,6 +50,10 @@ struct Walk<'a> {
     /// Whether every run that gets this far comes here, and with these sizes.
     is_certain: bool,
     found: Forecast,
+    /// How each value that comes from a file is read.
+    files: FxHashMap<ValueId, (Op, Vec<Constant>)>,
+    structures: FxHashMap<ValueId, Structure>,
+    recipes: FxHashMap<ValueId, Arc<Recipe>>,
 }
 
 impl Inputs for Walk<'_> {
@@ -45,6 +64,21 @@ impl Inputs for Walk<'_> {
             (Facts::Unknown, Type::Bool) => Facts::Constant(Constant::Bool(false)),
             (facts, _) => facts,
         }
+    }
+
+    fn structure(&self, value: ValueId) -> Structure {
+        match self.files.get(&value) {
+            Some((op, args)) => (self.probe.structure)(op, args),
+            None => self.structures.get(&value).copied().unwrap_or_default(),
+        }
+    }
+
+    fn recipe(&self, value: ValueId) -> Option<Arc<Recipe>> {
+        self.recipes.get(&value).cloned()
+    }
+
+    fn has_blocks(&self) -> bool {
+        self.found.expected.values().any(|expected| expected.layout.is_some())
     }
 }
 
@@ -157,6 +191,9 @@ impl Walk<'_> {
             let layout = self.found.expected.get(&given.value).and_then(|given| given.layout.clone());
             let expected = self.found.expected.entry(receiver).or_default();
             (expected.layout, expected.is_estimate) = (layout.or(expected.layout.take()), true);
+            if let Some(recipe) = self.recipes.get(&given.value).filter(|_| !self.facts.contains_key(&receiver)) {
+                self.recipes.insert(receiver, recipe.clone());
+            }
             if !self.facts.contains_key(&receiver) && self.program.ty(receiver) == self.program.ty(given.value) {
                 // A scalar that comes out of a loop or a branch is whatever the run makes it.
                 let is_open = !enters_loop && self.program.ty(receiver).is_scalar();
@@ -165,11 +202,12 @@ impl Walk<'_> {
         }
     }
 
-    fn probed(&self, apply: &Apply) -> Option<Facts> {
+    fn probed(&mut self, apply: &Apply) -> Option<Facts> {
         apply.op.is(Conduct::SizedByFile).then_some(())?;
         let constants: Option<Vec<Constant>> =
             apply.args.iter().map(|arg| self.known(arg.value).constant().cloned()).collect();
-        (self.probe)(&apply.op, &constants?)
+        let (op, constants) = self.files.entry(apply.result).insert_entry((apply.op.clone(), constants?)).into_mut();
+        (self.probe.facts)(op, constants)
     }
 
     fn apply(&mut self, apply: &Apply) {
@@ -181,21 +219,55 @@ impl Walk<'_> {
         self.set(apply.result, facts, apply.args.iter().any(|arg| self.guessed.contains(&arg.value)));
     }
 
+    fn build(&mut self, value: ValueId) {
+        let Some(recipe) = self.recipes.remove(&value) else { return };
+        let plan = recipe.plan(self.options);
+        // Its loads and its result are numbered by themselves.
+        let mut expected = (0..plan.loads.len()).map(|leaf| (leaf, Expected::default())).collect();
+        let placed = layouts::place_steps(&plan, &self.options.cluster, &|_| None, true, &mut expected);
+        self.found.expected.extend(expected.remove(&0).map(|built| (value, built)));
+        let known_sizes = self.guessed.contains(&value).then(Vec::new);
+        self.found.sections.push(Section {
+            plan,
+            placed,
+            as_written: [0.0; 2],
+            loop_depth: 0,
+            is_certain: false,
+            known_sizes,
+        });
+    }
+
     fn segment(&mut self, segment: &Segment) {
         let mut start = 0;
         while start < segment.applies.len() {
             let [planned, as_written] = [self.options.optimize, false]
                 .map(|optimize| plan(self.program, segment, start, self, Options { optimize, ..self.options }));
+            if let End::Build(value) = planned.end {
+                self.build(value);
+                continue;
+            }
             let is_guess =
                 planned.guards.iter().any(|guard| matches!(guard, Guard::Facts(value, _) if self.is_guess(*value)));
             let end = if let End::Resume(end) = planned.end { end } else { segment.applies.len() };
             for apply in &segment.applies[start..end] {
-                self.set(apply.result, self.probed(apply).unwrap_or(Facts::Unknown), false);
+                let facts = self.probed(apply).unwrap_or(Facts::Unknown);
+                self.set(apply.result, facts, false);
             }
+            let known = structures(&planned.dag, |value| self.structures.get(&value).copied().unwrap_or_default());
             for &(id, value) in
                 planned.dag.outputs.iter().filter(|output| !planned.dag[output.0].op.is(Conduct::SizedByFile))
             {
-                self.set(value, planned.dag[id].facts.clone(), is_guess);
+                let recipe = if let Op::Unbuilt(number) = planned.dag[id].op {
+                    Some(planned.dag.recipes[number].clone())
+                } else {
+                    None
+                };
+                let facts = recipe
+                    .as_ref()
+                    .map_or(planned.dag[id].facts.clone(), |recipe| Facts::Matrix(recipe.shape().into()));
+                self.set(value, facts, is_guess);
+                self.structures.insert(value, known[id.index()]);
+                self.recipes.extend(recipe.map(|recipe| (value, recipe)));
             }
             let mut expected = std::mem::take(&mut self.found.expected);
             let read = |id: NodeId| Inputs::facts(self, planned.dag[id].value?).matrix()?.shape();

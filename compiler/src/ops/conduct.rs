@@ -65,7 +65,10 @@ impl Op {
 
             Assign(..) => &[InPlace],
             Transpose | Rescue(_) => &[Total, View],
-            Factor | Solve | SolveTransposed | Inverse => &[Unstoppable],
+            Factor | Solve | SolveTransposed | Substitute { .. } | Inverse => &[Unstoppable],
+            Decompose(_) => &[Total, Unstoppable],
+            Mirror | Lower { .. } | KronProduct | MaskedProduct | Centre => &[Total],
+            Unbuilt(_) | Leaf(_) => &[Total, View],
             Int(op) if op.can_fail() => &[],
             Int(_) | Load(_) | Constant(_) | Cell(_) | Choose | CompareStrings | EmptyList | Heading => &[Total],
             Fill | SumLike | Spread | Convert(_) | Densify | Product | Cross | ZeroWinsProduct => &[Total],

@@ -1,6 +1,6 @@
 //! Estimates of each operator's work.
 
-use super::{Op, Reduction, Source};
+use super::{Op, Reduction, Route, Solving, Source};
 use crate::base::effort::{Effort, Rates};
 use crate::base::facts::Shape;
 
@@ -24,6 +24,14 @@ pub fn product_effort(rates: &Rates, a: &Shape, b: &Shape) -> Effort {
     let slowdown = rates.flops[0] / rates.flops[usize::from(a.sparse) + usize::from(b.sparse)];
     let arithmetic = (product_flops(a, b) * slowdown).min(2.0 * a.cells() * b.cols as f64);
     Effort::arithmetic(arithmetic) + [a, b, &product_shape(a, b)].into_iter().map(Effort::pass).sum()
+}
+
+/// Of `kron(outer, inner)` times one column, if the outer factor is applied first, and if the inner one is.
+pub fn kron_flops(outer: &Shape, inner: &Shape) -> [f64; 2] {
+    let flops = |first: &Shape, second: &Shape| {
+        2.0 * (first.stored() * second.cols as f64 + second.stored() * first.rows as f64)
+    };
+    [flops(outer, inner), flops(inner, outer)]
 }
 
 /// At the usual rates.
@@ -66,6 +74,17 @@ pub fn flops(op: &Op, args: &[Option<Shape>], result: Option<Shape>) -> f64 {
             a.stored() * (operators as f64 + sampled.sources.iter().map(inner).sum::<f64>())
         }
         Op::Factor => cubic(&a) * 2.0 / 3.0,
+        Op::Decompose(Route::Whole) => cubic(&a) * 2.0 / 3.0,
+        Op::Decompose(Route::LowRank) => cubic(&second),
+        Op::Decompose(Route::Kronecker) => (cubic(&a) + cubic(&second)) * 2.0 / 3.0,
+        Op::KronProduct => {
+            kron_flops(&a, &second).into_iter().fold(f64::INFINITY, f64::min)
+                * result.map_or(0.0, |result| result.cols as f64)
+        }
+        Op::MaskedProduct => product_flops(&a, &second),
+        Op::Substitute { part: Solving::FirstHalf, .. } => a.rows as f64 * produced,
+        Op::Substitute { part: Solving::SecondHalf, .. } => 0.0,
+        Op::Substitute { .. } => 2.0 * a.stored() * produced / a.rows as f64,
         Op::Solve | Op::SolveTransposed => 2.0 * a.stored() * second.cols as f64,
         Op::Inverse => 2.0 * a.stored() * a.rows as f64,
         _ => 0.0,

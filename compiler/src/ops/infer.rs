@@ -3,7 +3,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Axis, Op, Reduction, infer_cells, infer_selection, text, to_index, to_int};
+use super::{Axis, Op, Reduction, Route, infer_cells, infer_selection, text, to_index, to_int};
 use crate::base::diagnostic::Fault;
 use crate::base::facts::{Constant, Element, Facts, MatrixFacts};
 use crate::base::types::Type;
@@ -246,6 +246,17 @@ fn rule(op: &Op, operands: &mut Operands) -> Result<Facts, Fault> {
         Op::Scatter(_) => MatrixFacts::dense(operands.size(2)?, operands.matrix(1).cols, Some(Element::F64)).into(),
         Op::Factor => operands.square(0).map_err(|fault| fault.help("`lstsq` solves systems of any shape"))?.into(),
         Op::Solve | Op::SolveTransposed => operands.solution()?,
+        Op::Substitute { .. } => operands.dense(operands.matrix(1).rows, operands.matrix(1).cols),
+        Op::Mirror | Op::Centre | Op::Decompose(Route::Whole) => a.into(),
+        Op::KronProduct => {
+            let rows = a.rows.zip(operands.matrix(1).rows).map(|(outer, inner)| outer * inner);
+            operands.dense(rows, operands.matrix(2).cols)
+        }
+        Op::MaskedProduct => MatrixFacts {
+            element: a.element.max(operands.matrix(1).element).map(Element::numeric),
+            ..operands.matrix(2)
+        }
+        .into(),
         Op::Inverse => operands.square(0).map(|a| operands.dense(a.rows, a.cols))?,
         Op::Pattern => {
             let density = (2..operands.args.len()).map(|position| operands.matrix(position).density).sum();

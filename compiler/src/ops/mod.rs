@@ -173,6 +173,30 @@ pub enum Op {
     Scatter(Labels),
     /// `(value, watched..., leaves...)`: the value, unless the plan's rescue with this number has to compute it again.
     Rescue(usize),
+    /// The factors of a matrix that is given in this way, for solves and determinants. If it is singular, only the
+    /// [`Op::Factor`] that follows fails.
+    Decompose(Route),
+    /// `(factors, B)`: a solve for each column of B, or for each row.
+    Substitute {
+        part: Solving,
+        by_rows: bool,
+    },
+    /// A symmetric matrix from its lower triangle, of which nothing else need be computed.
+    Mirror,
+    /// The lower triangle of a [`Op::Cross`] or a [`Op::Product`].
+    Lower {
+        crosses: bool,
+    },
+    /// `(A, B, X)`: `kron(A, B) * X`.
+    KronProduct,
+    /// `(A, B, mask)`, all sparse: `A * B`, right only where the mask has entries.
+    MaskedProduct,
+    /// `(X, row)`: the sparse `X - row`, which stays as it is where the row has zeros.
+    Centre,
+    /// `(leaves...)`: the matrix that the plan's recipe with this number would make of them.
+    Unbuilt(usize),
+    /// One of the leaves of a matrix that is not built.
+    Leaf(usize),
 
     /// A task names its primitive instead. A variant that is left out must come last, or those after it would shift.
     #[serde(skip)]
@@ -195,6 +219,26 @@ pub enum Reduction {
     Count,
     /// A packed [`Extent`], which only the planner asks for.
     Extent,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Route {
+    /// `(A)`, dense.
+    Whole,
+    /// `(S, U, V, c)`: the sparse S plus `c * U * V.t`.
+    LowRank,
+    /// `(A, B)`, both square: their Kronecker product.
+    Kronecker,
+}
+
+/// `X.t * inverse(S) * Y` is the first half of X, transposed, times both halves of Y. With Cholesky's factors the second
+/// half does nothing, and with any others the first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Solving {
+    Whole,
+    Transposed,
+    FirstHalf,
+    SecondHalf,
 }
 
 /// What the script calls the labels of a scatter, which an error must say.
@@ -281,6 +325,21 @@ pub fn snake_case(variant: &impl std::fmt::Debug) -> String {
 }
 
 impl Op {
+    /// For any kind of solve: which, and whether its right sides are rows.
+    pub fn as_solve(&self) -> Option<(Solving, bool)> {
+        match *self {
+            Op::Solve => Some((Solving::Whole, false)),
+            Op::SolveTransposed => Some((Solving::Transposed, false)),
+            Op::Substitute { part, by_rows } => Some((part, by_rows)),
+            _ => None,
+        }
+    }
+
+    /// Whether it is the primitive of this name.
+    pub fn calls(&self, name: &str) -> bool {
+        matches!(self, Op::Call(primitive) if primitive.name == name)
+    }
+
     /// The function that a script calls for it.
     pub fn name(&self) -> String {
         match self {

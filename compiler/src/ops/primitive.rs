@@ -6,6 +6,7 @@ use std::hash::{Hash, Hasher};
 use super::{Conduct, Operands};
 use crate::base::diagnostic::Fault;
 use crate::base::facts::{Facts, Shape};
+use crate::base::structure::Structure;
 use crate::base::types::Type;
 use crate::layout::Method;
 
@@ -24,6 +25,8 @@ pub struct Primitive {
     pub on_blocks: BlockForm,
     pub derivative: Derivative,
     pub numbers: Numbers,
+    /// Of the result, or of each of a tuple's, from the operands. A triangle counts only if it is square.
+    pub structure: fn(&[&Facts]) -> &'static [Structure],
     pub conduct: &'static [Conduct],
     /// The operands that name files which it reads.
     pub paths: &'static [usize],
@@ -40,6 +43,7 @@ impl Primitive {
         on_blocks: BlockForm::Gather,
         derivative: Derivative::Refused(&[0]),
         numbers: Numbers::Data,
+        structure: |_| &[],
         conduct: &[],
         paths: &[],
     };

@@ -1,6 +1,7 @@
 //! Passes over the whole program, in the order in which they run. Work on matrices is optimized later,
 //! in `plan`, when its shapes are known.
 
+mod forms;
 mod lend_items;
 mod lifetimes;
 mod segments;
@@ -11,4 +12,6 @@ pub fn run(program: &mut Program, is_resumable: bool) {
     lend_items::run(program);
     segments::form(program, is_resumable);
     lifetimes::mark(program);
+    program.is_resumable = is_resumable;
+    forms::mark(program);
 }

@@ -11,6 +11,7 @@ use crate::ops::{Cell, Op, infer};
 use crate::program::{Apply, Operand, Program, Segment, ValueId};
 
 /// What a plan has beside its DAG.
+#[derive(Clone)]
 pub struct Built {
     pub guards: Vec<Guard>,
     pub inputs: Vec<Operand>,
@@ -88,7 +89,11 @@ impl Builder<'_> {
             return known;
         }
         let info = &self.program.values[value];
+        let may_be_unbuilt = self.program.may_wait.contains_key(&value);
+        let recipe = may_be_unbuilt.then(|| self.inputs.recipe(value)).flatten();
+        self.guards.extend(may_be_unbuilt.then(|| Guard::Recipe(value, recipe.clone())));
         let facts = match &info.facts {
+            _ if recipe.is_some() => Facts::Unknown,
             facts if matches!(facts, Facts::Matrix(_) | Facts::Tuple(_)) || info.ty == Type::Graph => {
                 let facts = self.inputs.facts(value);
                 self.guards.push(Guard::Facts(value, facts.clone()));
@@ -99,6 +104,7 @@ impl Builder<'_> {
         let id = self.dag.insert(Op::Load(value), &[], facts);
         let node = self.dag.node_mut(id);
         (node.invariant, node.value) = (info.varies_to < self.depth || info.facts.constant().is_some(), Some(value));
+        let id = recipe.map_or(id, |recipe| recipe.spell_out(&mut self.dag, id));
         self.nodes.insert(value, id);
         id
     }

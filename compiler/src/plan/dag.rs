@@ -10,9 +10,10 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::rescue::{Rescue, Risks};
+use super::{Recipe, wide};
 use crate::base::effort::Effort;
 use crate::base::facts::{Constant, Facts, Shape};
-use crate::ops::{Conduct, Op, cost, infer};
+use crate::ops::{Axis, Cell, Conduct, Op, Reduction, cost, infer};
 use crate::program::{SiteId, ValueId};
 
 pub type NodeId = NodeIndex;
@@ -30,6 +31,10 @@ pub struct Node {
     pub invariant: bool,
     /// Whether it is a scalar that may move across a product.
     pub moderate: bool,
+    /// Whether it is a large matrix that is made, strip by strip if need be, from far smaller ones.
+    pub(super) is_wide: bool,
+    /// Whether nothing reads what is above its diagonal.
+    pub(super) is_half: bool,
     /// How it may fail to give what the script's own formula would.
     pub(super) risks: Risks,
     /// The most nodes with risks on a path that leads here, since the last rescue.
@@ -50,6 +55,12 @@ pub struct Dag {
     pub rewrites: Vec<(SiteId, &'static str)>,
     /// By the number in [`Op::Rescue`].
     pub rescues: Vec<Arc<Rescue>>,
+    /// By the number in [`Op::Unbuilt`].
+    pub recipes: Vec<Arc<Recipe>>,
+    /// The nodes that guarded rules have made, each with a Float that is 0 if it can be trusted.
+    pub(super) doubts: Vec<(NodeId, NodeId)>,
+    /// The formulas in which zeros should have won against inf and nan.
+    pub(super) must_be_finite: Vec<NodeId>,
     /// The site of the nodes that are added next.
     pub site: SiteId,
 }
@@ -111,7 +122,7 @@ impl Dag {
     pub fn flops(&self, id: NodeId) -> f64 {
         let node = &self[id];
         let shapes: SmallVec<[_; 4]> = node.args.iter().map(|&arg| self[arg].shape).collect();
-        let symmetric = node.op == Op::Cross && node.args[0] == node.args[1];
+        let symmetric = node.is_half || node.op == Op::Cross && node.args[0] == node.args[1];
         cost::flops(&node.op, &shapes, node.shape) * if symmetric { 0.5 } else { 1.0 }
     }
 
@@ -149,6 +160,7 @@ impl Dag {
         let invariant = !op.is(Conduct::Effect) && args.iter().all(|&arg| self[arg].invariant);
         let moderate = facts.constant().and_then(Constant::float).is_some_and(super::is_moderate);
         let shape = facts.matrix().and_then(|matrix| matrix.shape());
+        let is_wide = shape.is_some_and(|shape| wide::is_wide(self, &op, args, &shape));
         let id = self.graph.add_node(Node {
             op,
             args: args.into(),
@@ -157,6 +169,8 @@ impl Dag {
             site: self.site,
             invariant,
             moderate,
+            is_wide,
+            is_half: false,
             risks: Risks::NONE,
             exposure,
             value: None,
@@ -183,6 +197,29 @@ impl Dag {
 
     pub(super) fn constant(&mut self, constant: Constant) -> NodeId {
         self.insert(Op::Constant(constant.clone()), &[], Facts::Constant(constant))
+    }
+
+    pub(super) fn number(&mut self, value: f64) -> NodeId {
+        self.constant(Constant::Float(value))
+    }
+
+    pub(super) fn cell(&mut self, cell: Cell, args: &[NodeId]) -> NodeId {
+        self.add(Op::Cell(cell), args)
+    }
+
+    pub(super) fn reduced(&mut self, reduction: Reduction, axis: Axis, matrix: NodeId) -> NodeId {
+        let skip_nan = self.constant(Constant::Bool(false));
+        self.add(Op::Reduce(reduction, axis), &[matrix, skip_nan])
+    }
+
+    /// From now on, equal expressions stay apart.
+    pub(super) fn stop_sharing(&mut self) {
+        self.existing = None;
+    }
+
+    /// The node with this operator and these operands, if there is one.
+    pub(super) fn find(&self, op: Op, args: &[NodeId]) -> Option<NodeId> {
+        self.existing.as_ref()?.get(&(op, args.into())).copied()
     }
 
     pub(super) fn size(&mut self, size: usize) -> NodeId {
@@ -237,8 +274,8 @@ impl Dag {
 
     /// Builds a new DAG. `translate` gets each live node with its new operands, and gives what stands for it.
     pub(super) fn rebuild(&self, mut translate: impl FnMut(&mut Dag, Old) -> NodeId) -> Dag {
-        let (rewrites, rescues) = (self.rewrites.clone(), self.rescues.clone());
-        let mut new = Dag { rewrites, rescues, ..Dag::new(self.existing.is_some()) };
+        let (rewrites, rescues, recipes) = (self.rewrites.clone(), self.rescues.clone(), self.recipes.clone());
+        let mut new = Dag { rewrites, rescues, recipes, ..Dag::new(self.existing.is_some()) };
         new.graph.reserve_nodes(self.node_count());
         new.graph.reserve_edges(self.graph.edge_count());
         new.existing.iter_mut().for_each(|existing| existing.reserve(self.node_count()));

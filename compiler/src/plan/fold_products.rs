@@ -36,9 +36,21 @@ fn column_times_row(dag: &mut Dag, old: Old) -> Option<NodeId> {
 fn transpose(dag: &mut Dag, old: Old) -> Option<NodeId> {
     is_dense_product(dag, &old.node.op, old.args).then_some(())?;
     let (left, right) = (old.args[0], old.args[1]);
+    if let Some([wide]) =
+        dag.operands_of(right, &Op::Transpose).filter(|&[inner]| dag[inner].is_wide && !dag[left].is_wide)
+    {
+        let turned = [wide, dag.transposed(left)];
+        let product = dag.add(Op::Product, &turned);
+        return Some(dag.transposed(product));
+    }
+    // Half of a product saves less than not storing it does, unless its inner size is large.
+    let (bytes, inner) = (old.node.shape?.bytes(), dag.shape(left).cols);
+    let is_better_streamed = old.node.is_wide && old.uses[old.id.index()] < Dag::KEPT && (inner <= 64 || bytes > 5e8);
     let inner = match dag.operands_of(left, &Op::Transpose) {
+        _ if is_better_streamed => return None,
         Some([inner]) => inner,
         None if dag.operands_of(right, &Op::Transpose) == Some([left]) => right,
+        None if dag[right].is_wide && !dag[left].is_wide => dag.transposed(left),
         None if dag.shape(left).rows == 1 && dag.shape(right).rows > dag.shape(right).cols => dag.transposed(left),
         None => return None,
     };

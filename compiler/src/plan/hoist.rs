@@ -17,6 +17,9 @@ const SMALL_BYTES: f64 = 8e6;
 /// Making a result again must take this many times as long as reading it.
 const LEAST_GAIN: f64 = 1.75;
 
+/// How many rounds a loop is taken to have, when work that does not change is weighed against work that does.
+pub const ASSUMED_ROUNDS: f64 = 10.0;
+
 /// Whether a result may be held for a whole loop, next to the operands that it was made from.
 pub fn may_keep(result: &Shape, operand_bytes: f64) -> bool {
     result.bytes() <= SMALL_BYTES.max(operand_bytes)
@@ -37,7 +40,7 @@ pub fn choose(dag: &mut Dag, most: usize, steady_for: &dyn Fn(ValueId) -> usize)
         let node = &dag[id];
         let own_bytes = node.shape.map_or(0.0, |shape| shape.bytes());
         let bytes = node.args.iter().map(|arg| input_bytes[arg.index()]).sum::<f64>();
-        input_bytes[id.index()] = if dag.is_leaf(id) { own_bytes } else { bytes };
+        input_bytes[id.index()] = if dag.is_leaf(id) || matches!(node.op, Op::Leaf(_)) { own_bytes } else { bytes };
         steady[id.index()] = match node.op {
             _ if !node.invariant => 0,
             // A scalar whose value the plan relies on is a constant to it.
@@ -49,7 +52,8 @@ pub fn choose(dag: &mut Dag, most: usize, steady_for: &dyn Fn(ValueId) -> usize)
                 own_effort(dag, id).usual_seconds() + node.args.iter().map(|arg| saving[arg.index()]).sum::<f64>();
             let reading = dag.pass(id).usual_seconds();
             let keep = match node.op {
-                Op::Factor => true,
+                Op::Factor | Op::Decompose(_) => true,
+                Op::Leaf(_) | Op::Unbuilt(_) => false,
                 Op::Rescue(_) => reach[node.args[0].index()] > 0,
                 // Apart from the rounds' own pass over a formula, it would need that stored.
                 Op::Reduce(Reduction::Extent, _) if as_cell(dag, node.args[0]).is_some() => {

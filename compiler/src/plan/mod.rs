@@ -6,9 +6,13 @@
 mod build;
 mod dag;
 mod estimates;
+mod excerpt;
 mod fold_products;
+mod formulas;
 mod fuse;
+mod halves;
 mod hoist;
+mod inference;
 mod lower;
 mod normalize;
 mod rescue;
@@ -17,14 +21,22 @@ mod roles;
 pub mod stage;
 mod stage_builder;
 mod steps;
+mod unbuilt;
 mod verify;
+mod wide;
 
 pub use dag::{Dag, Node, NodeId};
+pub use inference::structures;
 pub use rescue::Rescue;
+pub use unbuilt::Recipe;
 pub use verify::verify;
 
+use std::cell::RefCell;
+use std::sync::Arc;
+
 use crate::base::diagnostic::Diagnostic;
-use crate::base::facts::{Constant, Element, Facts};
+use crate::base::facts::{Constant, Element, Facts, Shape};
+use crate::base::structure::Structure;
 use crate::edges::EdgeOptions;
 use crate::layout::Cluster;
 use crate::ops::Op;
@@ -44,6 +56,12 @@ pub struct Options {
 pub trait Inputs {
     /// Complete facts for a matrix, and the value itself for a scalar.
     fn facts(&self, value: ValueId) -> Facts;
+    /// Of a square matrix. It may take a pass over the elements.
+    fn structure(&self, value: ValueId) -> Structure;
+    /// `Some` for a matrix that has not been built.
+    fn recipe(&self, value: ValueId) -> Option<Arc<Recipe>>;
+    /// Whether any may be in blocks.
+    fn has_blocks(&self) -> bool;
 }
 
 /// Something that a plan relies on. It serves whenever all its guards hold.
@@ -52,6 +70,8 @@ pub enum Guard {
     Facts(ValueId, Facts),
     /// What [`is_moderate`] says of a Float.
     Moderate(ValueId, bool),
+    Structure(ValueId, Structure),
+    Recipe(ValueId, Option<Arc<Recipe>>),
 }
 
 /// Whether a factor may move across a product. One far from 1 may be there to prevent an overflow.
@@ -77,12 +97,14 @@ pub struct Plan {
     pub dag: Dag,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum End {
     /// Goes on with this statement of the segment, if it has that many.
     Resume(usize),
     /// The next statement has an error, which is reported once the steps have run.
     Fail(Diagnostic),
+    /// This input is to be built, and the same statements are then planned again.
+    Build(ValueId),
 }
 
 #[derive(Debug)]
@@ -144,11 +166,81 @@ impl Plan {
     }
 }
 
+/// What rules must know beside the DAG.
+struct Setting<'a> {
+    options: Options,
+    /// Whether kernels without a form for blocks may be used on matrices that fit.
+    is_local: bool,
+    /// Whether rules that can cancel may be used.
+    may_guard: bool,
+    /// Whether factors that a checkpoint cannot save may be made.
+    may_decompose: bool,
+    /// Of an input. With `true`, it is worth a pass over its elements.
+    structure: &'a dyn Fn(ValueId, bool) -> Structure,
+}
+
+impl Setting<'_> {
+    fn by_itself(options: Options, may_guard: bool) -> Self {
+        let is_local = !options.cluster.is_active();
+        Setting { options, is_local, may_guard, may_decompose: true, structure: &|_, _| Structure::NONE }
+    }
+
+    fn fits(&self, matrix: &Shape) -> bool {
+        self.is_local && matrix.bytes() < self.options.cluster.large[0]
+    }
+}
+
 /// Plans the statements of a segment from `start` on.
 pub fn plan(program: &Program, segment: &Segment, start: usize, inputs: &dyn Inputs, options: Options) -> Plan {
-    let (dag, built) = build::build(program, segment, start, inputs, options);
+    let (dag, mut built) = build::build(program, segment, start, inputs, options);
+    let noticed = RefCell::new(Vec::new());
+    let structure = |value: ValueId, may_look: bool| {
+        let look = || {
+            let found = inputs.structure(value);
+            noticed.borrow_mut().push(Guard::Structure(value, found));
+            found
+        };
+        program.structures.get(&value).copied().or_else(|| may_look.then(look)).unwrap_or_default()
+    };
+    let is_steered = dag.ids().any(|id| matches!(dag[id].op, Op::Partition | Op::SteeredProduct));
+    let keeps_factors = dag.outputs.iter().any(|output| dag[output.0].op == Op::Factor);
+    let setting = Setting {
+        options,
+        is_local: !options.cluster.is_active() && !inputs.has_blocks() && !is_steered,
+        may_guard: true,
+        may_decompose: !(program.is_resumable && keeps_factors),
+        structure: &structure,
+    };
     let steady_for = |value: ValueId| segment.depth.saturating_sub(program.values[value].varies_to);
-    finish(rewrite::run(normalize::run(&dag), options), built, segment.reach, &steady_for, options)
+    let finished = |dag, built| finish(dag, built, segment.reach, &steady_for, &setting);
+
+    let prepared = rewrite::prepare(normalize::run(&dag), &setting);
+    let without_building = unbuilt::leave_outputs(&prepared, program, options).map(|dag| rewritten(dag, &setting));
+    let plan = without_building.map(|dag| finished(dag, built.clone()));
+    let mut plan = plan
+        .filter(|plan| !unbuilt::is_built_anyway(plan, options))
+        .unwrap_or_else(|| finished(rewritten(prepared, &setting), built.clone()));
+    if let Some(input) = unbuilt::input_to_build(&plan, segment.depth > 0, options) {
+        (built.inputs, built.end) = (Vec::new(), End::Build(input));
+        return finished(Dag::default(), built);
+    }
+    plan.guards.append(&mut noticed.borrow_mut());
+    plan
+}
+
+fn rewritten(prepared: Dag, setting: &Setting) -> Dag {
+    rewrite::run(formulas::run(prepared, setting), setting)
+}
+
+fn optimized(dag: Dag, setting: &Setting) -> Dag {
+    rewritten(rewrite::prepare(dag, setting), setting)
+}
+
+/// The plan for an excerpt with this many leaves.
+fn by_itself(dag: Dag, leaves: usize, options: Options) -> Plan {
+    let inputs = (0..leaves).map(|value| Operand { value, last: true }).collect();
+    let built = build::Built { guards: Vec::new(), inputs, end: End::Resume(0) };
+    finish(dag, built, 0, &|_| 0, &Setting::by_itself(options, false))
 }
 
 /// The passes that follow the rewrites.
@@ -157,14 +249,23 @@ fn finish(
     built: build::Built,
     most_reach: usize,
     steady_for: &dyn Fn(ValueId) -> usize,
-    options: Options,
+    setting: &Setting,
 ) -> Plan {
+    let options = setting.options;
     dag = lower::run(dag, options);
     if options.optimize {
         dag = fold_products::run(dag, options);
     }
     dag = dag.without_dead_nodes();
-    let reach = hoist::choose(&mut dag, if options.optimize { most_reach } else { 0 }, steady_for);
-    let groups = fuse::groups(&dag, &reach, options);
+    let divided = |dag: &mut Dag| {
+        let reach = hoist::choose(dag, if options.optimize { most_reach } else { 0 }, steady_for);
+        (fuse::groups(dag, &reach, options), reach)
+    };
+    let (mut groups, mut reach) = divided(&mut dag);
+    if let Some(repeating) = wide::without_storing(&dag, &groups, options) {
+        dag = repeating;
+        (groups, reach) = divided(&mut dag);
+    }
+    halves::mark(&mut dag, setting);
     steps::assemble(dag, &groups, &reach, built, options)
 }

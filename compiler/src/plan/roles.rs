@@ -2,12 +2,12 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::Options;
 use super::dag::{Dag, NodeId};
+use super::{Options, wide};
 use crate::base::facts::{Precision, Shape};
 use crate::ops::{Axis, Cell, Op, working_element};
 
-/// A product's other matrix is gone over for every strip, so it must stay in the cache.
+/// A product's other matrix is gone over for every strip, so it must stay in the cache, unless the strips are wide.
 const MOST_SIDE_ELEMENTS: usize = 1 << 19;
 /// With a side matrix this small, even short strips run at full speed.
 pub const FEW_SIDE_ELEMENTS: usize = 1 << 14;
@@ -73,7 +73,10 @@ pub fn role(dag: &Dag, id: NodeId, options: Options) -> Option<Role> {
             let narrow = a.cols <= WIDEST_PRODUCT_STRIP && (node.op == Op::Product || b.cols <= WIDEST_PRODUCT_STRIP);
             // A product that strips would slow down, or leave with idle cores, runs by itself.
             let suits_strips = side <= FEW_SIDE_ELEMENTS || narrow && a.rows >= 2 * options.threads.max(2) * TALL_STRIP;
-            if side == 0 || a.rows == 0 || side > MOST_SIDE_ELEMENTS || !suits_strips {
+            if side == 0
+                || a.rows == 0
+                || (side > MOST_SIDE_ELEMENTS || !suits_strips) && !wide::is_streamed(dag, id, side)
+            {
                 return None;
             }
             if node.op == Op::Product { streaming(a.rows, 1, true) } else { streaming(a.rows, 2, false) }

@@ -92,6 +92,8 @@ pub enum Fold {
         left: LaneId,
         right: LaneId,
         factor_arg: Option<usize>,
+        /// Whether the lower triangle, mirrored, will do.
+        is_lower: bool,
     },
     /// Adds each row of `values` to the row that its label names.
     Scatter {

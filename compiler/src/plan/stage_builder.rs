@@ -13,6 +13,9 @@ const STRIP_ELEMENTS: usize = 2048;
 /// Products and column reductions have a cost for each strip that needs this many rows to spread over.
 const SHORT_STRIP: usize = 16;
 const MOST_STRIP_ELEMENTS: usize = 1 << 19;
+/// The height and the size up to which a wide strip grows for the sake of its products.
+const WIDE_STRIP: usize = 96;
+const MOST_WIDE_STRIP_ELEMENTS: usize = 1 << 22;
 /// Longer formulas are split, to bound the time of compiling them.
 const MOST_TERMS: usize = 48;
 
@@ -184,7 +187,12 @@ impl Builder<'_> {
                         output: self.write(id),
                     };
                 }
-                Fold::Cross { left, right: self.read(args[1]), factor_arg }
+                Fold::Cross {
+                    left,
+                    right: self.read(args[1]),
+                    factor_arg,
+                    is_lower: args[0] == args[1] || self.dag[id].is_half,
+                }
             }
         };
         StageStep::Fold { fold, result: self.result(id) }
@@ -233,6 +241,11 @@ impl Builder<'_> {
         };
         let wanted = nodes.iter().map(wanted_rows).max().unwrap_or(1);
         stage.strip_rows = wanted.min(MOST_STRIP_ELEMENTS / widest).max(STRIP_ELEMENTS / widest).max(1);
+        // Each strip goes over all of a product's other matrix, which must take little time beside the strip's own elements.
+        let least_rows =
+            |&id: &NodeId| (side_elements(dag, id) / widest).next_multiple_of(WIDE_STRIP / 8).min(WIDE_STRIP);
+        let least = nodes.iter().map(least_rows).max().unwrap_or(0).min(stage.rows / 4);
+        stage.strip_rows = stage.strip_rows.max(least.min((MOST_WIDE_STRIP_ELEMENTS / widest).max(WIDE_STRIP / 8)));
 
         stage.flat = stage.may_be_flat();
 

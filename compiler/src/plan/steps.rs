@@ -49,7 +49,12 @@ fn step(dag: &Dag, group: &Group, outputs: &[bool], reach: &[usize], options: Op
         let (stage, args, results) = stage_builder::build(dag, &group.nodes, outputs, options);
         (Work::Stage(stage.into()), args, results)
     } else {
-        (Work::Apply(dag[first].op.clone()), dag[first].args.to_vec(), vec![first])
+        let node = &dag[first];
+        let is_lower = node.is_half
+            && matches!(node.op, Op::Product | Op::Cross)
+            && node.args[..2].iter().all(|&arg| !dag.shape(arg).sparse);
+        let op = if is_lower { Op::Lower { crosses: node.op == Op::Cross } } else { node.op.clone() };
+        (Work::Apply(op), node.args.to_vec(), vec![first])
     };
     // A stage fails over a bad label, or for lack of memory for its largest result.
     let bytes = |id: NodeId| dag[id].shape.map_or(0.0, |shape| shape.bytes());

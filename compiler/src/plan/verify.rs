@@ -141,10 +141,12 @@ impl Verifier<'_> {
                 axis != Axis::EachRow
                     && result.map(|result| result.size()) == (axis == Axis::EachColumn).then_some([1, cols])
             }
-            Fold::Cross { left, right, factor_arg } => {
+            Fold::Cross { left, right, factor_arg, is_lower } => {
                 self.scalars(factor_arg.iter())?;
                 let (left, right) = (self.read(left)?, self.read(right)?);
-                left.precision == right.precision && is_dense(result, [left.cols, right.cols], left.precision)
+                (!is_lower || left.cols == right.cols)
+                    && left.precision == right.precision
+                    && is_dense(result, [left.cols, right.cols], left.precision)
             }
             Fold::Scatter { labels, values, .. } => {
                 let (labels, values) = (self.read(labels)?, self.read(values)?);

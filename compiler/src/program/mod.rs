@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use marlin_grammar::Span;
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::base::diagnostic::{Diagnostic, Fault};
 use crate::base::facts::{Constant, Facts, MatrixFacts};
 use crate::base::sources::Sources;
+use crate::base::structure::Structure;
 use crate::base::types::Type;
 pub use crate::base::{SiteId, ValueId};
 use crate::edges::Body;
@@ -23,6 +25,18 @@ pub struct Program {
     pub sites: Vec<Site>,
     pub receivers: Vec<Vec<ValueId>>,
     pub segment_count: usize,
+    pub is_resumable: bool,
+    /// The matrices that only plans read, so that they need not be built where they are defined.
+    pub may_wait: FxHashMap<ValueId, Wait>,
+    /// What is known of some values from the primitives that make them, and cannot be seen in one pass.
+    pub structures: FxHashMap<ValueId, Structure>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Wait {
+    /// Its work would move across `now()`.
+    IfItHasNoRoom,
+    Freely,
 }
 
 /// A value with constant facts has no statement that defines it.

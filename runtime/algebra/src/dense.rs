@@ -19,6 +19,25 @@ pub enum Triangle {
     UnitUpper,
 }
 
+impl Triangle {
+    pub fn is_lower(self) -> bool {
+        matches!(self, Triangle::Lower | Triangle::UnitLower)
+    }
+
+    pub fn is_unit(self) -> bool {
+        matches!(self, Triangle::UnitLower | Triangle::UnitUpper)
+    }
+
+    pub fn transposed(self) -> Triangle {
+        match self {
+            Triangle::Lower => Triangle::Upper,
+            Triangle::Upper => Triangle::Lower,
+            Triangle::UnitLower => Triangle::UnitUpper,
+            Triangle::UnitUpper => Triangle::UnitLower,
+        }
+    }
+}
+
 fn owned(matrix: MatRef<f64>) -> Array2<f64> {
     let mut copy = Array2::zeros((matrix.nrows(), matrix.ncols()).f());
     as_faer_mut(copy.view_mut()).copy_from(matrix);

@@ -59,7 +59,7 @@ impl<T: From<u8>> Routines<T> {
         // SAFETY: the caller has checked that the shapes agree, and `layout` that the strides describe the views.
         unsafe {
             match call.region {
-                Region::All => {
+                Region::All | Region::Lower => {
                     (self.gemm)(order, a_form, b_form, m, n, k, factor, a, a_stride, b, b_stride, keep, c, c_stride)
                 }
                 Region::LowerOfSymmetric => {

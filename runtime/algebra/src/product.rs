@@ -31,7 +31,9 @@ pub enum Store {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Region {
     All,
-    /// The right operand is the transpose of the left. What lands above the diagonal is unspecified.
+    /// What lands above the diagonal is unspecified.
+    Lower,
+    /// The same, where the right operand is the transpose of the left.
     LowerOfSymmetric,
 }
 
@@ -87,7 +89,7 @@ fn with_faer<T: ComplexField>(
     let accum = if call.store == Store::Add { Accum::Add } else { Accum::Replace };
     match call.region {
         Region::All => matmul(destination, accum, a, b, factor, par),
-        Region::LowerOfSymmetric => {
+        Region::Lower | Region::LowerOfSymmetric => {
             let (lower, whole) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
             triangular::matmul(destination, lower, accum, a, whole, b, whole, factor, par);
         }

@@ -37,6 +37,14 @@ pub fn for_each<T: Send>(tasks: Vec<T>, work: impl Fn(T) + Sync + Send) {
     if threads() > 1 { tasks.into_par_iter().with_max_len(1).for_each(work) } else { tasks.into_iter().for_each(work) }
 }
 
+pub fn all<T: Send>(tasks: Vec<T>, holds: impl Fn(T) -> bool + Sync + Send) -> bool {
+    if tasks.len() > 1 && threads() > 1 {
+        tasks.into_par_iter().with_max_len(1).all(holds)
+    } else {
+        tasks.into_iter().all(holds)
+    }
+}
+
 /// The results of the tasks, in order. Of several errors, the first task's is the one reported.
 pub fn map<T: Send, R: Send>(tasks: Vec<T>, work: impl Fn(T) -> Result<R> + Sync + Send) -> Result<Vec<R>> {
     if tasks.len() <= 1 || threads() == 1 {

@@ -67,6 +67,7 @@ impl Saver<'_> {
             Value::Factors(factors) => {
                 (Record::Factors, std::slice::from_ref(factors.original.get().expect("a resumable run keeps it")))
             }
+            Value::Unbuilt(_) => unreachable!("a resumable run builds every matrix"),
             Value::Nothing => constant(Constant::Nothing),
             &Value::Bool(value) => constant(Constant::Bool(value)),
             &Value::Int(value) => constant(Constant::Int(value)),

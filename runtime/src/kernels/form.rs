@@ -1,6 +1,6 @@
 //! Operators that rearrange elements.
 
-use crate::base::Result;
+use crate::base::{Result, parallel};
 use crate::matrix::{Csr, Dense, Matrix, Real, Sparse, with_real};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -29,13 +29,22 @@ pub fn triangle(matrix: Matrix, side: Side, offset: i64) -> Result<Matrix> {
             Ok(Sparse::new(Csr::from_sorted(rows, cols, sparse.nnz(), kept)?, sparse.element()).into())
         }
         Matrix::Dense(dense) => {
-            let mut result = dense.row_major()?;
-            result.make_own()?;
+            let source = dense.row_major()?;
+            let (mut result, source) = match source.is_sole_owner() {
+                true => (source, None),
+                false => (Dense::scratch(rows, cols, source.element())?, Some(source)),
+            };
             with_real!(result.precision(), T => {
-                for (row, elements) in result.as_mut_slice::<T>().chunks_exact_mut(cols.max(1)).enumerate() {
-                    elements[..kept_in(row).start].fill(T::ZERO);
-                    elements[kept_in(row).end..].fill(T::ZERO);
-                }
+                parallel::for_each_piece(result.as_mut_slice::<T>(), 8 * parallel::rows_per_task(cols) * cols, |start, piece| {
+                    for (row, elements) in (start / cols..).zip(piece.chunks_exact_mut(cols)) {
+                        let kept = kept_in(row);
+                        elements[..kept.start].fill(T::ZERO);
+                        elements[kept.end..].fill(T::ZERO);
+                        if let Some(source) = &source {
+                            elements[kept.clone()].copy_from_slice(&source.as_slice()[row * cols..][kept]);
+                        }
+                    }
+                });
             });
             Ok(result.into())
         }

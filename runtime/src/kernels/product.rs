@@ -1,8 +1,10 @@
 //! Dense products: the choice between thin loops, the packed kernel, faer or OpenBLAS, and how many threads.
 
 use marlin_algebra::{Backend, ProductCall, Region, Store};
+use marlin_compiler::structure::Structure;
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
 
+use super::structure;
 use crate::base::{Context, Result, parallel};
 use crate::matrix::{Dense, Real, with_real};
 use crate::simd::{Level, packed, thin, vectorized};
@@ -16,19 +18,37 @@ const OVERWRITTEN_ROWS: usize = 1000;
 /// The multiply-adds that one thread does in about a second, and the inner size that a product needs for its full speed.
 const UNINTERRUPTED_WORK: usize = 1 << 35;
 const SHORTEST_STRETCH: usize = 512;
+/// The terms that a product with a triangle takes at a time.
+const TRIANGLE_STRETCH: usize = 128;
 /// Below this size, computing half of a symmetric result saves nothing.
 const SMALLEST_SYMMETRIC: usize = 48;
 
-pub fn region(is_symmetric: bool, size: usize) -> Region {
-    if is_symmetric && size >= SMALLEST_SYMMETRIC { Region::LowerOfSymmetric } else { Region::All }
+/// For a result of which only the lower triangle is needed. `is_gram` says that one operand is the other's transpose.
+pub fn lower_region(is_gram: bool, size: usize) -> Region {
+    match is_gram {
+        _ if size < SMALLEST_SYMMETRIC => Region::All,
+        true => Region::LowerOfSymmetric,
+        false => Region::Lower,
+    }
 }
 
 /// `factor * a * b`, for operands of one precision.
 pub fn product(context: &Context, a: &Dense, b: &Dense, factor: f64) -> Result<Dense> {
+    if is_symmetric(a, b) {
+        mirrored(lower_product(context, a, b, factor)?)
+    } else {
+        part(context, a, b, factor, Region::All)
+    }
+}
+
+/// The same, with anything above the diagonal.
+pub fn lower_product(context: &Context, a: &Dense, b: &Dense, factor: f64) -> Result<Dense> {
+    part(context, a, b, factor, lower_region(is_symmetric(a, b), a.rows()))
+}
+
+fn part(context: &Context, a: &Dense, b: &Dense, factor: f64, region: Region) -> Result<Dense> {
     let mut result = Dense::scratch(a.rows(), b.cols(), a.element().max(b.element()).numeric())?;
-    with_real!(result.precision(), T => {
-        product_into::<T>(context, a.view(), b.view(), factor, is_symmetric(a, b), result.view_mut())?;
-    });
+    with_real!(result.precision(), T => product_into::<T>(context, a.view(), b.view(), factor, region, result.view_mut()))?;
     Ok(result)
 }
 
@@ -37,13 +57,12 @@ pub fn product_into<T: Real>(
     a: ArrayView2<T>,
     b: ArrayView2<T>,
     factor: f64,
-    is_symmetric: bool,
+    region: Region,
     mut result: ArrayViewMut2<T>,
 ) -> Result<()> {
     let is_thin = a.nrows() == 1 || b.ncols() == 1;
     let work = result.len().saturating_mul(a.ncols()).saturating_mul(if is_thin { 32 } else { 1 });
     let threads = (work / WORK_PER_THREAD).clamp(1, context.threads);
-    let region = region(is_symmetric, a.nrows());
     let call = ProductCall { backend: context.backend, threads, store: Store::Replace, region, factor };
     if threads > 1 {
         touch_pages(result.as_slice_mut().unwrap_or_default());
@@ -52,12 +71,44 @@ pub fn product_into<T: Real>(
     let lines = if b.ncols() == 1 { a.view() } else { b.t() };
     let has_dots = is_thin && thin::suits(&lines) && result.len() >= 16 * threads;
     match threads {
-        2.. if result.len() < SMALL_RESULT && !has_dots => split_inner(call, a, b, result.view_mut())?,
-        2.. if is_thin => split_outer(call, a, b, result.view_mut())?,
-        _ => in_stretches(context, call, a, b, result.view_mut())?,
+        2.. if result.len() < SMALL_RESULT && !has_dots => split_inner(call, a, b, result),
+        2.. if is_thin => split_outer(call, a, b, result),
+        _ if let Some(sides) = triangular_sides(a, b) => by_triangles(context, call, sides, a, b, result),
+        _ => in_stretches(context, call, a, b, result),
     }
-    if is_symmetric {
-        mirror_lower(result);
+}
+
+/// The operands' triangles, if leaving out their zeros is worth it, and changes nothing: 0 times inf is nan.
+fn triangular_sides<T: Real>(a: ArrayView2<T>, b: ArrayView2<T>) -> Option<[Structure; 2]> {
+    (a.ncols() >= 2 * TRIANGLE_STRETCH && a.nrows().min(b.ncols()) >= SMALLEST_SYMMETRIC).then_some(())?;
+    let sides = [structure::triangles(a), structure::triangles(b)];
+    let is_safe = |side: Structure, other| !side.is_triangular() || structure::is_finite(other);
+    (sides.iter().any(|side| side.is_triangular()) && is_safe(sides[0], b.view()) && is_safe(sides[1], a.view()))
+        .then_some(sides)
+}
+
+/// Each stretch of the inner size meets only some rows of a triangle on the left, and some columns of one on the right.
+fn by_triangles<T: Real>(
+    context: &Context,
+    call: ProductCall,
+    [left, right]: [Structure; 2],
+    a: ArrayView2<T>,
+    b: ArrayView2<T>,
+    mut destination: ArrayViewMut2<T>,
+) -> Result<()> {
+    let bands = destination.axis_chunks_iter_mut(Axis(0), parallel::rows_per_task(b.ncols()));
+    parallel::for_each(bands.collect(), |mut band| band.fill(T::ZERO));
+    let length = TRIANGLE_STRETCH * if a.ncols() > 16 * TRIANGLE_STRETCH { 2 } else { 1 };
+    for first in (0..a.ncols()).step_by(length) {
+        context.check_cancelled()?;
+        let end = a.ncols().min(first + length);
+        let met =
+            |side: Structure, all: usize| (if side.lower { first } else { 0 })..if side.upper { end } else { all };
+        let (rows, cols) = (met(left, a.nrows()), met(right.transposed(), b.ncols()));
+        let call =
+            ProductCall { store: Store::Add, region: if rows == cols { call.region } else { Region::All }, ..call };
+        let (a, b) = (a.slice(s![rows.clone(), first..end]), b.slice(s![first..end, cols.clone()]));
+        multiply(call, a, b, destination.slice_mut(s![rows, cols]));
     }
     Ok(())
 }
@@ -228,7 +279,7 @@ pub fn multiply<T: Real>(call: ProductCall, a: ArrayView2<T>, b: ArrayView2<T>, 
             return thin::add_weighted_rows(a.t(), |row| factor * vector[row], result);
         }
     }
-    if call.backend == Backend::Marlin && Level::best().is_widest() {
+    if call.backend == Backend::Marlin {
         let (a, b, destination) = match destination.view_mut() {
             by_columns if call.region == Region::All && by_columns.strides()[1] != 1 => {
                 (b.t(), a.t(), by_columns.reversed_axes())
@@ -247,14 +298,25 @@ pub fn scale<T: Real>(mut matrix: ArrayViewMut2<T>, factor: f64) {
     matrix.mapv_inplace(|element| element * factor);
 }
 
-/// Copies what is below the diagonal to above it.
-pub fn mirror_lower<T: Real>(square: ArrayViewMut2<T>) {
-    let half = square.nrows() / 2;
-    if half > 0 {
-        let (top, bottom) = square.split_at(Axis(0), half);
-        let ((first, upper), (lower, second)) = (top.split_at(Axis(1), half), bottom.split_at(Axis(1), half));
-        crate::matrix::copy(lower.t(), upper);
-        mirror_lower(first);
-        mirror_lower(second);
+/// With what is below the diagonal copied to above it.
+pub fn mirrored(square: Dense) -> Result<Dense> {
+    let mut square = square.row_major()?;
+    square.make_own()?;
+    with_real!(square.precision(), T => mirror_lower(square.view_mut::<T>()));
+    Ok(square)
+}
+
+fn mirror_lower<T: Real>(mut square: ArrayViewMut2<T>) {
+    let (size, half) = (square.nrows(), square.nrows() / 2);
+    if size <= 16 {
+        return (0..size).for_each(|row| (0..row).for_each(|col| square[[col, row]] = square[[row, col]]));
+    }
+    let (top, bottom) = square.split_at(Axis(0), half);
+    let ((first, upper), (lower, second)) = (top.split_at(Axis(1), half), bottom.split_at(Axis(1), half));
+    crate::matrix::copy_in_parallel(lower.t(), upper);
+    if parallel::pays(half * half) {
+        parallel::beside(|| mirror_lower(first), || mirror_lower(second));
+    } else {
+        [first, second].into_iter().for_each(mirror_lower);
     }
 }

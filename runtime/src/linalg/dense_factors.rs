@@ -1,11 +1,12 @@
 //! Stable factors of a scaled dense square matrix. They are those of its transpose, whose columns are the stored rows.
 
-use marlin_algebra::dense::{self as algebra, Triangle, solve_triangular};
+use marlin_algebra::dense::{self as algebra, Triangle};
 use marlin_compiler::facts::Element;
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis};
 
 use super::elimination::{lu_in_place, permute};
 use super::scaling::Scaling;
+use super::triangular::solve_triangular;
 use super::{Determinant, Form, growth, threads_for};
 use crate::base::{Context, Result, parallel};
 use crate::matrix::Dense;
@@ -69,33 +70,35 @@ impl DenseFactors {
         Ok(DenseFactors { both, left: Left::Reflected(coefficients) })
     }
 
-    pub fn solve(&self, mut sides: ArrayViewMut2<f64>, form: Form, threads: usize) {
+    pub fn solve(&self, context: &Context, mut sides: ArrayViewMut2<f64>, form: Form) -> Result<()> {
         let both = self.both.view::<f64>();
         if form == Form::Plain {
-            solve_triangular(both.t(), Triangle::Lower, sides.view_mut(), threads);
+            solve_triangular(context, both.t(), Triangle::Lower, sides.view_mut())?;
         }
         match (&self.left, form) {
             (Left::Pivoted(order), Form::Plain) => {
-                solve_triangular(both.t(), Triangle::UnitUpper, sides.view_mut(), threads);
+                solve_triangular(context, both.t(), Triangle::UnitUpper, sides.view_mut())?;
                 permute(sides.view_mut(), order, false);
             }
             (Left::Pivoted(order), Form::Transposed) => {
                 permute(sides.view_mut(), order, true);
-                solve_triangular(both, Triangle::UnitLower, sides.view_mut(), threads);
+                solve_triangular(context, both, Triangle::UnitLower, sides.view_mut())?;
             }
             (Left::Reflected(coefficients), _) => {
+                let threads = threads_for(context, 4.0 * sides.len() as f64 * sides.nrows() as f64);
                 algebra::reflect(both, coefficients.view(), form == Form::Transposed, sides.view_mut(), threads);
             }
         }
         if form == Form::Transposed {
-            solve_triangular(both, Triangle::Upper, sides, threads);
+            solve_triangular(context, both, Triangle::Upper, sides)?;
         }
+        Ok(())
     }
 
-    pub fn determinant(self, scaling: &Scaling) -> Determinant {
+    pub fn determinant(&self, scaling: &Scaling) -> Determinant {
         let both = self.both.view::<f64>();
-        match self.left {
-            Left::Pivoted(order) => Determinant::of_pivots(both.diag().to_vec(), [order], scaling),
+        match &self.left {
+            Left::Pivoted(order) => Determinant::of_pivots(both.diag().to_vec(), [order.clone()], scaling),
             Left::Reflected(coefficients) => {
                 Determinant::of_pivots(signed_diagonal(both, coefficients.view()), [], scaling)
             }

@@ -1,12 +1,14 @@
 //! Determinants, kept as a mantissa and a power of two so that nothing overflows on the way.
 
 use super::dense_factors::DenseFactors;
-use super::factors::prepared;
+use super::plain_factors::PlainFactors;
+use super::scaled_factors::prepared;
 use super::scaling::{Scaling, largest_by_rows, reciprocal_power};
 use super::sparse_factors;
 use crate::base::{Context, Result};
 use crate::matrix::Matrix;
 
+#[derive(Clone, Copy, Debug)]
 pub struct Determinant {
     mantissa: f64,
     exponent: f64,
@@ -40,6 +42,13 @@ impl Determinant {
         }
     }
 
+    /// Times a power of another.
+    pub fn joined(self, other: Determinant, power: usize) -> Self {
+        (0..power).fold(self, |product, _| {
+            Determinant { exponent: product.exponent + other.exponent, ..product }.times(other.mantissa)
+        })
+    }
+
     fn times(self, factor: f64) -> Self {
         let product = self.mantissa * (factor * reciprocal_power(factor.abs()));
         let scale = reciprocal_power(product.abs());
@@ -51,6 +60,9 @@ impl Determinant {
 }
 
 pub fn determinant(context: &Context, matrix: &Matrix) -> Result<Determinant> {
+    if let Some(factors) = PlainFactors::of(context, matrix)? {
+        return Ok(factors.determinant());
+    }
     let Some(matrix) = prepared(matrix)? else { return Ok(Determinant::of(0.0)) };
     let Ok(scaling) = Scaling::equilibrating(largest_by_rows(&matrix)?) else { return Ok(Determinant::of(f64::NAN)) };
     match &matrix {

@@ -31,7 +31,7 @@ pub fn lu_in_place(context: &Context, mut matrix: ArrayViewMut2<f64>) -> Result<
         let found = parallel::map(tasks, |(number, mut columns)| {
             context.check_cancelled()?;
             let alone = Context { threads: 1, ..*context };
-            substitute(&alone, panel, end - PANEL, Part::Pivoted, false, order, columns.view_mut());
+            substitute(&alone, panel, end - PANEL, Part::Pivoted, false, order, columns.view_mut())?;
             Ok((number == 0).then(|| algebra::lu_in_place(columns.slice_move(s![end.., ..]), 1)))
         })?;
         orders.extend(found.into_iter().flatten());

@@ -1,5 +1,6 @@
 //! Factoring and solving. All of it is computed in f64, and rounded to f32 at the end for f32 operands.
 
+mod condition;
 mod dense_factors;
 mod determinant;
 pub mod elimination;
@@ -8,14 +9,18 @@ pub mod growth;
 pub mod lanczos;
 pub mod largest_singular;
 mod least_squares;
+mod low_rank;
 pub mod occupied;
 pub mod panels;
+mod plain_factors;
 mod rank;
+mod scaled_factors;
 pub mod scaling;
 mod sparse_factors;
 mod sparse_least_squares;
 mod sparse_steps;
 pub mod symmetry;
+mod triangular;
 pub mod working;
 
 use marlin_algebra::{ProductCall, Region, Store};
@@ -26,8 +31,9 @@ use ndarray::{Array2, ArrayView2, ShapeBuilder};
 use crate::base::{Context, Result};
 use crate::kernels::{product, sparse};
 use crate::matrix::{Dense, Matrix};
+pub use condition::inverse_norm;
 pub use determinant::{Determinant, determinant};
-pub use factors::{Factors, Form, factor, inverse_norm, singular};
+pub use factors::{Factors, Form, factor, singular};
 pub use least_squares::least_squares;
 
 /// The spacing of an element's numbers at 1.

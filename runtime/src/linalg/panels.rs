@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use marlin_algebra::dense::{REFLECTION_BLOCK, Triangle, lu_in_place, qr_in_place, reflect, solve_triangular};
+use marlin_algebra::dense::{REFLECTION_BLOCK, Triangle, lu_in_place, qr_in_place, reflect};
 use marlin_algebra::{ProductCall, Region, Store};
 use marlin_compiler::facts::Element;
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
@@ -14,9 +14,10 @@ use serde::{Deserialize, Serialize};
 
 use super::dense_factors::signed_diagonal;
 use super::elimination::{lu_past_zero_pivots, permute};
-use super::factors::triangles_of;
+use super::scaled_factors::triangles_of;
 use super::scaling::{largest, largest_by_rows, sums_by_rows};
 use super::symmetry::{self, Asymmetry};
+use super::triangular::solve_triangular;
 use super::working::cholesky_in_place;
 use super::{growth, not_finite, threads_for};
 use crate::base::{Context, Result};
@@ -139,7 +140,7 @@ impl Panel {
                         reflect(factors.slice(below), coefficients, !is_transposed, sides.slice_move(below), threads);
                     } else {
                         let order = (part == Part::Pivoted).then(|| positions(&panel[1]));
-                        substitute(context, factors, first, part, is_transposed, order.as_deref(), sides);
+                        substitute(context, factors, first, part, is_transposed, order.as_deref(), sides)?;
                     }
                 }
                 let factor = if part == Part::Reflected { factor_by_reflections } else { factor_by_pivots };
@@ -162,10 +163,9 @@ impl Panel {
                     subtract_product(context, finished.slice(s![.., ..height]).t(), finished, strip.view_mut());
                 }
                 if then_factor {
-                    let threads = threads_for(context, strip.cells() as f64 * height as f64);
                     let (mut diagonal, rest) = strip.view_mut::<f64>().split_at(Axis(1), height);
                     cholesky_in_place(context, diagonal.view_mut().reversed_axes())?;
-                    solve_triangular(diagonal.t(), Triangle::Lower, rest, threads);
+                    solve_triangular(context, diagonal.t(), Triangle::Lower, rest)?;
                     (0..height).for_each(|row| diagonal.slice_mut(s![row, ..row]).fill(0.0));
                 }
                 vec![strip.into()]
@@ -206,9 +206,8 @@ pub(super) fn substitute(
     is_transposed: bool,
     order: Option<&[usize]>,
     mut sides: ArrayViewMut2<f64>,
-) {
-    let (end, threads) =
-        (first + panel.ncols(), threads_for(context, 4.0 * sides.ncols() as f64 * (panel.ncols() as f64).powi(2)));
+) -> Result<()> {
+    let end = first + panel.ncols();
     let (own, others) =
         (s![first..end, ..], if part == Part::Upper { s![0..first, ..] } else { s![end..panel.nrows(), ..] });
     let triangle = match (part, is_transposed) {
@@ -220,14 +219,15 @@ pub(super) fn substitute(
     if is_transposed {
         let (mut unknown, known) = sides.multi_slice_mut((own, others));
         subtract_product(context, panel.slice(others).t(), known.view(), unknown.view_mut());
-        solve_triangular(panel.slice(own).t(), triangle, unknown, threads);
+        solve_triangular(context, panel.slice(own).t(), triangle, unknown)?;
         order.iter().for_each(|order| permute(sides.slice_mut(s![first.., ..]), order, false));
     } else {
         order.iter().for_each(|order| permute(sides.slice_mut(s![first.., ..]), order, true));
         let (mut unknown, rest) = sides.multi_slice_mut((own, others));
-        solve_triangular(panel.slice(own), triangle, unknown.view_mut(), threads);
+        solve_triangular(context, panel.slice(own), triangle, unknown.view_mut())?;
         subtract_product(context, panel.slice(others), unknown.view(), rest);
     }
+    Ok(())
 }
 
 /// Pivots among all the rows from the diagonal block down.

@@ -1,13 +1,13 @@
 //! The copies that factorizations work on, and their results.
 
-use marlin_algebra::dense as algebra;
 use marlin_compiler::diagnostic::Fault;
 use marlin_compiler::facts::Element;
 use marlin_compiler::fault;
 use ndarray::{ArrayView2, ArrayViewMut2};
 
+use super::not_finite;
 use super::scaling::{largest, reciprocal_power};
-use super::{not_finite, threads_for};
+use super::triangular::cholesky;
 use crate::base::{Context, Result};
 use crate::matrix::{Dense, Matrix};
 use crate::memory;
@@ -49,12 +49,11 @@ pub fn normalize(dense: &mut Dense) -> f64 {
     scale
 }
 
-/// Overwrites the lower triangle.
+/// Overwrites the lower triangle, and what is above it is then unspecified.
 pub fn cholesky_in_place(context: &Context, matrix: ArrayViewMut2<f64>) -> Result<()> {
-    let threads = threads_for(context, (matrix.nrows() as f64).powi(3) / 2.0);
     let refusal = || {
         fault!("the matrix is not positive definite")
             .help("if it is so only through rounding, add a small multiple of `eye(n)`")
     };
-    algebra::cholesky_in_place(matrix, threads).then_some(()).ok_or_else(refusal)
+    cholesky(context, matrix)?.then_some(()).ok_or_else(refusal)
 }

@@ -268,7 +268,9 @@ impl<'a> Machine<'a> {
 
     /// Applies an operator that needs no plan, wherever its operands are.
     fn apply_anywhere(&mut self, op: &Op, args: &mut [Value], site: SiteId) -> Flow<Value> {
-        if let (Op::Rows | Op::Cols, [matrix @ (Value::Renumbered(_) | Value::Truths(_))]) = (op, &*args) {
+        if let (Op::Rows | Op::Cols, [matrix @ (Value::Renumbered(_) | Value::Truths(_) | Value::Unbuilt(_))]) =
+            (op, &*args)
+        {
             return Ok(Value::Int(matrix.shape().map_or(0, |shape| shape.size()[usize::from(*op == Op::Cols)]) as i64));
         }
         args.iter_mut().try_for_each(Value::make_plain).map_err(|fault| self.stop(fault, site))?;

@@ -1,18 +1,21 @@
 //! Runs segments: finds a plan for the values at hand, or has one made and keeps it.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use marlin_compiler::facts::Facts;
-use marlin_compiler::plan::{self, End, Guard, Inputs, NodeId, Plan, Slot, Step, Work, is_moderate};
+use marlin_compiler::plan::{self, End, Guard, Inputs, NodeId, Plan, Recipe, Slot, Step, Work, is_moderate};
 use marlin_compiler::program::{Segment, ValueId};
+use marlin_compiler::structure::Structure;
 use rustc_hash::FxHashMap;
 
 use super::code::Loop;
 use super::direct::Attempt;
 use super::{Flow, Machine, Stop};
 use crate::blocks::driver::Sent;
+use crate::kernels::structure;
 use crate::stage;
-use crate::value::Value;
+use crate::value::{FactorPlace, Value};
 
 /// How many plans a segment keeps, beside one for each statement at which a plan may start. The one unused for longest makes way.
 const MOST_PLANS: usize = 32;
@@ -74,6 +77,28 @@ impl Inputs for Machine<'_> {
             self.cells[self.code.cell_of[value]].facts()
         }
     }
+
+    fn structure(&self, value: ValueId) -> Structure {
+        match &self.cells[self.code.cell_of[value]] {
+            Value::Matrix(matrix) => structure::notice(matrix),
+            Value::Factors(factors) if let FactorPlace::Here(factors) = &factors.place => {
+                Structure { symmetric: factors.has_root(), ..Structure::NONE }
+            }
+            _ => Structure::NONE,
+        }
+    }
+
+    fn recipe(&self, value: ValueId) -> Option<Arc<Recipe>> {
+        if let Value::Unbuilt(matrix) = &self.cells[self.code.cell_of[value]] {
+            Some(matrix.recipe.clone())
+        } else {
+            None
+        }
+    }
+
+    fn has_blocks(&self) -> bool {
+        self.driver.is_needed_for(None)
+    }
 }
 
 impl Machine<'_> {
@@ -98,6 +123,7 @@ impl Machine<'_> {
             self.run_plan(&mut ready, segment)?;
             start = match &ready.plan.end {
                 End::Resume(next) => *next,
+                &End::Build(value) => self.build(value).map(|()| start)?,
                 End::Fail(diagnostic) => return Err(Stop::Failed(diagnostic.clone().into())),
             };
             let plans = self.plans.0.entry(segment.id).or_default();
@@ -123,8 +149,15 @@ impl Machine<'_> {
         Ok((plan.steps.iter().map(kernels_of).collect::<Flow<_>>()?, slots))
     }
 
-    fn holds(&self, guard: &Guard) -> bool {
+    /// Inputs that vary in fewer loops than `checked_within` are as the plan last saw them.
+    fn holds(&self, guard: &Guard, checked_within: usize) -> bool {
         match guard {
+            Guard::Structure(value, found) => {
+                self.program.values[*value].varies_to < checked_within || self.structure(*value) == *found
+            }
+            Guard::Recipe(value, recipe) => {
+                self.recipe(*value).as_ref().map(Arc::as_ptr) == recipe.as_ref().map(Arc::as_ptr)
+            }
             Guard::Facts(value, facts) => self.facts(*value) == *facts,
             Guard::Moderate(value, moderate) => is_moderate(f64::from_bits(self.words[*value])) == *moderate,
         }
@@ -132,7 +165,10 @@ impl Machine<'_> {
 
     /// `None` if the work is not for the caller's thread.
     fn take_plan(&mut self, segment: &Segment, start: usize) -> Flow<Option<Box<Ready>>> {
-        let serves = |ready: &Ready| ready.start == start && ready.plan.guards.iter().all(|guard| self.holds(guard));
+        let serves = |ready: &Ready| {
+            let checked_within = if ready.stale == 0 && segment.reach > 0 { segment.depth } else { 0 };
+            ready.start == start && ready.plan.guards.iter().all(|guard| self.holds(guard, checked_within))
+        };
         let plans = self.plans.0.get(&segment.id).map_or(&[][..], Vec::as_slice);
         let found = plans.iter().rposition(|ready| serves(ready));
         if !self.affords(found.map_or(f64::INFINITY, |position| plans[position].seconds_on_caller)) {

@@ -1,10 +1,11 @@
 //! Goes through a plan's steps, each where its operands are.
 
+use std::sync::OnceLock;
 use std::time::Instant;
 
 use marlin_compiler::ops::Op;
 use marlin_compiler::plan::{NodeId, Plan, Rescue, Slot, Step, Work};
-use marlin_compiler::program::Segment;
+use marlin_compiler::program::{Segment, ValueId};
 use smallvec::{SmallVec, smallvec};
 
 use super::segment::Ready;
@@ -12,7 +13,7 @@ use super::stats::Measure;
 use super::{Flow, Machine};
 use crate::blocks::driver::{self, Reuse, Sent};
 use crate::kernels::select::{self, Sharing};
-use crate::value::{Value, positions_of, renumbered};
+use crate::value::{Unbuilt, Value, positions_of, renumbered};
 use crate::{memory, push, stage};
 
 /// What a plan's run knows of the loop around it.
@@ -55,19 +56,31 @@ impl Machine<'_> {
         Ok(())
     }
 
-    /// The first operand, or in its place the same value as the script has written it.
+    /// The first operand, or in its place the same value by a safer way.
     fn rescued(&mut self, rescue: &Rescue, args: &mut [Value]) -> Flow<Value> {
         let value = std::mem::take(&mut args[0]);
         let (watched, leaves) = args[1..].split_at_mut(rescue.watched());
-        if rescue.trusts(|position| watched[position].float()) {
+        let Some(plan) = rescue.plan_if_needed(|position| watched[position].float(), self.options) else {
             return Ok(value);
-        }
+        };
         drop(value);
-        self.on_pool(|machine| machine.as_written(rescue, leaves))
+        self.on_pool(|machine| machine.run_excerpt(plan, leaves))
     }
 
-    fn as_written(&mut self, rescue: &Rescue, leaves: &mut [Value]) -> Flow<Value> {
-        let plan = rescue.plan(self.options);
+    /// Puts the matrix in the place of its recipe.
+    pub(super) fn build(&mut self, value: ValueId) -> Flow<()> {
+        let Value::Unbuilt(matrix) = self.peek(value) else { return Ok(()) };
+        let built = match matrix.built.get() {
+            Some(built) => built.clone(),
+            None => self.on_pool(|machine| {
+                machine.run_excerpt(&matrix.recipe.plan(machine.options), &mut matrix.leaves.clone())
+            })?,
+        };
+        self.store(value, matrix.built.get_or_init(|| built).clone());
+        Ok(())
+    }
+
+    fn run_excerpt(&mut self, plan: &Plan, leaves: &mut [Value]) -> Flow<Value> {
         let (kernels, mut slots) = self.equipment(plan)?;
         for (input, slot) in plan.loads.iter().filter_map(|(input, slot)| Some((input, (*slot)?))) {
             slots[slot] = std::mem::take(&mut leaves[input.value]);
@@ -97,8 +110,18 @@ impl Machine<'_> {
                 if last { std::mem::take(&mut slots[slot]) } else { slots[slot].clone() }
             };
             let mut args: SmallVec<[Value; 4]> = step.args.iter().map(take).collect();
-            if let Work::Apply(Op::Rescue(number)) = step.work {
-                slots[step.results[0]] = self.rescued(&plan.dag.rescues[number], &mut args)?;
+            // These leave their operands where they are, and as they are.
+            let passed_on = match (&step.work, &args[..]) {
+                (&Work::Apply(Op::Rescue(number)), _) => Some(self.rescued(&plan.dag.rescues[number], &mut args)?),
+                (&Work::Apply(Op::Leaf(position)), [Value::Unbuilt(matrix)]) => Some(matrix.leaves[position].clone()),
+                (&Work::Apply(Op::Unbuilt(number)), leaves) => {
+                    let recipe = plan.dag.recipes[number].clone();
+                    Some(Value::Unbuilt(Unbuilt { recipe, leaves: leaves.to_vec(), built: OnceLock::new() }.into()))
+                }
+                _ => None,
+            };
+            if let Some(value) = passed_on {
+                slots[step.results[0]] = value;
                 continue;
             }
             let started = self.stats.is_some().then(|| (Instant::now(), memory::take_peak()));

@@ -275,7 +275,7 @@ impl Dense {
     }
 }
 
-fn copy_in_parallel<From: Real, To: Real>(source: ArrayView2<From>, mut destination: ArrayViewMut2<To>) {
+pub fn copy_in_parallel<From: Real, To: Real>(source: ArrayView2<From>, mut destination: ArrayViewMut2<To>) {
     // Each element of a column has a cache line of its own, which the thread that works on those rows is likely to hold.
     let is_long_column = source.ncols() == 1 && source.strides()[0] >= 64 && parallel::pays(128 * source.len());
     if !is_long_column && !parallel::pays(source.len()) {

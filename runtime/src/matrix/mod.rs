@@ -14,7 +14,7 @@ pub(crate) use crate::simd::with_real;
 pub(crate) use csr::is_affordable;
 pub use csr::{Csr, CsrBuilder, Pattern};
 pub use dense::Dense;
-pub(crate) use dense::copy;
+pub(crate) use dense::{copy, copy_in_parallel};
 pub use sparse::Sparse;
 pub(crate) use sparse::expand_rows;
 

@@ -3,10 +3,12 @@
 use marlin_compiler::layout::Method;
 use marlin_compiler::ops::cost::cubic;
 use marlin_compiler::ops::{BlockForm, Conduct, Derivative, Primitive};
+use marlin_compiler::structure::Structure;
 
 use super::Entry;
 use crate::base::{Context, Result};
 use crate::kernels::form::{Side, triangle};
+use crate::kernels::structure::is_symmetric;
 use crate::linalg::symmetry::symmetrize;
 use crate::linalg::working::{cholesky_in_place, own_copy};
 use crate::matrix::{Dense, Matrix};
@@ -18,6 +20,7 @@ pub static CHOLESKY: Entry = Entry::new(
         flops: |a, _| cubic(a) / 3.0,
         on_blocks: BlockForm::Rounds(|_, _| Some(Method::Panels)),
         derivative: Derivative::Rules(&[0]),
+        structure: |_| &[Structure::LOWER],
         conduct: &[Conduct::Unstoppable],
         ..Primitive::PLAIN
     },
@@ -27,7 +30,9 @@ pub static CHOLESKY: Entry = Entry::new(
 
 fn cholesky(context: &Context, matrix: &Matrix) -> Result<Dense> {
     let mut dense = own_copy(matrix, 2.0)?;
-    symmetrize(&mut dense, matrix)?;
-    cholesky_in_place(context, dense.view_mut().reversed_axes())?;
-    triangle(dense.transposed().into(), Side::Lower, 0)?.into_dense()?.converted(matrix.element().numeric())
+    if !is_symmetric(dense.view::<f64>(), None) {
+        symmetrize(&mut dense, matrix)?;
+    }
+    cholesky_in_place(context, dense.view_mut())?;
+    triangle(dense.into(), Side::Lower, 0)?.into_dense()?.converted(matrix.element().numeric())
 }

@@ -5,8 +5,9 @@ use marlin_compiler::layout::Method;
 use marlin_compiler::ops::cost::cubic;
 use marlin_compiler::ops::{BlockForm, Conduct, Derivative, Kind, Primitive};
 
-use super::Entry;
-use crate::linalg::determinant;
+use super::{Call, Entry};
+use crate::base::Result;
+use crate::linalg::{Determinant, determinant};
 use crate::value::Value;
 
 const DETERMINANT: Primitive = Primitive {
@@ -19,12 +20,18 @@ const DETERMINANT: Primitive = Primitive {
     ..Primitive::PLAIN
 };
 
-pub static DET: Entry = Entry::new(Primitive { name: "det", ..DETERMINANT }, |mut call| {
-    Ok(Value::Float(determinant(call.context, &call.only())?.value()))
-})
-.on_nodes(|nodes, call| Ok(Value::Float(nodes.determinant(call.blocks())?.value())));
+pub static DET: Entry =
+    Entry::new(Primitive { name: "det", ..DETERMINANT }, |call| Ok(Value::Float(of_operand(call)?.value())))
+        .on_nodes(|nodes, call| Ok(Value::Float(nodes.determinant(call.blocks())?.value())));
 
-pub static LOGDET: Entry = Entry::new(Primitive { name: "logdet", ..DETERMINANT }, |mut call| {
-    Ok(Value::Float(determinant(call.context, &call.only())?.log_magnitude()))
-})
-.on_nodes(|nodes, call| Ok(Value::Float(nodes.determinant(call.blocks())?.log_magnitude())));
+pub static LOGDET: Entry =
+    Entry::new(Primitive { name: "logdet", ..DETERMINANT }, |call| Ok(Value::Float(of_operand(call)?.log_magnitude())))
+        .on_nodes(|nodes, call| Ok(Value::Float(nodes.determinant(call.blocks())?.log_magnitude())));
+
+/// A plan may give the factors in place of their matrix.
+fn of_operand(mut call: Call) -> Result<Determinant> {
+    match &call.args[0] {
+        Value::Factors(factors) => factors.here().determinant(call.context),
+        _ => determinant(call.context, &call.only()),
+    }
+}

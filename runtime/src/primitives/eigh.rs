@@ -4,6 +4,7 @@ use marlin_algebra::dense as algebra;
 use marlin_compiler::facts::Facts;
 use marlin_compiler::ops::cost::cubic;
 use marlin_compiler::ops::{Kind, Operands, Primitive};
+use marlin_compiler::structure::Structure;
 use ndarray::Axis;
 
 use super::{Call, Entry, LIBRARY_CALL};
@@ -19,6 +20,7 @@ pub static EIGH: Entry = Entry::new(
         shape,
         flops: |a, _| 12.0 * cubic(a),
         conduct: LIBRARY_CALL,
+        structure: |_| &[Structure::NONE, Structure::ORTHONORMAL],
         ..Primitive::PLAIN
     },
     run,

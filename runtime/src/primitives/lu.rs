@@ -4,6 +4,7 @@ use marlin_compiler::facts::Facts;
 use marlin_compiler::layout::Method;
 use marlin_compiler::ops::cost::cubic;
 use marlin_compiler::ops::{BlockForm, Conduct, Kind, Operands, Primitive};
+use marlin_compiler::structure::Structure;
 
 use super::Entry;
 use crate::base::{Context, Result};
@@ -21,6 +22,7 @@ pub static LU: Entry = Entry::new(
         flops: |a, _| cubic(a) * 2.0 / 3.0,
         on_blocks: BlockForm::Rounds(|a, _| (a.rows == a.cols).then_some(Method::Panels)),
         conduct: &[Conduct::Unstoppable],
+        structure: |_| &[Structure::LOWER, Structure::UPPER],
         ..Primitive::PLAIN
     },
     |mut call| lu(call.context, &call.only()).map(Value::tuple),

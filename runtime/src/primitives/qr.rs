@@ -5,6 +5,7 @@ use marlin_compiler::facts::Facts;
 use marlin_compiler::layout::Method;
 use marlin_compiler::ops::cost::cubic;
 use marlin_compiler::ops::{BlockForm, Kind, Primitive};
+use marlin_compiler::structure::Structure;
 use ndarray::{Array1, Array2};
 
 use super::{Entry, LIBRARY_CALL, Tree};
@@ -25,6 +26,7 @@ pub static QR: Entry = Entry::new(
         flops: |a, _| 4.0 * cubic(a),
         on_blocks: BlockForm::Rounds(|a, _| (a.rows >= 2 * a.cols).then_some(Method::Tree)),
         conduct: LIBRARY_CALL,
+        structure: |_| &[Structure::ORTHONORMAL, Structure::UPPER],
         ..Primitive::PLAIN
     },
     |mut call| qr(&call.only()).map(Value::tuple),

@@ -1,11 +1,12 @@
 //! The thin `svd`, whole or only its largest values.
 
 use marlin_algebra::dense as algebra;
-use marlin_compiler::facts::{Facts, Shape};
+use marlin_compiler::facts::{Constant, Facts, Shape};
 use marlin_compiler::fault;
 use marlin_compiler::layout::Method;
 use marlin_compiler::ops::cost::cubic;
 use marlin_compiler::ops::{BlockForm, Kind, Operands, Primitive};
+use marlin_compiler::structure::Structure;
 use marlin_compiler::units::counted;
 use ndarray::{Array1, Array2};
 
@@ -26,6 +27,10 @@ pub static SVD: Entry = Entry::new(
         flops: |a, _| 12.0 * cubic(a),
         on_blocks: BlockForm::Rounds(method),
         conduct: LIBRARY_CALL,
+        structure: |args| match args[1].constant() {
+            Some(Constant::Nothing) => &[Structure::ORTHONORMAL, Structure::NONE, Structure::ORTHONORMAL],
+            _ => &[],
+        },
         ..Primitive::PLAIN
     },
     |mut call| {

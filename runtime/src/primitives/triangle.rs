@@ -1,6 +1,8 @@
 //! `tril` and `triu`.
 
+use marlin_compiler::facts::Facts;
 use marlin_compiler::ops::{BlockForm, Derivative, Kind, Numbers, Primitive};
+use marlin_compiler::structure::Structure;
 
 use super::{Call, Entry};
 use crate::base::Result;
@@ -17,8 +19,26 @@ const TRIANGLE: Primitive = Primitive {
     ..Primitive::PLAIN
 };
 
-pub static TRIL: Entry = Entry::new(Primitive { name: "tril", ..TRIANGLE }, |call| run(call, Side::Lower));
-pub static TRIU: Entry = Entry::new(Primitive { name: "triu", ..TRIANGLE }, |call| run(call, Side::Upper));
+pub static TRIL: Entry = Entry::new(
+    Primitive {
+        name: "tril",
+        structure: |args| if diagonal(args).is_some_and(|k| k <= 0) { &[Structure::LOWER] } else { &[] },
+        ..TRIANGLE
+    },
+    |call| run(call, Side::Lower),
+);
+pub static TRIU: Entry = Entry::new(
+    Primitive {
+        name: "triu",
+        structure: |args| if diagonal(args).is_some_and(|k| k >= 0) { &[Structure::UPPER] } else { &[] },
+        ..TRIANGLE
+    },
+    |call| run(call, Side::Upper),
+);
+
+fn diagonal(args: &[&Facts]) -> Option<i64> {
+    args[1].constant()?.int()
+}
 
 fn run(mut call: Call, side: Side) -> Result<Value> {
     let (matrix, diagonal): (Matrix, i64) = call.take();

@@ -1,8 +1,9 @@
 //! Refuses at the start what would stop a run later.
 
 use marlin_compiler::diagnostic::Diagnostic;
-use marlin_compiler::forecast::Forecast;
+use marlin_compiler::forecast::{Forecast, Probe};
 use marlin_compiler::program::Program;
+use marlin_compiler::structure::Structure;
 use marlin_compiler::{fault, units};
 
 use super::{Runtime, probe};
@@ -16,7 +17,11 @@ impl Runtime {
         if !lacks_scratch && budget.is_none() {
             return Ok(());
         }
-        let forecast = Forecast::of(program, self.options, &probe::from_header);
+        let forecast = Forecast::of(
+            program,
+            self.options,
+            Probe { facts: &probe::from_header, structure: &|_, _| Structure::NONE },
+        );
         let (fault, site) = match (forecast.largest_loop_state(), forecast.largest_gather().zip(budget)) {
             (Some((bytes, site)), _) if lacks_scratch && bytes > MOST_BYTES_THROUGH_DRIVER => {
                 let fault = fault!(

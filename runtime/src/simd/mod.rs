@@ -7,7 +7,9 @@ pub mod folds;
 pub mod lookahead;
 pub mod math;
 pub mod packed;
+mod panels;
 mod real;
+pub mod substitution;
 pub mod thin;
 mod waves;
 
@@ -52,6 +54,7 @@ impl Level {
     }
 
     /// Whether it has 32 registers of a whole block each.
+    #[inline(always)]
     pub fn is_widest(self) -> bool {
         #[cfg(target_arch = "x86_64")]
         return self.0 == Width::Avx512;

@@ -3,28 +3,67 @@
 //!
 //! An element's terms are added in an order that depends on the inner size alone, so threads change no bit.
 
+use std::ops::Range;
+
 use marlin_algebra::{ProductCall, Region, Store};
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
 
+use super::panels::{Sizes, pack, patch, with_patch};
 use super::{Block, Level, Real, lookahead, prefetch};
 use crate::base::parallel;
 use crate::memory::Array;
 
-/// A patch has this many rows of this many blocks: 24 of the 32 registers.
-const ROWS: usize = 8;
-const BLOCKS: usize = 3;
-/// The most terms that are added in one visit to a patch.
-const DEPTH: usize = 512;
-/// The packed columns of the right operand stay in the second-level cache.
-const RIGHT_BYTES: usize = 400 << 10;
 /// This many rows of the left operand stay in the last-level cache.
-const TILE_ROWS: usize = 1040;
+const TILE_ROWS: usize = 1056;
 
 /// Whether there is enough work on each element to repay packing it. Otherwise faer is as fast, or faster.
 pub fn suits<T: Real>(a: &ArrayView2<T>, destination: &ArrayViewMut2<T>) -> bool {
-    let (rows, cols) = destination.dim();
-    let fewest_cols = T::Block::LANES * if a.strides()[1] == 1 { 2 * BLOCKS } else { 100 };
-    destination.strides()[1] == 1 && rows >= 6 * ROWS && cols >= fewest_cols && a.ncols() >= 32
+    let ((rows, cols), level) = (destination.dim(), Level::best());
+    let fewest_cols = T::Block::LANES
+        * if a.strides()[1] == 1 {
+            6
+        } else if level.is_widest() {
+            100
+        } else {
+            24
+        };
+    level.has_avx2() && destination.strides()[1] == 1 && rows >= 48 && cols >= fewest_cols && a.ncols() >= 32
+}
+
+/// A right operand that has been packed once, for many products.
+pub struct Packed {
+    panels: Array<f64>,
+}
+
+impl Packed {
+    /// `None` if this processor has no use for it, or it does not fit in memory.
+    pub fn of<T: Real>(level: Level, b: ArrayView2<T>) -> Option<Packed> {
+        let sizes = Sizes::of(level);
+        let (run, depth) = (sizes.run::<T>(), sizes.depth_for(b.nrows()));
+        let width = b.ncols().next_multiple_of(run);
+        level.has_avx2().then_some(())?;
+        let mut panels = Array::<f64>::scratch(b.nrows() * width * size_of::<T>() / size_of::<f64>()).ok()?;
+        let stretches = bytemuck::cast_slice_mut::<_, T>(&mut panels).chunks_mut(depth * width);
+        let tasks = stretches.zip(b.axis_chunks_iter(Axis(0), depth)).flat_map(|(panels, b)| {
+            let firsts = (0..b.ncols()).step_by(64 * run);
+            let parts = firsts.map(move |first| b.slice_move(s![.., first..b.ncols().min(first + 64 * run)]));
+            panels.chunks_mut(b.nrows() * 64 * run).zip(parts)
+        });
+        parallel::for_each(tasks.collect(), |(panels, part)| pack::<T, 8>(part, run, panels));
+        Some(Packed { panels })
+    }
+
+    /// On this thread, at the level that packed it. The rows of `a` and of the destination must be contiguous.
+    pub fn multiply<T: Real>(&self, level: Level, call: ProductCall, a: ArrayView2<T>, destination: ArrayViewMut2<T>) {
+        let right = Right::Packed(bytemuck::cast_slice(&self.panels));
+        Tile { level, call, reach: isize::MAX / 2 }.run(a, right, destination, &mut []);
+    }
+}
+
+enum Right<'a, T> {
+    Packed(&'a [T]),
+    /// With the space to pack it in, part by part.
+    Plain(ArrayView2<'a, T>, &'a mut [T]),
 }
 
 /// The destination's rows must be contiguous. Gives `None`, and changes nothing, if the panels do not fit in memory.
@@ -35,34 +74,31 @@ pub fn multiply<T: Real>(
     b: ArrayView2<T>,
     mut destination: ArrayViewMut2<T>,
 ) -> Option<()> {
-    let [height, width] = tile_size::<T>(destination.dim(), call);
-    let depth = a.ncols().div_ceil(a.ncols().div_ceil(DEPTH));
-    let packs_left = a.strides()[1] != 1;
-    let bytes = RIGHT_BYTES + usize::from(packs_left) * height * depth * size_of::<T>();
+    let sizes = Sizes::of(level);
+    let (bands, width) = tiling::<T>(destination.dim(), call, sizes);
+    let height = bands.iter().map(Range::len).max()?.next_multiple_of(sizes.rows);
+    let left_bytes = usize::from(a.strides()[1] != 1) * height * sizes.depth_for(a.ncols()) * size_of::<T>();
     let mut tiles = Vec::new();
-    for (top, mut band) in (0..).step_by(height).zip(destination.axis_chunks_iter_mut(Axis(0), height)) {
+    for rows in bands {
+        let mut band;
+        (band, destination) = destination.split_at(Axis(0), rows.len());
         for left in (0..b.ncols()).step_by(width) {
             let (tile, rest) = band.split_at(Axis(1), width.min(b.ncols() - left));
             band = rest;
-            tiles.push(([top, left], tile));
+            tiles.push(([rows.start, left], tile));
         }
     }
     let run = |panels: &mut [f64], ([top, left], tile): ([usize; 2], ArrayViewMut2<T>)| {
         let (a, b) = (a.slice(s![top..top + tile.nrows(), ..]), b.slice(s![.., left..left + tile.ncols()]));
         let reach = if call.region == Region::All { isize::MAX / 2 } else { top as isize - left as isize };
-        level.run(
-            #[inline(always)]
-            |level| {
-                Tile { level, call, depth, packs_left, reach }.multiply(a, b, tile, bytemuck::cast_slice_mut(panels))
-            },
-        );
+        let (right, left) = bytemuck::cast_slice_mut(panels).split_at_mut(sizes.right_bytes / size_of::<T>());
+        Tile { level, call, reach }.run(a, Right::Plain(b, right), tile, left);
     };
-    let fresh = |_| Array::scratch(bytes / size_of::<f64>()).ok();
+    let fresh = |_| Array::scratch((sizes.right_bytes + left_bytes).div_ceil(size_of::<f64>())).ok();
     let mut panels: Vec<Array<f64>> = (0..call.threads.min(tiles.len())).map(fresh).collect::<Option<_>>()?;
     if let [only] = &mut panels[..] {
         tiles.into_iter().for_each(|tile| run(only, tile));
     } else {
-        // The largest tiles of a triangle are its last, and should not be left for the end.
         let tiles = std::sync::Mutex::new(tiles);
         let next = || tiles.lock().ok()?.pop();
         parallel::for_each(panels.iter_mut().collect(), |own| std::iter::from_fn(next).for_each(|tile| run(own, tile)));
@@ -70,14 +106,19 @@ pub fn multiply<T: Real>(
     Some(())
 }
 
-/// Tiles are nearly square, and as many as keep all threads busy to the end.
-fn tile_size<T: Real>((rows, cols): (usize, usize), call: ProductCall) -> [usize; 2] {
+/// The rows of each band of tiles, and their width. They are alike in work, and as many as keep all threads busy to the end.
+fn tiling<T: Real>((rows, cols): (usize, usize), call: ProductCall, sizes: Sizes) -> (Vec<Range<usize>>, usize) {
     let (mut down, mut across) = (rows.div_ceil(TILE_ROWS), 1);
-    let is_even = |tiles: usize| call.threads == 1 || call.region == Region::All && tiles.is_multiple_of(call.threads);
-    while !is_even(down * across) && down * across < 4 * call.threads {
-        if rows / down >= cols / across { down += 1 } else { across += 1 }
+    while !(down * across).is_multiple_of(call.threads) && down * across < 4 * call.threads {
+        if rows / down >= cols / across || call.region != Region::All { down += 1 } else { across += 1 }
     }
-    [rows.div_ceil(down).next_multiple_of(ROWS), cols.div_ceil(across).next_multiple_of(BLOCKS * T::Block::LANES)]
+    let top = |band: usize| {
+        let share = band as f64 / down as f64;
+        let top = rows as f64 * if call.region == Region::All { share } else { share.sqrt() };
+        (top.ceil() as usize).next_multiple_of(sizes.rows).min(rows)
+    };
+    let bands = (0..down).map(|band| top(band)..top(band + 1)).filter(|band| !band.is_empty());
+    (bands.collect(), cols.div_ceil(across).next_multiple_of(sizes.run::<T>()))
 }
 
 /// One thread's part of a product.
@@ -85,42 +126,60 @@ fn tile_size<T: Real>((rows, cols): (usize, usize), call: ProductCall) -> [usize
 struct Tile {
     level: Level,
     call: ProductCall,
-    depth: usize,
-    packs_left: bool,
     /// The last column that the first row needs. Each further row needs one more.
     reach: isize,
 }
 
 impl Tile {
+    /// `left` is the space to pack `a` in, if its rows are not contiguous.
+    #[inline(never)]
+    fn run<T: Real>(self, a: ArrayView2<T>, b: Right<T>, sums: ArrayViewMut2<T>, left: &mut [T]) {
+        with_patch!(self.level, |level, ROWS, BLOCKS| Tile { level, ..self }
+            .multiply::<T, ROWS, BLOCKS>(a, b, sums, left))
+    }
+
     #[inline(always)]
-    fn multiply<T: Real>(mut self, a: ArrayView2<T>, b: ArrayView2<T>, mut sums: ArrayViewMut2<T>, panels: &mut [T]) {
-        let (right, left) = panels.split_at_mut(RIGHT_BYTES / size_of::<T>());
-        let run = BLOCKS * T::Block::LANES;
-        let width = right.len() / self.depth / run * run;
+    fn multiply<T: Real, const ROWS: usize, const BLOCKS: usize>(
+        mut self,
+        a: ArrayView2<T>,
+        mut b: Right<T>,
+        mut sums: ArrayViewMut2<T>,
+        left: &mut [T],
+    ) {
+        let (sizes, run, packs_left) = (Sizes::of(self.level), BLOCKS * T::Block::LANES, a.strides()[1] != 1);
+        let most_depth = sizes.depth_for(a.ncols());
+        let width = sizes.right_bytes / size_of::<T>() / most_depth / run * run;
         let needed = (self.reach + sums.nrows() as isize).clamp(0, sums.ncols() as isize) as usize;
-        for (a, b) in a.axis_chunks_iter(Axis(1), self.depth).zip(b.axis_chunks_iter(Axis(0), self.depth)) {
+        for (start, a) in (0..).step_by(most_depth).zip(a.axis_chunks_iter(Axis(1), most_depth)) {
             let depth = a.ncols();
-            if self.packs_left {
-                pack(a.t(), ROWS, left);
+            if packs_left {
+                pack::<T, ROWS>(a.t(), ROWS, left);
             }
             for first in (0..needed).step_by(width) {
                 let cols = first..needed.min(first + width);
-                pack(b.slice(s![.., cols.clone()]), run, right);
-                let mut rows = sums.slice_mut(s![.., cols]).into_outer_iter_mut();
-                for top in (0..a.nrows()).step_by(ROWS) {
-                    let mut own: [&mut [T]; ROWS] = Default::default();
+                let right: &[T] = match &mut b {
+                    Right::Packed(panels) => &panels[start * sums.ncols().next_multiple_of(run) + first * depth..],
+                    Right::Plain(b, panels) => {
+                        pack::<T, 8>(b.slice(s![start..start + depth, cols.clone()]), run, panels);
+                        panels
+                    }
+                };
+                let highest = (first as isize - self.reach).max(0) as usize / ROWS * ROWS;
+                let mut rows = sums.slice_mut(s![highest.., cols]).into_outer_iter_mut();
+                for top in (highest..a.nrows()).step_by(ROWS) {
+                    let mut own: [&mut [T]; ROWS] = std::array::from_fn(|_| Default::default());
                     own.iter_mut().zip(&mut rows).for_each(|(own, row)| *own = row.into_slice().unwrap_or_default());
                     let needed = self.reach + (top + ROWS) as isize - first as isize;
-                    if self.packs_left {
+                    if packs_left {
                         let panel = &left[top * depth..].as_chunks::<ROWS>().0[..depth];
-                        self.row_of_patches(depth, |row, term| panel[term][row], right, own, needed);
+                        self.row_of_patches::<T, ROWS, BLOCKS>(depth, |row, term| panel[term][row], right, own, needed);
                     } else {
                         let mut lines: [&[T]; ROWS] = [&[]; ROWS];
                         for (row, line) in (top..).zip(&mut lines) {
                             let whole = a.index_axis_move(Axis(0), row.min(a.nrows() - 1));
                             *line = &whole.to_slice().unwrap_or_default()[..depth];
                         }
-                        self.row_of_patches(depth, |row, term| lines[row][term], right, own, needed);
+                        self.row_of_patches::<T, ROWS, BLOCKS>(depth, |row, term| lines[row][term], right, own, needed);
                     }
                 }
             }
@@ -130,7 +189,7 @@ impl Tile {
 
     /// `left` gives the element of a row and a term. The columns from `needed` on may be left out.
     #[inline(always)]
-    fn row_of_patches<T: Real>(
+    fn row_of_patches<T: Real, const ROWS: usize, const BLOCKS: usize>(
         self,
         depth: usize,
         left: impl Fn(usize, usize) -> T + Copy,
@@ -143,16 +202,16 @@ impl Tile {
         for (col, right) in (0..needed.clamp(0, cols as isize) as usize).step_by(BLOCKS * lanes).zip(panels) {
             lookahead::tick();
             match (cols - col).div_ceil(lanes) {
-                1 => self.patch::<T, 1>(left, right, &mut rows, col),
-                2 => self.patch::<T, 2>(left, right, &mut rows, col),
-                _ => self.patch::<T, BLOCKS>(left, right, &mut rows, col),
+                1 if BLOCKS > 1 => self.store_patch::<T, ROWS, BLOCKS, 1>(left, right, &mut rows, col),
+                2 if BLOCKS > 2 => self.store_patch::<T, ROWS, BLOCKS, 2>(left, right, &mut rows, col),
+                _ => self.store_patch::<T, ROWS, BLOCKS, BLOCKS>(left, right, &mut rows, col),
             }
         }
     }
 
     /// Computes the first N blocks of a patch that starts at `col`.
     #[inline(always)]
-    fn patch<T: Real, const N: usize>(
+    fn store_patch<T: Real, const ROWS: usize, const BLOCKS: usize, const N: usize>(
         self,
         left: impl Fn(usize, usize) -> T,
         right: &[[T::Block; BLOCKS]],
@@ -163,17 +222,8 @@ impl Tile {
         for row in rows.iter() {
             (0..N).for_each(|block| prefetch(row.as_ptr().wrapping_add(col + (block + 1) * lanes - 1)));
         }
-        let mut sums = [[T::Block::splat(T::ZERO); N]; ROWS];
-        for (term, right) in right.iter().enumerate() {
-            #[expect(clippy::needless_range_loop, reason = "plain counters unroll, which keeps the sums in registers")]
-            for row in 0..ROWS {
-                for block in 0..N {
-                    sums[row][block] =
-                        T::Block::splat(left(row, term)).times_plus(right[block], sums[row][block], level);
-                }
-            }
-        }
-        let (finished, factor, adds) = (sums, T::of(self.call.factor), self.call.store == Store::Add);
+        let finished = patch::<T, ROWS, BLOCKS, N>(left, right, level);
+        let (factor, adds) = (T::of(self.call.factor), self.call.store == Store::Add);
         for (row, sums) in rows.iter_mut().zip(&finished) {
             let row = row.get_mut(col..).unwrap_or_default();
             if let Some(blocks) = T::Block::split_mut(row).0.first_chunk_mut::<N>() {
@@ -185,45 +235,6 @@ impl Tile {
                 for (total, &sum) in row.iter_mut().zip(bytemuck::cast_slice::<_, T>(sums)) {
                     *total = if adds { *total + sum * factor } else { sum * factor };
                 }
-            }
-        }
-    }
-}
-
-/// Lays the source's rows out one after another, `run` columns to a panel. Zeros fill the last panel up.
-#[inline(always)]
-fn pack<T: Real>(source: ArrayView2<T>, run: usize, panels: &mut [T]) {
-    let (depth, cols) = source.dim();
-    let panels = &mut panels[..depth * cols.next_multiple_of(run)];
-    if cols % run > 0 {
-        panels[depth * (cols - cols % run)..].fill(T::ZERO);
-    }
-    if source.strides()[1] == 1 {
-        for term in 0..depth {
-            let row = source.index_axis_move(Axis(0), term).to_slice().unwrap_or_default();
-
-            let mut places = (term * run..).step_by(depth * run);
-            for (from, place) in row.chunks_exact(run).zip(&mut places) {
-                panels[place..][..run].copy_from_slice(from);
-            }
-            if let Some(place) = places.next().filter(|_| cols % run > 0) {
-                panels[place..][..cols % run].copy_from_slice(&row[cols - cols % run..]);
-            }
-        }
-        return;
-    }
-    for first in (0..cols).step_by(ROWS) {
-        let places = panels[first / run * run * depth + first % run..].chunks_mut(run).take(depth);
-        if first + ROWS <= cols && source.strides()[0] == 1 {
-            let columns: [&[T]; ROWS] = std::array::from_fn(|col| {
-                &source.index_axis_move(Axis(1), first + col).to_slice().unwrap_or_default()[..depth]
-            });
-            for (term, place) in (0..depth).zip(places) {
-                place[..ROWS].copy_from_slice(&std::array::from_fn::<T, ROWS, _>(|col| columns[col][term]));
-            }
-        } else {
-            for (term, place) in places.enumerate() {
-                (first..cols.min(first + ROWS)).for_each(|col| place[col - first] = source[[term, col]]);
             }
         }
     }

@@ -1,6 +1,6 @@
 //! The results that strips add into: each chunk has its own, and they are merged in order.
 
-use marlin_algebra::ProductCall;
+use marlin_algebra::{ProductCall, Region};
 use marlin_compiler::facts::Shape;
 use marlin_compiler::ops::{Axis, Labels, Reduction, to_index};
 use marlin_compiler::plan::stage::Fold;
@@ -64,7 +64,7 @@ impl Accumulator {
             }
             (_, shape) => {
                 let Shape { rows, cols, element, .. } = shape.expect("products and scatters give matrices");
-                let is_symmetric = matches!(fold, Fold::Cross { left, right, .. } if left == right);
+                let is_symmetric = matches!(fold, Fold::Cross { is_lower: true, .. });
                 Ok(Accumulator::Matrix { total: Dense::zeros(rows, cols, element)?, is_symmetric })
             }
         }
@@ -109,7 +109,8 @@ impl Accumulator {
 
     pub fn add_product<T: Real>(&mut self, call: ProductCall, a: ArrayView2<T>, b: ArrayView2<T>) {
         let Accumulator::Matrix { total, is_symmetric } = self else { return };
-        let region = product::region(*is_symmetric, total.rows());
+        let is_gram = a.as_ptr() == b.as_ptr();
+        let region = if *is_symmetric { product::lower_region(is_gram, total.rows()) } else { Region::All };
         product::multiply(ProductCall { region, ..call }, a, b, total.view_mut());
     }
 
@@ -166,12 +167,8 @@ impl Accumulator {
                     Array::collect(summaries.len(), summaries.iter().map(|summary| summary.finish(reduction)))?;
                 Dense::from_array(1, shape.cols, results).converted(shape.element)?
             }
-            (Accumulator::Matrix { mut total, is_symmetric }, _) => {
-                if is_symmetric {
-                    with_real!(total.precision(), T => product::mirror_lower(total.view_mut::<T>()));
-                }
-                total
-            }
+            (Accumulator::Matrix { total, is_symmetric: true }, _) => product::mirrored(total)?,
+            (Accumulator::Matrix { total, .. }, _) => total,
         };
         Ok(Matrix::from(dense).into())
     }

@@ -9,6 +9,7 @@ mod tiles;
 use std::ops::Range;
 use std::sync::Arc;
 
+use marlin_algebra::Backend;
 use marlin_compiler::facts::{Element, Shape};
 use marlin_compiler::fault;
 use marlin_compiler::plan::stage::{Fold, Home, Lane, Stage, StageResult, StageStep};
@@ -16,8 +17,9 @@ use smallvec::SmallVec;
 
 use crate::base::{Context, Result, parallel};
 use crate::cells::{Kernel, Mode};
-use crate::matrix::{Dense, Matrix};
-use crate::simd::lookahead;
+use crate::matrix::{Dense, Matrix, with_real};
+use crate::simd::packed::Packed;
+use crate::simd::{Level, lookahead};
 use crate::value::Value;
 use crate::value::truths::{LEAST_TRUTHS, Truths};
 pub use folds::Accumulator;
@@ -35,6 +37,7 @@ const LONG_ROW: usize = 128;
 const LONE_STRIPS: usize = 8;
 /// A thread's part of a short stage, whose operands may still be in its cache from the last.
 const SHORT_SECONDS: f64 = 1e-3;
+const FEWEST_PACKED_COLS: usize = 32;
 const MOST_CHUNKS: usize = 256;
 /// A larger strip would push the present one out of the second-level cache.
 const LOOKAHEAD_BYTES: usize = 1 << 18;
@@ -75,6 +78,8 @@ struct Job<'a> {
     places: SmallVec<[Place; 8]>,
     /// The bytes of each lane that is [`Truths`]. Its strips are in scratch space too.
     bytes: SmallVec<[Option<*mut u8>; 8]>,
+    /// The right operands that are packed for all strips, by their steps.
+    packed: Vec<(usize, Packed)>,
 }
 
 // SAFETY: the places point into operands and results that outlive the job. Operands are only read, and
@@ -155,7 +160,17 @@ fn run_into(
     };
     let (rows, strip_rows) = if flat { (elements(stage)?, FLAT_STRIP) } else { (stage.rows, stage.strip_rows) };
     let places = stage.lanes.iter().zip(&bytes).map(place).collect();
-    let mut job = Job { context, stage, kernels, args, strip_rows: strip_rows.min(rows).max(1), places, bytes };
+    let mut job = Job {
+        context,
+        stage,
+        kernels,
+        args,
+        strip_rows: strip_rows.min(rows).max(1),
+        places,
+        bytes,
+        packed: Vec::new(),
+    };
+    job.pack_operands();
     for (step, kernel) in stage.steps.iter().zip(kernels) {
         if let (StageStep::Cells { outputs, .. }, Some(StepKernel { kernel, .. })) = (step, kernel) {
             kernel.expect(rows.saturating_mul(job.places[outputs[0]].cols));
@@ -219,6 +234,20 @@ fn destinations(stage: &Stage, args: &[Value], bytes: &[Option<*mut u8>]) -> Res
 }
 
 impl Job<'_> {
+    fn pack_operands(&mut self) {
+        for (position, step) in self.stage.steps.iter().enumerate() {
+            let &StageStep::Multiply { left, right_arg, .. } = step else { continue };
+            let right = self.args[right_arg].dense();
+            let suits = self.context.backend == Backend::Marlin
+                && self.places[left].col_stride == 1
+                && right.cols() >= FEWEST_PACKED_COLS;
+            if suits && right.rows() > 1 && self.strip_rows >= 6 && self.stage.rows >= 4 * self.strip_rows {
+                let packed = with_real!(right.precision(), T => Packed::of(Level::best(), right.view::<T>()));
+                self.packed.extend(packed.map(|packed| (position, packed)));
+            }
+        }
+    }
+
     /// Depends on the shapes alone, so that sums repeat exactly, unless accumulators are too large to have many.
     fn chunk_count(&self, rows: usize) -> usize {
         let wanted = ((self.stage.effort.usual_seconds() / CHUNK_SECONDS) as usize)

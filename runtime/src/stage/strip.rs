@@ -6,6 +6,7 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use marlin_algebra::{ProductCall, Region, Store};
 use marlin_compiler::facts::Precision;
+use marlin_compiler::ops::Axis;
 use marlin_compiler::plan::stage::{Fold, Home, Lane, LaneId, StageStep};
 use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder};
 use smallvec::SmallVec;
@@ -18,10 +19,13 @@ use crate::cells::{PARTIAL_SUMS, TILE};
 use crate::kernels::product;
 use crate::matrix::{self, Dense, Real, expand_rows, with_real};
 use crate::memory::Array;
+use crate::simd::Level;
 use crate::value::truths;
 
 /// Rows narrower than this are packed together if they lie apart, since loops over them would be too short.
 const NARROW: usize = 64;
+/// The elements of a part of a wide strip.
+const PART_ELEMENTS: usize = 1 << 13;
 /// A thread keeps scratch space of up to this many f64s for the next stage.
 const KEPT_SCRATCH: usize = 1 << 14;
 
@@ -93,6 +97,8 @@ pub struct Worker<'a> {
     /// For each lane that is packed before use, the place of the packed strip.
     packed: SmallVec<[Option<Place>; 8]>,
     tiles: *mut f64,
+    /// The most rows that element-wise work takes at a time.
+    part_rows: usize,
     /// The streams and then the outputs of the present formula.
     operands: SmallVec<[Place; 8]>,
     /// The partial sums of each row, for each product that a formula has taken over, by the product's step.
@@ -144,6 +150,7 @@ impl Worker<'_> {
             places: job.places.clone(),
             packed: SmallVec::new(),
             tiles,
+            part_rows: part_rows(job),
             operands: SmallVec::new(),
             sums: Vec::new(),
         };
@@ -188,8 +195,56 @@ impl Worker<'_> {
                 *place = packed;
             }
         }
-        let mut accumulators = accumulators.iter_mut();
-        for (position, (step, kernel)) in job.stage.steps.iter().zip(job.kernels).enumerate() {
+        if self.part_rows >= height {
+            self.run_steps(0..job.stage.steps.len(), rows.clone(), accumulators)?;
+        } else {
+            self.run_in_parts(rows.clone(), accumulators)?;
+        }
+        for ((lane, place), bytes) in job.stage.lanes.iter().zip(&self.places).zip(&job.bytes) {
+            if let (Home::Result { .. }, Some(bytes)) = (lane.home, bytes) {
+                // SAFETY: as above; these rows of the result belong to this worker alone.
+                unsafe {
+                    truths::narrow(
+                        place.slice_mut(height),
+                        from_raw_parts_mut(bytes.add(rows.start * place.cols), height * place.cols),
+                    )
+                };
+            }
+        }
+        Ok(())
+    }
+
+    /// Products take the whole strip, and the steps between them a few rows at a time, which the cache holds.
+    fn run_in_parts(&mut self, rows: Range<usize>, mut accumulators: &mut [Accumulator]) -> Result<()> {
+        let is_product = |step: &StageStep| {
+            matches!(step, StageStep::Multiply { .. } | StageStep::Fold { fold: Fold::Cross { .. }, .. })
+        };
+        let (whole, mut first) = (self.places.clone(), 0);
+        for run in self.job.stage.steps.chunk_by(|a, b| is_product(a) == is_product(b)) {
+            let folds = run.iter().filter(|step| matches!(step, StageStep::Fold { .. })).count();
+            let own = accumulators.split_off_mut(..folds).unwrap_or_default();
+            let height = if is_product(&run[0]) { rows.len() } else { self.part_rows };
+            for top in (0..rows.len()).step_by(height) {
+                self.places.iter_mut().zip(&whole).for_each(|(place, whole)| place.address = whole.at(top, 0));
+                self.run_steps(
+                    first..first + run.len(),
+                    rows.start + top..rows.end.min(rows.start + top + height),
+                    own,
+                )?;
+            }
+            first += run.len();
+        }
+        self.places = whole;
+        Ok(())
+    }
+
+    /// The places must be set for these rows, and the accumulators be those of these steps.
+    #[inline]
+    fn run_steps(&mut self, steps: Range<usize>, rows: Range<usize>, accumulators: &mut [Accumulator]) -> Result<()> {
+        let (job, height, mut accumulators) = (self.job, rows.len(), accumulators.iter_mut());
+        for (position, (step, kernel)) in
+            job.stage.steps.iter().zip(job.kernels).enumerate().take(steps.end).skip(steps.start)
+        {
             // SAFETY: each place now has the strip's rows, which belong to this worker alone. `verify` has found
             // each step's output apart from its inputs, except as `Kernel::run` allows.
             unsafe {
@@ -220,19 +275,8 @@ impl Worker<'_> {
                     (StageStep::Fold { fold, .. }, _) => {
                         accumulators.next().map_or(Ok(()), |total| self.fold(fold, total, height))?;
                     }
-                    _ => self.make_rows(step, rows.clone())?,
+                    _ => self.make_rows(position, step, rows.clone())?,
                 }
-            }
-        }
-        for ((lane, place), bytes) in job.stage.lanes.iter().zip(&self.places).zip(&job.bytes) {
-            if let (Home::Result { .. }, Some(bytes)) = (lane.home, bytes) {
-                // SAFETY: as above; these rows of the result belong to this worker alone.
-                unsafe {
-                    truths::narrow(
-                        place.slice_mut(height),
-                        from_raw_parts_mut(bytes.add(rows.start * place.cols), height * place.cols),
-                    )
-                };
             }
         }
         Ok(())
@@ -274,7 +318,7 @@ impl Worker<'_> {
 
     /// # Safety
     /// The places must be set for these rows.
-    unsafe fn make_rows(&self, step: &StageStep, rows: Range<usize>) -> Result<()> {
+    unsafe fn make_rows(&self, position: usize, step: &StageStep, rows: Range<usize>) -> Result<()> {
         let (places, args, height) = (&self.places, self.job.args, rows.len());
         // SAFETY: promised by the caller.
         unsafe {
@@ -290,7 +334,11 @@ impl Worker<'_> {
                 StageStep::Multiply { left, right_arg, factor_arg, output } => {
                     with_real!(places[output].precision, T => {
                         let (call, right) = (self.call(Store::Replace, factor_arg), args[right_arg].dense().view::<T>());
-                        product::multiply(call, places[left].view(height), right, places[output].view_mut(height));
+                        let (left, output) = (places[left].view(height), places[output].view_mut(height));
+                        match self.job.packed.iter().find(|packed| packed.0 == position) {
+                            Some((_, packed)) => packed.multiply(Level::best(), call, left, output),
+                            None => product::multiply(call, left, right, output),
+                        }
                     })
                 }
                 StageStep::Cells { .. } | StageStep::Fold { .. } => {}
@@ -320,6 +368,26 @@ impl Worker<'_> {
         }
         Ok(())
     }
+}
+
+fn part_rows(job: &Job) -> usize {
+    let (lanes, width) = (&job.stage.lanes, job.places.iter().map(|place| place.cols).max().unwrap_or(0));
+    if width * job.strip_rows <= 8 * PART_ELEMENTS {
+        return usize::MAX;
+    }
+    // Lanes that take turns in one place must have their rows at the same addresses.
+    let clash = |a: &Lane| {
+        lanes.iter().any(|b| {
+            matches!(a.home, Home::Strip { .. }) && a.home == b.home && (a.precision, a.cols) != (b.precision, b.cols)
+        })
+    };
+    let is_tied = lanes.iter().any(clash) || job.kernels.iter().flatten().any(|own| !own.dots.is_empty());
+    let sums_columns = job
+        .stage
+        .steps
+        .iter()
+        .any(|step| matches!(step, StageStep::Fold { fold: Fold::Reduce { axis: Axis::EachColumn, .. }, .. }));
+    if is_tied || sums_columns { usize::MAX } else { (PART_ELEMENTS / width).max(1) }
 }
 
 /// Whether a step goes through a lane element by element. Products take any strides.

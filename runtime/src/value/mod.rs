@@ -8,10 +8,11 @@ mod list;
 pub(crate) mod renumbered;
 pub(crate) mod truths;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use marlin_compiler::facts::{Constant, Facts, Shape};
 use marlin_compiler::ops::text::{Decimals, constant_text};
+use marlin_compiler::plan::Recipe;
 use marlin_compiler::types::Type;
 use marlin_compiler::{fault, units};
 
@@ -46,10 +47,20 @@ pub enum Value {
     Renumbered(Renumbered),
     /// Nor is this.
     Truths(Truths),
+    /// Nor is this: a matrix that only plans read, as the recipe that makes it.
+    Unbuilt(Arc<Unbuilt>),
     Graph(Arc<Graph>),
     Factors(Arc<Factored>),
     List(List),
     Tuple(Arc<[Value]>),
+}
+
+#[derive(Debug)]
+pub struct Unbuilt {
+    pub recipe: Arc<Recipe>,
+    pub leaves: Vec<Value>,
+    /// For its other holders, once one has built it.
+    pub built: OnceLock<Value>,
 }
 
 impl Value {
@@ -137,6 +148,7 @@ impl Value {
             Value::Blocks(blocks) => Some(blocks.shape()),
             Value::Renumbered(vector) => Some(vector.dense.shape()),
             Value::Truths(truths) => Some(truths.shape()),
+            Value::Unbuilt(matrix) => Some(matrix.recipe.shape()),
             _ => None,
         }
     }
@@ -197,6 +209,7 @@ impl Value {
             Value::Blocks(blocks) => Facts::Matrix(blocks.shape().rounded().into()),
             Value::Renumbered(vector) => Facts::Matrix(vector.dense.shape().into()),
             Value::Truths(truths) => Facts::Matrix(truths.shape().into()),
+            Value::Unbuilt(matrix) => Facts::Matrix(matrix.recipe.shape().into()),
             Value::Graph(graph) => Facts::Graph(graph.facts()),
             Value::Factors(factors) => Facts::Matrix(factors.shape().into()),
             Value::Tuple(items) => Facts::Tuple(
@@ -217,7 +230,11 @@ impl Value {
 
     /// The memory that a matrix's elements take.
     pub(crate) fn bytes(&self) -> f64 {
-        self.shape().map_or(0.0, |shape| if let Value::Truths(_) = self { shape.cells() } else { shape.bytes() })
+        self.shape().map_or(0.0, |shape| match self {
+            Value::Truths(_) => shape.cells(),
+            Value::Unbuilt(_) => 0.0,
+            _ => shape.bytes(),
+        })
     }
 
     /// A register that is not in use holds nothing, and so does a List's place while its item is updated.

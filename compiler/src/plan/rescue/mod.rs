@@ -8,13 +8,10 @@ mod watch;
 
 use std::sync::{Arc, OnceLock};
 
-use rustc_hash::{FxHashMap, FxHashSet};
-
-use super::build::Built;
 use super::dag::{Args, Dag, NodeId, Old};
-use super::{End, Options, Plan, rewrite};
+use super::excerpt::{excerpt, reached};
+use super::{Options, Plan, Setting, rewrite};
 use crate::ops::{Cell, Labels, Op, Reduction};
-use crate::program::Operand;
 use watch::Watch;
 
 /// A value is rescued once this many risks lie in a row behind it, so that neither the watches nor their bounds pile up.
@@ -46,6 +43,9 @@ impl Dag {
             self[inner].op,
             Op::Product
                 | Op::Solve
+                | Op::SolveTransposed
+                | Op::Substitute { .. }
+                | Op::KronProduct
                 | Op::Scatter(Labels::Rows)
                 | Op::Reduce(Reduction::Sum | Reduction::Mean, _)
                 | Op::Cell(Cell::Multiply | Cell::Divide | Cell::Add | Cell::Subtract)
@@ -65,7 +65,9 @@ pub struct Rescue {
     /// The value and what it is computed from, as nodes of `written`.
     root: NodeId,
     leaves: Vec<NodeId>,
-    plan: OnceLock<Plan>,
+    as_written: OnceLock<Plan>,
+    /// With all rules but those that can cancel.
+    unguarded: OnceLock<Plan>,
 }
 
 impl Rescue {
@@ -74,47 +76,19 @@ impl Rescue {
         self.watch.nodes.len()
     }
 
-    /// Whether the value can be trusted, given the Float that each watched operand is.
-    pub fn trusts(&self, seen: impl Fn(usize) -> f64) -> bool {
-        self.watch.passes(seen)
-    }
-
-    /// The plan that computes the value as written. It loads each leaf by its position, and stores one result.
-    pub fn plan(&self, options: Options) -> &Plan {
-        self.plan.get_or_init(|| {
-            let (written, mut dag) = (&self.written, Dag::new(options.optimize));
-            let mut copies = FxHashMap::default();
-            for (position, &leaf) in self.leaves.iter().enumerate() {
-                let load = dag.insert(Op::Load(position), &[], written[leaf].facts.clone());
-                dag.node_mut(load).invariant = false;
-                copies.insert(leaf, load);
-            }
-            for id in reached(written, self.root, |id| !copies.contains_key(&id)) {
-                if !copies.contains_key(&id) {
-                    let args: Args = written[id].args.iter().map(|arg| copies[arg]).collect();
-                    dag.site = written[id].site;
-                    copies.insert(id, dag.copy(&written[id], &args));
-                }
-            }
-            dag.outputs.push((copies[&self.root], 0));
-            let inputs = (0..self.leaves.len()).map(|value| Operand { value, last: true }).collect();
-            let dag = rewrite::without_risks(&dag, options);
-            super::finish(dag, Built { guards: Vec::new(), inputs, end: End::Resume(0) }, 0, &|_| 0, options)
-        })
-    }
-}
-
-/// A node and, in order, all that it depends on by way of nodes that `is_open`.
-fn reached(dag: &Dag, root: NodeId, is_open: impl Fn(NodeId) -> bool) -> Vec<NodeId> {
-    let (mut found, mut seen, mut next) = (vec![root], FxHashSet::default(), 0);
-    while let Some(&id) = found.get(next) {
-        if is_open(id) {
-            found.extend(dag[id].args.iter().filter(|&&arg| seen.insert(arg)));
+    /// The plan that must compute the value again, given the Float that each watched operand is. It loads each leaf by
+    /// its position, and stores one result.
+    pub fn plan_if_needed(&self, seen: impl Fn(usize) -> f64, options: Options) -> Option<&Plan> {
+        let written = || excerpt(&self.written, self.root, &self.leaves, options.optimize);
+        if !self.watch.passes(&seen) {
+            let as_written = || rewrite::without_risks(&written(), options);
+            return Some(self.as_written.get_or_init(|| super::by_itself(as_written(), self.leaves.len(), options)));
         }
-        next += 1;
+        let unguarded = || super::optimized(written(), &Setting::by_itself(options, false));
+        self.watch
+            .has_doubts(seen)
+            .then(|| self.unguarded.get_or_init(|| super::by_itself(unguarded(), self.leaves.len(), options)))
     }
-    found.sort_unstable();
-    found
 }
 
 /// Adds the rescues while a DAG is rewritten.
@@ -125,7 +99,8 @@ pub(super) struct Rescuer {
 }
 
 impl Rescuer {
-    pub fn new(written: Arc<Dag>) -> Rescuer {
+    /// `dissolves` tells of further nodes that rules may do without.
+    pub fn new(written: Arc<Dag>, dissolves: impl Fn(NodeId) -> bool) -> Rescuer {
         let mut is_whole = written.output_flags();
         // Whether rules or fusion may do without a node's own result, and without its operands'.
         let mut may_dissolve = vec![false; written.node_count()];
@@ -138,7 +113,7 @@ impl Rescuer {
                 Op::Cell(_) | Op::Convert(_) | Op::Densify | Op::Fill | Op::Spread | Op::Reduce(..) => true,
                 Op::Product | Op::ZeroWinsProduct | Op::Transpose | Op::Diag | Op::OneHot => true,
                 Op::Inverse | Op::Solve => true,
-                _ => false,
+                _ => dissolves(id),
             };
             if !may_dissolve[id.index()] {
                 node.args.iter().chain([&id]).for_each(|id| is_whole[id.index()] = true);
@@ -166,8 +141,9 @@ impl Rescuer {
         let rest = watch.nodes.iter().copied().chain(leaves.iter().map(|leaf| old.translated[leaf.index()]));
         let args: Args = [value].into_iter().chain(rest).collect();
         let rescue = dag.insert(Op::Rescue(dag.rescues.len()), &args, dag[value].facts.clone());
+        let (as_written, unguarded) = Default::default();
         dag.rescues
-            .push(Rescue { watch, written: written.clone(), root: old.id, leaves, plan: OnceLock::new() }.into());
+            .push(Rescue { watch, written: written.clone(), root: old.id, leaves, as_written, unguarded }.into());
         rescue
     }
 }

@@ -2,10 +2,10 @@
 
 use rustc_hash::FxHashMap;
 
-use super::reached;
 use crate::base::facts::{Constant, Element, Precision};
 use crate::ops::{Axis, Cell, Extent, Op, Reduction};
 use crate::plan::dag::{Dag, NodeId};
+use crate::plan::excerpt::reached;
 
 /// A scalar above this power of two may be there to keep a product from vanishing.
 const HARMLESS_FACTOR: f64 = 8.0;
@@ -18,6 +18,8 @@ pub struct Watch {
     terms: Vec<Term>,
     /// The terms that must hold neither inf nor nan.
     finite: Vec<usize>,
+    /// The watched nodes that must be 0.
+    doubts: Vec<usize>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -61,6 +63,14 @@ impl Watch {
         let exposed = reached(dag, value, |id| dag[id].exposure > 0);
         let mut builder = Builder { dag, watch: Watch::default(), bounds: FxHashMap::default() };
         for id in exposed {
+            for (_, doubt) in builder.dag.doubts.clone().into_iter().filter(|doubt| doubt.0 == id) {
+                let watched = builder.watched(doubt);
+                builder.watch.doubts.push(watched);
+            }
+            if builder.dag.must_be_finite.contains(&id) {
+                let term = builder.measure(id);
+                builder.watch.finite.push(term);
+            }
             if builder.dag[id].risks.regrouped {
                 builder.bound(id);
             }
@@ -69,6 +79,11 @@ impl Watch {
             }
         }
         builder.watch
+    }
+
+    /// Whether a guarded rule has lost too many digits.
+    pub fn has_doubts(&self, seen: impl Fn(usize) -> f64) -> bool {
+        self.doubts.iter().any(|&node| seen(node) != 0.0)
     }
 
     pub fn passes(&self, seen: impl Fn(usize) -> f64) -> bool {
@@ -165,10 +180,7 @@ impl Builder<'_> {
     /// The right sides, if the node is a solve or will become one.
     fn sides_of(&self, id: NodeId) -> Option<NodeId> {
         let args = &self.dag[id].args;
-        match self.dag[id].op {
-            Op::Solve => Some(args[1]),
-            _ => self.dag.side_of_inverse(id).map(|side| args[1 - side]),
-        }
+        self.dag[id].op.as_solve().map(|_| 1).or_else(|| Some(1 - self.dag.side_of_inverse(id)?)).map(|side| args[side])
     }
 
     fn bound(&mut self, id: NodeId) -> usize {
@@ -179,7 +191,9 @@ impl Builder<'_> {
         let term = match &self.dag[id] {
             node if node.risks.regrouped => self.derive(id),
             // A selection may have been pushed in between two products.
-            node if node.exposure > 0 && matches!(node.op, Op::Select(_) | Op::Convert(_)) => self.bound(node.args[0]),
+            node if node.exposure > 0 && matches!(node.op, Op::Select(_) | Op::Convert(_) | Op::Mirror) => {
+                self.bound(node.args[0])
+            }
             _ => self.measure(id),
         };
         self.bounds.insert(id, term);
@@ -198,6 +212,15 @@ impl Builder<'_> {
             let sums = self.measure(id);
             self.watch.finite.push(sums);
             return sums;
+        }
+        if op == Op::KronProduct {
+            // Either factor may be applied first.
+            let ([outer, inner, x], count) =
+                ([0, 1, 2].map(|arg| self.bound(args[arg])), (self.dag.shape(args[2]).rows as f64).log2());
+            let mut times = |a, b| self.push(Term::Times { operands: [a, b], count, precision });
+            let [one, other] = [times(inner, x), times(outer, x)];
+            times(inner, other);
+            return times(outer, one);
         }
         let first = self.bound(args[0]);
         let second = if let Op::Reduce(..) = op { self.push(Term::One) } else { self.bound(args[1]) };

@@ -53,6 +53,17 @@ pub fn fill_as_scalar(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
     rewriter.cell(cell, &args)
 }
 
+pub fn of_fills(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
+    let (Op::Cell(cell), dag) = (&node.op, &mut *rewriter.dag) else { return None };
+    let result = node.shape.filter(|result| result.element == Element::F64 && !cell.is_predicate())?;
+    let number = |&arg: &NodeId| {
+        if dag[arg].op == Op::Fill { Some(dag[arg].args[2]) } else { dag[arg].shape.is_none().then_some(arg) }
+    };
+    let numbers: Args = node.args.iter().map(number).collect::<Option<_>>()?;
+    let args = [dag.size(result.rows), dag.size(result.cols), dag.cell(*cell, &numbers)];
+    Some(dag.add(Op::Fill, &args))
+}
+
 /// A zero needs no help against an ordinary number, and other rules know the plain operators.
 pub fn plain_scaling(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
     let (cell, scalars) = match node.op {

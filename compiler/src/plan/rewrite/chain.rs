@@ -4,12 +4,10 @@ use super::Rewriter;
 use crate::base::facts::Shape;
 use crate::ops::{Op, cost};
 use crate::plan::dag::{Node, NodeId};
-use crate::plan::hoist::may_keep;
+use crate::plan::hoist::{ASSUMED_ROUNDS, may_keep};
 
 /// The search is cubic in this. A longer chain is ordered piece by piece.
 const LONGEST_CHAIN: usize = 12;
-/// How many rounds a loop is taken to have, when work that does not change is weighed against work that does.
-const ASSUMED_ROUNDS: f64 = 10.0;
 /// The estimates are rough, so the order as written stays unless another is clearly better.
 const REQUIRED_GAIN: f64 = 0.9;
 

@@ -6,8 +6,10 @@
 
 mod cells;
 mod chain;
+mod factors;
 mod products;
 mod pushdown;
+mod sparse_forms;
 mod tallies;
 mod transposes;
 mod zero_wins;
@@ -16,14 +18,28 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::Options;
 use super::dag::{Dag, Node, NodeId};
 use super::rescue::{Rescuer, Risks};
+use super::{Options, Setting, formulas};
 use crate::base::facts::{Constant, Shape};
 use crate::ops::{Axis, Cell, Op, Reduction, cost};
 
 /// Gives what should stand for a node, if it applies to it.
 type Rule = fn(&mut Rewriter, &Node) -> Option<NodeId>;
+
+/// Rules that change no rounding beyond a cell's own, and bring out the forms that whole formulas are planned with.
+const FORMS: &[(&str, Rule)] = &[
+    ("double transpose removed", transposes::double),
+    ("small power as a product", cells::small_power),
+    ("function of constant matrices as one", cells::of_fills),
+    ("constant matrix as a scalar", cells::fill_as_scalar),
+    ("slope as a plain factor", cells::plain_scaling),
+    ("sparse plus low rank solved by Woodbury's identity (guarded by the residual)", factors::low_rank),
+    ("Kronecker product factored part by part", factors::kronecker),
+    ("factors shared with a determinant", factors::shared),
+    ("factors shared with the transpose", factors::of_transpose),
+    ("sparse product only where its mask has entries", sparse_forms::masked_product),
+];
 
 /// Rules that move work around. They come first, while products still look like products.
 const ALGEBRA: &[(&str, Rule)] = &[
@@ -39,6 +55,7 @@ const ALGEBRA: &[(&str, Rule)] = &[
     ("common operand factored out", products::common_operand),
     ("product moved into a solve", products::into_solve),
     ("product chain reordered", chain::reorder),
+    ("product shared with its transpose", transposes::of_known_product),
     ("transpose moved out of a product", transposes::out_of_product),
     ("sum pushed into a product", pushdown::sum),
     ("diagonal pushed into a product", pushdown::diagonal),
@@ -59,41 +76,58 @@ const SPECIAL_OPERANDS: &[(&str, Rule)] = &[
 /// How deep rules may set each other off.
 const DEEPEST: usize = 48;
 
-pub fn run(dag: Dag, options: Options) -> Dag {
-    if !options.optimize && !dag.ids().any(|id| dag[id].op == Op::ZeroWinsProduct) {
+/// The rules of [`FORMS`], for a DAG with enough work to repay a round of its own.
+pub(super) fn prepare(dag: Dag, setting: &Setting) -> Dag {
+    if !formulas::is_worth_planning(&dag, setting) {
+        return dag;
+    }
+    sparse_forms::centred(apply(&dag, Round { rules: FORMS, setting, may_regroup: false }, None))
+}
+
+pub(super) fn run(dag: Dag, setting: &Setting) -> Dag {
+    if !setting.options.optimize && !dag.ids().any(|id| dag[id].op == Op::ZeroWinsProduct) {
         return dag;
     }
     let written = Arc::new(dag);
-    in_two_rounds(&written, Some(Rescuer::new(written.clone())), options)
+    in_two_rounds(&written, Some(Rescuer::new(written.clone(), |_| false)), setting)
 }
 
 /// Only the rules that need no rescue.
 pub fn without_risks(dag: &Dag, options: Options) -> Dag {
-    in_two_rounds(&zero_wins::spell_out(dag), None, options)
+    in_two_rounds(&zero_wins::spell_out(dag), None, &Setting::by_itself(options, false))
 }
 
-fn in_two_rounds(dag: &Dag, rescuer: Option<Rescuer>, options: Options) -> Dag {
-    let may_regroup = rescuer.is_some();
-    let dag = apply(dag, if options.optimize { ALGEBRA } else { &[] }, may_regroup, rescuer);
+fn in_two_rounds(dag: &Dag, rescuer: Option<Rescuer>, setting: &Setting) -> Dag {
+    let (optimize, may_regroup) = (setting.options.optimize, rescuer.is_some());
+    let round = |rules| Round { rules, setting, may_regroup };
+    let dag = apply(dag, round(if optimize { ALGEBRA } else { &[] }), rescuer);
     let has_special = dag.ids().any(|id| matches!(dag[id].op, Op::Inverse | Op::Diag | Op::OneHot));
     // The first round's rescues cover the second's rules too.
-    if options.optimize && has_special { apply(&dag, SPECIAL_OPERANDS, may_regroup, None) } else { dag }
+    if optimize && has_special { apply(&dag, round(SPECIAL_OPERANDS), None) } else { dag }
 }
 
-fn apply(dag: &Dag, rules: &'static [(&'static str, Rule)], may_regroup: bool, mut rescuer: Option<Rescuer>) -> Dag {
+#[derive(Clone, Copy)]
+struct Round<'a> {
+    rules: &'static [(&'static str, Rule)],
+    setting: &'a Setting<'a>,
+    may_regroup: bool,
+}
+
+fn apply(dag: &Dag, round: Round, mut rescuer: Option<Rescuer>) -> Dag {
     let (mut uses, mut rewritten) = Default::default();
     dag.rebuild(|new, old| {
-        let id = zero_wins::as_plain_product(new, old).unwrap_or_else(|| new.copy(old.node, old.args));
-        if !rules.is_empty() && new.side_of_inverse(id).is_some() {
+        let plain = round.may_regroup.then(|| zero_wins::as_plain_product(new, old)).flatten();
+        let id = plain.unwrap_or_else(|| new.copy(old.node, old.args));
+        if round.may_regroup && !round.rules.is_empty() && new.side_of_inverse(id).is_some() {
             new.add_risks(id, Risks::REGROUPED);
         }
         let mut rewriter = Rewriter {
             dag: new,
-            rules,
+            round,
             uses: &uses,
             rewritten: &mut rewritten,
             depth: 0,
-            may_regroup,
+            shares_factors: factors::are_shared(dag, old.node),
             risks: Risks::NONE,
         };
         let id = rewriter.rewrite(id);
@@ -113,12 +147,13 @@ fn apply(dag: &Dag, rules: &'static [(&'static str, Rule)], may_regroup: bool, m
 
 pub struct Rewriter<'a> {
     dag: &'a mut Dag,
-    rules: &'static [(&'static str, Rule)],
+    round: Round<'a>,
     /// The use counts of the nodes that stand for the script's own.
     uses: &'a FxHashMap<NodeId, u32>,
     rewritten: &'a mut FxHashMap<NodeId, NodeId>,
     depth: usize,
-    may_regroup: bool,
+    /// What [`factors::are_shared`] says of the script's node.
+    shares_factors: bool,
     /// Those of the nodes that the present rule makes.
     risks: Risks,
 }
@@ -151,7 +186,7 @@ impl Rewriter<'_> {
         self.rewritten.insert(id, id);
         self.depth += 1;
         let (outer_risks, inherited) = (self.risks, self.risks_within(&node));
-        let result = self.rules.iter().find_map(|&(name, rule)| {
+        let result = self.round.rules.iter().find_map(|&(name, rule)| {
             let noted = self.dag.rewrites.len();
             self.risks = inherited;
             let new = rule(self, &node).filter(|&new| new != id && self.looks_the_same(&node, new));
@@ -182,7 +217,7 @@ impl Rewriter<'_> {
     /// Declares that the present rule groups these products, and the node's own, anew. `None` if that is not allowed.
     fn regroup(&mut self, products: &[NodeId]) -> Option<()> {
         self.risks = products.iter().fold(self.risks.and(Risks::REGROUPED), |all, &id| all.and(self.dag[id].risks));
-        self.may_regroup.then_some(())
+        self.round.may_regroup.then_some(())
     }
 
     /// No rule may change a result's shape, precision or sparseness.
@@ -216,7 +251,7 @@ impl Rewriter<'_> {
     }
 
     fn number(&mut self, value: f64) -> NodeId {
-        self.dag.constant(Constant::Float(value))
+        self.dag.number(value)
     }
 
     fn shape(&self, id: NodeId) -> Shape {

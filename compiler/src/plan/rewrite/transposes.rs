@@ -71,3 +71,18 @@ pub fn out_of_product(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
     let flipped = rewriter.dag.add(Op::Product, &[tall, small]);
     Some(rewriter.dag.transposed(flipped))
 }
+
+/// `B.t * A.t` is the transpose of `A * B`, if that is there already.
+pub fn of_known_product(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
+    let (&Op::Product, &[left, right]) = (&node.op, &node.args[..]) else { return None };
+    let dag = &*rewriter.dag;
+    let turned = |id: NodeId| {
+        dag.operands_of(id, &Op::Transpose).map(|[inner]| inner).or_else(|| dag.find(Op::Transpose, &[id]))
+    };
+    let known = dag.find(Op::Product, &[turned(right)?, turned(left)?])?;
+    (rewriter.rewritten.get(&known) == Some(&known)
+        && rewriter.uses.contains_key(&known)
+        && dag[known].args != node.args)
+        .then_some(())?;
+    Some(rewriter.dag.transposed(known))
+}

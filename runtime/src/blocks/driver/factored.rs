@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use marlin_compiler::facts::{Element, Shape};
 use marlin_compiler::layout::{DRIVER, Grid};
-use marlin_compiler::ops::Op;
+use marlin_compiler::ops::{Op, Solving};
 
 use super::dispatch::Dispatch;
 use super::execute::as_blocks;
@@ -149,16 +149,20 @@ impl Dispatch<'_> {
 
     /// `None` for factors that are on the driver. Without `sides`, it gives the inverse.
     pub fn solve(&mut self, op: &Op, factors: &FactorPlace, sides: Option<&Value>) -> Result<Option<Value>> {
-        let (
-            FactorPlace::InBlocks(shape, Scaling { rows, cols }, panels),
-            Op::Solve | Op::SolveTransposed | Op::Inverse,
-        ) = (factors, op)
-        else {
-            return Ok(None);
+        let FactorPlace::InBlocks(shape, Scaling { rows, cols }, panels) = factors else { return Ok(None) };
+        let part = match (op.as_solve(), sides) {
+            (Some((Solving::FirstHalf, _)), _) => return Ok(None),
+            (Some((part, true)), Some(sides)) => {
+                let solved = self.solve(&Op::Substitute { part, by_rows: false }, factors, Some(&transposed(sides)))?;
+                return Ok(solved.as_ref().map(transposed));
+            }
+            (Some((part, _)), _) => part,
+            _ if *op == Op::Inverse => Solving::Whole,
+            _ => return Ok(None),
         };
         let size = shape.rows;
         let (form, before, after) =
-            if *op == Op::SolveTransposed { (Form::Transposed, cols, rows) } else { (Form::Plain, rows, cols) };
+            if part == Solving::Transposed { (Form::Transposed, cols, rows) } else { (Form::Plain, rows, cols) };
         let element =
             sides.and_then(Value::shape).map_or(Element::Mask, |shape| shape.element).max(shape.element).numeric();
         let given = match sides.map(as_blocks) {
@@ -253,4 +257,10 @@ impl Dispatch<'_> {
         let strips = strips.into_iter().map(widen).collect::<Result<Vec<_>>>()?;
         self.as_columns(strips, matrix.shape.element)
     }
+}
+
+fn transposed(matrix: &Value) -> Value {
+    matrix
+        .blocks()
+        .map_or_else(|| matrix.matrix().clone().transposed().into(), |blocks| blocks.transposed_if(true).into())
 }

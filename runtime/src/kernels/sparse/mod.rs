@@ -1,7 +1,9 @@
 //! Kernels on sparse matrices. Their cost follows the non-zeros.
 
 mod banded;
+mod centre;
 mod entries;
+mod masked;
 mod product;
 mod reduce;
 mod sampled;
@@ -9,7 +11,9 @@ mod select;
 mod times_dense;
 mod times_sparse;
 
+pub use centre::centre;
 pub use entries::{Entries, entries, sum, union};
+pub use masked::masked_product;
 pub use product::product;
 pub use reduce::{reduce, summaries};
 pub use sampled::evaluate;

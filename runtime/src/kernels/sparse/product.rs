@@ -4,8 +4,8 @@ use marlin_compiler::facts::Element;
 
 use super::{times_dense, times_sparse};
 use crate::base::{Context, Result};
-use crate::kernels::product as dense;
-use crate::matrix::{Dense, Matrix, Real, Sparse, with_real};
+use crate::kernels::{product as dense, structure};
+use crate::matrix::{Dense, Matrix, Sparse, with_real};
 use crate::memory;
 
 /// Measured nanoseconds on one core, for one multiply-add by each kernel.
@@ -35,7 +35,7 @@ fn has_room(elements: f64) -> bool {
     memory::ensure_room(16.0 * elements, String::new).is_ok()
 }
 
-fn is_finite(sparse: &Sparse) -> bool {
+pub(super) fn is_finite(sparse: &Sparse) -> bool {
     sparse.as_stored().0.values.iter().all(|value| value.is_finite())
 }
 
@@ -54,8 +54,7 @@ fn with_dense(context: &Context, a: &Sparse, b: Dense, element: Element) -> Resu
     let b = b.converted(element)?;
     let [as_sparse, as_dense] = times_with_dense(a, b.cols() as f64);
     // A dense kernel would multiply the sparse zeros too, which shows only against inf and nan.
-    let all_finite =
-        || with_real!(b.precision(), T => b.view::<T>().fold(true, |all, item| all & item.wide().is_finite()));
+    let all_finite = || with_real!(b.precision(), T => structure::is_finite(b.view::<T>()));
     if as_dense < as_sparse && has_room(cells(a)) && all_finite() {
         return dense::product(context, &densified(a, element)?, &b, 1.0);
     }

@@ -83,11 +83,20 @@ fn position_in_row(reduction: Reduction, cols: &[usize], values: &[f64], length:
 fn of_rows(reduction: Reduction, skip_nan: bool, sparse: &Sparse) -> Result<Dense> {
     let (rows, length) = sparse.size();
     let mut result = Dense::scratch(rows, 1, Element::F64)?;
-    if sparse.by_rows_if_ready().is_none() && reduction == Reduction::Sum && !skip_nan {
-        sum_columns(sparse.as_stored().0, result.as_mut_slice())?;
-        // An inf may have come from an overflow on the way.
-        if !result.as_slice::<f64>().iter().any(|sum| sum.is_infinite()) {
+    if sparse.by_rows_if_ready().is_none() && !skip_nan {
+        let (stored, results) = (sparse.as_stored().0, result.as_mut_slice::<f64>());
+        if reduction == Reduction::Count {
+            results.fill(0.0);
+            stored.pattern.columns.iter().for_each(|&col| results[col] += 1.0);
             return Ok(result);
+        }
+        if let Reduction::Sum | Reduction::Mean = reduction {
+            sum_columns(stored, results)?;
+            results.iter_mut().filter(|_| reduction == Reduction::Mean).for_each(|sum| *sum /= length as f64);
+            // An inf may have come from an overflow on the way.
+            if !results.iter().any(|sum| sum.is_infinite()) {
+                return Ok(result);
+            }
         }
     }
     let csr = sparse.by_rows()?;

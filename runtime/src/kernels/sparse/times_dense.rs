@@ -26,6 +26,7 @@ pub fn product(context: &Context, a: &Sparse, b: Dense) -> Result<Dense> {
                 banded::product::<T>(context, rows, b.as_slice(), width, result.as_mut_slice())?;
             }
             Some(rows) => by_rows::<T>(context, rows, b.as_slice(), width, result.as_mut_slice())?,
+            None if width == 1 => vector_by_columns::<T>(context, a.as_stored().0, b.as_slice(), result.as_mut_slice())?,
             None => by_columns::<T>(context, a.as_stored().0, b.as_slice(), width, result.as_mut_slice())?,
         });
     }
@@ -140,4 +141,25 @@ fn by_columns<T: Real>(context: &Context, stored: &Csr, b: &[T], width: usize, r
         context.check_cancelled()
     })
     .map(drop)
+}
+
+/// `stored.t * vector`. Parts of the stored rows have sums of their own. Their number follows from the matrix alone, so that bits repeat.
+fn vector_by_columns<T: Real>(context: &Context, stored: &Csr, vector: &[T], result: &mut [T]) -> Result<()> {
+    let (starts, length) = (&stored.pattern.starts, result.len());
+    let parts = (stored.nnz() / (16 * length).max(1 << 16)).clamp(1, 16);
+    if parts == 1 {
+        return by_columns(context, stored, vector, 1, result);
+    }
+    let slot_of = |part: usize| starts.partition_point(|&start| start < stored.nnz() * part / parts);
+    let sums = parallel::map_to_and_fro(parts, true, |part| {
+        let mut sums = Array::<f64>::zeroed(length)?;
+        let totals = &mut sums[..];
+        for (row, cols, values) in stored.rows_in(slot_of(part)..slot_of(part + 1)) {
+            let weight = vector[row].wide();
+            cols.iter().zip(values).for_each(|(&col, value)| totals[col] += weight * value);
+        }
+        context.check_cancelled().map(|()| sums)
+    })?;
+    result.iter_mut().enumerate().for_each(|(col, total)| *total = T::of(sums.iter().map(|sums| sums[col]).sum()));
+    Ok(())
 }

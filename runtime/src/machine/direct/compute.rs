@@ -2,6 +2,7 @@
 
 use std::mem::MaybeUninit;
 
+use marlin_algebra::Region;
 use marlin_compiler::facts::{Element, Precision};
 use marlin_compiler::ops::{Axis, Cell, Flags, Reduction};
 
@@ -154,7 +155,7 @@ unsafe fn multiply<T: Real>(context: &Context, times: Cell, a: &Window, b: &Wind
         if [a, b, result].iter().all(|matrix| matrix.cells() <= FEW) {
             few::multiply::<T>(Cell::Multiply, a, b, result);
         } else {
-            product::product_into(context, a.view::<T>(), b.view(), 1.0, false, result.view_mut())?;
+            product::product_into(context, a.view::<T>(), b.view(), 1.0, Region::All, result.view_mut())?;
         }
         if times != Cell::Multiply && result.view::<T>().iter().any(|element| element.wide().is_nan()) {
             few::multiply::<T>(times, a, b, result);
@@ -180,7 +181,6 @@ unsafe fn solved_with_care(context: &Context, a: &Window, sides: Option<&Window>
     // SAFETY: promised by the caller.
     unsafe {
         let factors = linalg::factor(context, &matrix_like(a)?)?;
-        sides
-            .map_or_else(|| factors.inverse(context), |sides| factors.solve(context, &matrix_like(sides)?, Form::Plain))
+        sides.map_or_else(|| factors.inverse(context), |sides| factors.solve(context, matrix_like(sides)?, Form::Plain))
     }
 }

@@ -1,0 +1,172 @@
+//! Plans whole formulas: the chains of products that pass through sums, inverses and Kronecker products, or that are symmetric.
+//!
+//! The rules in [`super::rewrite`] see one product at a time, and take what this leaves.
+
+mod emit;
+mod forms;
+mod reading;
+mod search;
+mod squares;
+mod sums;
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::Setting;
+use super::dag::{Dag, NodeId};
+use super::normalize::{converted, densified};
+use super::rescue::Rescuer;
+use crate::ops::Op;
+use emit::Emitter;
+use forms::{Form, FormId, Term};
+use reading::Reading;
+use search::{Search, Way};
+
+/// Less work than this takes no longer than planning it would. A build with checks plans all, so that the tests meet it.
+const LEAST_SECONDS: f64 = if cfg!(debug_assertions) { 0.0 } else { 1e-4 };
+/// A guarded form has to be this much faster, since its guard takes time too.
+const GUARDED_SHARE: f64 = 0.85;
+/// The estimates are rough, so any other has to be a little faster.
+const REQUIRED_SHARE: f64 = 0.95;
+
+pub(super) fn is_worth_planning(dag: &Dag, setting: &Setting) -> bool {
+    let counts = |&id: &NodeId| {
+        matches!(dag[id].op, Op::Product | Op::ZeroWinsProduct | Op::Factor | Op::Solve | Op::Inverse | Op::Call(_))
+    };
+    let seconds = |id: NodeId| {
+        let largest = dag[id].args.iter().chain([&id]).map(|&id| dag.pass(id).usual_seconds()).fold(0.0, f64::max);
+        dag.arithmetic(id).usual_seconds() + largest
+    };
+    setting.options.optimize && dag.ids().filter(counts).map(seconds).sum::<f64>() > LEAST_SECONDS
+}
+
+pub(super) fn run(dag: Dag, setting: &Setting) -> Dag {
+    if !is_worth_planning(&dag, setting) {
+        return dag;
+    }
+    let dag = Arc::new(dag.without_dead_nodes());
+    let mut reading = Reading::of(&dag, setting);
+    let is_root = reading.roots();
+    let squares: FxHashMap<NodeId, _> =
+        dag.ids().filter(|_| setting.may_guard).filter_map(|id| Some((id, squares::operands(&dag, id)?))).collect();
+    if !is_root.contains(&true) && squares.is_empty() {
+        drop(reading);
+        return Arc::into_inner(dag).expect("nothing else holds it");
+    }
+    let is_spared: Vec<bool> = dag.ids().map(|id| reading.is_spared(id)).collect();
+    let Reading { forms, opened, has_winning_zeros, has_cancelled, .. } = reading;
+    let roots: Vec<(NodeId, FormId)> =
+        dag.ids().filter(|id| is_root[id.index()]).filter_map(|id| Some((id, opened[id.index()]?))).collect();
+    let shared = dag.ids().filter(|&id| dag.users(id).nth(1).is_some()).filter_map(|id| opened[id.index()]).collect();
+    let mut search = Search::new(forms, &dag, setting);
+    let doubtful = decide(&mut search, &dag, &roots, shared, setting);
+
+    let kron = dag.ids().map(|id| &dag[id].op).find(|op| op.calls("kron"));
+    let dissolves = |id: NodeId| dag[id].op.calls("kron") || dag[id].op == Op::SolveTransposed || is_spared[id.index()];
+    let (mut rescuer, mut emitted) = (Rescuer::new(dag.clone(), dissolves), FxHashMap::default());
+    dag.rebuild(|new, old| {
+        let written = new.copy(old.node, old.args);
+        let value = match (opened[old.id.index()].filter(|_| is_root[old.id.index()]), squares.get(&old.id)) {
+            (Some(form), _) => {
+                let mut emitter = Emitter {
+                    dag: new,
+                    search: &mut search,
+                    setting,
+                    translated: old.translated,
+                    emitted: &mut emitted,
+                    kron,
+                };
+                let value = emitter.emit(form, false);
+                doubtful.get(&form).into_iter().flatten().for_each(|term| emitter.guard(value, term));
+                if value != written {
+                    new.note(if has_cancelled[old.id.index()] {
+                        "an operand is orthonormal"
+                    } else {
+                        "formula planned as a whole"
+                    });
+                }
+                new.must_be_finite.extend(has_winning_zeros[old.id.index()].then_some(value));
+                let dense = densified(new, value);
+                converted(new, dense, dag.shape(old.id).element)
+            }
+            (_, Some(&operands)) => squares::expanded(new, old, operands),
+            _ => written,
+        };
+        rescuer.guarded(new, old, value)
+    })
+}
+
+/// Decides on a way to each root. Gives the terms that each must be guarded against.
+fn decide(
+    search: &mut Search,
+    dag: &Dag,
+    roots: &[(NodeId, FormId)],
+    shared: Vec<FormId>,
+    setting: &Setting,
+) -> FxHashMap<FormId, Vec<Term>> {
+    let cores = |search: &Search, forms: &mut dyn Iterator<Item = FormId>| -> Vec<FormId> {
+        let single =
+            forms.map(|form| search.forms.terms(form)).filter(|terms| terms.len() == 1).map(|terms| terms[0].form);
+        single.filter(|&form| matches!(search.forms[form].form, Form::Chain(_))).collect()
+    };
+    let (needed, shared) =
+        (cores(search, &mut roots.iter().map(|root| root.1)), cores(search, &mut shared.into_iter()));
+    let all_roots = |search: &mut Search, also_promised: &[FormId]| {
+        search.undo(0);
+        search.promised = needed.iter().chain(also_promised).copied().collect();
+        let mut doubtful = FxHashMap::default();
+        let mut seconds = 0.0;
+        for &(id, form) in roots {
+            search.repeats = !dag[id].invariant;
+            let (own, terms) = decide_root(search, form, setting);
+            seconds += own;
+            doubtful.entry(form).or_insert(terms);
+        }
+        (seconds, doubtful)
+    };
+    // Each root by itself may do better without a value that the script shares, and yet all of them together worse.
+    let sharing = (roots.len() > 1 && !shared.is_empty()).then(|| all_roots(search, &shared).0);
+    let (seconds, doubtful) = all_roots(search, &[]);
+    if sharing.is_some_and(|sharing| sharing < seconds) { all_roots(search, &shared).1 } else { doubtful }
+}
+
+fn decide_root(search: &mut Search, form: FormId, setting: &Setting) -> (f64, Vec<Term>) {
+    if search.decided.contains_key(&form) {
+        return (0.0, Vec::new());
+    }
+    let (before, is_lower) = (search.order.len(), search.forms.is_symmetric(form));
+    let mut others = Vec::new();
+    others.extend(
+        sums::with_common_factors(&mut search.forms, form)
+            .map(|same| (same, "common operand factored out", Vec::new())),
+    );
+    if let Some((same, doubtful)) =
+        sums::multiplied_out(&mut search.forms, form).filter(|found| setting.may_guard || found.1.is_empty())
+    {
+        let rule = if doubtful.is_empty() {
+            "sums multiplied out"
+        } else {
+            "sums multiplied out (guarded by the size of their terms)"
+        };
+        others.extend(sums::with_common_factors(&mut search.forms, same).map(|same| (same, rule, doubtful.clone())));
+        others.push((same, rule, doubtful));
+    }
+    let take = |search: &mut Search, (same, rule, doubtful): &(FormId, &'static str, Vec<Term>)| {
+        search.undo(before);
+        let seconds =
+            search.decide(*same, is_lower) + doubtful.iter().map(|term| search.decide(term.form, false)).sum::<f64>();
+        search.decide_as(form, Way::Same(*same, rule));
+        seconds
+    };
+    let weighed = |other: &(FormId, _, Vec<Term>)| {
+        take(search, other) / if other.2.is_empty() { REQUIRED_SHARE } else { GUARDED_SHARE }
+    };
+    let best = others.iter().map(weighed).enumerate().min_by(|a, b| a.1.total_cmp(&b.1));
+    search.undo(before);
+    let as_it_is = search.decide(form, is_lower);
+    match best.filter(|best| best.1 < as_it_is) {
+        Some((position, _)) => (take(search, &others[position]), others.swap_remove(position).2),
+        None => (as_it_is, Vec::new()),
+    }
+}

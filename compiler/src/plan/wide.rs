@@ -1,0 +1,80 @@
+//! Wide intermediates, such as attention's weights or a kernel matrix, which should never exist whole.
+
+use rustc_hash::FxHashMap;
+
+use super::Options;
+use super::dag::{Args, Dag, NodeId};
+use super::excerpt::reached;
+use super::fuse::Group;
+use crate::base::facts::Shape;
+use crate::ops::Op;
+
+const FEWEST_ELEMENTS: f64 = (1 << 21) as f64;
+/// It must be this many times as large as what it is made from, or into.
+const LEAST_GROWTH: f64 = 4.0;
+/// From this size on, a matrix that two passes need is made in each of them.
+const MOST_STORED_BYTES: f64 = 5e8;
+const MOST_REPEATED_NODES: usize = 32;
+
+pub fn is_wide(dag: &Dag, op: &Op, args: &[NodeId], result: &Shape) -> bool {
+    let operands = || args.iter().filter_map(|&arg| dag[arg].shape);
+    let grows = || LEAST_GROWTH * operands().map(|shape| shape.stored()).sum::<f64>() <= result.cells();
+    result.cells() >= FEWEST_ELEMENTS
+        && !result.sparse
+        && match op {
+            Op::Product => grows() && operands().all(|shape| !shape.sparse),
+            Op::Spread | Op::Densify | Op::Fill => grows(),
+            Op::Cell(_) | Op::Convert(_) => args.iter().any(|&arg| dag[arg].is_wide),
+            _ => false,
+        }
+}
+
+/// Whether a product makes a wide matrix, or makes a small one of it.
+pub fn is_streamed(dag: &Dag, product: NodeId, side_elements: usize) -> bool {
+    let node = &dag[product];
+    let streamed = if node.op == Op::Cross { &node.args[..2] } else { &node.args[..1] };
+    let dwarfs = |&arg: &NodeId| dag[arg].is_wide && LEAST_GROWTH * side_elements as f64 <= dag.shape(arg).cells();
+    node.is_wide || streamed.iter().any(dwarfs)
+}
+
+/// The DAG in which each pass makes its own huge intermediates, if any is stored only for a later pass.
+pub fn without_storing(dag: &Dag, groups: &[Group], options: Options) -> Option<Dag> {
+    let is_huge =
+        |id: NodeId| dag[id].is_wide && dag.shape(id).bytes() >= MOST_STORED_BYTES.min(options.cluster.large[0]);
+    (options.optimize && dag.ids().any(is_huge)).then_some(())?;
+    let members = groups.iter().enumerate().flat_map(|(number, group)| group.nodes.iter().map(move |&id| (id, number)));
+    let (group_of, outputs): (FxHashMap<NodeId, usize>, _) = (members.collect(), dag.output_flags());
+    let is_piped = |id: NodeId| {
+        let streams =
+            |user: NodeId| groups[group_of[&user]].is_stage && (dag[user].op != Op::Product || dag[user].args[1] != id);
+        is_huge(id) && !outputs[id.index()] && dag.users(id).all(streams)
+    };
+    let is_repeated = |operand: NodeId, user: NodeId| {
+        let is_cheap = || {
+            let cone = reached(dag, operand, is_huge);
+            let is_small = |id: NodeId| {
+                dag[id].shape.is_none_or(|shape| LEAST_GROWTH * shape.stored() <= dag.shape(operand).cells())
+            };
+            cone.len() <= MOST_REPEATED_NODES && cone.into_iter().all(|id| is_piped(id) || is_small(id))
+        };
+        is_piped(operand) && group_of[&operand] != group_of[&user] && is_cheap()
+    };
+    dag.ids().any(|id| dag[id].args.iter().any(|&arg| is_repeated(arg, id))).then_some(())?;
+    let mut repeats: FxHashMap<(NodeId, usize), NodeId> = FxHashMap::default();
+    let repeating = dag.rebuild(|new, old| {
+        new.stop_sharing();
+        let mut args = Args::from(old.args);
+        for (arg, &operand) in args.iter_mut().zip(&old.node.args).filter(|pair| is_repeated(*pair.1, old.id)) {
+            let group = group_of[&old.id];
+            for id in reached(dag, operand, is_huge).into_iter().filter(|&id| is_huge(id)) {
+                let own = |arg: &NodeId| repeats.get(&(*arg, group)).copied().unwrap_or(old.translated[arg.index()]);
+                let args: Args = dag[id].args.iter().map(own).collect();
+                repeats.entry((id, group)).or_insert_with(|| new.copy(&dag[id], &args));
+            }
+            *arg = repeats[&(operand, group)];
+            new.note("wide matrix made again in place of being stored");
+        }
+        new.copy(old.node, &args)
+    });
+    Some(repeating.without_dead_nodes())
+}
