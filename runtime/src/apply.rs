@@ -71,14 +71,14 @@ pub fn apply(context: &Context, op: &Op, args: &mut [Value]) -> Result<Value> {
             factors.here().check(context).map(|()| args[0].clone())?
         }
         &Op::Decompose(route) => FactorPlace::Here(decomposed(context, route, args)?).into(),
-        Op::Factor => FactorPlace::Here(linalg::factor(context, args[0].matrix())?).into(),
+        Op::Factor => FactorPlace::Here(linalg::factor(context, args[0].take_matrix())?).into(),
         _ => making_a_matrix(context, op, args)?.into(),
     })
 }
 
 fn decomposed(context: &Context, route: Route, args: &mut [Value]) -> Result<Factors> {
     match route {
-        Route::Whole => Factors::of_whole(context, args[0].matrix()),
+        Route::Whole | Route::Symmetric => Factors::of_whole(context, args[0].take_matrix(), route == Route::Symmetric),
         Route::LowRank => Factors::of_low_rank(
             context,
             args[0].sparse().clone(),
@@ -158,6 +158,11 @@ fn making_a_matrix(context: &Context, op: &Op, args: &mut [Value]) -> Result<Mat
         &Op::Lower { crosses } => {
             let left = if crosses { args[0].dense().clone().transposed() } else { args[0].dense().clone() };
             product::lower_product(context, &left, args[1].dense(), factor())?.into()
+        }
+        &Op::AddLower { crosses } => {
+            let (total, left) = (args[0].take_matrix().into_dense()?, args[1].dense().clone());
+            let left = if crosses { left.transposed() } else { left };
+            product::add_lower_product(context, &left, args[2].dense(), args[3].float(), total)?.into()
         }
         Op::Mirror => product::mirrored(args[0].take_matrix().into_dense()?)?.into(),
         Op::KronProduct => {

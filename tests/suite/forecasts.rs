@@ -1,7 +1,7 @@
 //! The layouts that `explain` shows are those that a run finds.
 
 use marlin_compiler::diagnostic::Fault;
-use marlin_compiler::forecast::Forecast;
+use marlin_compiler::forecast::{Forecast, Probe};
 use marlin_compiler::layout::{Forced, Strategy};
 use marlin_compiler::ops::Op;
 use marlin_compiler::session::{Input, Session};
@@ -32,7 +32,11 @@ fn check(seed: u64) -> usize {
     let (runtime, module) =
         (Runtime::new(Settings { threads: 3, forced, ..Settings::default() }), Module::new(compiled.program));
 
-    let forecast = Forecast::of(&module.program, runtime.options(), &|_, _| None);
+    let forecast = Forecast::of(
+        &module.program,
+        runtime.options(),
+        Probe { facts: &|_, _| None, structure: &|_, _| Default::default() },
+    );
     let console = Console { printed: &mut Vec::new(), warn: &drop };
     let kept = runtime.run(&module, State::new(Vec::new()), console).unwrap().state.values;
     let mut applies = module.program.body.statements.iter().flat_map(|statement| statement.applies());

@@ -51,11 +51,15 @@ impl Report<'_> {
                 call(name, &args) + if *by_rows { " for each row" } else { "" }
             }
             Op::Decompose(Route::Whole) => format!("factors of {}", args[0]),
+            Op::Decompose(Route::Symmetric) => format!("factors of the symmetric {}", args[0]),
             Op::Decompose(Route::LowRank) => {
                 format!("factors of {} + {} * {} * {}.t", args[0], args[3], args[1], args[2])
             }
             Op::Decompose(Route::Kronecker) => format!("factors of {} and of {}", args[0], args[1]),
             Op::Mirror => format!("lower half of {}, mirrored", args[0]),
+            &Op::AddLower { crosses } => {
+                format!("{} + {} * {}{} * {}", args[0], args[3], args[1], if crosses { ".t" } else { "" }, args[2])
+            }
             Op::KronProduct => format!("kron({}, {}) * {}", args[0], args[1], args[2]),
             Op::MaskedProduct => format!("{} * {} at the non-zeros of {}", args[0], args[1], args[2]),
             Op::Centre => format!("{} - {}, kept sparse", args[0], args[1]),

@@ -253,7 +253,8 @@ impl Walk<'_> {
                 let facts = self.probed(apply).unwrap_or(Facts::Unknown);
                 self.set(apply.result, facts, false);
             }
-            let known = structures(&planned.dag, |value| self.structures.get(&value).copied().unwrap_or_default());
+            let known = structures(&as_written.dag, |value| self.structures.get(&value).copied().unwrap_or_default());
+            self.structures.extend(as_written.dag.outputs.iter().map(|&(id, value)| (value, known[id.index()])));
             for &(id, value) in
                 planned.dag.outputs.iter().filter(|output| !planned.dag[output.0].op.is(Conduct::SizedByFile))
             {
@@ -266,7 +267,6 @@ impl Walk<'_> {
                     .as_ref()
                     .map_or(planned.dag[id].facts.clone(), |recipe| Facts::Matrix(recipe.shape().into()));
                 self.set(value, facts, is_guess);
-                self.structures.insert(value, known[id.index()]);
                 self.recipes.extend(recipe.map(|recipe| (value, recipe)));
             }
             let mut expected = std::mem::take(&mut self.found.expected);

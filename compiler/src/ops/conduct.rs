@@ -67,7 +67,7 @@ impl Op {
             Transpose | Rescue(_) => &[Total, View],
             Factor | Solve | SolveTransposed | Substitute { .. } | Inverse => &[Unstoppable],
             Decompose(_) => &[Total, Unstoppable],
-            Mirror | Lower { .. } | KronProduct | MaskedProduct | Centre => &[Total],
+            Mirror | Lower { .. } | AddLower { .. } | KronProduct | MaskedProduct | Centre => &[Total],
             Unbuilt(_) | Leaf(_) => &[Total, View],
             Int(op) if op.can_fail() => &[],
             Int(_) | Load(_) | Constant(_) | Cell(_) | Choose | CompareStrings | EmptyList | Heading => &[Total],

@@ -75,12 +75,14 @@ pub fn flops(op: &Op, args: &[Option<Shape>], result: Option<Shape>) -> f64 {
         }
         Op::Factor => cubic(&a) * 2.0 / 3.0,
         Op::Decompose(Route::Whole) => cubic(&a) * 2.0 / 3.0,
+        Op::Decompose(Route::Symmetric) => cubic(&a) / 3.0,
         Op::Decompose(Route::LowRank) => cubic(&second),
         Op::Decompose(Route::Kronecker) => (cubic(&a) + cubic(&second)) * 2.0 / 3.0,
         Op::KronProduct => {
             kron_flops(&a, &second).into_iter().fold(f64::INFINITY, f64::min)
                 * result.map_or(0.0, |result| result.cols as f64)
         }
+        Op::AddLower { .. } => 2.0 * second.cells() * a.cols as f64,
         Op::MaskedProduct => product_flops(&a, &second),
         Op::Substitute { part: Solving::FirstHalf, .. } => a.rows as f64 * produced,
         Op::Substitute { part: Solving::SecondHalf, .. } => 0.0,

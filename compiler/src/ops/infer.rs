@@ -247,7 +247,7 @@ fn rule(op: &Op, operands: &mut Operands) -> Result<Facts, Fault> {
         Op::Factor => operands.square(0).map_err(|fault| fault.help("`lstsq` solves systems of any shape"))?.into(),
         Op::Solve | Op::SolveTransposed => operands.solution()?,
         Op::Substitute { .. } => operands.dense(operands.matrix(1).rows, operands.matrix(1).cols),
-        Op::Mirror | Op::Centre | Op::Decompose(Route::Whole) => a.into(),
+        Op::Mirror | Op::AddLower { .. } | Op::Centre | Op::Decompose(Route::Whole | Route::Symmetric) => a.into(),
         Op::KronProduct => {
             let rows = a.rows.zip(operands.matrix(1).rows).map(|(outer, inner)| outer * inner);
             operands.dense(rows, operands.matrix(2).cols)

@@ -187,6 +187,10 @@ pub enum Op {
     Lower {
         crosses: bool,
     },
+    /// `(total, A, B, factor)`: the same, added to a total.
+    AddLower {
+        crosses: bool,
+    },
     /// `(A, B, X)`: `kron(A, B) * X`.
     KronProduct,
     /// `(A, B, mask)`, all sparse: `A * B`, right only where the mask has entries.
@@ -225,6 +229,8 @@ pub enum Reduction {
 pub enum Route {
     /// `(A)`, dense.
     Whole,
+    /// The same, known to be symmetric but for rounding.
+    Symmetric,
     /// `(S, U, V, c)`: the sparse S plus `c * U * V.t`.
     LowRank,
     /// `(A, B)`, both square: their Kronecker product.

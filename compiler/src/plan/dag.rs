@@ -33,6 +33,8 @@ pub struct Node {
     pub moderate: bool,
     /// Whether it is a large matrix that is made, strip by strip if need be, from far smaller ones.
     pub(super) is_wide: bool,
+    /// Whether it is made once more for its users, and so must be made beside them.
+    pub(super) is_repeat: bool,
     /// Whether nothing reads what is above its diagonal.
     pub(super) is_half: bool,
     /// How it may fail to give what the script's own formula would.
@@ -121,9 +123,24 @@ impl Dag {
 
     pub fn flops(&self, id: NodeId) -> f64 {
         let node = &self[id];
-        let shapes: SmallVec<[_; 4]> = node.args.iter().map(|&arg| self[arg].shape).collect();
+        let mut shapes: SmallVec<[_; 4]> = node.args.iter().map(|&arg| self[arg].shape).collect();
+        match node.args.first().map(|&first| (first, &self[first].op)) {
+            Some((_, Op::Decompose(_))) => return 0.0,
+            Some((factors, Op::Factor)) => {
+                shapes[0].iter_mut().for_each(|shape| shape.density = self.held(factors) / shape.cells().max(1.0))
+            }
+            _ => {}
+        }
         let symmetric = node.is_half || node.op == Op::Cross && node.args[0] == node.args[1];
         cost::flops(&node.op, &shapes, node.shape) * if symmetric { 0.5 } else { 1.0 }
+    }
+
+    /// The elements that a value holds. Factors hold about as many as they are made from.
+    pub fn held(&self, id: NodeId) -> f64 {
+        match self[id].op {
+            Op::Factor | Op::Decompose(_) => self[id].args.iter().map(|&arg| self.held(arg)).sum(),
+            _ => self[id].shape.map_or(0.0, |shape| shape.stored()),
+        }
     }
 
     /// A node's own work, without the traffic that fusion may spare it.
@@ -170,6 +187,7 @@ impl Dag {
             invariant,
             moderate,
             is_wide,
+            is_repeat: false,
             is_half: false,
             risks: Risks::NONE,
             exposure,
@@ -244,6 +262,7 @@ impl Dag {
     /// Adds a node of an earlier DAG, with new operands.
     pub(super) fn copy(&mut self, node: &Node, args: &[NodeId]) -> NodeId {
         let id = self.insert(node.op.clone(), args, node.facts.clone());
+        self.node_mut(id).is_repeat = node.is_repeat;
         if let Op::Load(_) = self[id].op {
             let copy = self.node_mut(id);
             (copy.invariant, copy.moderate) = (node.invariant, node.moderate);

@@ -7,7 +7,8 @@ use crate::ops::{Conduct, Index, Op, Selection};
 impl Plan {
     /// The estimated size of what a slot holds.
     pub fn bytes(&self, slot: Slot) -> f64 {
-        self.dag[NodeId::new(slot)].shape.map_or(0.0, |shape| shape.bytes())
+        let id = NodeId::new(slot);
+        self.dag[id].shape.map_or(0.0, |shape| shape.bytes() * (self.dag.held(id) / shape.stored()).min(1.0))
     }
 
     pub fn flops(&self, step: &Step) -> f64 {

@@ -22,6 +22,7 @@ pub fn reached(dag: &Dag, root: NodeId, is_open: impl Fn(NodeId) -> bool) -> Vec
 pub fn excerpt(source: &Dag, root: NodeId, leaves: &[NodeId], shares_equal_expressions: bool) -> Dag {
     let (mut dag, mut copies) = (Dag::new(shares_equal_expressions), FxHashMap::default());
     for (position, &leaf) in leaves.iter().enumerate() {
+        dag.site = source[leaf].site;
         let load = dag.insert(Op::Load(position), &[], source[leaf].facts.clone());
         dag.node_mut(load).invariant = false;
         copies.insert(leaf, load);

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::Options;
 use super::dag::{Dag, NodeId};
-use super::roles::{Role, role};
+use super::roles::{Role, is_heavy, role};
 use crate::ops::{Conduct, Op};
 
 /// The nodes of one step, in order.
@@ -26,6 +26,7 @@ pub fn groups(dag: &Dag, reach: &[usize], options: Options) -> Vec<Group> {
     if options.optimize {
         fusion.place_early();
         fusion.delay_where_it_pays();
+        fusion.delay_repeats();
         fusion.join(&mut sets);
     }
     fusion.in_order(&sets.into_labeling())
@@ -140,6 +141,14 @@ impl Fusion<'_> {
         }
     }
 
+    fn delay_repeats(&mut self) {
+        for id in self.dag.ids().rev().filter(|&id| self.dag[id].is_repeat) {
+            let latest =
+                self.dag.users(id).map(|user| self.level[user.index()] - usize::from(!self.can_pipe(id, user))).min();
+            self.level[id.index()] = latest.unwrap_or(0).max(self.level[id.index()]);
+        }
+    }
+
     /// Joins the nodes of one level that pass rows to each other, or read the same rows.
     fn join(&self, sets: &mut UnionFind<usize>) {
         let mut first_reader = FxHashMap::default();
@@ -147,7 +156,9 @@ impl Fusion<'_> {
             let level = self.level[id.index()];
             for arg in self.streamed(id) {
                 let key = (arg, level, self.reach[id.index()]);
-                sets.union(*first_reader.entry(key).or_insert(id.index()), id.index());
+                if !is_heavy(self.dag, id) {
+                    sets.union(*first_reader.entry(key).or_insert(id.index()), id.index());
+                }
                 if self.level[arg.index()] == level {
                     sets.union(arg.index(), id.index());
                 }

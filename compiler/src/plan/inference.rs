@@ -39,7 +39,7 @@ pub fn inferred(dag: &Dag, id: NodeId, of: &mut dyn FnMut(NodeId) -> Structure) 
             let is_ones = dag[args[0]].op == Op::Fill && dag.float(dag[args[0]].args[2]) == Some(1.0);
             if is_ones { Structure::IDENTITY } else { Structure::DIAGONAL }
         }
-        Op::Fill | Op::Mirror => Structure::SYMMETRIC,
+        Op::Fill | Op::Mirror | Op::Decompose(Route::Symmetric) => Structure::SYMMETRIC,
         Op::Transpose => of(args[0]).transposed(),
         Op::Factor | Op::Decompose(Route::Whole) | Op::Rescue(_) => of(args[0]),
         // A dense identity has zeros that do not win against nan.

@@ -215,11 +215,17 @@ pub fn plan(program: &Program, segment: &Segment, start: usize, inputs: &dyn Inp
     let finished = |dag, built| finish(dag, built, segment.reach, &steady_for, &setting);
 
     let prepared = rewrite::prepare(normalize::run(&dag), &setting);
-    let without_building = unbuilt::leave_outputs(&prepared, program, options).map(|dag| rewritten(dag, &setting));
-    let plan = without_building.map(|dag| finished(dag, built.clone()));
-    let mut plan = plan
-        .filter(|plan| !unbuilt::is_built_anyway(plan, options))
-        .unwrap_or_else(|| finished(rewritten(prepared, &setting), built.clone()));
+    let mut to_build = Vec::new();
+    let mut plan = loop {
+        let Some(dag) = unbuilt::leave_outputs(&prepared, program, &to_build, options) else {
+            break finished(rewritten(prepared, &setting), built.clone());
+        };
+        let (plan, known) = (finished(rewritten(dag, &setting), built.clone()), to_build.len());
+        to_build.extend(unbuilt::built_anyway(&plan, options));
+        if to_build.len() == known {
+            break plan;
+        }
+    };
     if let Some(input) = unbuilt::input_to_build(&plan, segment.depth > 0, options) {
         (built.inputs, built.end) = (Vec::new(), End::Build(input));
         return finished(Dag::default(), built);
@@ -256,8 +262,9 @@ fn finish(
     if options.optimize {
         dag = fold_products::run(dag, options);
     }
-    dag = dag.without_dead_nodes();
+    dag = halves::add_in_place(dag.without_dead_nodes(), setting);
     let divided = |dag: &mut Dag| {
+        halves::mark(dag, setting);
         let reach = hoist::choose(dag, if options.optimize { most_reach } else { 0 }, steady_for);
         (fuse::groups(dag, &reach, options), reach)
     };
@@ -266,6 +273,5 @@ fn finish(
         dag = repeating;
         (groups, reach) = divided(&mut dag);
     }
-    halves::mark(&mut dag, setting);
     steps::assemble(dag, &groups, &reach, built, options)
 }

@@ -13,6 +13,7 @@ const MOST_SIDE_ELEMENTS: usize = 1 << 19;
 pub const FEW_SIDE_ELEMENTS: usize = 1 << 14;
 /// The strip height at which a larger product runs at full speed.
 pub const TALL_STRIP: usize = 256;
+const HEAVY_SIDE: usize = 256;
 const WIDEST_PRODUCT_STRIP: usize = 1 << 13;
 
 pub struct Role {
@@ -44,6 +45,12 @@ pub fn side_elements(dag: &Dag, id: NodeId) -> usize {
     }
 }
 
+/// Whether a product does so much with each element that sharing the reading of its operands saves nothing.
+pub fn is_heavy(dag: &Dag, id: NodeId) -> bool {
+    side_elements(dag, id) > 0
+        && dag[id].args[..2].iter().all(|&arg| dag.shape(arg).cols >= HEAVY_SIDE && !dag[arg].is_wide)
+}
+
 pub fn role(dag: &Dag, id: NodeId, options: Options) -> Option<Role> {
     let node = &dag[id];
     let operand = |position: usize| dag[*node.args.get(position)?].shape;
@@ -66,6 +73,8 @@ pub fn role(dag: &Dag, id: NodeId, options: Options) -> Option<Role> {
         Op::Scatter(_) => {
             Some(Role { rows: operand(0)?.rows, streamed: smallvec![true, true, false], yields_rows: false })
         }
+        Op::Product if node.is_half => None,
+        Op::Cross if node.is_half && side_elements(dag, id) > MOST_SIDE_ELEMENTS => None,
         // Inside a stage, a product has no strategy of its own to force.
         Op::Product | Op::Cross if options.cluster.forced.multiply.is_none() => {
             let (a, b) = (operand(0).filter(dense)?, operand(1).filter(dense)?);

@@ -16,6 +16,7 @@ const MOST_STRIP_ELEMENTS: usize = 1 << 19;
 /// The height and the size up to which a wide strip grows for the sake of its products.
 const WIDE_STRIP: usize = 96;
 const MOST_WIDE_STRIP_ELEMENTS: usize = 1 << 22;
+const WIDE_LANE: usize = 2048;
 /// Longer formulas are split, to bound the time of compiling them.
 const MOST_TERMS: usize = 48;
 
@@ -200,13 +201,24 @@ impl Builder<'_> {
 
     /// Gives each `Strip` lane a place, which it takes over from a finished lane of its width if it can.
     fn share_scratch(&mut self) {
-        let mut places: Vec<(usize, usize, usize)> = Vec::new();
-        for (lane, used) in self.stage.lanes.iter_mut().zip(&self.uses) {
-            let Home::Strip { offset } = &mut lane.home else { continue };
-            let free = places.iter().position(|&(_, cols, busy_until)| cols == lane.cols && busy_until < used.steps.0);
-            *offset = free.map_or(self.stage.scratch_cols, |place| places.swap_remove(place).0);
-            self.stage.scratch_cols = self.stage.scratch_cols.max(*offset + lane.cols);
-            places.push((*offset, lane.cols, used.steps.1));
+        let mut places: Vec<(usize, Lane, Use)> = Vec::new();
+        for (lane, &used) in
+            self.stage.lanes.iter_mut().zip(&self.uses).filter(|(lane, _)| matches!(lane.home, Home::Strip { .. }))
+        {
+            // A formula writes over a wide lane as it reads it, which halves what goes through the cache.
+            let follows = |old: &Lane, last: &Use| {
+                used.by_formula
+                    && lane.cols >= WIDE_LANE
+                    && old.precision == lane.precision
+                    && last.last_read <= used.written
+            };
+            let free = places.iter().position(|(_, old, last)| {
+                old.cols == lane.cols && (last.steps.1 < used.steps.0 || follows(old, last))
+            });
+            let offset = free.map_or(self.stage.scratch_cols, |place| places.swap_remove(place).0);
+            (lane.home, self.stage.scratch_cols) =
+                (Home::Strip { offset }, self.stage.scratch_cols.max(offset + lane.cols));
+            places.push((offset, *lane, used));
         }
     }
 

@@ -51,14 +51,6 @@ impl Recipe {
     }
 }
 
-/// The elements that a value holds.
-fn weight(dag: &Dag, id: NodeId) -> f64 {
-    match dag[id].op {
-        Op::Factor | Op::Decompose(_) => dag[id].args.iter().map(|&arg| weight(dag, arg)).sum(),
-        _ => dag[id].shape.map_or(0.0, |shape| shape.stored()),
-    }
-}
-
 fn leaves_of(dag: &Dag, root: NodeId) -> Option<Vec<NodeId>> {
     let cells = dag[root].shape.filter(|shape| !shape.sparse && shape.cells() >= FEWEST_ELEMENTS)?.cells();
     let is_open = |id: NodeId| {
@@ -76,12 +68,12 @@ fn leaves_of(dag: &Dag, root: NodeId) -> Option<Vec<NodeId>> {
                 | Op::Inverse
         );
         // Rules want to see that one operand is the other's transpose.
-        (is_form || op.calls("kron")) && (weight(dag, id) * LEAST_SAVING > cells || *op == Op::Transpose)
+        (is_form || op.calls("kron")) && (dag.held(id) * LEAST_SAVING > cells || *op == Op::Transpose)
     };
     let mut nodes = reached(dag, root, is_open);
     (is_open(root) && nodes.len() <= MOST_NODES).then_some(())?;
     nodes.retain(|&id| !is_open(id) && dag[id].facts.constant().is_none());
-    (nodes.iter().map(|&leaf| weight(dag, leaf)).sum::<f64>() * LEAST_SAVING <= cells).then_some(nodes)
+    (nodes.iter().map(|&leaf| dag.held(leaf)).sum::<f64>() * LEAST_SAVING <= cells).then_some(nodes)
 }
 
 fn fits(matrix: &Shape, options: Options) -> bool {
@@ -89,8 +81,9 @@ fn fits(matrix: &Shape, options: Options) -> bool {
 }
 
 /// The DAG with recipes for outputs, if there are any that can have one.
-pub fn leave_outputs(dag: &Dag, program: &Program, options: Options) -> Option<Dag> {
+pub fn leave_outputs(dag: &Dag, program: &Program, to_build: &[ValueId], options: Options) -> Option<Dag> {
     let leaves = |dag: &Dag, (id, value): (NodeId, ValueId)| {
+        (!to_build.contains(&value)).then_some(())?;
         (*program.may_wait.get(&value)? == Wait::Freely || !fits(&dag[id].shape?, options))
             .then(|| leaves_of(dag, id))?
     };
@@ -111,12 +104,14 @@ pub fn leave_outputs(dag: &Dag, program: &Program, options: Options) -> Option<D
 /// Whether the plan makes something about as large as the recipe's matrix, which there is room for.
 fn gains_nothing(plan: &Plan, recipe: &Recipe, options: Options) -> bool {
     let (dag, shape) = (&plan.dag, recipe.shape());
-    let is_as_large = |id: NodeId| !dag.is_leaf(id) && 2.0 * weight(dag, id) >= shape.cells();
+    let is_as_large = |id: NodeId| !dag.is_leaf(id) && 2.0 * dag.held(id) >= shape.cells();
     fits(&shape, options) && dag.ids().any(is_as_large)
 }
 
-pub fn is_built_anyway(plan: &Plan, options: Options) -> bool {
-    plan.dag.recipes.iter().any(|recipe| gains_nothing(plan, recipe, options))
+/// The outputs that are better built by this plan.
+pub fn built_anyway(plan: &Plan, options: Options) -> impl Iterator<Item = ValueId> {
+    let is_built = move |id: NodeId| matches!(plan.dag[id].op, Op::Unbuilt(number) if gains_nothing(plan, &plan.dag.recipes[number], options));
+    plan.dag.outputs.iter().filter(move |output| is_built(output.0)).map(|output| output.1)
 }
 
 /// An unbuilt input that this plan would make, and that will be needed again.

@@ -195,20 +195,22 @@ impl Verifier<'_> {
         require(!self.stage.flat || self.stage.may_be_flat(), "it is flat, but needs its rows")
     }
 
-    /// Lanes that share columns of the scratch space must not meet in any step.
+    /// Lanes that share columns of the scratch space must not meet in any step, unless a formula writes one over the other.
     fn scratch(&self) -> Checked {
         let place = |(lane, life): (&Lane, &Life)| match (lane.home, life.written) {
-            (Home::Strip { offset }, Some(written)) if lane.cols > 0 => {
-                Some((offset, lane.cols, written.0, life.last_read.0))
-            }
+            (Home::Strip { offset }, Some(written)) if lane.cols > 0 => Some((offset, written, *lane, *life)),
             _ => None,
         };
         let mut places: Vec<_> = self.stage.lanes.iter().zip(&self.lives).filter_map(place).collect();
-        places.sort_unstable();
-        let are_apart =
-            places.array_windows().all(|&[(offset, cols, _, last_step), (next, next_cols, first_step, _)]| {
-                if next == offset { next_cols == cols && last_step < first_step } else { offset + cols <= next }
-            });
+        places.sort_unstable_by_key(|place| (place.0, place.1));
+        let are_apart = places.array_windows().all(|&[(offset, _, old, last), (next, written, new, life)]| {
+            let follows = life.by_formula && old.precision == new.precision && last.last_read.1 <= written.1;
+            if next == offset {
+                new.cols == old.cols && (last.last_read.0 < written.0 || follows)
+            } else {
+                offset + old.cols <= next
+            }
+        });
         require(are_apart, "two lanes overlap in the scratch space")
     }
 

@@ -69,7 +69,11 @@ pub fn without_storing(dag: &Dag, groups: &[Group], options: Options) -> Option<
             for id in reached(dag, operand, is_huge).into_iter().filter(|&id| is_huge(id)) {
                 let own = |arg: &NodeId| repeats.get(&(*arg, group)).copied().unwrap_or(old.translated[arg.index()]);
                 let args: Args = dag[id].args.iter().map(own).collect();
-                repeats.entry((id, group)).or_insert_with(|| new.copy(&dag[id], &args));
+                repeats.entry((id, group)).or_insert_with(|| {
+                    let repeat = new.copy(&dag[id], &args);
+                    new.node_mut(repeat).is_repeat = true;
+                    repeat
+                });
             }
             *arg = repeats[&(operand, group)];
             new.note("wide matrix made again in place of being stored");

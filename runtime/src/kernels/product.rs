@@ -46,6 +46,15 @@ pub fn lower_product(context: &Context, a: &Dense, b: &Dense, factor: f64) -> Re
     part(context, a, b, factor, lower_region(is_symmetric(a, b), a.rows()))
 }
 
+pub fn add_lower_product(context: &Context, a: &Dense, b: &Dense, factor: f64, total: Dense) -> Result<Dense> {
+    let (mut total, region) = (total.row_major()?, lower_region(is_symmetric(a, b), a.rows()));
+    total.make_own()?;
+    let threads = (total.cells().saturating_mul(a.cols()) / WORK_PER_THREAD).clamp(1, context.threads);
+    let call = ProductCall { backend: context.backend, threads, store: Store::Add, region, factor };
+    with_real!(total.precision(), T => in_stretches::<T>(context, call, a.view(), b.view(), total.view_mut()))?;
+    Ok(total)
+}
+
 fn part(context: &Context, a: &Dense, b: &Dense, factor: f64, region: Region) -> Result<Dense> {
     let mut result = Dense::scratch(a.rows(), b.cols(), a.element().max(b.element()).numeric())?;
     with_real!(result.precision(), T => product_into::<T>(context, a.view(), b.view(), factor, region, result.view_mut()))?;
@@ -306,7 +315,7 @@ pub fn mirrored(square: Dense) -> Result<Dense> {
     Ok(square)
 }
 
-fn mirror_lower<T: Real>(mut square: ArrayViewMut2<T>) {
+pub fn mirror_lower<T: Real>(mut square: ArrayViewMut2<T>) {
     let (size, half) = (square.nrows(), square.nrows() / 2);
     if size <= 16 {
         return (0..size).for_each(|row| (0..row).for_each(|col| square[[col, row]] = square[[row, col]]));

@@ -60,7 +60,7 @@ impl Determinant {
 }
 
 pub fn determinant(context: &Context, matrix: &Matrix) -> Result<Determinant> {
-    if let Some(factors) = PlainFactors::of(context, matrix)? {
+    if let Some(factors) = PlainFactors::of(context, &mut matrix.clone(), false)? {
         return Ok(factors.determinant());
     }
     let Some(matrix) = prepared(matrix)? else { return Ok(Determinant::of(0.0)) };

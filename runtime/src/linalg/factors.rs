@@ -41,21 +41,27 @@ pub fn singular() -> Fault {
         .help("`lstsq` gives the least-norm answer; or add a small multiple of `eye(n)`")
 }
 
-pub fn factor(context: &Context, matrix: &Matrix) -> Result<Factors> {
-    let kind = match PlainFactors::of(context, matrix)? {
+/// A matrix that nothing else holds may be overwritten.
+pub fn factor(context: &Context, mut matrix: Matrix) -> Result<Factors> {
+    Ok(Factors { shape: matrix.shape(), kind: kind_of(context, &mut matrix, false)? })
+}
+
+fn kind_of(context: &Context, matrix: &mut Matrix, is_symmetric: bool) -> Result<Kind> {
+    Ok(match PlainFactors::of(context, matrix, is_symmetric)? {
         Some(plain) => Kind::Plain(plain),
         None => Kind::Scaled(scaled_factors::factor(context, matrix)?),
-    };
-    Ok(Factors { shape: matrix.shape(), kind })
+    })
 }
 
 /// These three leave it to [`Factors::check`] to refuse a singular matrix.
 impl Factors {
-    pub fn of_whole(context: &Context, matrix: &Matrix) -> Result<Factors> {
-        factor(context, matrix).or_else(|fault| {
+    pub fn of_whole(context: &Context, mut matrix: Matrix, is_symmetric: bool) -> Result<Factors> {
+        let shape = matrix.shape();
+        let kind = kind_of(context, &mut matrix, is_symmetric).or_else(|fault| {
             context.check_cancelled()?;
-            Ok(Factors { shape: matrix.shape(), kind: Kind::Refused(fault, determinant(context, matrix)?) })
-        })
+            determinant(context, &matrix).map(|determinant| Kind::Refused(fault, determinant))
+        })?;
+        Ok(Factors { shape, kind })
     }
 
     /// Of `base + scale * sides[0] * sides[1].t`.
@@ -68,7 +74,10 @@ impl Factors {
 
     pub fn of_kronecker(context: &Context, outer: Matrix, inner: Matrix) -> Result<Factors> {
         let shape = dense_square(outer.rows() * inner.rows(), outer.element().max(inner.element()).numeric());
-        let parts = [(Factors::of_whole(context, &outer)?, outer), (Factors::of_whole(context, &inner)?, inner)];
+        let parts = [
+            (Factors::of_whole(context, outer.clone(), false)?, outer),
+            (Factors::of_whole(context, inner.clone(), false)?, inner),
+        ];
         Ok(Factors { shape, kind: Kind::Kronecker(parts.into()) })
     }
 }

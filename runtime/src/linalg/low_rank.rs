@@ -61,7 +61,7 @@ impl LowRank {
     }
 
     fn factor_parts(&self, context: &Context) -> Result<[Factors; 2]> {
-        let ([(u, _), (v, _)], base) = (&self.sides, factor(context, &self.base.clone().into())?);
+        let ([(u, _), (v, _)], base) = (&self.sides, factor(context, self.base.clone().into())?);
         let left = base.substitute(context, v.clone().into(), Solving::FirstHalf)?;
         let right = if u.address() == v.address() && u.strides() == v.strides() {
             left.clone()
@@ -77,7 +77,7 @@ impl LowRank {
         let mut entries = small.view_mut::<f64>();
         entries *= self.scale;
         entries.diag_mut().map_inplace(|entry| *entry += 1.0);
-        Ok([base, factor(context, &small.into())?])
+        Ok([base, factor(context, small.into())?])
     }
 
     /// Whether the condition is so far from singular that the matrix's own factors need not decide.
@@ -126,7 +126,7 @@ impl LowRank {
         let made = self.whole.get().is_none().then(|| {
             let is_finite = |(side, _): &(Dense, _)| crate::kernels::structure::is_finite(side.view::<f64>());
             self.sides.iter().all(is_finite).then_some(()).ok_or_else(not_finite)?;
-            factor(context, &self.built(context)?)
+            factor(context, self.built(context)?)
         });
         context.check_cancelled()?;
         self.whole.get_or_init(|| made.expect("it has been made, by now")).as_ref().map_err(Clone::clone)

@@ -9,11 +9,12 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, Zip, s};
 use super::condition::is_inverse_below;
 use super::scaled_factors::magnitude_dot;
 use super::scaling::{Scaling, headroom, largest};
-use super::triangular::{cholesky, solve_triangular};
+use super::triangular::{OVERRUN, cholesky, solve_triangular};
 use super::{Determinant, Form, epsilon};
 use crate::base::{Context, Result, parallel};
-use crate::kernels::{form, structure};
-use crate::matrix::{Dense, Matrix};
+use crate::kernels::{form, product, structure};
+use crate::matrix::{Dense, Matrix, Real, with_real};
+use crate::memory::Array;
 
 /// Below this size LU is as fast, and is exact on the small whole numbers of examples.
 const SMALLEST: usize = 32;
@@ -29,7 +30,8 @@ pub enum PlainFactors {
 }
 
 impl PlainFactors {
-    pub fn of(context: &Context, matrix: &Matrix) -> Result<Option<PlainFactors>> {
+    /// A matrix that nothing else holds may become its own factor. If this gives `None`, it is whole again.
+    pub fn of(context: &Context, matrix: &mut Matrix, is_symmetric: bool) -> Result<Option<PlainFactors>> {
         let (size, epsilon) = (matrix.rows(), epsilon(matrix.element()));
         if size < SMALLEST || matches!(matrix, Matrix::Sparse(sparse) if sparse.nnz() != size) {
             return Ok(None);
@@ -42,28 +44,66 @@ impl PlainFactors {
         if !is_ordinary(diagonal) {
             return Ok(None);
         }
-        let dense = dense.clone().converted(Element::F64)?;
-        let found = structure::triangles(dense.view::<f64>());
+        let found = with_real!(dense.precision(), T => structure::triangles(dense.view::<T>()));
         if found.lower && found.upper {
             return Ok(Some(PlainFactors::Diagonal(column)));
         }
         if found.is_triangular() {
             let triangle = if found.lower { Triangle::Lower } else { Triangle::Upper };
-            return PlainFactors::triangle(context, dense, triangle, diagonal, epsilon);
+            return PlainFactors::triangle(
+                context,
+                dense.clone().converted(Element::F64)?,
+                triangle,
+                diagonal,
+                epsilon,
+            );
+        }
+        if diagonal.iter().any(|&entry| entry < 0.0) {
+            return Ok(None);
         }
         // A difference within the rounding that factoring brings anyway is none.
-        let tolerance = 2.0 * (size as f64).sqrt() * epsilon;
-        let leeway: Vec<f64> = diagonal.iter().map(|entry| (tolerance * entry).sqrt()).collect();
-        if diagonal.iter().any(|&entry| entry < 0.0) || !structure::is_symmetric(dense.view(), Some(&leeway)) {
-            return Ok(None);
-        }
-        let mut lower = lower_copy(dense.view())?;
-        if !cholesky(context, lower.view_mut())? {
-            return Ok(None);
-        }
-        // Scaled to ones on its diagonal, the matrix has no larger element.
         let roots: Vec<f64> = diagonal.iter().map(|entry| entry.sqrt()).collect();
-        PlainFactors::Cholesky(lower).if_regular(context, size as f64 * epsilon, [&roots, &roots], Form::Plain)
+        let leeway = roots.iter().map(|root| root * (2.0 * (size as f64).sqrt() * epsilon).sqrt());
+        if !is_symmetric
+            && !with_real!(dense.precision(), T => structure::is_symmetric(dense.view::<T>(), Some(&leeway.map(T::of).collect::<Vec<_>>())))
+        {
+            return Ok(None);
+        }
+        PlainFactors::definite(context, dense, &roots, epsilon)
+    }
+
+    fn definite(context: &Context, matrix: &mut Dense, roots: &[f64], epsilon: f64) -> Result<Option<PlainFactors>> {
+        let size = matrix.rows();
+        let near = |row: usize| s![row, row..size.min(row + OVERRUN)];
+        let is_own = matrix.is_sole_owner() && matrix.is_row_major() && matrix.element() == Element::F64;
+        let saved =
+            is_own.then(|| (0..size).map(|row| matrix.view::<f64>().slice(near(row)).to_owned()).collect::<Vec<_>>());
+        let mut lower = match is_own {
+            true => std::mem::replace(matrix, Dense::column(Array::default())),
+            false => lower_copy(matrix.clone().converted(Element::F64)?.view())?,
+        };
+        // Scaled to ones on its diagonal, the matrix has no larger element.
+        let is_regular = cholesky(context, lower.view_mut()).and_then(|is_definite| {
+            Ok(is_definite
+                && PlainFactors::Cholesky(lower.clone()).is_regular(
+                    context,
+                    size as f64 * epsilon,
+                    [roots; 2],
+                    Form::Plain,
+                )?)
+        });
+        if is_regular == Ok(true) {
+            return Ok(Some(PlainFactors::Cholesky(lower)));
+        }
+        if let Some(saved) = saved {
+            saved
+                .iter()
+                .enumerate()
+                .for_each(|(row, saved)| lower.view_mut::<f64>().slice_mut(near(row)).assign(saved));
+            product::mirror_lower(lower.view_mut::<f64>().reversed_axes());
+            *matrix = lower;
+        }
+        is_regular.map(|_| None)
     }
 
     fn triangle(
@@ -86,22 +126,12 @@ impl PlainFactors {
         };
         let bands = parallel::even_ranges(ones.len(), parallel::task_count(lines.len() / 2));
         let sums = parallel::map(bands, |rows| Ok(largest(&rows.map(sum).collect::<Vec<_>>())))?;
-        PlainFactors::Triangle(dense.clone(), triangle).if_regular(
-            context,
-            largest(&sums) * epsilon,
-            [diagonal, &ones],
-            form,
-        )
+        let factors = PlainFactors::Triangle(dense.clone(), triangle);
+        Ok(factors.is_regular(context, largest(&sums) * epsilon, [diagonal, &ones], form)?.then_some(factors))
     }
 
     /// Looks at the inverse of this form of the matrix, with its rows and its columns divided by `sizes`.
-    fn if_regular(
-        self,
-        context: &Context,
-        rounding: f64,
-        sizes: [&[f64]; 2],
-        own: Form,
-    ) -> Result<Option<PlainFactors>> {
+    fn is_regular(&self, context: &Context, rounding: f64, sizes: [&[f64]; 2], own: Form) -> Result<bool> {
         let solved = |mut vector: Array2<f64>, form: Form| {
             let [before, after] = if form == Form::Plain { sizes } else { [sizes[1], sizes[0]] };
             vector.iter_mut().zip(before).for_each(|(entry, size)| *entry *= size);
@@ -109,7 +139,7 @@ impl PlainFactors {
             vector.iter_mut().zip(after).for_each(|(entry, size)| *entry *= size);
             Ok(vector)
         };
-        Ok((rounding < 1.0 && is_inverse_below(rounding.recip(), sizes[0].len(), solved)?).then_some(self))
+        Ok(rounding < 1.0 && is_inverse_below(rounding.recip(), sizes[0].len(), solved)?)
     }
 
     fn substitute(&self, context: &Context, mut sides: ArrayViewMut2<f64>, form: Form) -> Result<()> {
@@ -195,8 +225,7 @@ fn lower_copy(symmetric: ArrayView2<f64>) -> Result<Dense> {
     let mut copy = Dense::scratch(size, size, Element::F64)?;
     parallel::for_each_piece(copy.as_mut_slice::<f64>(), 8 * parallel::rows_per_task(size) * size, |start, piece| {
         for (row, line) in (start / size..).zip(piece.chunks_mut(size)) {
-            // Kernels go a little past the diagonal.
-            let end = size.min(row + 32);
+            let end = size.min(row + OVERRUN);
             ndarray::aview_mut1(&mut line[..end]).assign(&source.slice(s![row, ..end]));
         }
     });

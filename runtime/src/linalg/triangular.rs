@@ -1,5 +1,7 @@
 //! Substitution and Cholesky's factors in blocks, so that nearly all their work is in products.
 
+use std::ops::Range;
+
 use marlin_algebra::dense::{self as algebra, Triangle};
 use marlin_algebra::{Backend, ProductCall, Region, Store};
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
@@ -17,6 +19,8 @@ const WIDEST_BAND: usize = 400;
 const FEWEST_SIDES: usize = 16;
 /// Smaller triangles are left to faer.
 const SMALL: usize = 48;
+/// [`cholesky`] changes nothing that is this far or further to the right of the diagonal.
+pub const OVERRUN: usize = 32;
 
 /// Overwrites the right sides with the solution. Only the named triangle is read, and it must be finite.
 pub fn solve_triangular(
@@ -36,7 +40,13 @@ pub fn solve_triangular(
         algebra::solve_triangular(matrix, triangle, sides, threads);
         return Ok(());
     }
-    let width = count.div_ceil(count.div_ceil(WIDEST_BAND).next_multiple_of(2)).next_multiple_of(24).max(48);
+    // Narrow bands can skip more of a triangle's zeros.
+    let widest = if is_zero(sides.slice(s![if triangle.is_lower() { 0 } else { size - 1 }, 1..count - 1])) {
+        WIDEST_BAND / 4
+    } else {
+        WIDEST_BAND
+    };
+    let width = count.div_ceil(count.div_ceil(widest).next_multiple_of(2)).next_multiple_of(8).max(48);
     let solve = |sides: ArrayViewMut2<f64>| {
         // Such as those of an identity, which stay zeros.
         let zeros = |row: &usize| is_zero(sides.row(if triangle.is_lower() { *row } else { size - 1 - row }));
@@ -96,27 +106,51 @@ fn in_blocks(
 }
 
 /// Overwrites the lower triangle with its Cholesky factor, and says whether it was positive definite.
-/// What is above the diagonal is then unspecified.
-pub fn cholesky(context: &Context, matrix: ArrayViewMut2<f64>) -> Result<bool> {
+pub fn cholesky(context: &Context, mut matrix: ArrayViewMut2<f64>) -> Result<bool> {
     let size = matrix.nrows();
     if size <= 2 * SMALL {
         return Ok(algebra::cholesky_in_place(matrix, 1));
     }
-    let half = (size / 2).next_multiple_of(24);
-    let (top, bottom) = matrix.split_at(Axis(0), half);
-    let (mut first, (mut below, mut second)) = (top.slice_move(s![.., ..half]), bottom.split_at(Axis(1), half));
-    if !cholesky(context, first.view_mut())? {
-        return Ok(false);
+    let (alone, width) = (Context { threads: 1, ..*context }, if size > 4 * SIDE { SIDE } else { 2 * SMALL });
+    let mut is_definite = cholesky(&alone, matrix.slice_mut(s![..width, ..width]))?;
+    while is_definite && matrix.nrows() > width {
+        let (top, bottom) = matrix.split_at(Axis(0), width);
+        let mut below;
+        (below, matrix) = bottom.split_at(Axis(1), width);
+        solve_triangular(context, top.slice(s![.., ..width]), Triangle::Lower, below.view_mut().reversed_axes())?;
+        is_definite = eliminate(context, below.view(), matrix.view_mut())?;
     }
-    solve_triangular(context, first.view(), Triangle::Lower, below.view_mut().reversed_axes())?;
-    let threads = threads_for(context, 4.0 * below.len() as f64 * below.nrows() as f64);
-    let call = ProductCall {
-        backend: context.backend,
-        threads,
-        store: Store::Add,
-        region: Region::LowerOfSymmetric,
-        factor: -1.0,
+    Ok(is_definite)
+}
+
+/// Subtracts `panel * panel.t` from the lower triangle of the rest, whose first block one thread factors meanwhile.
+fn eliminate(context: &Context, panel: ArrayView2<f64>, mut rest: ArrayViewMut2<f64>) -> Result<bool> {
+    let (size, width) = panel.dim();
+    let threads = threads_for(context, 4.0 * panel.len() as f64 * size as f64).min(size / (2 * SMALL)).max(1);
+    // The bands are alike in work, if factoring the block counts as twice its update.
+    let (extra, mut bands, mut top) = (2.0 * (width * width) as f64, Vec::new(), 0);
+    for band in 1..=threads {
+        let area = ((size * size) as f64 + extra) * band as f64 / threads as f64 - extra;
+        let end = (area.max(0.0).sqrt() as usize).next_multiple_of(24).max(width).max(top + SMALL);
+        let end = if band == threads || end + SMALL > size { size } else { end };
+        let own;
+        (own, rest) = rest.split_at(Axis(0), end - top);
+        bands.extend((end > top).then_some((top..end, own)));
+        top = end;
+    }
+    let update = |(rows, own): (Range<usize>, ArrayViewMut2<f64>)| {
+        let call =
+            ProductCall { backend: context.backend, threads: 1, store: Store::Add, region: Region::All, factor: -1.0 };
+        let (left, (before, after)) = (panel.slice(s![rows.clone(), ..]), own.split_at(Axis(1), rows.start));
+        let mut square = after.slice_move(s![.., ..rows.len()]);
+        product::multiply(call, left, panel.slice(s![..rows.start, ..]).t(), before);
+        product::multiply(ProductCall { region: Region::LowerOfSymmetric, ..call }, left, left.t(), square.view_mut());
+        let first = width.min(rows.len());
+        if rows.start == 0 {
+            cholesky(&Context { threads: 1, ..*context }, square.slice_move(s![..first, ..first]))
+        } else {
+            context.check_cancelled().map(|()| true)
+        }
     };
-    product::multiply(call, below.view(), below.t(), second.view_mut());
-    cholesky(context, second)
+    Ok(parallel::map(bands, update)?[0])
 }

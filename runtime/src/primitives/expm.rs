@@ -85,7 +85,7 @@ fn exponential(context: &Context, original: &Dense) -> Result<Dense> {
     };
     let (even, odd) = (half(0)?, times(&a, &half(1)?)?);
     let [above, below] = [scale, -scale].map(|sign| weighted_sum(&[(1.0, &even), (sign, &odd)], 0.0).map(Matrix::from));
-    let mut result = factor(context, &below?)?.solve(context, above?, Form::Plain)?;
+    let mut result = factor(context, below?)?.solve(context, above?, Form::Plain)?;
 
     let is_triangular = is_upper(original);
     for remaining in (0..=(early + late) as i32).rev() {

@@ -171,15 +171,15 @@ impl Tile {
                     own.iter_mut().zip(&mut rows).for_each(|(own, row)| *own = row.into_slice().unwrap_or_default());
                     let needed = self.reach + (top + ROWS) as isize - first as isize;
                     if packs_left {
-                        let panel = &left[top * depth..].as_chunks::<ROWS>().0[..depth];
-                        self.row_of_patches::<T, ROWS, BLOCKS>(depth, |row, term| panel[term][row], right, own, needed);
+                        let lines = std::array::from_fn(|row| &left[top * depth..][row..depth * ROWS]);
+                        self.row_of_patches::<T, ROWS, ROWS, BLOCKS>(depth, lines, right, own, needed);
                     } else {
                         let mut lines: [&[T]; ROWS] = [&[]; ROWS];
                         for (row, line) in (top..).zip(&mut lines) {
                             let whole = a.index_axis_move(Axis(0), row.min(a.nrows() - 1));
                             *line = &whole.to_slice().unwrap_or_default()[..depth];
                         }
-                        self.row_of_patches::<T, ROWS, BLOCKS>(depth, |row, term| lines[row][term], right, own, needed);
+                        self.row_of_patches::<T, ROWS, 1, BLOCKS>(depth, lines, right, own, needed);
                     }
                 }
             }
@@ -187,12 +187,12 @@ impl Tile {
         }
     }
 
-    /// `left` gives the element of a row and a term. The columns from `needed` on may be left out.
+    /// The columns from `needed` on may be left out.
     #[inline(always)]
-    fn row_of_patches<T: Real, const ROWS: usize, const BLOCKS: usize>(
+    fn row_of_patches<T: Real, const ROWS: usize, const STEP: usize, const BLOCKS: usize>(
         self,
         depth: usize,
-        left: impl Fn(usize, usize) -> T + Copy,
+        left: [&[T]; ROWS],
         right: &[T],
         mut rows: [&mut [T]; ROWS],
         needed: isize,
@@ -202,18 +202,18 @@ impl Tile {
         for (col, right) in (0..needed.clamp(0, cols as isize) as usize).step_by(BLOCKS * lanes).zip(panels) {
             lookahead::tick();
             match (cols - col).div_ceil(lanes) {
-                1 if BLOCKS > 1 => self.store_patch::<T, ROWS, BLOCKS, 1>(left, right, &mut rows, col),
-                2 if BLOCKS > 2 => self.store_patch::<T, ROWS, BLOCKS, 2>(left, right, &mut rows, col),
-                _ => self.store_patch::<T, ROWS, BLOCKS, BLOCKS>(left, right, &mut rows, col),
+                1 if BLOCKS > 1 => self.store_patch::<T, ROWS, STEP, BLOCKS, 1>(left, right, &mut rows, col),
+                2 if BLOCKS > 2 => self.store_patch::<T, ROWS, STEP, BLOCKS, 2>(left, right, &mut rows, col),
+                _ => self.store_patch::<T, ROWS, STEP, BLOCKS, BLOCKS>(left, right, &mut rows, col),
             }
         }
     }
 
     /// Computes the first N blocks of a patch that starts at `col`.
     #[inline(always)]
-    fn store_patch<T: Real, const ROWS: usize, const BLOCKS: usize, const N: usize>(
+    fn store_patch<T: Real, const ROWS: usize, const STEP: usize, const BLOCKS: usize, const N: usize>(
         self,
-        left: impl Fn(usize, usize) -> T,
+        left: [&[T]; ROWS],
         right: &[[T::Block; BLOCKS]],
         rows: &mut [&mut [T]; ROWS],
         col: usize,
@@ -222,18 +222,17 @@ impl Tile {
         for row in rows.iter() {
             (0..N).for_each(|block| prefetch(row.as_ptr().wrapping_add(col + (block + 1) * lanes - 1)));
         }
-        let finished = patch::<T, ROWS, BLOCKS, N>(left, right, level);
-        let (factor, adds) = (T::of(self.call.factor), self.call.store == Store::Add);
+        let finished = patch::<T, ROWS, STEP, BLOCKS, N>(left, right, T::of(self.call.factor), level);
+        let adds = self.call.store == Store::Add;
         for (row, sums) in rows.iter_mut().zip(&finished) {
             let row = row.get_mut(col..).unwrap_or_default();
             if let Some(blocks) = T::Block::split_mut(row).0.first_chunk_mut::<N>() {
-                for (total, sum) in blocks.iter_mut().zip(sums) {
-                    let scaled = sum.times(T::Block::splat(factor), level);
-                    *total = if adds { total.plus(scaled, level) } else { scaled };
+                for (total, &sum) in blocks.iter_mut().zip(sums) {
+                    *total = if adds { total.plus(sum, level) } else { sum };
                 }
             } else {
                 for (total, &sum) in row.iter_mut().zip(bytemuck::cast_slice::<_, T>(sums)) {
-                    *total = if adds { *total + sum * factor } else { sum * factor };
+                    *total = if adds { *total + sum } else { sum };
                 }
             }
         }

@@ -2,7 +2,10 @@
 
 use ndarray::{ArrayView2, Axis};
 
-use super::{Block, Level, Real};
+use super::{Block, Level, Real, prefetch};
+
+/// How many rows ahead packing fetches.
+const AHEAD: isize = 4;
 
 /// Runs a body at a level, with the rows and blocks of the patch that fills its registers: 24 of 32, or 12 of 16.
 macro_rules! with_patch {
@@ -39,7 +42,7 @@ pub struct Sizes {
 
 impl Sizes {
     pub const WIDEST: Sizes = Sizes { rows: 8, blocks: 3, depth: 512, right_bytes: 400 << 10 };
-    pub const NARROW: Sizes = Sizes { rows: 6, blocks: 1, depth: 256, right_bytes: 256 << 10 };
+    pub const NARROW: Sizes = Sizes { rows: 6, blocks: 1, depth: 512, right_bytes: 256 << 10 };
 
     pub fn of(level: Level) -> Sizes {
         if level.is_widest() { Self::WIDEST } else { Self::NARROW }
@@ -56,23 +59,35 @@ impl Sizes {
     }
 }
 
-/// The product of some rows with the first N blocks of a panel. `left` gives the element of a row and a term.
+/// The scaled product of some rows, whose elements lie STEP apart, with the first N blocks of a panel.
 #[inline(always)]
-pub fn patch<T: Real, const ROWS: usize, const BLOCKS: usize, const N: usize>(
-    left: impl Fn(usize, usize) -> T,
+pub fn patch<T: Real, const ROWS: usize, const STEP: usize, const BLOCKS: usize, const N: usize>(
+    left: [&[T]; ROWS],
     right: &[[T::Block; BLOCKS]],
+    scale: T,
     level: Level,
 ) -> [[T::Block; N]; ROWS] {
+    // With a way out of the loop, the compiler would store the sums in each round.
+    assert!(left.iter().all(|row| row.len().div_ceil(STEP) >= right.len()));
     let mut sums = [[T::Block::splat(T::ZERO); N]; ROWS];
     for (term, right) in right.iter().enumerate() {
         #[expect(clippy::needless_range_loop, reason = "plain counters unroll, which keeps the sums in registers")]
         for row in 0..ROWS {
+            // SAFETY: the rows have been found long enough.
+            let factor = T::Block::splat(unsafe { *left[row].get_unchecked(term * STEP) });
             for block in 0..N {
-                sums[row][block] = T::Block::splat(left(row, term)).times_plus(right[block], sums[row][block], level);
+                sums[row][block] = factor.times_plus(right[block], sums[row][block], level);
             }
         }
     }
-    sums
+    // So it would if the caller, who picks rows as it goes, got the sums themselves.
+    let mut scaled = [[T::Block::splat(T::ZERO); N]; ROWS];
+    for row in 0..ROWS {
+        for block in 0..N {
+            scaled[row][block] = sums[row][block].times(T::Block::splat(scale), level);
+        }
+    }
+    scaled
 }
 
 /// Lays the source's rows out one after another, `run` columns to a panel. Zeros fill the last panel up.
@@ -87,6 +102,9 @@ pub fn pack<T: Real, const GROUP: usize>(source: ArrayView2<T>, run: usize, pane
     if source.strides()[1] == 1 {
         for term in 0..depth {
             let row = source.index_axis_move(Axis(0), term).to_slice().unwrap_or_default();
+            // No prefetcher follows a step from one short row to the next.
+            let later = row.as_ptr().wrapping_offset(AHEAD * source.strides()[0]);
+            (0..cols).step_by(T::Block::LANES).for_each(|col| prefetch(later.wrapping_add(col)));
             let mut places = (term * run..).step_by(depth * run);
             for (from, place) in row.chunks_exact(run).zip(&mut places) {
                 panels[place..][..run].copy_from_slice(from);
@@ -103,7 +121,14 @@ pub fn pack<T: Real, const GROUP: usize>(source: ArrayView2<T>, run: usize, pane
             let columns: [&[T]; GROUP] = std::array::from_fn(|col| {
                 &source.index_axis_move(Axis(1), first + col).to_slice().unwrap_or_default()[..depth]
             });
-            for (term, place) in (0..depth).zip(places) {
+            let (mut places, squares) = (places, columns.map(|column| column.as_chunks::<4>().0));
+            for square in 0..depth / 4 {
+                let square: [[T; 4]; GROUP] = std::array::from_fn(|col| squares[col][square]);
+                for (term, place) in (0..4).zip(&mut places) {
+                    place[..GROUP].copy_from_slice(&std::array::from_fn::<T, GROUP, _>(|col| square[col][term]));
+                }
+            }
+            for (term, place) in (depth / 4 * 4..depth).zip(places) {
                 place[..GROUP].copy_from_slice(&std::array::from_fn::<T, GROUP, _>(|col| columns[col][term]));
             }
         } else {

@@ -62,14 +62,19 @@ fn by_panels<const ROWS: usize, const BLOCKS: usize>(
         for top in (0..size).step_by(ROWS) {
             let (solved, rest) = panel.split_at_mut(top);
             let lines: [&[f64]; ROWS] = std::array::from_fn(|row| &lower[(top + row) * STRIDE..][..top]);
-            let mut sums = patch::<f64, ROWS, BLOCKS, BLOCKS>(|row, term| lines[row][term], solved, level);
-            for (row, own) in rest[..ROWS].iter_mut().enumerate() {
-                let entry = |row: usize, col: usize| [lower[(top + row) * STRIDE + top + col]; 8];
+            let known = patch::<f64, ROWS, 1, BLOCKS, BLOCKS>(lines, solved, -1.0, level);
+            let (Some(rest), corner) =
+                (rest.first_chunk_mut::<ROWS>(), &lower[top * STRIDE + top..][..(ROWS - 1) * STRIDE + ROWS])
+            else {
+                break;
+            };
+            for row in 0..ROWS {
                 for block in 0..BLOCKS {
-                    own[block] = own[block].minus(sums[row][block], level).times(entry(row, row), level);
-                    for (later, sums) in sums.iter_mut().enumerate().skip(row + 1) {
-                        sums[block] = own[block].times_plus(entry(later, row), sums[block], level);
+                    let mut entry = rest[row][block].plus(known[row][block], level);
+                    for earlier in 0..row {
+                        entry = rest[earlier][block].times_plus([-corner[row * STRIDE + earlier]; 8], entry, level);
                     }
+                    rest[row][block] = entry.times([corner[row * STRIDE + row]; 8], level);
                 }
             }
         }

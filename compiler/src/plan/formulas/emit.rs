@@ -51,7 +51,7 @@ impl Emitter<'_, '_> {
                 self.dag.transposed(other)
             }
             Way::Same(other, rule) => {
-                self.dag.note(rule);
+                rule.into_iter().for_each(|rule| self.dag.note(rule));
                 self.emit(other, is_lower)
             }
             Way::Product { sides, applied: Some(side) } => self.applied(sides[side], sides[1 - side], side == 1),
@@ -253,14 +253,22 @@ impl Emitter<'_, '_> {
         turned(self.dag, applied)
     }
 
-    /// Has a sum computed again if any of its rows is far smaller than this term's.
-    pub fn guard(&mut self, sum: NodeId, term: &Term) {
+    /// Has a sum computed again if any of its rows or columns is far smaller than this term's.
+    pub fn guard(&mut self, sum: NodeId, term: &Term, is_symmetric: bool) {
+        self.dag.note("distributed product guarded by the size of its terms");
         let bare = self.emit(term.form, false);
-        let [own, of_term] = [sum, bare].map(|matrix| self.dag.reduced(Reduction::Norm, Axis::EachRow, matrix));
-        let (of_term, most) = (self.scaled(of_term, &term.scale, false), self.dag.number(MOST_CANCELLATION));
-        let sides = [self.dag.cell(Cell::Abs, &[of_term]), self.dag.cell(Cell::Multiply, &[own, most])];
-        let has_cancelled = self.dag.cell(Cell::Greater, &sides);
-        let doubt = self.dag.reduced(Reduction::Sum, Axis::All, has_cancelled);
-        self.dag.doubts.push((sum, doubt));
+        for &axis in &[Axis::EachRow, Axis::EachColumn][..if is_symmetric { 1 } else { 2 }] {
+            let [own, of_term] = [sum, bare].map(|matrix| self.sizes(matrix, axis));
+            let (of_term, most) = (self.scaled(of_term, &term.scale, false), self.dag.number(MOST_CANCELLATION));
+            let sides = [self.dag.cell(Cell::Abs, &[of_term]), self.dag.cell(Cell::Multiply, &[own, most])];
+            let has_cancelled = self.dag.cell(Cell::Greater, &sides);
+            let doubt = self.dag.reduced(Reduction::Sum, Axis::All, has_cancelled);
+            self.dag.doubts.push((sum, doubt));
+        }
+    }
+
+    fn sizes(&mut self, matrix: NodeId, axis: Axis) -> NodeId {
+        let magnitudes = self.dag.cell(Cell::Abs, &[matrix]);
+        self.dag.reduced(Reduction::Sum, axis, magnitudes)
     }
 }

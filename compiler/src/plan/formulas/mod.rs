@@ -17,7 +17,7 @@ use super::Setting;
 use super::dag::{Dag, NodeId};
 use super::normalize::{converted, densified};
 use super::rescue::Rescuer;
-use crate::ops::Op;
+use crate::ops::{Op, Route};
 use emit::Emitter;
 use forms::{Form, FormId, Term};
 use reading::Reading;
@@ -55,6 +55,7 @@ pub(super) fn run(dag: Dag, setting: &Setting) -> Dag {
         return Arc::into_inner(dag).expect("nothing else holds it");
     }
     let is_spared: Vec<bool> = dag.ids().map(|id| reading.is_spared(id)).collect();
+    let factors_symmetric: Vec<bool> = dag.ids().map(|id| reading.factors_symmetric(id)).collect();
     let Reading { forms, opened, has_winning_zeros, has_cancelled, .. } = reading;
     let roots: Vec<(NodeId, FormId)> =
         dag.ids().filter(|id| is_root[id.index()]).filter_map(|id| Some((id, opened[id.index()]?))).collect();
@@ -66,7 +67,12 @@ pub(super) fn run(dag: Dag, setting: &Setting) -> Dag {
     let dissolves = |id: NodeId| dag[id].op.calls("kron") || dag[id].op == Op::SolveTransposed || is_spared[id.index()];
     let (mut rescuer, mut emitted) = (Rescuer::new(dag.clone(), dissolves), FxHashMap::default());
     dag.rebuild(|new, old| {
-        let written = new.copy(old.node, old.args);
+        let written = if factors_symmetric[old.id.index()] {
+            let factors = new.add(Op::Decompose(Route::Symmetric), old.args);
+            if old.node.op == Op::Factor { new.add(Op::Factor, &[factors]) } else { factors }
+        } else {
+            new.copy(old.node, old.args)
+        };
         let value = match (opened[old.id.index()].filter(|_| is_root[old.id.index()]), squares.get(&old.id)) {
             (Some(form), _) => {
                 let mut emitter = Emitter {
@@ -77,8 +83,8 @@ pub(super) fn run(dag: Dag, setting: &Setting) -> Dag {
                     emitted: &mut emitted,
                     kron,
                 };
-                let value = emitter.emit(form, false);
-                doubtful.get(&form).into_iter().flatten().for_each(|term| emitter.guard(value, term));
+                let (value, is_symmetric) = (emitter.emit(form, false), emitter.search.forms.is_symmetric(form));
+                doubtful.get(&form).into_iter().flatten().for_each(|term| emitter.guard(value, term, is_symmetric));
                 if value != written {
                     new.note(if has_cancelled[old.id.index()] {
                         "an operand is orthonormal"
@@ -135,38 +141,35 @@ fn decide_root(search: &mut Search, form: FormId, setting: &Setting) -> (f64, Ve
     if search.decided.contains_key(&form) {
         return (0.0, Vec::new());
     }
-    let (before, is_lower) = (search.order.len(), search.forms.is_symmetric(form));
-    let mut others = Vec::new();
-    others.extend(
-        sums::with_common_factors(&mut search.forms, form)
-            .map(|same| (same, "common operand factored out", Vec::new())),
-    );
-    if let Some((same, doubtful)) =
-        sums::multiplied_out(&mut search.forms, form).filter(|found| setting.may_guard || found.1.is_empty())
-    {
-        let rule = if doubtful.is_empty() {
-            "sums multiplied out"
-        } else {
-            "sums multiplied out (guarded by the size of their terms)"
-        };
-        others.extend(sums::with_common_factors(&mut search.forms, same).map(|same| (same, rule, doubtful.clone())));
-        others.push((same, rule, doubtful));
+    let (before, is_lower, forms) = (search.order.len(), search.forms.is_symmetric(form), &mut search.forms);
+    let delicate = sums::delicate(forms, form);
+    let (safe, needs_guard) = (sums::with_closed_sums(forms, form, &delicate), !delicate.is_empty());
+    let mut choices = vec![(safe, None, false)];
+    choices
+        .extend(sums::with_common_factors(forms, safe).map(|same| (same, Some("common operand factored out"), false)));
+    if setting.may_guard || !needs_guard {
+        choices.extend(needs_guard.then_some((form, None, true)));
+        let expanded = sums::multiplied_out(forms, form, &delicate);
+        let factored = expanded.and_then(|same| sums::with_common_factors(forms, same));
+        choices
+            .extend(expanded.into_iter().chain(factored).map(|same| (same, Some("sums multiplied out"), needs_guard)));
     }
-    let take = |search: &mut Search, (same, rule, doubtful): &(FormId, &'static str, Vec<Term>)| {
+    let take = |search: &mut Search, (same, rule, is_guarded): (FormId, Option<&'static str>, bool)| {
         search.undo(before);
+        let guards = delicate.iter().filter(|_| is_guarded).map(|(_, term)| term.clone()).collect::<Vec<_>>();
         let seconds =
-            search.decide(*same, is_lower) + doubtful.iter().map(|term| search.decide(term.form, false)).sum::<f64>();
-        search.decide_as(form, Way::Same(*same, rule));
-        seconds
+            search.decide(same, is_lower) + guards.iter().map(|term| search.decide(term.form, false)).sum::<f64>();
+        if same != form {
+            search.decide_as(form, Way::Same(same, rule));
+        }
+        (seconds, guards)
     };
-    let weighed = |other: &(FormId, _, Vec<Term>)| {
-        take(search, other) / if other.2.is_empty() { REQUIRED_SHARE } else { GUARDED_SHARE }
+    let mut weighed = |&choice: &(FormId, Option<&'static str>, bool)| match choice {
+        (_, _, true) => take(search, choice).0 / GUARDED_SHARE,
+        (_, Some(_), _) => take(search, choice).0 / REQUIRED_SHARE,
+        _ => take(search, choice).0,
     };
-    let best = others.iter().map(weighed).enumerate().min_by(|a, b| a.1.total_cmp(&b.1));
-    search.undo(before);
-    let as_it_is = search.decide(form, is_lower);
-    match best.filter(|best| best.1 < as_it_is) {
-        Some((position, _)) => (take(search, &others[position]), others.swap_remove(position).2),
-        None => (as_it_is, Vec::new()),
-    }
+    let weights: Vec<f64> = if choices.len() > 1 { choices.iter().map(&mut weighed).collect() } else { vec![0.0] };
+    let best = (0..choices.len()).min_by(|&a, &b| weights[a].total_cmp(&weights[b])).unwrap_or(0);
+    take(search, choices[best])
 }

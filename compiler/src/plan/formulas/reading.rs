@@ -3,7 +3,7 @@
 use super::forms::{Form, FormId, Forms, Links, Scale, Term};
 use crate::base::facts::Shape;
 use crate::base::structure::Structure;
-use crate::ops::{Axis, Cell, Conduct, Op, Reduction, Solving};
+use crate::ops::{Axis, Cell, Conduct, Op, Reduction, Route, Solving};
 use crate::plan::Setting;
 use crate::plan::dag::{Dag, NodeId};
 use crate::plan::inference::inferred;
@@ -138,6 +138,18 @@ impl<'a> Reading<'a> {
     /// Whether only forms read these factors, and have no use for them.
     pub fn is_spared(&mut self, factors: NodeId) -> bool {
         self.dag[factors].op == Op::Factor && self.structure(factors, 0).orthonormal
+    }
+
+    /// Whether a node factors a matrix that has been found symmetric, so that its kernel need not look again.
+    pub fn factors_symmetric(&self, id: NodeId) -> bool {
+        let (dag, is_symmetric) = (self.dag, self.structures[id.index()].is_some_and(|found| found.symmetric));
+        let is_whole = matches!(dag[id].op, Op::Factor | Op::Decompose(Route::Whole))
+            && !matches!(dag[dag[id].args[0]].op, Op::Decompose(_));
+        is_whole
+            && is_symmetric
+            && self.setting.may_decompose
+            && !dag.shape(id).sparse
+            && self.setting.fits(&dag.shape(id))
     }
 
     fn open(&mut self, id: NodeId) -> Option<FormId> {

@@ -18,7 +18,7 @@ pub enum Way {
     Itself,
     Transposed(FormId),
     /// Another form with the same value, and the rule that says so.
-    Same(FormId, &'static str),
+    Same(FormId, Option<&'static str>),
     Product {
         sides: [FormId; 2],
         applied: Option<usize>,
@@ -246,7 +246,7 @@ impl<'a> Search<'a> {
                 };
                 let terms: Vec<Term> = terms.into_iter().map(&mut distribute).collect();
                 ways.push((
-                    Way::Same(self.forms.sum(terms), "product distributed over a sum"),
+                    Way::Same(self.forms.sum(terms), Some("product distributed over a sum")),
                     0.0,
                     self.seconds(sides[1 - side], false),
                 ));
@@ -255,7 +255,11 @@ impl<'a> Search<'a> {
                 && self.forms[first[0]].shape.cols == self.forms[second[0]].shape.rows
             {
                 let parts = [0, 1].map(|part| self.forms.chain(&[first[part], second[part]]));
-                ways.push((Way::Same(self.forms.kron(parts), "Kronecker products multiplied part by part"), 0.0, 0.0));
+                ways.push((
+                    Way::Same(self.forms.kron(parts), Some("Kronecker products multiplied part by part")),
+                    0.0,
+                    0.0,
+                ));
             }
         }
     }
@@ -280,7 +284,7 @@ impl<'a> Search<'a> {
             let last = self.forms.closed(end);
             let same = [&[self.forms.transposed(last)], &links[length..links.len() - length], &[last]].concat();
             ways.push((
-                Way::Same(self.forms.chain(&same), "product shared with its transpose"),
+                Way::Same(self.forms.chain(&same), Some("product shared with its transpose")),
                 0.0,
                 self.seconds(end, false),
             ));
@@ -293,7 +297,7 @@ impl<'a> Search<'a> {
             Form::Sum(terms) => {
                 let terms: Vec<Term> =
                     terms.into_iter().map(|term| Term { form: self.forms.diagonal(term.form), ..term }).collect();
-                ways.push((Way::Same(self.forms.sum(terms), "diagonal pushed into a sum"), 0.0, 0.0));
+                ways.push((Way::Same(self.forms.sum(terms), Some("diagonal pushed into a sum")), 0.0, 0.0));
             }
             Form::Chain(links) => {
                 if let Some((way, side, solving)) =

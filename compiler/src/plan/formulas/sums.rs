@@ -1,44 +1,72 @@
 //! Other ways to write a whole sum: multiplied out, and with common factors taken out.
 
-use super::forms::{Form, FormId, Forms, Links, Term};
+use super::forms::{Form, FormId, Forms, Links, Scale, Term};
 
 const MOST_TERMS: usize = 12;
 
-/// A form with its products of several sums multiplied out, and the terms that may cancel against the others.
+/// Of a form's terms, those like `(I - A) * M`, each with its M.
 ///
-/// `(I - A) * M * (I - B)` as written is accurate even where both differences are small. Multiplied out, it then loses
-/// the digits by which it is smaller than M.
-pub fn multiplied_out(forms: &mut Forms, id: FormId) -> Option<(FormId, Vec<Term>)> {
-    let (mut all, mut doubtful, mut has_changed) = (Vec::new(), Vec::new(), false);
-    for term in forms.terms(id) {
+/// As written, that is accurate even where the difference is small, which is the point of Joseph's form. With the product
+/// distributed, it loses the digits by which it is smaller than M. A single difference with an inverse in it has lost
+/// those already, and a thin M has too few numbers for all to cancel.
+pub fn delicate(forms: &mut Forms, id: FormId) -> Vec<(FormId, Term)> {
+    let terms = forms.terms(id);
+    let plain = |term: Term| {
+        let (links, shape) = (forms.links(term.form), forms[term.form].shape);
+        let sums: Links =
+            links.iter().copied().filter(|&link| has_identity(forms, link) && link != term.form).collect();
+        let has_inverse =
+            |term: &Term| forms.links(term.form).iter().any(|&link| matches!(forms[link].form, Form::Inverse(..)));
+        let is_inexact = matches!(sums[..], [only] if forms.terms(only).iter().any(has_inverse));
+        (4 * shape.rows.min(shape.cols) >= forms[*sums.first()?].shape.rows && !is_inexact).then_some(())?;
+        let own = |&link: &FormId| {
+            let identity =
+                forms.terms(link).into_iter().find(|term| matches!(forms[term.form].form, Form::Identity(..)));
+            identity.unwrap_or(Term { form: link, scale: Scale::default() })
+        };
+        let parts: Vec<Term> = links.iter().map(own).collect();
+        let form = forms.chain(&parts.iter().map(|part| part.form).collect::<Links>());
+        Some((term.form, Term { form, scale: parts.iter().fold(term.scale, |scale, part| scale.times(&part.scale)) }))
+    };
+    terms.into_iter().filter_map(plain).collect()
+}
+
+/// The same form, in which the sums of these terms are not distributed over.
+pub fn with_closed_sums(forms: &mut Forms, id: FormId, delicate: &[(FormId, Term)]) -> FormId {
+    let mut terms = forms.terms(id);
+    for term in terms.iter_mut().filter(|term| delicate.iter().any(|own| own.0 == term.form)) {
+        let links = forms.links(term.form);
+        let close = |link: FormId| if has_identity(forms, link) { forms.closed(link) } else { link };
+        let links: Links = links.into_iter().map(close).collect();
+        term.form = forms.chain(&links);
+    }
+    forms.sum(terms)
+}
+
+/// A form with its products of several sums multiplied out, where those cannot cancel or are [`delicate`].
+pub fn multiplied_out(forms: &mut Forms, id: FormId, delicate: &[(FormId, Term)]) -> Option<FormId> {
+    let (mut all, written) = (Vec::new(), forms.terms(id));
+    for term in &written {
         let links = forms.links(term.form);
         let sums: Links = links.iter().copied().filter(|&link| matches!(forms[link].form, Form::Sum(_))).collect();
-        let count_of = |test: fn(&Forms, FormId) -> bool| sums.iter().filter(|&&sum| test(forms, sum)).count();
-        let (centred, near_identity) = (count_of(is_centred), count_of(has_identity));
-        if sums.len() < 2 || centred + near_identity < sums.len() || centred > 0 && near_identity > 0 {
-            all.push(term);
+        let is_guarded = delicate.iter().any(|own| own.0 == term.form);
+        if sums.len() < 2 || !sums.iter().all(|&sum| is_centred(forms, sum) || is_guarded && has_identity(forms, sum)) {
+            all.push(term.clone());
             continue;
         }
-        let start = forms.identity(forms[term.form].shape.rows, forms[id].shape.element);
-        let (mut products, mut plain) = (vec![Term { form: start, ..term.clone() }], Term { form: start, ..term });
+        let mut products =
+            vec![Term { form: forms.identity(forms[term.form].shape.rows, forms[id].shape.element), ..term.clone() }];
         for link in links {
             let choices = forms.terms(link);
-            let mut times =
-                |a: &Term, b: &Term| Term { form: forms.chain(&[a.form, b.form]), scale: a.scale.times(&b.scale) };
             let pairs = products.iter().flat_map(|product| choices.iter().map(move |choice| (product, choice)));
-            products = pairs.map(|(product, choice)| times(product, choice)).collect();
+            products = pairs
+                .map(|(a, b)| Term { form: forms.chain(&[a.form, b.form]), scale: a.scale.times(&b.scale) })
+                .collect();
             (all.len() + products.len() <= MOST_TERMS).then_some(())?;
-            let own = choices
-                .iter()
-                .find(|choice| matches!(forms[choice.form].form, Form::Identity(..)))
-                .unwrap_or(&choices[0]);
-            plain = Term { form: forms.chain(&[plain.form, own.form]), scale: plain.scale.times(&own.scale) };
         }
         all.extend(products);
-        doubtful.extend((near_identity > 0).then_some(plain));
-        has_changed = true;
     }
-    has_changed.then(|| (forms.sum(all), doubtful))
+    (all.len() > written.len()).then(|| forms.sum(all))
 }
 
 fn has_identity(forms: &Forms, sum: FormId) -> bool {

@@ -29,6 +29,8 @@ enum Term {
     Scalar(usize),
     Matrix(usize),
     Reciprocal(usize),
+    /// Numbers of any size up to those of a term.
+    UpTo(usize),
     /// Sums of up to 2^`count` products.
     Times {
         operands: [usize; 2],
@@ -95,6 +97,7 @@ impl Watch {
                 Term::Matrix(node) => Extent::unpacked(seen(node)),
                 Term::Reciprocal(of) if extents[of].is_zero() => extents[of],
                 Term::Reciprocal(of) => Extent { low: -extents[of].high, high: -extents[of].low, ..extents[of] },
+                Term::UpTo(of) => Extent { low: f64::NEG_INFINITY, ..extents[of] },
                 Term::Times { operands, count, .. } => {
                     let [a, b] = operands.map(|term| extents[term]);
                     Extent { low: a.low + b.low, high: a.high + b.high + count, ..Extent::ONE }
@@ -163,10 +166,16 @@ impl Builder<'_> {
     /// Looks at a value, without making a matrix that the plan could do without.
     fn measure(&mut self, id: NodeId) -> usize {
         let node = &self.dag[id];
+        let is_row_sum = |&user: &NodeId| {
+            self.dag[user].op == Op::Reduce(Reduction::Sum, Axis::EachRow)
+                && self.dag.float(self.dag[user].args[1]) == Some(0.0)
+        };
+        let row_sums = node.is_wide.then(|| self.dag.users(id).find(is_row_sum)).flatten();
         let term = match (&node.op, node.shape) {
             (_, None) => Term::Scalar(self.watched(id)),
             (Op::Transpose | Op::Diag | Op::Densify, _) => return self.measure(node.args[0]),
             (Op::Fill, _) => return self.measure(node.args[2]),
+            (Op::Cell(Cell::Exp), _) if let Some(sums) = row_sums => Term::UpTo(self.measure(sums)),
             (op, Some(shape)) if *op == Op::OneHot || shape.element == Element::Mask => Term::One,
             _ => {
                 let skip_nan = self.dag.constant(Constant::Bool(false));

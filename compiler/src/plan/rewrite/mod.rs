@@ -52,6 +52,8 @@ const ALGEBRA: &[(&str, Rule)] = &[
     ("constant matrix as a scalar", cells::fill_as_scalar),
     ("slope as a plain factor", cells::plain_scaling),
     ("factor moved out of a product", products::factor_out),
+    ("division moved onto a small operand", products::division_in),
+    ("scaling moved after a product", products::scaling_out),
     ("common operand factored out", products::common_operand),
     ("product moved into a solve", products::into_solve),
     ("product chain reordered", chain::reorder),

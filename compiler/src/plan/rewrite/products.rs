@@ -36,6 +36,36 @@ pub fn factor_out(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
     })
 }
 
+/// `(A * B) / c` is `(A / c) * B`, which divides far less if the product is wide.
+pub fn division_in(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
+    let (&Op::Cell(Cell::Divide), &[product, divisor]) = (&node.op, &node.args[..]) else { return None };
+    let [left, right] =
+        rewriter.as_product(product).filter(|_| rewriter.dag[product].is_wide && rewriter.uses(product) == 1)?;
+    let is_gram = rewriter.dag.untransposed(left).0 == rewriter.dag.untransposed(right).0;
+    (rewriter.dag[divisor].shape.is_none() && !is_gram && rewriter.dag[left].op != Op::Product).then_some(())?;
+    rewriter.regroup(&[product])?;
+    let divided = rewriter.cell(Cell::Divide, &[left, divisor])?;
+    Some(rewriter.product(divided, right))
+}
+
+/// `(E ./ column) * V` is `(E * V) ./ column`, for a wide E such as a softmax's.
+pub fn scaling_out(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
+    let [scaled, right] = product_operands(node)?;
+    let [wide, column] = rewriter.dag.operands_of(scaled, &Op::Cell(Cell::Divide))?;
+    let (result, whole, divisors) = (node.shape?, rewriter.dag[wide].shape?, rewriter.dag[column].shape?);
+    let are_alike =
+        [whole, divisors, rewriter.shape(right)].iter().all(|own| own.element == result.element && !own.sparse);
+    (rewriter.dag[wide].is_wide
+        && are_alike
+        && divisors.cols == 1
+        && 4 * result.cols <= whole.cols
+        && rewriter.uses(scaled) == 1)
+        .then_some(())?;
+    rewriter.regroup(&[])?;
+    let product = rewriter.product(wide, right);
+    rewriter.cell(Cell::Divide, &[product, column])
+}
+
 /// `A * B + A * C` is `A * (B + C)`, and likewise on the right and for differences.
 pub fn common_operand(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
     let Op::Cell(cell @ (Cell::Add | Cell::Subtract)) = node.op else { return None };

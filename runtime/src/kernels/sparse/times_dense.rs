@@ -13,6 +13,8 @@ use crate::simd::{Block, Level, prefetch, vectorized};
 const PANEL_BYTES: usize = 8 << 20;
 /// How many entries ahead the dense rows are asked for.
 const LOOKAHEAD: usize = 8;
+/// From this many entries a row on, one sum would wait for each addition.
+const LONG_ROW: usize = 16;
 
 pub fn product(context: &Context, a: &Sparse, b: Dense) -> Result<Dense> {
     if a.nnz() == 0 {
@@ -22,6 +24,7 @@ pub fn product(context: &Context, a: &Sparse, b: Dense) -> Result<Dense> {
     let mut result = Dense::scratch(a.size().0, width, b.element())?;
     if result.cells() > 0 {
         with_real!(b.precision(), T => match a.by_rows_if_ready() {
+            Some(rows) if width == 1 && rows.nnz() >= LONG_ROW * a.size().0 => vector_by_rows::<T>(context, rows, b.as_slice(), result.as_mut_slice())?,
             Some(rows) if banded::suits::<T>(context, rows, width) => {
                 banded::product::<T>(context, rows, b.as_slice(), width, result.as_mut_slice())?;
             }
@@ -141,6 +144,27 @@ fn by_columns<T: Real>(context: &Context, stored: &Csr, b: &[T], width: usize, r
         context.check_cancelled()
     })
     .map(drop)
+}
+
+/// It goes to and fro as [`vector_by_columns`] does, so that each starts on what the other has left in the cache.
+fn vector_by_rows<T: Real>(context: &Context, a: &Csr, vector: &[T], result: &mut [T]) -> Result<()> {
+    let (starts, parts) = (&a.pattern.starts, (a.nnz() >> 16).clamp(1, 16));
+    let slot_of = |part: usize| starts.partition_point(|&start| start < a.nnz() * part / parts);
+    let dot = |(row, cols, values): (usize, &[usize], &[f64])| {
+        let ((cols, other_cols), (values, other_values), mut sums) =
+            (cols.as_chunks::<4>(), values.as_chunks::<4>(), [0.0; 4]);
+        for (cols, values) in cols.iter().zip(values) {
+            (0..4).for_each(|lane| sums[lane] += values[lane] * vector[cols[lane]].wide());
+        }
+        let others = other_cols.iter().zip(other_values).map(|(&col, value)| value * vector[col].wide());
+        (row, T::of(others.fold((sums[0] + sums[1]) + (sums[2] + sums[3]), |sum, term| sum + term)))
+    };
+    let dots = parallel::map_to_and_fro(parts, false, |part| {
+        context.check_cancelled().map(|()| a.rows_in(slot_of(part)..slot_of(part + 1)).map(dot).collect::<Vec<_>>())
+    })?;
+    result.fill(T::ZERO);
+    dots.into_iter().flatten().for_each(|(row, dot)| result[row] = dot);
+    Ok(())
 }
 
 /// `stored.t * vector`. Parts of the stored rows have sums of their own. Their number follows from the matrix alone, so that bits repeat.

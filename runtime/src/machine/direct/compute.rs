@@ -180,7 +180,7 @@ unsafe fn matrix_like(window: &Window) -> Result<Matrix> {
 unsafe fn solved_with_care(context: &Context, a: &Window, sides: Option<&Window>) -> Result<Dense> {
     // SAFETY: promised by the caller.
     unsafe {
-        let factors = linalg::factor(context, &matrix_like(a)?)?;
+        let factors = linalg::factor(context, matrix_like(a)?)?;
         sides.map_or_else(|| factors.inverse(context), |sides| factors.solve(context, matrix_like(sides)?, Form::Plain))
     }
 }
