@@ -63,7 +63,7 @@ def times(A: Array, B: Array, result: Array, rows: int, inner: int, cols: int) -
 
 
 @njit
-def kalman(Z: Array) -> Array:
+def tracking(Z: Array) -> Array:
     F, H = np.eye(4) + 0.1 * np.eye(4, k=2), np.eye(2, 4)
     x, moved, P, track = np.zeros((4, 1)), np.zeros((4, 1)), np.eye(4), np.zeros((len(Z), 4))
     A, B, C, K, S, W = np.eye(4), np.eye(4), np.eye(4, 2), np.eye(4, 2), np.eye(2), np.eye(2)
@@ -243,7 +243,7 @@ def against_numba(name: str, make: Maker, peer: Callable[..., object]) -> tuple[
 
 WORKLOADS = dict([
     against_numba("rigid_body", operands(moments=(positive, 3), kicks=(normal, 2_000_000)), rigid_body),
-    against_numba("kalman", tall("Z", 500_000, 2), kalman),
+    against_numba("tracking", tall("Z", 500_000, 2), tracking),
     against_numba("edit_distance", operands(a=(letters, 5000), b=(letters, 5000)), edit_distance),
     against_numba("ising", operands(U=(uniform, 500, 500)), ising),
     against_numba("elimination", operands(A=(dominant, 1400)), elimination),

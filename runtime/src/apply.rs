@@ -84,6 +84,7 @@ fn decomposed(context: &Context, route: Route, args: &mut [Value]) -> Result<Fac
             args[0].sparse().clone(),
             [1, 2].map(|side| args[side].dense().clone()),
             args[3].float(),
+            args.get(4).map(|core| core.matrix().to_dense()).transpose()?,
         ),
         Route::Kronecker => Factors::of_kronecker(context, args[0].take_matrix(), args[1].take_matrix()),
     }

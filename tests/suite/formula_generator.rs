@@ -176,7 +176,12 @@ impl FormulaGenerator {
             }
             4 => format!("(({} - {}) / 2)", self.symmetric(n, deeper), self.symmetric(n, deeper)),
             5 => {
-                let source = format!("{} - {} * {}", self.identity(n), self.any([n, k], 0), self.any([k, n], 0));
+                let part = if self.random.random_bool(0.7) {
+                    format!("{} * {}", self.any([n, k], 0), self.any([k, n], 0))
+                } else {
+                    format!("ones({n}, {n}) / {n}")
+                };
+                let source = format!("{} - {part}", self.identity(n));
                 let (side, middle) = (self.name(source, None), self.symmetric(n, 0));
                 format!("({side} * {middle} * {side}.t / 4)")
             }
@@ -195,7 +200,9 @@ impl FormulaGenerator {
             1 => format!("diag({})", self.operand(format!("1 + rand({n}, 1)"))),
             2 => {
                 let side = self.side([n, k], depth);
-                format!("(diag({}) + {side} * {side}.t)", self.operand(format!("1 + rand({n}, 1)")))
+                let core =
+                    if self.random.random_bool(0.5) { format!("{} * ", self.definite(k, 0)) } else { String::new() };
+                format!("(diag({}) + {side} * {core}{side}.t)", self.operand(format!("1 + rand({n}, 1)")))
             }
             _ => {
                 let side = self.side([k, n], depth);
@@ -233,6 +240,10 @@ impl FormulaGenerator {
                 format!("kron({}, {})", self.regular(2, 0), self.regular(n / 2, 0))
             }
             4 => self.indefinite(n),
+            5 => {
+                let side = self.side([n, k], 1);
+                format!("({side} * {} * {side}.t + 4 * {} + c / {n})", self.any([k, k], 0), self.identity(n))
+            }
             _ => self.definite(n, depth),
         }
     }

@@ -29,6 +29,9 @@ fn textbook_formulas_take_no_more_flops_than_an_expert_needs() {
         ),
         ("val result = X.t * diag(d) * X", 8.2e8),
         ("val result = solve(diag(d) + X * X.t, y)", 1e9),
+        ("val result = solve(eye(9000) + X * P[..300, ..300] * X.t, y)", 1e9),
+        ("val result = solve(eye(600) + H * (S * S.t / 99) * H.t, R[.., 0])", 1.2e8),
+        ("val C = eye(900) - ones(900, 900) / 900; val result = [trace(P * C * (P .* P) * C)]", 1e7),
         ("val result = kron(H[..10, ..10], P) * y", 1.7e7),
         ("val result = (Z - col_mean(Z)).t * y", 1e6),
         ("val result = [sum((Z - X * X.t) .^ 2)]", 1.7e9),
@@ -129,6 +132,15 @@ fn woodbury_is_as_accurate_as_the_whole_matrix() {
         assert_as_accurate(&system(base, "1", "W", "f64"));
     }
     assert_as_accurate(&system("ones(400, 1)", "2", "U", "f32"));
+    let lopsided = system("[2^-40; ones(399, 1)]", "1", "W", "f64")
+        .replace("f64(U) * f64(W).t", "(U .* scales) * (W ./ scales).t");
+    assert_as_accurate(&format!("val scales = 2 .^ [30, -30, 0, 0, 0, 0]\n{lopsided}"));
+    for core in ["diag(2 .^ [20, 10, 0, 0, -10, -20])", "tril(ones(6, 6))", "ones(6, 6)"] {
+        let with_core = system("ones(400, 1)", "1", "U", "f64")
+            .replace("U * (V.t", "U * core * (V.t")
+            .replace("f64(U) * f64(U).t", "U * core * U.t");
+        assert_as_accurate(&format!("val core = {core}\n{with_core}"));
+    }
     let tiny = "val (U, d) = (randn(400, 6), [1e-14; ones(399, 1)])
         print(abs(logdet(diag(d) + U * U.t) / logdet(cache(diag(d) + U * U.t)) - 1) > 1e-13)";
     assert_eq!(output(tiny), "false");

@@ -53,7 +53,8 @@ impl Report<'_> {
             Op::Decompose(Route::Whole) => format!("factors of {}", args[0]),
             Op::Decompose(Route::Symmetric) => format!("factors of the symmetric {}", args[0]),
             Op::Decompose(Route::LowRank) => {
-                format!("factors of {} + {} * {} * {}.t", args[0], args[3], args[1], args[2])
+                let core = args.get(4).map_or(String::new(), |core| format!("{core} * "));
+                format!("factors of {} + {} * {} * {core}{}.t", args[0], args[3], args[1], args[2])
             }
             Op::Decompose(Route::Kronecker) => format!("factors of {} and of {}", args[0], args[1]),
             Op::Mirror => format!("lower half of {}, mirrored", args[0]),

@@ -231,7 +231,7 @@ pub enum Route {
     Whole,
     /// The same, known to be symmetric but for rounding.
     Symmetric,
-    /// `(S, U, V, c)`: the sparse S plus `c * U * V.t`.
+    /// `(S, U, V, c)` or `(S, U, V, c, C)`: the sparse S plus `c * U * C * V.t`.
     LowRank,
     /// `(A, B)`, both square: their Kronecker product.
     Kronecker,

@@ -40,11 +40,14 @@ pub fn inferred(dag: &Dag, id: NodeId, of: &mut dyn FnMut(NodeId) -> Structure) 
             if is_ones { Structure::IDENTITY } else { Structure::DIAGONAL }
         }
         Op::Fill | Op::Mirror | Op::Decompose(Route::Symmetric) => Structure::SYMMETRIC,
+        Op::Centre if dag[args[1]].op == Op::Fill => of(args[0]),
         Op::Transpose => of(args[0]).transposed(),
         Op::Factor | Op::Decompose(Route::Whole) | Op::Rescue(_) => of(args[0]),
         // A dense identity has zeros that do not win against nan.
         Op::Inverse | Op::Densify | Op::Convert(_) => Structure { identity: false, orthonormal: false, ..of(args[0]) },
-        Op::Decompose(Route::LowRank) => symmetric(args[1] == args[2] && of(args[0]).symmetric),
+        Op::Decompose(Route::LowRank) => {
+            symmetric(args[1] == args[2] && args[..1].iter().chain(args.get(4)).all(|&part| of(part).symmetric))
+        }
         Op::Cross => symmetric(args[0] == args[1]),
         Op::Product => symmetric(are_transposes(dag, args[0], args[1])),
         Op::Cell(Cell::Add | Cell::Subtract) => symmetric(is_symmetric_sum(dag, id, of)),

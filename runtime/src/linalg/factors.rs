@@ -8,6 +8,7 @@ use marlin_compiler::ops::Solving;
 use super::low_rank::LowRank;
 use super::plain_factors::PlainFactors;
 use super::scaled_factors::{self, ScaledFactors};
+use super::thin_term::ThinTerm;
 use super::{Determinant, determinant};
 use crate::base::{Context, Result};
 use crate::kernels::{kronecker, product};
@@ -64,12 +65,20 @@ impl Factors {
         Ok(Factors { shape, kind })
     }
 
-    /// Of `base + scale * sides[0] * sides[1].t`.
-    pub fn of_low_rank(context: &Context, base: Sparse, sides: [Dense; 2], scale: f64) -> Result<Factors> {
-        let (size, element) =
-            (sides[0].rows(), base.element().max(sides[0].element()).max(sides[1].element()).numeric());
-        let kind = Kind::LowRank(LowRank::of(context, base, sides, scale, element)?.into());
-        Ok(Factors { shape: dense_square(size, element), kind })
+    /// Of `base + scale * sides[0] * core * sides[1].t`.
+    pub fn of_low_rank(
+        context: &Context,
+        base: Sparse,
+        sides: [Dense; 2],
+        scale: f64,
+        core: Option<Dense>,
+    ) -> Result<Factors> {
+        let element = sides.iter().chain(&core).map(Dense::element).fold(base.element(), Element::max).numeric();
+        let shape = dense_square(sides[0].rows(), element);
+        Ok(Factors {
+            shape,
+            kind: Kind::LowRank(LowRank::of(context, base, ThinTerm::new(sides, scale, core)?, element)?.into()),
+        })
     }
 
     pub fn of_kronecker(context: &Context, outer: Matrix, inner: Matrix) -> Result<Factors> {

@@ -1,4 +1,4 @@
-//! Solves with `S + c * U * V.t` by Woodbury's identity, which factors only S and a matrix of U's width.
+//! Solves with `S + U * C * V.t` by Woodbury's identity, which factors only S and a matrix of U's width.
 //!
 //! The identity can cancel, so each solution is refined by its residual. Where that does not bring the residual down to
 //! rounding, the matrix is built and factored after all.
@@ -7,15 +7,15 @@ use std::sync::OnceLock;
 
 use marlin_compiler::facts::Element;
 use marlin_compiler::ops::Solving;
-use ndarray::{Array1, Axis, Zip};
+use ndarray::{Array2, Axis, Zip};
 
 use super::condition::probe;
+use super::thin_term::ThinTerm;
 use super::{Determinant, Factors, Form, determinant, epsilon, factor, not_finite};
 use crate::base::{Context, Result, parallel};
 use crate::kernels::{product, sparse};
 use crate::matrix::{Csr, Dense, Matrix, Sparse};
 use crate::memory::Array;
-use crate::simd::{thin, vectorized};
 
 /// Residuals, in roundings of their terms: one that needs no refining, and one that is accepted when refining gains no more.
 const SETTLED: f64 = 2.0;
@@ -29,81 +29,61 @@ pub struct LowRank {
     base: Sparse,
     /// The magnitudes of its entries.
     sizes: Sparse,
-    /// U and V, and the norms of their rows.
-    sides: [(Dense, Array1<f64>); 2],
-    scale: f64,
+    term: ThinTerm,
     element: Element,
-    /// Of S, and of `I + c * V.t * inverse(S) * U`. `None` if the identity is of no use here.
+    /// Of S, and of `I + C * V.t * inverse(S) * U`. `None` if the identity is of no use here.
     parts: Option<[Factors; 2]>,
     whole: OnceLock<Result<Factors>>,
 }
 
 impl LowRank {
     /// `element` is that of the sum as the script has it.
-    pub fn of(context: &Context, base: Sparse, sides: [Dense; 2], scale: f64, element: Element) -> Result<LowRank> {
-        let [u, v] = sides;
-        let is_same = u.address() == v.address() && u.strides() == v.strides();
-        let left = with_norms(u)?;
-        let sides = [left.clone(), if is_same { left } else { with_norms(v)? }];
-        let (base, (stored, is_transposed)) = (base.clone().converted(Element::F64)?, base.as_stored());
-        let sizes = Csr::new(
-            stored.pattern.clone(),
-            Array::collect(stored.nnz(), stored.values.iter().map(|value| value.abs()))?,
-        );
-        let sizes = Sparse::new(sizes, Element::F64).transposed_if(is_transposed);
-        let mut form = LowRank { base, sizes, sides, scale, element, parts: None, whole: OnceLock::new() };
+    pub fn of(context: &Context, base: Sparse, term: ThinTerm, element: Element) -> Result<LowRank> {
+        let (stored, is_transposed) = base.as_stored();
+        let magnitudes = Array::collect(stored.nnz(), stored.values.iter().map(|value| value.abs()))?;
+        let sizes =
+            Sparse::new(Csr::new(stored.pattern.clone(), magnitudes), Element::F64).transposed_if(is_transposed);
+        let mut form =
+            LowRank { base: base.converted(Element::F64)?, sizes, term, element, parts: None, whole: OnceLock::new() };
         form.parts = form.factor_parts(context).ok();
         context.check_cancelled()?;
-        if form.parts.is_some() && !form.is_plainly_regular(context, is_same)? {
+        if form.parts.is_some() && !form.is_plainly_regular(context)? {
             form.parts = None;
         }
         Ok(form)
     }
 
     fn factor_parts(&self, context: &Context) -> Result<[Factors; 2]> {
-        let ([(u, _), (v, _)], base) = (&self.sides, factor(context, self.base.clone().into())?);
-        let left = base.substitute(context, v.clone().into(), Solving::FirstHalf)?;
-        let right = if u.address() == v.address() && u.strides() == v.strides() {
-            left.clone()
-        } else {
-            base.substitute(context, u.clone().into(), Solving::FirstHalf)?
-        };
-        let mut small = product::product(
-            context,
-            &left.transposed(),
-            &base.substitute(context, right.into(), Solving::SecondHalf)?,
-            1.0,
-        )?;
-        let mut entries = small.view_mut::<f64>();
-        entries *= self.scale;
-        entries.diag_mut().map_inplace(|entry| *entry += 1.0);
+        let ([u, v], base) = (self.term.sides(Form::Plain), factor(context, self.base.clone().into())?);
+        let half = |matrix: &Dense, part| base.substitute(context, matrix.clone().into(), part);
+        let left = half(&v.matrix, Solving::FirstHalf)?;
+        let right = if self.term.has_equal_sides() { left.clone() } else { half(&u.matrix, Solving::FirstHalf)? };
+        let inner = product::product(context, &left.transposed(), &half(&right, Solving::SecondHalf)?, 1.0)?;
+        let mut small = self.term.weighted(context, inner, Form::Plain)?;
+        small.view_mut::<f64>().diag_mut().map_inplace(|entry| *entry += 1.0);
         Ok([base, factor(context, small.into())?])
     }
 
+    /// A bound on each diagonal entry of the thin term, over that of S.
+    fn shares(&self) -> impl Iterator<Item = f64> {
+        let [left, right] = self.term.sides(Form::Plain);
+        (0..left.norms.len()).map(|row| left.norms[row] * right.norms[row] / self.base.get(row, row).abs())
+    }
+
     /// Whether the condition is so far from singular that the matrix's own factors need not decide.
-    fn is_plainly_regular(&self, context: &Context, is_same: bool) -> Result<bool> {
-        let ([(_, left), (_, right)], size) = (&self.sides, self.base.size().0);
+    fn is_plainly_regular(&self, context: &Context) -> Result<bool> {
+        let ([left, right], size) = (self.term.sides(Form::Plain), self.base.size().0);
         let limit = 1e-2 / epsilon(self.element);
-        if is_same && self.scale > 0.0 && self.parts.as_ref().is_some_and(|[base, _]| base.has_root()) {
-            return Ok(
-                (0..size).map(|row| self.scale * left[row] * left[row] / self.base.get(row, row)).sum::<f64>() < limit
-            );
+        if self.term.is_semidefinite() && self.parts.as_ref().is_some_and(|[base, _]| base.has_root()) {
+            return Ok(self.shares().sum::<f64>() < limit);
         }
-        let mut side = self.times(
-            context,
-            &self.sizes,
-            &Dense::from_view(ndarray::Array2::<f64>::ones((size, 1)).view())?,
-            Form::Plain,
-        )?;
-        let (reach, mut entries) = (self.scale.abs() * right.dot(right).sqrt(), side.view_mut::<f64>());
-        Zip::from(entries.column_mut(0))
-            .and(left)
-            .and(probe(size).column(0))
-            .for_each(|entry, norm, sign| *entry = (*entry + reach * norm) * sign);
-        let solution = self.refined(context, &side, Form::Plain)?;
-        Ok(solution.is_some_and(|solution| {
-            solution.as_slice::<f64>().iter().all(|entry| entry.abs() * (size as f64).sqrt() < limit)
-        }))
+        let mut side =
+            times(context, &self.sizes, &Dense::from_view(Array2::<f64>::ones((size, 1)).view())?, Form::Plain)?;
+        let (reach, signs) = (right.norms.dot(&right.norms).sqrt(), probe(size));
+        let rows = Zip::from(side.as_mut_slice::<f64>()).and(&left.norms).and(signs.column(0));
+        rows.for_each(|entry, norm, sign| *entry = (*entry + reach * norm) * sign);
+        let is_small = |solution: Dense| solution.as_slice::<f64>().iter().all(|entry| entry.abs() < limit / 64.0);
+        Ok(self.refined(context, &side, Form::Plain)?.is_some_and(is_small))
     }
 
     /// Fails if the matrix is singular.
@@ -112,11 +92,8 @@ impl LowRank {
     }
 
     fn built(&self, context: &Context) -> Result<Matrix> {
-        let [(u, _), (v, _)] = &self.sides;
-        let mut sum = product::product(context, u, &v.clone().transposed(), 1.0).map_err(|fault| {
-            fault.help("this system is singular, or too badly conditioned to be solved without building its matrix")
-        })?;
-        product::scale(sum.view_mut::<f64>(), self.scale);
+        let help = "this system is singular, or too badly conditioned to be solved without building its matrix";
+        let mut sum = self.term.built(context).map_err(|fault| fault.help(help))?;
         self.base.by_rows()?.entries().for_each(|(row, col, value)| sum.set(row, col, sum.get(row, col) + value));
         Ok(sum.converted(self.element)?.into())
     }
@@ -124,17 +101,11 @@ impl LowRank {
     fn whole(&self, context: &Context) -> Result<&Factors> {
         // Not inside the lock, whose holder might take on another task that waits for it.
         let made = self.whole.get().is_none().then(|| {
-            let is_finite = |(side, _): &(Dense, _)| crate::kernels::structure::is_finite(side.view::<f64>());
-            self.sides.iter().all(is_finite).then_some(()).ok_or_else(not_finite)?;
+            self.term.is_finite().then_some(()).ok_or_else(not_finite)?;
             factor(context, self.built(context)?)
         });
         context.check_cancelled()?;
         self.whole.get_or_init(|| made.expect("it has been made, by now")).as_ref().map_err(Clone::clone)
-    }
-
-    fn times(&self, context: &Context, matrix: &Sparse, x: &Dense, form: Form) -> Result<Dense> {
-        sparse::product(context, &matrix.clone().transposed_if(form == Form::Transposed).into(), &x.clone().into())?
-            .into_own_f64()
     }
 
     pub fn solve(&self, context: &Context, sides: Dense, form: Form) -> Result<Dense> {
@@ -148,49 +119,21 @@ impl LowRank {
     /// `None` if the residual stays large.
     fn refined(&self, context: &Context, sides: &Dense, form: Form) -> Result<Option<Dense>> {
         let Some([base, small]) = &self.parts else { return Ok(None) };
-        let [(u, left), (v, right)] = if form == Form::Plain { [0, 1] } else { [1, 0] }.map(|side| &self.sides[side]);
-        let across = |x: &Dense| -> Result<Dense> {
-            let mut weights = product::product(context, &v.clone().transposed(), x, 1.0)?;
-            product::scale(weights.view_mut::<f64>(), self.scale);
-            Ok(weights)
-        };
+        let [left, right] = self.term.sides(form);
         let by_identity = |mut sides: Dense| {
-            let weights = across(&base.solve(context, sides.clone().into(), form)?)?;
-            product::add_product(context, u, &small.solve(context, weights.into(), form)?, -1.0, &mut sides)?;
+            let plain = base.solve(context, sides.clone().into(), form)?;
+            let inner = product::product(context, &right.matrix.clone().transposed(), &plain, 1.0)?;
+            // Transposing the small matrix puts C on its other side.
+            let weights = match form {
+                Form::Plain => small.solve(context, self.term.weighted(context, inner, form)?.into(), form)?,
+                Form::Transposed => self.term.weighted(context, small.solve(context, inner.into(), form)?, form)?,
+            };
+            product::add_product(context, &left.matrix, &weights, -1.0, &mut sides)?;
             base.solve(context, sides.into(), form)?.row_major()
         };
         let (mut solution, mut last_error) = (by_identity(sides.clone())?, f64::INFINITY);
         for _ in 0..MOST_REFINEMENTS {
-            let (weights, mut residual) = (across(&solution)?, self.times(context, &self.base, &solution, form)?);
-            product::add_product(context, u, &weights, 1.0, &mut residual)?;
-            Zip::from(residual.view_mut::<f64>()).and(sides.view::<f64>()).for_each(|made, side| *made = side - *made);
-
-            let mut magnitudes = solution.copied()?;
-            magnitudes.view_mut::<f64>().mapv_inplace(f64::abs);
-            let near = self.times(context, &self.sizes, &magnitudes, form)?;
-            let error_of = |col: usize| {
-                let [x, weights, near, sides, residual] = [&solution, &weights, &near, sides, &residual]
-                    .map(|matrix| matrix.view::<f64>().index_axis_move(Axis(1), col));
-                if sides.iter().any(|side| !side.is_finite()) {
-                    return Ok(0.0);
-                }
-                // Rounding errors add up as a random walk does.
-                let far = length(x.iter().zip(right).map(|(x, norm)| self.scale * x * norm))
-                    + length(weights.iter().copied());
-                let share = |row: usize| {
-                    residual[row].abs() / (sides[row].abs() + near[row] + left[row] * far + f64::MIN_POSITIVE)
-                };
-                Ok(if far.is_finite() {
-                    (0..x.len())
-                        .map(share)
-                        .map(|share| if share.is_nan() { f64::INFINITY } else { share })
-                        .fold(0.0, f64::max)
-                } else {
-                    f64::INFINITY
-                })
-            };
-            let error =
-                parallel::map((0..sides.cols()).collect(), error_of)?.into_iter().fold(0.0, f64::max) / f64::EPSILON;
+            let (residual, error) = self.residual(context, sides, &solution, form)?;
             if error <= SETTLED || error >= 0.75 * last_error {
                 return Ok((error <= ACCEPTED).then_some(solution));
             }
@@ -200,11 +143,42 @@ impl LowRank {
         Ok(None)
     }
 
+    /// With its largest element, in roundings of that element's terms. Sides that hold nan or inf do not count.
+    fn residual(&self, context: &Context, sides: &Dense, solution: &Dense, form: Form) -> Result<(Dense, f64)> {
+        let (coefficients, left) = (self.term.coefficients(context, solution, form)?, self.term.sides(form)[0]);
+        let mut residual = times(context, &self.base, solution, form)?;
+        product::add_product(context, &left.matrix, &coefficients, 1.0, &mut residual)?;
+        Zip::from(residual.view_mut::<f64>()).and(sides.view::<f64>()).for_each(|made, side| *made = side - *made);
+
+        let mut magnitudes = solution.copied()?;
+        magnitudes.view_mut::<f64>().mapv_inplace(f64::abs);
+        let near = times(context, &self.sizes, &magnitudes, form)?;
+        let error_of = |col: usize| {
+            let [x, coefficients, near, sides, residual] = [solution, &coefficients, &near, sides, &residual]
+                .map(|matrix| matrix.view::<f64>().index_axis_move(Axis(1), col));
+            let spread = self.term.spread(x, coefficients, form);
+            let share = |row: usize| {
+                let terms = sides[row].abs() + near[row] + left.norms[row] * spread + f64::MIN_POSITIVE;
+                if terms.is_finite() && residual[row].is_finite() { residual[row].abs() / terms } else { f64::INFINITY }
+            };
+            Ok(if sides.iter().all(|side| side.is_finite()) {
+                (0..x.len()).map(share).fold(0.0, f64::max)
+            } else {
+                0.0
+            })
+        };
+        let errors = parallel::map((0..sides.cols()).collect(), error_of)?;
+        Ok((residual, errors.into_iter().fold(0.0, f64::max) / f64::EPSILON))
+    }
+
     pub fn determinant(&self, context: &Context) -> Result<Determinant> {
-        let diagonal = || (0..self.base.size().0).map(|row| self.base.get(row, row).abs());
+        let size = self.base.size().0;
+        let diagonal = || (0..size).map(|row| self.base.get(row, row).abs());
         let is_even = diagonal().fold(0.0, f64::max) <= WIDEST_SPAN * diagonal().fold(f64::INFINITY, f64::min);
         match &self.parts {
-            Some([base, small]) if is_even && self.base.nnz() == self.base.size().0 || self.is_mild() => {
+            Some([base, small])
+                if self.base.nnz() == size && (is_even || self.shares().all(|share| share <= WIDEST_SPAN)) =>
+            {
                 let of_base =
                     base.known_determinant().map_or_else(|| determinant(context, &self.base.clone().into()), Ok)?;
                 Ok(of_base.joined(small.determinant(context)?, 1))
@@ -212,34 +186,9 @@ impl LowRank {
             _ => determinant(context, &self.built(context)?),
         }
     }
-
-    /// Whether the small matrix has no entries so large that its ones are lost beside them.
-    fn is_mild(&self) -> bool {
-        let ([(_, left), (_, right)], size) = (&self.sides, self.base.size().0);
-        let weight = |row: usize| (self.scale * left[row] * right[row] / self.base.get(row, row)).abs();
-        self.base.nnz() == size && (0..size).map(weight).fold(0.0, f64::max) <= WIDEST_SPAN
-    }
 }
 
-fn with_norms(side: Dense) -> Result<(Dense, Array1<f64>)> {
-    let side = side.converted(Element::F64)?;
-    let (rows, mut norms) = (side.view::<f64>(), vec![0.0; side.rows()]);
-    parallel::for_each_piece(&mut norms, 8 * parallel::rows_per_task(side.cols()), |first, norms| {
-        let band = rows.slice(ndarray::s![first..first + norms.len(), ..]);
-        if band.strides()[1] == 1 {
-            let lines = band.rows().into_iter().filter_map(|row| row.to_slice());
-            vectorized!(|level| norms.iter_mut().zip(lines).for_each(|(norm, row)| *norm = thin::dot(row, row, level)));
-        } else {
-            band.columns()
-                .into_iter()
-                .for_each(|column| norms.iter_mut().zip(column).for_each(|(norm, entry)| *norm += entry * entry));
-        }
-        norms.iter_mut().for_each(|norm| *norm = norm.sqrt());
-    });
-    Ok((side, norms.into()))
-}
-
-/// The Euclidean norm, or 0 or inf where the squares leave their range.
-fn length(numbers: impl Iterator<Item = f64>) -> f64 {
-    numbers.map(|number| number * number).sum::<f64>().sqrt()
+fn times(context: &Context, matrix: &Sparse, x: &Dense, form: Form) -> Result<Dense> {
+    let matrix = matrix.clone().transposed_if(form == Form::Transposed);
+    sparse::product(context, &matrix.into(), &x.clone().into())?.into_own_f64()
 }

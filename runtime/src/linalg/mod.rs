@@ -20,6 +20,7 @@ mod sparse_factors;
 mod sparse_least_squares;
 mod sparse_steps;
 pub mod symmetry;
+mod thin_term;
 mod triangular;
 pub mod working;
 

@@ -125,7 +125,6 @@ impl Machine<'_> {
                 continue;
             }
             let started = self.stats.is_some().then(|| (Instant::now(), memory::take_peak()));
-            let trace = Instant::now(); // TRACE
             let op = if let Work::Apply(op) = &step.work { Some(op) } else { None };
             let kept = round.sent.as_deref_mut().map(|sent| (sent, round.stale == 0));
             let results = self.apart_if_needed(op, &mut args, step.site, |machine, args| {
@@ -143,7 +142,6 @@ impl Machine<'_> {
                     Measure { between_nodes: self.driver.take_moved(), ..measure(plan, step, &results, started) },
                 );
             }
-            #[rustfmt::skip] let _ = if self.stats.is_some() && trace.elapsed().as_micros() > 300 { eprintln!("{:7.2} ms {:5.0} GF {}", trace.elapsed().as_secs_f64() * 1e3, plan.flops(step) / trace.elapsed().as_secs_f64() / 1e9, step.nodes.iter().map(|&id| format!("{:?}{:?}", plan.dag[id].op, plan.dag[id].shape.map(|s| s.size()).unwrap_or_default())).collect::<Vec<_>>().join(" ")) }; // TRACE
             step.results.iter().zip(results).for_each(|(&slot, result)| slots[slot] = result);
         }
         Ok(())

@@ -239,6 +239,11 @@ impl<'a> Reading<'a> {
         let mut second = self.operand(id, args[1])?;
         if dag[args[0]].op == Op::Centre {
             let ones = self.forms.ones([result.rows, 1], result.element);
+            if dag[args[1]].op == Op::Fill {
+                let factors = [(dag[args[1]].args[2], false)].into_iter().collect();
+                let form = self.forms.ones([1, result.cols], result.element);
+                second = self.forms.sum([Term { form, scale: Scale { is_negative: false, factors } }]);
+            }
             second = self.forms.chain(&[ones, second]);
         }
         (self.forms[second].shape.size() == result.size()).then_some(())?;

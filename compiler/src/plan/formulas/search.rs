@@ -157,7 +157,11 @@ impl<'a> Search<'a> {
                 pass(&shape) + terms.iter().map(|term| pass(&self.forms[term.form].shape)).sum::<f64>(),
                 0.0,
             )),
-            Form::Inverse(factors, _) => ways.push((Way::Itself, self.solving(id, factors, &shape), 0.0)),
+            Form::Inverse(factors, _) => {
+                let structure = self.forms[id].structure;
+                let share = if structure.symmetric || structure.is_triangular() { 0.4 } else { 1.0 };
+                ways.push((Way::Itself, share * self.solving(id, factors, &shape), 0.0))
+            }
             Form::Given(..) | Form::Closed(_) => ways.push((Way::Itself, 0.0, 0.0)),
             _ => ways.push((Way::Itself, 2.0 * pass(&shape), 0.0)),
         }

@@ -45,6 +45,9 @@ pub fn with_closed_sums(forms: &mut Forms, id: FormId, delicate: &[(FormId, Term
 
 /// A form with its products of several sums multiplied out, where those cannot cancel or are [`delicate`].
 pub fn multiplied_out(forms: &mut Forms, id: FormId, delicate: &[(FormId, Term)]) -> Option<FormId> {
+    if let Form::Diagonal(square) = forms[id].form {
+        return multiplied_out(forms, square, &[]).map(|same| forms.diagonal(same));
+    }
     let (mut all, written) = (Vec::new(), forms.terms(id));
     for term in &written {
         let links = forms.links(term.form);
@@ -71,6 +74,7 @@ pub fn multiplied_out(forms: &mut Forms, id: FormId, delicate: &[(FormId, Term)]
 
 fn has_identity(forms: &Forms, sum: FormId) -> bool {
     forms.terms(sum).iter().filter(|term| matches!(forms[term.form].form, Form::Identity(..))).count() == 1
+        && !is_centred(forms, sum)
 }
 
 /// Whether it is a sparse matrix less a row, whose terms cannot cancel.

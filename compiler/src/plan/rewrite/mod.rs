@@ -7,6 +7,7 @@
 mod cells;
 mod chain;
 mod factors;
+mod low_rank;
 mod products;
 mod pushdown;
 mod sparse_forms;
@@ -34,7 +35,7 @@ const FORMS: &[(&str, Rule)] = &[
     ("function of constant matrices as one", cells::of_fills),
     ("constant matrix as a scalar", cells::fill_as_scalar),
     ("slope as a plain factor", cells::plain_scaling),
-    ("sparse plus low rank solved by Woodbury's identity (guarded by the residual)", factors::low_rank),
+    ("sparse plus low rank solved by Woodbury's identity (guarded by the residual)", low_rank::by_woodbury),
     ("Kronecker product factored part by part", factors::kronecker),
     ("factors shared with a determinant", factors::shared),
     ("factors shared with the transpose", factors::of_transpose),

@@ -63,6 +63,7 @@ fn split(dag: &mut Dag, old: Old) -> Option<NodeId> {
         };
         offset = if is_ones(column) { row } else { is_ones(row).then_some(column)? };
     }
+    let offset = if dag[offset].op == Op::Fill { dag[offset].args[2] } else { offset };
     let by_rows = match dag[offset].shape {
         Some(own) if own.sparse || own.size() == result.size() || own.cells() == 1.0 => return None,
         own => own.is_some_and(|own| own.cols == 1),
@@ -76,10 +77,15 @@ fn split(dag: &mut Dag, old: Old) -> Option<NodeId> {
     let row = converted(dag, row, result.element);
     let row = if cell == Cell::Add { dag.cell(Cell::Negate, &[row]) } else { row };
 
-    let (counts, half, zero) =
-        (dag.reduced(Reduction::Count, Axis::EachColumn, matrix), dag.number(rows as f64 / 2.0), dag.number(0.0));
-    let is_full = dag.cell(Cell::Greater, &[counts, half]);
-    let [now, later] = [[is_full, row, zero], [is_full, zero, row]].map(|choice| dag.cell(Cell::Where, &choice));
+    let (half, zero) = (dag.number(rows as f64 / 2.0), dag.number(0.0));
+    let [now, later] = if dag[matrix].op == Op::Diag && rows > 2 {
+        let zeros = dag.add(Op::Fill, &[filling[0], filling[1], zero]);
+        [zeros, row]
+    } else {
+        let counts = dag.reduced(Reduction::Count, Axis::EachColumn, matrix);
+        let is_full = dag.cell(Cell::Greater, &[counts, half]);
+        [[is_full, row, zero], [is_full, zero, row]].map(|choice| dag.cell(Cell::Where, &choice))
+    };
     let centre = dag.add(Op::Centre, &[matrix, now]);
     let difference = dag.cell(Cell::Subtract, &[centre, later]);
     let signed = if cell == Cell::Subtract && side == 1 { dag.cell(Cell::Negate, &[difference]) } else { difference };
