@@ -71,7 +71,6 @@ pub fn patch<T: Real, const ROWS: usize, const STEP: usize, const BLOCKS: usize,
     assert!(left.iter().all(|row| row.len().div_ceil(STEP) >= right.len()));
     let mut sums = [[T::Block::splat(T::ZERO); N]; ROWS];
     for (term, right) in right.iter().enumerate() {
-        #[expect(clippy::needless_range_loop, reason = "plain counters unroll, which keeps the sums in registers")]
         for row in 0..ROWS {
             // SAFETY: the rows have been found long enough.
             let factor = T::Block::splat(unsafe { *left[row].get_unchecked(term * STEP) });
@@ -122,7 +121,7 @@ pub fn pack<T: Real, const GROUP: usize>(source: ArrayView2<T>, run: usize, pane
                 &source.index_axis_move(Axis(1), first + col).to_slice().unwrap_or_default()[..depth]
             });
             let (mut places, squares) = (places, columns.map(|column| column.as_chunks::<4>().0));
-            for square in 0..depth / 4 {
+            for square in (0..).take(depth / 4) {
                 let square: [[T; 4]; GROUP] = std::array::from_fn(|col| squares[col][square]);
                 for (term, place) in (0..4).zip(&mut places) {
                     place[..GROUP].copy_from_slice(&std::array::from_fn::<T, GROUP, _>(|col| square[col][term]));
