@@ -31,7 +31,7 @@ fn textbook_formulas_take_no_more_flops_than_an_expert_needs() {
         ("val result = solve(diag(d) + X * X.t, y)", 1e9),
         ("val result = solve(eye(9000) + X * P[..300, ..300] * X.t, y)", 1e9),
         ("val result = solve(eye(600) + H * (S * S.t / 99) * H.t, R[.., 0])", 1.2e8),
-        ("val C = eye(900) - ones(900, 900) / 900; val result = [trace(P * C * (P .* P) * C)]", 1e7),
+        ("val C = eye(900) - ones(900, 900) / 900; val result = [trace(P * C * (P .* P) * C)]", 1.2e7),
         ("val result = kron(H[..10, ..10], P) * y", 1.7e7),
         ("val result = (Z - col_mean(Z)).t * y", 1e6),
         ("val result = [sum((Z - X * X.t) .^ 2)]", 1.7e9),
@@ -256,4 +256,69 @@ fn a_plan_for_a_symmetric_matrix_does_not_serve_another() {
           P[0, 299] += if outer == 0 { 1 } else { 0 }
         }";
     assert_eq!(output(source), ["true"; 6].join(" "));
+}
+
+#[test]
+fn a_centring_matrix_survives_large_means() {
+    for mean in ["0", "1e4", "1e8"] {
+        assert_as_accurate(&format!(
+            "val plain = round(9 * randn(1024, 40))
+            val (X, exact) = (plain + {mean}, cache(plain - col_mean(plain)))
+            assert(now() >= 0)
+            val H = eye(1024) - ones(1024, 1024) / 1024
+            val (Z, G) = (H * X, cache(exact.t * exact))
+            print(norm(Z.t * Z - G) / norm(G), norm(X.t * H * (X.t * H).t - G) / norm(G), abs(trace(Z.t * Z) / trace(G) - 1))"
+        ));
+    }
+}
+
+#[test]
+fn taking_a_formula_apart_moves_no_inf_or_nan() {
+    for (special, formula) in [
+        ("inf", "(eye(1200) + U * U.t) * w"),
+        ("inf", "(Z - col_mean(Z)) * w"),
+        ("nan", "kron(eye(30), U[..40, ..] * U[..40, ..].t) * w"),
+    ] {
+        let source = format!(
+            "val (U, Z, w) = (randn(1200, 10), rand(900, 1200, density = 0.01), [{special}; randn(1199, 1)])
+            assert(now() >= 0)
+            val result = {formula}
+            print(sum(is_nan(result)), sum(result == inf))"
+        );
+        assert_eq!(printed(&Script::new(&source)).unwrap(), printed(&Script::new(&source).optimize(false)).unwrap());
+    }
+}
+
+#[test]
+fn a_determinant_does_not_cancel_in_woodburys_small_matrix() {
+    for scale in ["1", "1e3", "1e6"] {
+        let source = format!(
+            "val (x, y) = (round(randn(200, 1)), {scale} * round(randn(200, 1)))
+            print(abs(det(eye(200) + x * (y + x).t - x * y.t) / (1 + dot(x, x)) - 1) < 1e-11)"
+        );
+        assert_eq!(output(&source), "true", "{source}");
+    }
+}
+
+#[test]
+fn a_nearly_symmetric_f32_matrix_is_solved_as_it_is() {
+    let source = "val (M, b) = (f32(eye(200) + 4e-7 * randn(200, 200)), randn(200, 1))
+        print(norm(f64(M) * solve(M, b) - b) < 1e-14 * norm(b))";
+    assert_eq!(output(source), "true");
+}
+
+#[test]
+fn a_loop_builds_a_form_only_where_that_pays() {
+    let flops = |source: &str| plan(source)["as_planned"]["flops"].as_f64().unwrap();
+    let inverse = "val W = randn(2000, 20); val M = inverse(W * W.t + 2 * eye(2000)); var r = rand(2000, 1)
+        for round in 0..50 { r = M * (r + 1) }; print(norm(r))";
+    assert!(flops(inverse) < 1e8);
+    assert!(flops("print(norm(solve(0.5 * ones(2000, 2000) + 0.5 * eye(2000), rand(2000, 1))))") < 1e6);
+    let sampled = |density: f64| {
+        flops(&format!(
+            "val (U, S) = (randn(2000, 200), rand(2000, 2000, density = {density})); val K = U * U.t
+            for round in 0..200 {{ print(norm((S * round) .* K)) }}"
+        ))
+    };
+    assert!(sampled(0.001) < 1e7 && sampled(0.1) > 7e8);
 }

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use super::dag::{Args, Dag, NodeId};
 use super::excerpt::{excerpt, reached};
+use super::hoist::ASSUMED_ROUNDS;
 use super::{Guard, Options, Plan, Setting};
 use crate::base::facts::{Facts, Shape};
-use crate::ops::Op;
+use crate::ops::{Op, Route};
 use crate::program::{Program, ValueId, Wait};
 
 /// A smaller matrix is built at once. A build with checks leaves even small ones, so that the tests' programs meet them.
@@ -15,6 +16,8 @@ const FEWEST_ELEMENTS: f64 = if cfg!(debug_assertions) { 256.0 } else { 1e6 };
 /// It must be this many times as large as its leaves.
 const LEAST_SAVING: f64 = 4.0;
 const MOST_NODES: usize = 64;
+/// How much longer a FLOP takes in a product's single elements than in the whole.
+const SAMPLING_COST: f64 = 4.0;
 
 #[derive(Debug)]
 pub struct Recipe {
@@ -26,6 +29,10 @@ pub struct Recipe {
 impl Recipe {
     pub fn shape(&self) -> Shape {
         self.dag.shape(self.dag.outputs[0].0)
+    }
+
+    fn flops(&self) -> f64 {
+        self.dag.ids().map(|id| self.dag.flops(id)).sum()
     }
 
     /// The plan that builds the matrix. It loads each leaf by its position, and stores one result.
@@ -67,8 +74,10 @@ fn leaves_of(dag: &Dag, root: NodeId) -> Option<Vec<NodeId>> {
                 | Op::Convert(_)
                 | Op::Inverse
         );
-        // Rules want to see that one operand is the other's transpose.
-        (is_form || op.calls("kron")) && (dag.held(id) * LEAST_SAVING > cells || *op == Op::Transpose)
+        // Rules want to see that one operand is the other's transpose, and that factors are cheap to solve with.
+        let source = dag.operands_of(id, &Op::Factor).map_or(id, |[matrix]| matrix);
+        matches!(dag[source].op, Op::Decompose(Route::LowRank | Route::Kronecker))
+            || (is_form || op.calls("kron")) && (dag.held(id) * LEAST_SAVING > cells || *op == Op::Transpose)
     };
     let mut nodes = reached(dag, root, is_open);
     (is_open(root) && nodes.len() <= MOST_NODES).then_some(())?;
@@ -76,7 +85,7 @@ fn leaves_of(dag: &Dag, root: NodeId) -> Option<Vec<NodeId>> {
     (nodes.iter().map(|&leaf| dag.held(leaf)).sum::<f64>() * LEAST_SAVING <= cells).then_some(nodes)
 }
 
-fn fits(matrix: &Shape, options: Options) -> bool {
+pub(super) fn fits(matrix: &Shape, options: Options) -> bool {
     matrix.bytes() < options.cluster.large[0].max(options.cluster.memory * options.cluster.nodes as f64 / 2.0)
 }
 
@@ -119,6 +128,21 @@ pub fn input_to_build(plan: &Plan, repeats: bool, options: Options) -> Option<Va
     plan.guards.iter().find_map(|guard| {
         let Guard::Recipe(value, Some(recipe)) = guard else { return None };
         let is_last_use = plan.loads.iter().any(|(input, _)| input.value == *value && input.last);
-        ((repeats || !is_last_use) && gains_nothing(plan, recipe, options)).then_some(*value)
+        let is_better_built = (repeats || !is_last_use) && gains_nothing(plan, recipe, options)
+            || repeats
+                && fits(&recipe.shape(), options)
+                && sampling_flops(&plan.dag, *value) * ASSUMED_ROUNDS * SAMPLING_COST > recipe.flops();
+        is_better_built.then_some(*value)
     })
+}
+
+/// What a round spends on single elements of an unbuilt input.
+fn sampling_flops(dag: &Dag, input: ValueId) -> f64 {
+    let is_leaf = |&arg: &NodeId| {
+        let part = &dag[dag.untransposed(arg).0];
+        matches!(part.op, Op::Leaf(_)) && dag[part.args[0]].op == Op::Load(input)
+    };
+    let samples =
+        |&id: &NodeId| matches!(dag[id].op, Op::Sampled(_)) && !dag[id].invariant && dag[id].args.iter().any(is_leaf);
+    dag.ids().filter(samples).map(|id| dag.flops(id)).sum()
 }

@@ -33,6 +33,8 @@ pub struct LowRank {
     element: Element,
     /// Of S, and of `I + C * V.t * inverse(S) * U`. `None` if the identity is of no use here.
     parts: Option<[Factors; 2]>,
+    /// The second of those matrices.
+    small: Option<Dense>,
     whole: OnceLock<Result<Factors>>,
 }
 
@@ -43,9 +45,16 @@ impl LowRank {
         let magnitudes = Array::collect(stored.nnz(), stored.values.iter().map(|value| value.abs()))?;
         let sizes =
             Sparse::new(Csr::new(stored.pattern.clone(), magnitudes), Element::F64).transposed_if(is_transposed);
-        let mut form =
-            LowRank { base: base.converted(Element::F64)?, sizes, term, element, parts: None, whole: OnceLock::new() };
-        form.parts = form.factor_parts(context).ok();
+        let mut form = LowRank {
+            base: base.converted(Element::F64)?,
+            sizes,
+            term,
+            element,
+            parts: None,
+            small: None,
+            whole: OnceLock::new(),
+        };
+        (form.parts, form.small) = form.factor_parts(context).ok().unzip();
         context.check_cancelled()?;
         if form.parts.is_some() && !form.is_plainly_regular(context)? {
             form.parts = None;
@@ -53,7 +62,7 @@ impl LowRank {
         Ok(form)
     }
 
-    fn factor_parts(&self, context: &Context) -> Result<[Factors; 2]> {
+    fn factor_parts(&self, context: &Context) -> Result<([Factors; 2], Dense)> {
         let ([u, v], base) = (self.term.sides(Form::Plain), factor(context, self.base.clone().into())?);
         let half = |matrix: &Dense, part| base.substitute(context, matrix.clone().into(), part);
         let left = half(&v.matrix, Solving::FirstHalf)?;
@@ -61,7 +70,7 @@ impl LowRank {
         let inner = product::product(context, &left.transposed(), &half(&right, Solving::SecondHalf)?, 1.0)?;
         let mut small = self.term.weighted(context, inner, Form::Plain)?;
         small.view_mut::<f64>().diag_mut().map_inplace(|entry| *entry += 1.0);
-        Ok([base, factor(context, small.into())?])
+        Ok(([base, factor(context, small.clone().into())?], small))
     }
 
     /// A bound on each diagonal entry of the thin term, over that of S.
@@ -70,13 +79,17 @@ impl LowRank {
         (0..left.norms.len()).map(|row| left.norms[row] * right.norms[row] / self.base.get(row, row).abs())
     }
 
+    fn is_definite(&self) -> bool {
+        self.term.is_semidefinite() && self.parts.as_ref().is_some_and(|[base, _]| base.has_root())
+    }
+
     /// Whether the condition is so far from singular that the matrix's own factors need not decide.
     fn is_plainly_regular(&self, context: &Context) -> Result<bool> {
         let ([left, right], size) = (self.term.sides(Form::Plain), self.base.size().0);
-        let limit = 1e-2 / epsilon(self.element);
-        if self.term.is_semidefinite() && self.parts.as_ref().is_some_and(|[base, _]| base.has_root()) {
-            return Ok(self.shares().sum::<f64>() < limit);
+        if self.is_definite() {
+            return Ok(self.shares().sum::<f64>() < 1e-2 / f64::EPSILON);
         }
+        let limit = 1e-2 / epsilon(self.element);
         let mut side =
             times(context, &self.sizes, &Dense::from_view(Array2::<f64>::ones((size, 1)).view())?, Form::Plain)?;
         let (reach, signs) = (right.norms.dot(&right.norms).sqrt(), probe(size));
@@ -110,7 +123,11 @@ impl LowRank {
 
     pub fn solve(&self, context: &Context, sides: Dense, form: Form) -> Result<Dense> {
         let sides = sides.row_major()?;
-        match self.refined(context, &sides, form)? {
+        // In FLOPs for each row. A solve by the identity is four thin products, and is nearly always refined once.
+        let [size, rank, count] =
+            [sides.rows(), self.term.sides(form)[0].matrix.cols(), sides.cols()].map(|size| size as f64);
+        let is_quicker = 24.0 * rank * count < size * (2.0 * rank + size / 1.5 + 2.0 * count);
+        match is_quicker.then(|| self.refined(context, &sides, form)).transpose()?.flatten() {
             Some(solution) => Ok(solution),
             None => self.whole(context)?.solve(context, sides.into(), form),
         }
@@ -171,13 +188,23 @@ impl LowRank {
         Ok((residual, errors.into_iter().fold(0.0, f64::max) / f64::EPSILON))
     }
 
+    /// Whether rounding in the small matrix moves its determinant no more than rounding in the whole would.
+    fn is_steady(&self, context: &Context, factors: &Factors) -> Result<bool> {
+        let (small, inverse) = (self.small.as_ref().expect("it has been factored"), factors.inverse(context)?);
+        let sensitivity =
+            Zip::from(small.view::<f64>()).and(inverse.view::<f64>().t()).fold(0.0, |sum, a, b| sum + (a * b).abs());
+        Ok(sensitivity <= self.base.size().0 as f64 + self.shares().sum::<f64>() / ACCEPTED)
+    }
+
     pub fn determinant(&self, context: &Context) -> Result<Determinant> {
         let size = self.base.size().0;
         let diagonal = || (0..size).map(|row| self.base.get(row, row).abs());
         let is_even = diagonal().fold(0.0, f64::max) <= WIDEST_SPAN * diagonal().fold(f64::INFINITY, f64::min);
         match &self.parts {
             Some([base, small])
-                if self.base.nnz() == size && (is_even || self.shares().all(|share| share <= WIDEST_SPAN)) =>
+                if self.base.nnz() == size
+                    && (is_even || self.shares().all(|share| share <= WIDEST_SPAN))
+                    && (self.is_definite() || self.is_steady(context, small)?) =>
             {
                 let of_base =
                     base.known_determinant().map_or_else(|| determinant(context, &self.base.clone().into()), Ok)?;

@@ -63,7 +63,7 @@ impl PlainFactors {
         }
         // A difference within the rounding that factoring brings anyway is none.
         let roots: Vec<f64> = diagonal.iter().map(|entry| entry.sqrt()).collect();
-        let leeway = roots.iter().map(|root| root * (2.0 * (size as f64).sqrt() * epsilon).sqrt());
+        let leeway = roots.iter().map(|root| root * (2.0 * (size as f64).sqrt() * f64::EPSILON).sqrt());
         if !is_symmetric
             && !with_real!(dense.precision(), T => structure::is_symmetric(dense.view::<T>(), Some(&leeway.map(T::of).collect::<Vec<_>>())))
         {

@@ -56,7 +56,11 @@ pub(super) fn run(dag: Dag, setting: &Setting) -> Dag {
     }
     let is_spared: Vec<bool> = dag.ids().map(|id| reading.is_spared(id)).collect();
     let factors_symmetric: Vec<bool> = dag.ids().map(|id| reading.factors_symmetric(id)).collect();
-    let Reading { forms, opened, has_winning_zeros, has_cancelled, .. } = reading;
+    let must_be_finite: Vec<bool> = dag
+        .ids()
+        .map(|id| is_root[id.index()] && (reading.has_winning_zeros[id.index()] || reading.can_move_nan(id)))
+        .collect();
+    let Reading { forms, opened, has_cancelled, .. } = reading;
     let roots: Vec<(NodeId, FormId)> =
         dag.ids().filter(|id| is_root[id.index()]).filter_map(|id| Some((id, opened[id.index()]?))).collect();
     let shared = dag.ids().filter(|&id| dag.users(id).nth(1).is_some()).filter_map(|id| opened[id.index()]).collect();
@@ -92,7 +96,7 @@ pub(super) fn run(dag: Dag, setting: &Setting) -> Dag {
                         "formula planned as a whole"
                     });
                 }
-                new.must_be_finite.extend(has_winning_zeros[old.id.index()].then_some(value));
+                new.must_be_finite.extend(must_be_finite[old.id.index()].then_some(value));
                 let dense = densified(new, value);
                 converted(new, dense, dag.shape(old.id).element)
             }

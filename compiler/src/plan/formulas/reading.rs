@@ -4,9 +4,9 @@ use super::forms::{Form, FormId, Forms, Links, Scale, Term};
 use crate::base::facts::Shape;
 use crate::base::structure::Structure;
 use crate::ops::{Axis, Cell, Conduct, Op, Reduction, Route, Solving};
-use crate::plan::Setting;
 use crate::plan::dag::{Dag, NodeId};
 use crate::plan::inference::inferred;
+use crate::plan::{Setting, unbuilt};
 
 /// The search is cubic in a chain's length. An operand with more parts than this is computed first.
 const MOST_PARTS: usize = 24;
@@ -294,6 +294,21 @@ impl<'a> Reading<'a> {
             Form::Diagonal(square) => self.is_rich(square),
             _ => false,
         }
+    }
+
+    /// Whether taking a node apart could move an inf or nan, and there is room to compute it as written instead.
+    pub fn can_move_nan(&self, id: NodeId) -> bool {
+        let (mut next, mut moves) = (vec![id], self.has_cancelled[id.index()]);
+        while let Some(part) = next.pop() {
+            if !unbuilt::fits(&self.dag.shape(part), self.setting.options) {
+                return false;
+            }
+            let links = self.opened[part.index()].map(|form| self.forms.links(form)).unwrap_or_default();
+            moves |= links.len() > 1
+                && links.iter().any(|&link| matches!(self.forms[link].form, Form::Sum(_) | Form::Kron(_)));
+            next.extend(&self.absorbed[part.index()]);
+        }
+        moves
     }
 
     /// For each node, whether it is a root. A large value of which only a part or a sum is asked for is left to the rules for those.

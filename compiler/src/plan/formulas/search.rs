@@ -4,6 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
 use super::forms::{Form, FormId, Forms, Term};
+use super::sums::multiplied_out;
 use crate::base::effort::Effort;
 use crate::base::facts::Shape;
 use crate::ops::{Op, Route, cost};
@@ -226,6 +227,9 @@ impl<'a> Search<'a> {
     fn ways_to_chain(&mut self, id: FormId, links: &[FormId], is_lower: bool, ways: &mut Vec<(Way, f64, f64)>) {
         if self.forms.is_symmetric(id) {
             self.ways_to_symmetric(links, ways);
+        }
+        if let Some(same) = multiplied_out(&mut self.forms, id, &[]) {
+            ways.push((Way::Same(same, Some("sums multiplied out")), 0.0, 0.0));
         }
         for cut in 1..links.len() {
             let sides = [self.forms.chain(&links[..cut]), self.forms.chain(&links[cut..])];

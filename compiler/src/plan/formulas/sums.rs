@@ -44,6 +44,8 @@ pub fn with_closed_sums(forms: &mut Forms, id: FormId, delicate: &[(FormId, Term
 }
 
 /// A form with its products of several sums multiplied out, where those cannot cancel or are [`delicate`].
+///
+/// Centred sums cannot cancel against each other, but they can against a further factor with large means.
 pub fn multiplied_out(forms: &mut Forms, id: FormId, delicate: &[(FormId, Term)]) -> Option<FormId> {
     if let Form::Diagonal(square) = forms[id].form {
         return multiplied_out(forms, square, &[]).map(|same| forms.diagonal(same));
@@ -53,7 +55,14 @@ pub fn multiplied_out(forms: &mut Forms, id: FormId, delicate: &[(FormId, Term)]
         let links = forms.links(term.form);
         let sums: Links = links.iter().copied().filter(|&link| matches!(forms[link].form, Form::Sum(_))).collect();
         let is_guarded = delicate.iter().any(|own| own.0 == term.form);
-        if sums.len() < 2 || !sums.iter().all(|&sum| is_centred(forms, sum) || is_guarded && has_identity(forms, sum)) {
+        let is_harmless = |&link: &FormId| {
+            is_centred(forms, link)
+                || matches!(forms[link].form, Form::Scaling(..))
+                || forms[link].structure.lower && forms[link].structure.upper
+        };
+        if sums.len() < 2
+            || !(links.iter().all(is_harmless) || is_guarded && sums.iter().all(|&sum| has_identity(forms, sum)))
+        {
             all.push(term.clone());
             continue;
         }

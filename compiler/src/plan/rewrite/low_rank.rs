@@ -7,6 +7,8 @@ use crate::plan::dag::{Args, Dag, Node, NodeId};
 
 const MOST_TERMS: usize = 8;
 const MOST_LINKS: usize = 9;
+/// The factors of a fuller sparse term cost as much as those of the whole.
+const FULLEST_BASE: f64 = 0.05;
 
 /// `scale * sides[0] * core * sides[1].t`
 struct Thin {
@@ -30,6 +32,7 @@ pub fn by_woodbury(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
     let rank: usize = terms.thin.iter().map(|thin| dag.shape(thin.sides[0]).cols).sum();
     (rank > 0 && 2 * rank <= whole.rows).then_some(())?;
     let base = terms.sparse.into_iter().reduce(|sum, next| dag.cell(Cell::Add, &[sum, next]))?;
+    (dag.shape(base).stored() <= FULLEST_BASE * whole.cells() + 3.0 * whole.rows as f64).then_some(())?;
     let Thin { scale, sides: [left, right], core } =
         if terms.thin.len() == 1 { terms.thin.pop()? } else { joined(dag, &terms.thin) };
     let args: Args = [base, left, right, scale].into_iter().chain(core).collect();
@@ -68,6 +71,7 @@ fn unscaled(dag: &mut Dag, id: NodeId, scale: &mut NodeId) -> NodeId {
 impl Terms {
     fn add(&mut self, dag: &mut Dag, id: NodeId, mut scale: NodeId, size: usize) -> Option<()> {
         (self.sparse.len() + self.thin.len() < MOST_TERMS).then_some(())?;
+        let id = if dag[id].shape.is_some_and(|shape| !shape.sparse) { unscaled(dag, id, &mut scale) } else { id };
         let id = if dag[id].op == Op::Fill { dag[id].args[2] } else { id };
         let Some(shape) = dag[id].shape else {
             let column = [dag.size(size), dag.size(1), dag.number(1.0)];
@@ -83,7 +87,6 @@ impl Terms {
             self.sparse.push(scaled(dag, scale, id));
             return Some(());
         }
-        let id = unscaled(dag, id, &mut scale);
         match (&dag[id].op, &dag[id].args[..]) {
             (&Op::Cell(cell @ (Cell::Add | Cell::Subtract)), &[first, second]) => {
                 self.add(dag, first, scale, size)?;

@@ -6,7 +6,7 @@ use crate::plan::dag::{Dag, Node, NodeId, Old};
 use crate::plan::normalize::converted;
 
 /// A fuller matrix is centred as it is written.
-const DENSEST_CENTRED: f64 = 0.25;
+const DENSEST_CENTRED: f64 = 0.1;
 
 /// `(A * B) .* M`
 pub fn masked_product(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
