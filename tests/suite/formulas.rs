@@ -61,6 +61,8 @@ fn forms_outlive_loops_branches_and_calls_within_a_small_budget() {
         val M = 3 * eye(100_000) + U * U.t
         val Minv = inverse(M)
         for round in 0..2 { assert(norm(M * (Minv * b) - b) < 1e-9 && norm(M * solve(M, b) - b) < 1e-9) }
+        val even = 0.5 * ones(100_000, 100_000) + 0.5 * eye(100_000)
+        assert(norm(even * solve(even, b + 9) - (b + 9)) < 1e-6)
         print(abs(logdet(M) - logdet(eye(5) + U.t * U / 3) - 100_000 * log(3)) < 1e-6)";
     let centred = "
         val X = [sparse(1e9 + rand(200_000, 1)), rand(200_000, 30_000, density = 1e-5)]

@@ -152,7 +152,8 @@ impl LowRank {
         for _ in 0..MOST_REFINEMENTS {
             let (residual, error) = self.residual(context, sides, &solution, form)?;
             if error <= SETTLED || error >= 0.75 * last_error {
-                return Ok((error <= ACCEPTED).then_some(solution));
+                // Long sums round more, in the factors of the whole as well.
+                return Ok((error <= ACCEPTED.max((sides.rows() as f64).sqrt())).then_some(solution));
             }
             product::add_to(&mut solution, by_identity(residual)?)?;
             last_error = error;
