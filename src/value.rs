@@ -4,7 +4,7 @@ use marlin_compiler::diagnostic::Fault;
 use marlin_compiler::facts::{Constant, Element};
 use marlin_compiler::fault;
 use marlin_runtime::matrix::{Csr, Dense, Matrix, Real, Sparse};
-use marlin_runtime::value::Value as Running;
+use marlin_runtime::value::{Tuple, Value as Running};
 use ndarray::{Array1, Array2, Axis};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -21,6 +21,8 @@ pub enum Value {
     List(Vec<Value>),
     /// As an argument or a result of a [`crate::Model`].
     Tuple(Vec<Value>),
+    /// Its fields in order. A param cannot be one.
+    Record(Vec<(String, Value)>),
 }
 
 /// As a param, its entries may come in any order, and repeats add up. As an output, they come row by row.
@@ -68,7 +70,7 @@ impl Value {
                 Sparse::new(Csr::from_entries(*rows, *cols, entries.len(), |entry| entries[entry])?, Element::F64)
                     .into()
             }
-            _ => return Err(fault!("it cannot be a List or a tuple")),
+            _ => return Err(fault!("it cannot be a List, a tuple or a record")),
         })
     }
 
@@ -77,6 +79,10 @@ impl Value {
         Ok(match self {
             Value::List(items) => Running::List(each(items)?.into()),
             Value::Tuple(items) => Running::Tuple(each(items)?.into()),
+            Value::Record(fields) => Running::Tuple(Tuple {
+                items: fields.iter().map(|(_, item)| item.to_running()).collect::<Result<_, _>>()?,
+                fields: Some(fields.iter().map(|(name, _)| name.as_str().into()).collect()),
+            }),
             _ if let Some(constant) = self.constant() => (&constant).into(),
             _ => self.to_matrix()?.into(),
         })
@@ -104,6 +110,10 @@ impl Value {
                 Value::Sparse(SparseMatrix { rows, cols, entries: sparse.by_rows()?.entries().collect() })
             }
             Running::List(items) => Value::List(each(items)?),
+            Running::Tuple(Tuple { items, fields: Some(names) }) => {
+                let items: Vec<Value> = each(items)?;
+                Value::Record(names.iter().map(|name| name.to_string()).zip(items).collect())
+            }
             Running::Tuple(items) => tuple(each(items)?),
             // An output is never one of the others.
             _ => Value::List(Vec::new()),

@@ -76,11 +76,12 @@ pub enum ExprKind {
     String(Vec<StringPart>),
     Name(Name),
     Tuple(Vec<Expr>),
+    Record(Vec<(Name, Expr)>),
     Matrix(Vec<Vec<Expr>>),
     Negate(Box<Expr>),
     Not(Box<Expr>),
     Binary(Operator, Box<Expr>, Box<Expr>),
-    /// `f(a, b)`, or with `dotted`, `a.f(b)`.
+    /// `f(a, b)`, or with `dotted`, `a.f(b)`. Only the type of `a` tells whether `f` is one of its fields.
     Call {
         callee: Box<Expr>,
         arguments: Vec<Argument>,

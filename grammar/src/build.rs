@@ -315,6 +315,13 @@ impl Builder<'_> {
                 let mut items: Vec<_> = parts(pair).map(|item| self.expression(item)).collect();
                 if items.len() == 1 { items.remove(0).kind } else { ExprKind::Tuple(items) }
             }
+            Rule::record => {
+                let field = |field: Pair| {
+                    let parts = &mut parts(field);
+                    (self.name(required(parts)), self.expression(required(parts)))
+                };
+                ExprKind::Record(parts(pair).map(field).collect())
+            }
             Rule::conditional => {
                 let levels = pair.clone().into_inner().len() / 4;
                 return self.nested(pair, levels, |pair| self.conditional(&mut parts(pair), span));

@@ -17,6 +17,7 @@ impl Expr {
                 }
             }
             ExprKind::Tuple(items) => items.iter().for_each(visit),
+            ExprKind::Record(fields) => fields.iter().for_each(|(_, value)| visit(value)),
             ExprKind::Matrix(rows) => rows.iter().flatten().for_each(visit),
             ExprKind::Negate(operand) | ExprKind::Not(operand) => visit(operand),
             ExprKind::Binary(_, first, second) | ExprKind::While { condition: first, body: second } => {
@@ -79,8 +80,15 @@ impl Expr {
             ExprKind::Name(name) if &*name.text != "_" => vec![name],
             ExprKind::Index(target, _) => target.assigned_names(),
             ExprKind::Tuple(items) => items.iter().flat_map(Expr::assigned_names).collect(),
-            _ => Vec::new(),
+            _ => self.as_field().map(|(record, _)| record.assigned_names()).unwrap_or_default(),
         }
+    }
+
+    /// The two sides of `record.name`.
+    pub fn as_field(&self) -> Option<(&Expr, &Name)> {
+        let ExprKind::Call { callee, arguments, dotted: true } = &self.kind else { return None };
+        let (ExprKind::Name(name), [record]) = (&callee.kind, &arguments[..]) else { return None };
+        Some((&record.value, name))
     }
 }
 

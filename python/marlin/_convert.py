@@ -97,6 +97,8 @@ def _sparse_parcel(matrix: Any) -> Parcel:
 def from_output(value: Any) -> Any:
     if isinstance(value, list):
         return [from_output(item) for item in value]
+    if isinstance(value, dict):
+        return {name: from_output(item) for name, item in value.items()}
     if not isinstance(value, tuple):
         return value
     rows, cols, element, transposed, buffers = value

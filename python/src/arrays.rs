@@ -7,10 +7,10 @@ use marlin_compiler::facts::Element;
 use marlin_runtime::blocks::wire::{self, Header, Packed};
 use marlin_runtime::matrix::Matrix;
 use marlin_runtime::memory::Loan;
-use marlin_runtime::value::Value;
+use marlin_runtime::value::{Tuple, Value};
 use pyo3::buffer::PyUntypedBuffer;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyFloat, PyList, PyString, PyTuple};
+use pyo3::types::{PyBool, PyDict, PyFloat, PyList, PyString, PyTuple};
 use pyo3::{IntoPyObjectExt, intern};
 
 use crate::parcel::{self, Access, Exported, Imported};
@@ -50,9 +50,21 @@ impl Arrays {
         {
             return Ok(matrix.into());
         }
-        if given.is_instance_of::<PyList>() || given.is_instance_of::<PyTuple>() {
+        if given.is_instance_of::<PyList>() || given.is_instance_of::<PyTuple>() || given.is_instance_of::<PyDict>() {
             if depth == DEEPEST {
                 return Err(Error::new_err(format!("{} is nested more than {DEEPEST} deep", (reading.role)())));
+            }
+            if let Ok(record) = given.cast::<PyDict>() {
+                let names: Vec<String> = record
+                    .keys()
+                    .extract()
+                    .map_err(|_| Error::new_err(format!("{} has a key that is no `str`", (reading.role)())))?;
+                let items = record
+                    .values()
+                    .iter()
+                    .map(|item| self.argument(&item, reading, depth + 1))
+                    .collect::<PyResult<_>>()?;
+                return Ok(Value::Tuple(Tuple { items, fields: Some(names.into_iter().map(Arc::from).collect()) }));
             }
             let items = given
                 .try_iter()?
@@ -99,9 +111,12 @@ impl Arrays {
                 each(own)?.into_bound_py_any(py)
             }
             Value::Tuple(items) => {
-                let own = items.to_vec();
+                let (own, fields) = (items.to_vec(), items.fields.clone());
                 drop(items);
-                PyTuple::new(py, each(own)?).map(Bound::into_any)
+                match fields {
+                    Some(names) => script::to_dict(py, &names, each(own)?),
+                    None => PyTuple::new(py, each(own)?).map(Bound::into_any),
+                }
             }
             scalar => script::to_python(py, scalar),
         }

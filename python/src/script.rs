@@ -8,11 +8,11 @@ use std::sync::Arc;
 use marlin::{ExplainFormat, Machines, Strategy};
 use marlin_runtime::Progress;
 use marlin_runtime::matrix::Matrix;
-use marlin_runtime::value::Value;
+use marlin_runtime::value::{Tuple, Value};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyFloat, PyInt, PyString, PyTuple};
+use pyo3::types::{IntoPyDict, PyBool, PyFloat, PyInt, PyString, PyTuple};
 
 use crate::model::Model;
 use crate::parcel::{self, Access};
@@ -200,7 +200,12 @@ pub fn to_python(py: Python, value: Value) -> PyResult<Bound<PyAny>> {
         }
         Value::Matrix(sparse) => parcel::of_matrix(py, sparse, Access::ReadOnly),
         Value::List(items) => list(&items),
+        Value::Tuple(Tuple { items, fields: Some(names) }) => to_dict(py, &names, list(&items)?.extract()?),
         Value::Tuple(items) => list(&items),
         _ => py.None().into_bound_py_any(py),
     }
+}
+
+pub fn to_dict<'py>(py: Python<'py>, names: &[Arc<str>], items: Vec<Bound<'py, PyAny>>) -> PyResult<Bound<'py, PyAny>> {
+    names.iter().map(|name| &**name).zip(items).into_py_dict(py).map(Bound::into_any)
 }

@@ -40,7 +40,12 @@ fn open_type(value: &Running) -> Result<Type, Fault> {
         Running::Float(_) => Type::Float,
         Running::String(_) => Type::String,
         Running::Matrix(matrix) => addressable(matrix.rows().max(matrix.cols())).map(|()| Type::Matrix)?,
-        Running::Tuple(items) if items.len() > 1 => Type::Tuple(items.iter().map(open_type).collect::<Result<_, _>>()?),
+        Running::Tuple(items) if items.is_empty() && items.fields.is_some() => {
+            return Err(fault!("a record needs a field"));
+        }
+        Running::Tuple(items) if items.len() > 1 || items.fields.is_some() => {
+            Type::Tuple(items.iter().map(open_type).collect::<Result<_, _>>()?, items.fields.clone())
+        }
         Running::List(items) => Type::List(
             items
                 .iter()
@@ -65,9 +70,12 @@ fn merged(a: &Type, b: &Type) -> Option<Type> {
     match (a, b) {
         (Type::Nothing, known) | (known, Type::Nothing) => Some(known.clone()),
         (Type::List(a), Type::List(b)) => Some(Type::List(merged(a, b)?.into())),
-        (Type::Tuple(a), Type::Tuple(b)) if a.len() == b.len() => {
-            a.iter().zip(&**b).map(|(a, b)| merged(a, b)).collect::<Option<_>>().map(Type::Tuple)
-        }
+        (Type::Tuple(a, fields), Type::Tuple(b, others)) if a.len() == b.len() && fields == others => a
+            .iter()
+            .zip(&**b)
+            .map(|(a, b)| merged(a, b))
+            .collect::<Option<_>>()
+            .map(|items| Type::Tuple(items, fields.clone())),
         _ => a.common(b),
     }
 }
@@ -76,7 +84,7 @@ fn closed(ty: &Type) -> Type {
     match ty {
         Type::Nothing => Type::Float,
         Type::List(item) => Type::List(closed(item).into()),
-        Type::Tuple(items) => Type::Tuple(items.iter().map(closed).collect()),
+        Type::Tuple(items, fields) => Type::Tuple(items.iter().map(closed).collect(), fields.clone()),
         _ => ty.clone(),
     }
 }

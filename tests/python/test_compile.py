@@ -206,3 +206,15 @@ def test_a_failed_call_moves_the_random_stream_on():
     with pytest.raises(marlin.Error):
         model.draw(2)
     assert model.draw(0) == [other.draw(0), other.draw(0)][1]
+
+
+def test_records_pass_as_dicts():
+    model = marlin.compile("val start = (W = [1, 2])\ndef slopes(p) = grad(p => sum(p.layers[0].W .^ 2) * p.gain, p)")
+    value, slopes = model.slopes({"layers": [{"W": np.array([1.0, 2.0])}], "gain": 3})
+    assert (value, list(slopes), slopes["gain"]) == (15, ["layers", "gain"], 5)
+    assert slopes["layers"][0]["W"].tolist() == [6, 12]
+    assert model.start["W"].tolist() == [[1, 2]]
+    assert marlin.run("val p = (W = [1, 2], n = 3)", outputs=["p"])["p"]["W"].tolist() == [[1, 2]]
+    for wrong, message in [({}, "needs a field"), ({1: 2}, "no `str`")]:
+        with pytest.raises(marlin.Error, match=message):
+            model.slopes(wrong)

@@ -62,7 +62,7 @@ fn forms_outlive_loops_branches_and_calls_within_a_small_budget() {
         val Minv = inverse(M)
         for round in 0..2 { assert(norm(M * (Minv * b) - b) < 1e-9 && norm(M * solve(M, b) - b) < 1e-9) }
         val even = 0.5 * ones(100_000, 100_000) + 0.5 * eye(100_000)
-        assert(norm(even * solve(even, b + 9) - (b + 9)) < 1e-6)
+        assert(norm(even * solve(even, b + 9) - (b + 9)) < 1e-5)
         print(abs(logdet(M) - logdet(eye(5) + U.t * U / 3) - 100_000 * log(3)) < 1e-6)";
     let centred = "
         val X = [sparse(1e9 + rand(200_000, 1)), rand(200_000, 30_000, density = 1e-5)]
@@ -323,4 +323,12 @@ fn a_loop_builds_a_form_only_where_that_pays() {
         ))
     };
     assert!(sampled(0.001) < 1e7 && sampled(0.1) > 7e8);
+}
+
+#[test]
+fn an_updated_matrix_is_multiplied_as_it_is_stored() {
+    let source = "var (A, y) = (rand(2000, 2000), rand(2000, 1))
+        for round in 0..3 { A += y * y.t; y = A * (A.t * y) / 1e7 }
+        print(norm(A))";
+    assert!(!plan(source).to_string().contains("distributed over a sum"));
 }

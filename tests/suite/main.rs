@@ -29,6 +29,7 @@ mod program_generator;
 mod random_formulas;
 mod random_loops;
 mod random_programs;
+mod records;
 mod repl;
 mod rewrites;
 mod scripts;

@@ -46,6 +46,15 @@ pub fn entries() -> Vec<Entry> {
             "grad(f, a, b, ...)",
             "`(f(a, b, ...), df/da, df/db, ...)` for a function that gives a Float.\ngrad(x => x^3, 2) //> (8.0, 12.0)",
         ),
+        entry("List", None, "Built in", "List(a, b, ...)", "A List of these items.\nList(1, 2.5) //> [1.0, 2.5]"),
+        entry(
+            "each",
+            None,
+            "Built in",
+            "each(f, a, b, ...)",
+            "For records, Lists and tuples of one form, nested to any depth: that form, with `f` of the matching leaves.\n\
+             each(x => 2 * x, (a = 1, b = List(2, 3))) //> (a = 2, b = [4, 6])",
+        ),
     ];
     for (module, source) in [(None, marlin_stdlib::PRELUDE)].into_iter().chain(modules) {
         for statement in marlin_grammar::parse(source, 0).unwrap_or_default() {

@@ -271,7 +271,7 @@ impl Facts {
     pub fn or_type(self, ty: &Type) -> Facts {
         match (self, ty) {
             (Facts::Unknown, Type::Matrix | Type::Factors) => Facts::Matrix(MatrixFacts::UNKNOWN),
-            (Facts::Unknown, Type::Tuple(items)) => {
+            (Facts::Unknown, Type::Tuple(items, _)) => {
                 Facts::Tuple(items.iter().map(|item| Facts::Unknown.or_type(item)).collect())
             }
             (facts, _) => facts,

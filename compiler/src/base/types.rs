@@ -17,7 +17,15 @@ pub enum Type {
     /// A factored matrix, ready for `solve`. Scripts never hold one.
     Factors,
     List(Arc<Type>),
-    Tuple(Arc<[Type]>),
+    Tuple(Arc<[Type]>, Fields),
+}
+
+/// The names that make a tuple a record.
+pub type Fields = Option<Arc<[Arc<str>]>>;
+
+/// What stands before an item where a tuple or a record is shown: nothing, or `name = `.
+pub fn label(fields: &Fields, position: usize) -> String {
+    fields.as_ref().map(|names| format!("{} = ", names[position])).unwrap_or_default()
 }
 
 impl Type {
@@ -34,8 +42,16 @@ impl Type {
     pub fn parts(&self) -> usize {
         match self {
             Type::List(item) => 1 + item.parts(),
-            Type::Tuple(items) => 1 + items.iter().map(Type::parts).sum::<usize>(),
+            Type::Tuple(items, _) => 1 + items.iter().map(Type::parts).sum::<usize>(),
             _ => 1,
+        }
+    }
+
+    pub fn has_record(&self) -> bool {
+        match self {
+            Type::List(item) => item.has_record(),
+            Type::Tuple(items, fields) => fields.is_some() || items.iter().any(Type::has_record),
+            _ => false,
         }
     }
 
@@ -46,9 +62,12 @@ impl Type {
             _ if self.is_whole() && other.is_whole() => Some(Type::Int),
             _ if self.is_scalar() && other.is_scalar() => Some(Type::Float),
             (Type::List(a), Type::List(b)) => Some(Type::List(a.common(b)?.into())),
-            (Type::Tuple(a), Type::Tuple(b)) if a.len() == b.len() => {
-                a.iter().zip(b.iter()).map(|(a, b)| a.common(b)).collect::<Option<_>>().map(Type::Tuple)
-            }
+            (Type::Tuple(a, fields), Type::Tuple(b, others)) if a.len() == b.len() && fields == others => a
+                .iter()
+                .zip(b.iter())
+                .map(|(a, b)| a.common(b))
+                .collect::<Option<_>>()
+                .map(|items| Type::Tuple(items, fields.clone())),
             _ => None,
         }
     }
@@ -62,7 +81,8 @@ impl Type {
         match self {
             Type::Nothing => "nothing".into(),
             Type::Int => "an Int".into(),
-            Type::Tuple(_) => format!("a tuple {self}"),
+            Type::Tuple(_, None) => format!("a tuple {self}"),
+            Type::Tuple(..) => format!("a record {self}"),
             _ => format!("a {self}"),
         }
     }
@@ -72,7 +92,11 @@ impl fmt::Display for Type {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Type::List(item) => write!(out, "List of {item}"),
-            Type::Tuple(items) => write!(out, "({})", items.iter().map(Type::to_string).collect::<Vec<_>>().join(", ")),
+            Type::Tuple(items, fields) => {
+                let shown =
+                    items.iter().enumerate().map(|(position, item)| format!("{}{item}", label(fields, position)));
+                write!(out, "({})", shown.collect::<Vec<_>>().join(", "))
+            }
             _ => write!(out, "{self:?}"),
         }
     }

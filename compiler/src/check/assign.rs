@@ -13,6 +13,11 @@ use crate::fault;
 use crate::ops::{Index, Op, Selection, Update};
 use crate::program::ValueId;
 
+enum Step<'a> {
+    Index(Indices),
+    Field(&'a Name),
+}
+
 /// What is being assigned.
 struct Assigned<'a> {
     operator: Option<Operator>,
@@ -64,7 +69,7 @@ impl<'a> Checker<'a> {
     /// The items of a tuple that must have `count` of them.
     fn items(&mut self, span: Span, tuple: Val<'a>, count: usize) -> Vec<Val<'a>> {
         match tuple {
-            Val::Tuple(items) if items.len() == count => items,
+            Val::Tuple(items, None) if items.len() == count => items,
             other => {
                 self.mismatch(span, &other, &format!("{count} names need a tuple of {count} values"), None);
                 vec![Val::Poison; count]
@@ -79,23 +84,40 @@ impl<'a> Checker<'a> {
             }
             return;
         }
-        let (mut base, mut brackets) = (target, Vec::new());
-        while let ExprKind::Index(inner, subscripts) = &base.kind {
-            brackets.push(subscripts);
-            base = inner;
-        }
-        let path: Option<Vec<_>> =
-            brackets.iter().rev().map(|subscripts| self.indices(subscripts, target.span)).collect();
+        let (base, path) = self.path_to(target, target.span);
         // What is wrong with the target's name has been reported with the other names.
         let (ExprKind::Name(name), Some(path)) = (&base.kind, path) else { return };
         let own_var = |&slot: &Slot| self.bindings[slot].var.is_some() && slot >= self.frame.first_slot;
         let Some(slot) = self.scope.lookup(&name.text).filter(own_var) else { return };
         if self.is_outside_edge_loop(slot) {
+            let indices =
+                path.into_iter().map(|step| if let Step::Index(indices) = step { Some(indices) } else { None });
+            let Some(path) = indices.collect::<Option<Vec<_>>>() else {
+                let fault =
+                    fault!("a `push` cannot update a record's field").help("put that vector in a var of its own");
+                return drop(self.fail(target.span, fault));
+            };
             return self.update_at_an_end(slot, name, &path, operator, &value, target.span.to(value_span));
         }
         let assigned = Assigned { operator, value, value_span, target_span: target.span };
         let new = self.updated(self.bindings[slot].value.clone(), &path, &assigned);
         self.set_var(slot, name, new, assigned.span());
+    }
+
+    /// What a target is a part of, and the way from there to the part.
+    fn path_to(&mut self, target: &'a Expr, span: Span) -> (&'a Expr, Option<Vec<Step<'a>>>) {
+        let (base, path, step) = match (&target.kind, target.as_field()) {
+            (ExprKind::Index(inner, subscripts), _) => {
+                let (base, path) = self.path_to(inner, span);
+                (base, path, self.indices(subscripts, span).map(Step::Index))
+            }
+            (_, Some((record, name))) => {
+                let (base, path) = self.path_to(record, span);
+                (base, path, Some(Step::Field(name)))
+            }
+            _ => return (target, Some(Vec::new())),
+        };
+        (base, path.zip(step).map(|(path, step)| path.into_iter().chain([step]).collect()))
     }
 
     /// After an error the var keeps its old value, so that its later uses are still checked.
@@ -132,11 +154,15 @@ impl<'a> Checker<'a> {
     }
 
     /// `old` with the part that `path` leads to changed.
-    fn updated(&mut self, old: Val<'a>, path: &[Indices], assigned: &Assigned<'a>) -> Val<'a> {
-        let Some((indices, rest)) = path.split_first() else {
+    fn updated(&mut self, old: Val<'a>, path: &[Step], assigned: &Assigned<'a>) -> Val<'a> {
+        let Some((step, rest)) = path.split_first() else {
             let Some(operator) = assigned.operator else { return assigned.value.clone() };
             let right = (assigned.value_span, &assigned.value);
             return self.binary(operator, (assigned.target_span, &old), right, assigned.span());
+        };
+        let indices = match step {
+            Step::Index(indices) => indices,
+            Step::Field(name) => return self.updated_record(old, name, rest, assigned),
         };
         self.enter_indexing(assigned.span(), &[(assigned.value_span, &assigned.value)], indices);
         match self.type_of(&old) {
@@ -148,13 +174,17 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn updated_matrix(
-        &mut self,
-        old: &Val<'a>,
-        indices: &Indices,
-        rest: &[Indices],
-        assigned: &Assigned<'a>,
-    ) -> Val<'a> {
+    fn updated_record(&mut self, old: Val<'a>, name: &Name, rest: &[Step], assigned: &Assigned<'a>) -> Val<'a> {
+        let Val::Tuple(mut items, Some(names)) = old else {
+            let needed = "only a var, a selection from one, or a field of a record can be assigned";
+            return self.mismatch(assigned.target_span, &old, needed, None).into();
+        };
+        let Some(position) = names.iter().position(|own| *own == name.text) else { return self.no_field(&names, name) };
+        items[position] = self.updated(items[position].clone(), rest, assigned);
+        Val::Tuple(items, Some(names))
+    }
+
+    fn updated_matrix(&mut self, old: &Val<'a>, indices: &Indices, rest: &[Step], assigned: &Assigned<'a>) -> Val<'a> {
         let direct = match assigned.operator {
             _ if !rest.is_empty() => None,
             None => Some(Update::Replace),
@@ -188,7 +218,7 @@ impl<'a> Checker<'a> {
         old: &Val<'a>,
         item_type: &Type,
         indices: &Indices,
-        rest: &[Indices],
+        rest: &[Step],
         assigned: &Assigned<'a>,
     ) -> Option<ValueId> {
         let (mut list, site) = (old.data()?, self.site);

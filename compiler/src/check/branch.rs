@@ -146,15 +146,15 @@ impl<'a> Checker<'a> {
         match ty {
             None => Val::Poison,
             Some(Type::Nothing) => Val::Nothing,
-            Some(Type::Tuple(types)) => {
+            Some(Type::Tuple(types, fields)) => {
                 let item = |(position, ty): (usize, &Type)| {
                     let items = given.iter().filter_map(|tuple| match tuple {
-                        Val::Tuple(items) => items.get(position),
+                        Val::Tuple(items, _) => items.get(position),
                         _ => None,
                     });
                     self.receive(Some(ty.clone()), items.collect(), receivers)
                 };
-                Val::Tuple(types.iter().enumerate().map(item).collect())
+                Val::Tuple(types.iter().enumerate().map(item).collect(), fields)
             }
             Some(ty) => {
                 let matrices = given.iter().filter_map(|value| self.facts(value.data()?).matrix().copied());

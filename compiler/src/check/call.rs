@@ -34,13 +34,25 @@ impl<'a> Checker<'a> {
         dotted: bool,
         span: Span,
     ) -> Val<'a> {
-        let function = self.callee(callee);
+        let function = (!dotted).then(|| self.callee(callee));
         let arg = |argument: &'a Argument| Arg {
             name: argument.name.as_ref(),
             value: self.operand(&argument.value),
             span: argument.value.span,
         };
-        let args: Vec<_> = arguments.iter().map(arg).collect();
+        let mut args: Vec<_> = arguments.iter().map(arg).collect();
+        let function = match (function, &callee.kind) {
+            (Some(function), _) => function,
+            (None, ExprKind::Name(name)) => match self.after_dot(&args[0].value, name, args.len() > 1) {
+                Some(field) if !field.is_function() && args.len() == 1 => return field,
+                Some(field) => {
+                    args.remove(0);
+                    field
+                }
+                None => self.callee(callee),
+            },
+            _ => self.callee(callee),
+        };
         if let (true, Val::Closure(closure), [_, axis]) = (dotted, &function, arguments)
             && let Some(name @ ("min" | "max")) = closure.name.as_deref()
             && self.is_standard(closure.function.body.span)
@@ -190,9 +202,10 @@ impl<'a> Checker<'a> {
                 let help = (found == Some(Type::Matrix)).then_some("`graph(A)` makes one from a matrix");
                 self.mismatch(span, &value, &format!("{} must be a Graph", role()), help).into()
             }
-            ("List", _, Some(Type::List(_))) | ("Tuple", _, Some(Type::Tuple(_))) => value,
+            ("List", _, Some(Type::List(_))) | ("Tuple", _, Some(Type::Tuple(_, None))) => value,
+            ("Record", ..) if matches!(value, Val::Tuple(_, Some(_))) => value,
             ("Function", ..) if value.is_function() => value,
-            ("List" | "Tuple" | "Function", _, found) => {
+            ("List" | "Tuple" | "Record" | "Function", _, found) => {
                 let help = (found == Some(Type::Matrix)).then_some("a matrix's size is `X.rows` and `X.cols`");
                 self.mismatch(span, &value, &format!("{} must be a {type_name}", role()), help).into()
             }

@@ -97,6 +97,7 @@ impl<'a> Checker<'a> {
         if !matches!(result, Val::Nothing)
             && let Some(value) = self.pack(span, &result)
         {
+            let value = self.with_field_names(value);
             self.emit(Op::Output(name.clone()), &[value], Type::Nothing);
         }
     }

@@ -10,7 +10,7 @@ use super::Checker;
 use super::scope::Slot;
 use super::value::{Closure, Val};
 use crate::base::facts::Constant;
-use crate::base::types::Type;
+use crate::base::types::{Type, label};
 use crate::fault;
 use crate::ops::Op;
 use crate::ops::text::Piece;
@@ -42,7 +42,8 @@ impl<'a> Checker<'a> {
             ExprKind::Bool(value) => Val::Data(self.constant(Constant::Bool(*value))),
             ExprKind::String(parts) => self.string(parts, expr.span),
             ExprKind::Name(name) => self.named(name),
-            ExprKind::Tuple(items) => Val::Tuple(items.iter().map(|item| self.operand(item)).collect()),
+            ExprKind::Tuple(items) => Val::Tuple(items.iter().map(|item| self.operand(item)).collect(), None),
+            ExprKind::Record(fields) => self.record(fields),
             ExprKind::Matrix(rows) => self.matrix_literal(rows, expr.span),
             ExprKind::Negate(operand) => self.negate(operand, expr.span),
             ExprKind::Not(operand) => self.not(operand, expr.span),
@@ -129,16 +130,17 @@ impl<'a> Checker<'a> {
 
     pub(super) fn show(&mut self, text: &mut Text, span: Span, value: &Val, decimals: Option<Decimals>) {
         match value {
-            Val::Tuple(items) => {
+            Val::Tuple(items, fields) => {
                 for (position, item) in items.iter().enumerate() {
                     text.add(if position == 0 { "(" } else { ", " });
+                    text.add(&label(fields, position));
                     self.show(text, span, item, decimals);
                 }
                 text.add(")");
             }
             Val::Data(data) if decimals.is_none() || *self.ty(*data) != Type::String => {
                 text.pieces.push(Piece::Value(decimals));
-                text.values.push(*data);
+                text.values.push(self.with_field_names(*data));
             }
             _ => {
                 let needed = if decimals.is_some() { "decimals are for numbers" } else { "only values can be shown" };

@@ -76,7 +76,8 @@ impl<'a> Checker<'a> {
     pub(super) fn cannot_index(&mut self, span: Span, container: &Val) -> Val<'a> {
         let help = match self.type_of(container) {
             Some(Type::List(_)) => return self.fail_here(fault!("a List takes one number as its index")),
-            Some(Type::Tuple(_)) => Some("unpack a tuple with `val (a, b) = ...`"),
+            Some(Type::Tuple(_, None)) => Some("unpack a tuple with `val (a, b) = ...`"),
+            Some(Type::Tuple(..)) => Some("read a field with a dot, as in `p.W`"),
             _ => None,
         };
         self.mismatch(span, container, "only a matrix or a List can be indexed", help).into()

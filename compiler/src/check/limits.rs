@@ -67,7 +67,7 @@ impl<'a> Checker<'a> {
 
     pub(super) fn parts(&self, value: &Val) -> usize {
         match value {
-            Val::Tuple(items) => 1 + items.iter().map(|item| self.parts(item)).sum::<usize>(),
+            Val::Tuple(items, _) => 1 + items.iter().map(|item| self.parts(item)).sum::<usize>(),
             _ => value.data().map_or(1, |data| self.ty(data).parts()),
         }
     }

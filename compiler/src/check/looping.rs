@@ -4,7 +4,6 @@ use marlin_grammar::Span;
 use marlin_grammar::ast::{Expr, Pattern, Sequence};
 
 use super::Checker;
-use super::call::Arg;
 use super::scope::Slot;
 use super::value::Val;
 use crate::base::facts::{Constant, Facts, MatrixFacts};
@@ -249,18 +248,14 @@ impl<'a> Checker<'a> {
         &mut self,
         kind: Collection,
         count: ValueId,
-        function: &Val<'a>,
         span: Span,
+        function: impl FnOnce(&mut Self, ValueId) -> Val<'a>,
     ) -> Option<ValueId> {
         let site = self.site;
         self.loop_depth += 1;
         let index = self.new_value(Type::Int, Facts::Unknown);
         let (mut body, item) = self.in_block(self.known_int(count) == Some(0), |checker| {
-            let args = vec![Arg { name: None, value: Val::Data(index), span }];
-            let item = match kind {
-                Collection::Rows => checker.call_pure(function, args, span),
-                Collection::List => checker.call(function, args, span),
-            };
+            let item = function(checker, index);
             match kind {
                 _ if matches!(item, Val::Nothing) => checker.fail_here(fault!("the function must give a value")).data(),
                 Collection::Rows => checker.number(span, &item, "what the function gives"),

@@ -20,6 +20,7 @@ mod operators;
 mod params;
 mod primitives;
 mod push;
+mod records;
 mod scope;
 mod session;
 mod statement;

@@ -14,7 +14,8 @@ use crate::base::sources::Sources;
 use crate::fault;
 use crate::load::modules::Modules;
 
-pub const TYPE_NAMES: [&str; 9] = ["Int", "Float", "Bool", "String", "Matrix", "Graph", "List", "Tuple", "Function"];
+pub const TYPE_NAMES: [&str; 10] =
+    ["Int", "Float", "Bool", "String", "Matrix", "Graph", "List", "Tuple", "Record", "Function"];
 
 /// `earlier` are the names that a REPL's earlier inputs have bound.
 pub fn check(modules: &Modules, sources: &Sources, earlier: &[Named]) -> Vec<Diagnostic> {
@@ -211,6 +212,7 @@ impl<'a> Names<'a> {
                 self.target(base);
                 subscripts.iter().flat_map(Subscript::operands).for_each(|index| self.expr(index));
             }
+            _ if let Some((record, _)) = target.as_field() => self.target(record),
             kind => {
                 let fault = fault!("only a var, or a selection from one, can be assigned").help_if(
                     matches!(kind, ExprKind::Call { dotted: false, .. }),
@@ -295,6 +297,14 @@ impl<'a> Names<'a> {
         match &expr.kind {
             ExprKind::Name(name) => self.used(name),
             ExprKind::Lambda(function) => self.function(function),
+            // The name may be a field's, which only the checker can tell.
+            ExprKind::Call { arguments, dotted: true, .. } => {
+                arguments.iter().for_each(|given| self.expr(&given.value))
+            }
+            ExprKind::Record(fields) => {
+                self.refuse_repeats(fields.iter().map(|field| &field.0), "this record already has a field");
+                fields.iter().for_each(|(_, value)| self.expr(value));
+            }
             ExprKind::Block(statements) => {
                 if let [.., above, last] = &statements[..] {
                     self.errors.extend(

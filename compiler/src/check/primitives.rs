@@ -15,7 +15,7 @@ use crate::ops::{Axis, Cell, Op, Primitive, Reduction, Seal};
 use crate::program::{Collection, ValueId};
 
 /// The names in scope that the prelude cannot define.
-pub const PREDEFINED: [&str; 5] = ["inf", "nan", "pi", "print", "grad"];
+pub const PREDEFINED: [&str; 7] = ["inf", "nan", "pi", "print", "grad", "each", "List"];
 
 /// The primitives that are one operator on their arguments, and the type of the result.
 fn plain(name: &str) -> Option<(Op, Type)> {
@@ -65,11 +65,9 @@ fn reduction(name: &str) -> Option<(Op, Type)> {
 
 impl<'a> Checker<'a> {
     pub(super) fn bind_predefined(&mut self) {
-        let [inf, nan, pi] =
-            [f64::INFINITY, f64::NAN, PI].map(|value| Val::Data(self.constant(Constant::Float(value))));
-        for (name, value) in
-            PREDEFINED.into_iter().zip([inf, nan, pi, Val::Primitive("print".into()), Val::Primitive("grad".into())])
-        {
+        let numbers = [f64::INFINITY, f64::NAN, PI].map(|value| Val::Data(self.constant(Constant::Float(value))));
+        for (position, name) in PREDEFINED.into_iter().enumerate() {
+            let value = numbers.get(position).cloned().unwrap_or_else(|| Val::Primitive(name.into()));
             self.bind(&name.into(), value, None);
         }
     }
@@ -79,6 +77,15 @@ impl<'a> Checker<'a> {
         let result = match (name, args) {
             ("print", _) => return self.print(args),
             ("grad", _) => return self.grad(args, span),
+            ("each", _) => return self.each(args, span),
+            ("List", _) => self.listed(args, span),
+            ("if_matrix" | "if_record", [value, then, otherwise]) => {
+                let is_met = match self.type_of(&value.value) {
+                    Some(Type::Matrix) => name == "if_matrix",
+                    found => name == "if_record" && matches!(found, Some(Type::Tuple(_, Some(_)))),
+                };
+                return self.call(&if is_met { then } else { otherwise }.value, vec![value.clone()], span);
+            }
             ("apply", [operator, vectors]) if operator.value.is_function() => {
                 return self.call(&operator.value, vec![Arg { name: None, value: vectors.value.clone(), span }], span);
             }
@@ -148,7 +155,8 @@ impl<'a> Checker<'a> {
         if self.lacks_its_matrix(&primitive.result.ty(), args) {
             return Val::Data(self.new_value(Type::Matrix, Facts::Unknown));
         }
-        let operands: Option<Vec<_>> = args.iter().map(|arg| self.pack(arg.span, &arg.value)).collect();
+        let operands: Option<Vec<_>> =
+            args.iter().map(|arg| self.pack(arg.span, &arg.value).map(|value| self.with_field_names(value))).collect();
         let result = operands.and_then(|operands| self.emit_call(primitive.name, operands));
         result.map_or(Val::Poison, |result| self.unpack(result))
     }
@@ -172,7 +180,7 @@ impl<'a> Checker<'a> {
         let is_int = |checker: &Self, item: &Val| checker.type_of(item) == Some(Type::Int);
         let counts = match &split.value {
             Val::Nothing => &[][..],
-            Val::Tuple(items) if items.len() == 3 && items.iter().all(|item| is_int(self, item)) => items,
+            Val::Tuple(items, None) if items.len() == 3 && items.iter().all(|item| is_int(self, item)) => items,
             other => {
                 let help = Some("it gives the parts of m, k and n, as in `split = (4, 2, 4)`");
                 return self.mismatch(split.span, other, "`split` must be three Ints", help).into();
@@ -217,7 +225,14 @@ impl<'a> Checker<'a> {
     }
 
     fn collection(&mut self, kind: Collection, count: &Arg, function: &Arg<'a>) -> Option<ValueId> {
-        self.collect(kind, count.value.data()?, &function.value, function.span)
+        let span = function.span;
+        self.collect(kind, count.value.data()?, span, |checker, index| {
+            let args = vec![Arg { name: None, value: Val::Data(index), span }];
+            match kind {
+                Collection::Rows => checker.call_pure(&function.value, args, span),
+                Collection::List => checker.call(&function.value, args, span),
+            }
+        })
     }
 
     fn append(&mut self, list: &Arg, item: &Arg) -> Option<ValueId> {

@@ -59,7 +59,9 @@ pub struct Named {
 fn renumbered<'a>(value: &Val<'a>, number: &mut impl FnMut(ValueId) -> ValueId) -> Val<'a> {
     match value {
         Val::Data(value) => Val::Data(number(*value)),
-        Val::Tuple(items) => Val::Tuple(items.iter().map(|item| renumbered(item, number)).collect()),
+        Val::Tuple(items, fields) => {
+            Val::Tuple(items.iter().map(|item| renumbered(item, number)).collect(), fields.clone())
+        }
         other => other.clone(),
     }
 }
@@ -72,7 +74,9 @@ impl Environment<'_> {
     fn type_of(&self, value: &Val) -> Option<Type> {
         match value {
             Val::Data(kept) => Some(self.types[*kept].clone()),
-            Val::Tuple(items) => items.iter().map(|item| self.type_of(item)).collect::<Option<_>>().map(Type::Tuple),
+            Val::Tuple(items, fields) => {
+                Some(Type::Tuple(items.iter().map(|item| self.type_of(item)).collect::<Option<_>>()?, fields.clone()))
+            }
             _ => None,
         }
     }
@@ -201,7 +205,7 @@ impl<'a> Checker<'a> {
             let mut values = Vec::from_iter(reached.insert(slot).then_some(&self.bindings[slot].value));
             while let Some(value) = values.pop() {
                 match value {
-                    Val::Tuple(items) => values.extend(items),
+                    Val::Tuple(items, _) => values.extend(items),
                     // Any word in a function may be a name that it uses.
                     Val::Closure(closure) => {
                         let (function, scope) = (closure.function, closure.scope.child(closure.limit));

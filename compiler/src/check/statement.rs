@@ -48,6 +48,7 @@ impl<'a> Checker<'a> {
             if self.bindings[slot].value.is_function() {
                 self.fail_here(fault!("`{name}` is a function, so it cannot be an output"));
             } else if let Some(value) = self.pack(Span::default(), &self.bindings[slot].value.clone()) {
+                let value = self.with_field_names(value);
                 self.emit(Op::Output(name.as_str().into()), &[value], Type::Nothing);
             }
         }

@@ -9,7 +9,7 @@ use marlin_grammar::ast::Function;
 use super::Checker;
 use super::scope::{Scope, Slot};
 use crate::base::facts::Constant;
-use crate::base::types::Type;
+use crate::base::types::{Fields, Type};
 use crate::fault;
 use crate::ops::Op;
 use crate::program::ValueId;
@@ -19,7 +19,7 @@ pub enum Val<'a> {
     /// What loops and `print` give, and what stands for a standard function's argument that was left out.
     Nothing,
     Data(ValueId),
-    Tuple(Vec<Val<'a>>),
+    Tuple(Vec<Val<'a>>, Fields),
     Closure(Rc<Closure<'a>>),
     Primitive(Arc<str>),
     /// Control has left through `return`, `break` or `continue`.
@@ -48,7 +48,7 @@ impl Val<'_> {
     /// Whether nothing more should be reported about it.
     pub fn is_void(&self) -> bool {
         match self {
-            Val::Tuple(items) => items.iter().any(Val::is_void),
+            Val::Tuple(items, _) => items.iter().any(Val::is_void),
             _ => matches!(self, Val::Poison | Val::Never),
         }
     }
@@ -56,7 +56,7 @@ impl Val<'_> {
     /// The run-time values that it consists of.
     pub fn leaves(&self) -> Vec<ValueId> {
         match self {
-            Val::Tuple(items) => items.iter().flat_map(Val::leaves).collect(),
+            Val::Tuple(items, _) => items.iter().flat_map(Val::leaves).collect(),
             _ => self.data().into_iter().collect(),
         }
     }
@@ -74,7 +74,9 @@ impl<'a> Checker<'a> {
         match value {
             Val::Nothing => Some(Type::Nothing),
             Val::Data(value) => Some(self.ty(*value).clone()),
-            Val::Tuple(items) => items.iter().map(|item| self.type_of(item)).collect::<Option<_>>().map(Type::Tuple),
+            Val::Tuple(items, fields) => {
+                Some(Type::Tuple(items.iter().map(|item| self.type_of(item)).collect::<Option<_>>()?, fields.clone()))
+            }
             _ => None,
         }
     }
@@ -83,6 +85,7 @@ impl<'a> Checker<'a> {
         match self.type_of(value) {
             Some(ty) => ty.described(),
             None if value.is_function() => "a function".into(),
+            None if matches!(value, Val::Tuple(_, Some(_))) => "a record that holds a function".into(),
             None => "a tuple that holds a function".into(),
         }
     }
@@ -132,9 +135,10 @@ impl<'a> Checker<'a> {
     /// Widens each part of a value to the matching part of `ty`.
     pub(super) fn widen_parts(&mut self, value: &Val<'a>, ty: &Type) -> Val<'a> {
         match (value, ty) {
-            (Val::Tuple(items), Type::Tuple(types)) => {
-                Val::Tuple(items.iter().zip(types.iter()).map(|(item, ty)| self.widen_parts(item, ty)).collect())
-            }
+            (Val::Tuple(items, fields), Type::Tuple(types, _)) => Val::Tuple(
+                items.iter().zip(types.iter()).map(|(item, ty)| self.widen_parts(item, ty)).collect(),
+                fields.clone(),
+            ),
             (Val::Data(value), _) => Val::Data(self.widen(*value, ty)),
             _ => value.clone(),
         }
@@ -145,7 +149,7 @@ impl<'a> Checker<'a> {
         match value {
             Val::Data(value) => Some(*value),
             Val::Nothing => Some(self.constant(Constant::Nothing)),
-            Val::Tuple(items) => {
+            Val::Tuple(items, _) => {
                 let parts: Vec<_> = items.iter().map(|item| self.pack(span, item)).collect::<Option<_>>()?;
                 let ty = self.type_of(value)?;
                 Some(self.emit_total(Op::Pack, &parts, ty))
@@ -157,12 +161,12 @@ impl<'a> Checker<'a> {
     pub(super) fn unpack(&mut self, value: ValueId) -> Val<'a> {
         match self.ty(value).clone() {
             Type::Nothing => Val::Nothing,
-            Type::Tuple(types) => {
+            Type::Tuple(types, fields) => {
                 let field = |(position, ty): (usize, &Type)| {
                     let field = self.emit_total(Op::Field(position), &[value], ty.clone());
                     self.unpack(field)
                 };
-                Val::Tuple(types.iter().enumerate().map(field).collect())
+                Val::Tuple(types.iter().enumerate().map(field).collect(), fields)
             }
             _ => Val::Data(value),
         }

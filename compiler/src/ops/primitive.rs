@@ -78,7 +78,7 @@ impl Kind {
             Kind::Matrix => Type::Matrix,
             Kind::Graph => Type::Graph,
             Kind::List(item) => Type::List(item.ty().into()),
-            Kind::Tuple(items) => Type::Tuple(items.iter().map(|item| item.ty()).collect()),
+            Kind::Tuple(items) => Type::Tuple(items.iter().map(|item| item.ty()).collect(), None),
             Kind::Optional(given) => given.ty(),
         }
     }

@@ -77,7 +77,7 @@ impl Walk<'_> {
         }
         self.clock += usize::from(apply.op == Op::Now);
         match apply.op {
-            Op::Call(primitive) if matches!(self.program.ty(apply.result), Type::Tuple(_)) => {
+            Op::Call(primitive) if matches!(self.program.ty(apply.result), Type::Tuple(..)) => {
                 let facts: Vec<_> = apply.args.iter().map(|arg| &self.program.values[arg.value].facts).collect();
                 self.tuples.insert(apply.result, (primitive.structure)(&facts));
             }

@@ -140,7 +140,11 @@ impl<'a> ReadOptions<'a> {
             ("skip", self.skip.is_some(), delimited),
             ("decimal", self.decimal.is_some(), delimited),
             ("encoding", self.encoding.is_some(), text),
-            ("name", self.name.is_some(), (format == Format::Npz, "`.npz` archives")),
+            (
+                "name",
+                self.name.is_some(),
+                (matches!(format, Format::Npz | Format::Safetensors), "`.npz` and `.safetensors` files"),
+            ),
         ];
         match arguments.into_iter().find(|&(_, is_given, (applies, _))| is_given && !applies) {
             Some((argument, _, (_, formats))) => Err(fault!("`{argument}` is only for {formats}")),

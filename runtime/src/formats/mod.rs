@@ -2,6 +2,7 @@
 
 mod arguments;
 mod cells;
+mod coding;
 mod delimited;
 mod edges;
 mod idx;
@@ -12,6 +13,7 @@ mod lines;
 mod links;
 mod listing;
 mod matrix_market;
+mod named;
 mod npy;
 mod npz;
 mod output;
@@ -21,6 +23,7 @@ pub mod parts;
 mod plot;
 mod probe;
 mod read;
+mod safetensors;
 mod table;
 mod write;
 
@@ -32,6 +35,7 @@ use marlin_compiler::fault;
 use crate::base::Result;
 pub use edges::read as read_graph;
 pub use listing::Listing;
+pub use named::write_record;
 pub use plot::plot;
 pub use probe::{shape_in_header, versions};
 use read::{coded_and_stacked, in_file, levels_in, read_file, read_libsvm_files};
@@ -46,6 +50,7 @@ enum Format {
     MatrixMarket,
     Npy,
     Npz,
+    Safetensors,
     Parquet,
     Idx,
     IndexedRows,
@@ -55,7 +60,7 @@ enum Format {
 const BLANK_AT_END: [char; 4] = [' ', '\r', '\n', '\x1a'];
 
 /// The names for `format =`, which are also the files' endings.
-const FORMATS: [(&str, Format); 10] = [
+const FORMATS: [(&str, Format); 11] = [
     ("csv", Format::Delimited(',')),
     ("tsv", Format::Delimited('\t')),
     ("txt", Format::Delimited(' ')),
@@ -63,6 +68,7 @@ const FORMATS: [(&str, Format); 10] = [
     ("mtx", Format::MatrixMarket),
     ("npy", Format::Npy),
     ("npz", Format::Npz),
+    ("safetensors", Format::Safetensors),
     ("parquet", Format::Parquet),
     ("idx", Format::Idx),
     ("rows", Format::IndexedRows),

@@ -7,9 +7,10 @@ use std::path::Path;
 use marlin_compiler::facts::{Element, Shape};
 use marlin_compiler::layout::Window;
 use marlin_compiler::{fault, units};
-use npyz::{AutoSerialize, DType, Endianness, NpyHeader, Order, TypeChar, TypeStr, WriterBuilder};
+use npyz::{AutoSerialize, DType, NpyHeader, Order, TypeChar, TypeStr, WriterBuilder};
 
 use super::Strips;
+use super::coding::{Coding, as_matrix};
 use super::input::{Input, io_fault};
 use super::output::Output;
 use crate::base::Result;
@@ -22,26 +23,6 @@ pub struct Stored<'a> {
     pub header: NpyHeader,
     pub ty: TypeStr,
     input: Input<'a>,
-}
-
-/// Turns the bytes of one element, least significant first, into a number.
-type Decode = fn(&[u8]) -> f64;
-
-macro_rules! decoder {
-    ($number:ty) => {
-        |bytes| <$number>::from_le_bytes(bytes.try_into().unwrap_or_default()) as f64
-    };
-}
-
-/// x87's 80 bits, which is what NumPy's `longdouble` is on x86.
-fn extended(bytes: &[u8]) -> f64 {
-    let (mantissa, top) =
-        (u64::from_le_bytes(bytes[..8].try_into().unwrap_or_default()), u16::from_le_bytes([bytes[8], bytes[9]]));
-    let magnitude = match i32::from(top & 0x7fff) - 16383 {
-        16384 if mantissa << 1 != 0 => f64::NAN,
-        exponent => mantissa as f64 / 2f64.powi(63) * 2f64.powi(exponent / 2) * 2f64.powi(exponent - exponent / 2),
-    };
-    if top >> 15 == 1 { -magnitude } else { magnitude }
 }
 
 /// All that comes before the elements. npyz would allocate any length, and take exponential time over nested brackets.
@@ -82,37 +63,17 @@ impl<'a> Stored<'a> {
         Ok(Stored { header, ty, input })
     }
 
-    fn decoder(&self) -> Result<(Element, Decode)> {
-        Ok(match (self.ty.type_char(), self.ty.size_field()) {
-            (TypeChar::Bool, 1) => (Element::Mask, |bytes| f64::from(bytes[0] != 0)),
-            (TypeChar::Int, 1) => (Element::F64, decoder!(i8)),
-            (TypeChar::Int, 2) => (Element::F64, decoder!(i16)),
-            (TypeChar::Int, 4) => (Element::F64, decoder!(i32)),
-            (TypeChar::Int, 8) => (Element::F64, decoder!(i64)),
-            (TypeChar::Uint, 1) => (Element::F64, decoder!(u8)),
-            (TypeChar::Uint, 2) => (Element::F64, decoder!(u16)),
-            (TypeChar::Uint, 4) => (Element::F64, decoder!(u32)),
-            (TypeChar::Uint, 8) => (Element::F64, decoder!(u64)),
-            (TypeChar::Float, 2) => (Element::F32, |bytes| half::f16::from_le_bytes([bytes[0], bytes[1]]).to_f64()),
-            (TypeChar::Float, 4) => (Element::F32, decoder!(f32)),
-            (TypeChar::Float, 8) => (Element::F64, |bytes| f64::from_le_bytes(bytes.try_into().unwrap_or_default())),
-            (TypeChar::Float, 16) if cfg!(target_arch = "x86_64") => (Element::F64, extended),
-            (TypeChar::Complex, _) => return Err(fault!("it holds complex numbers, and Marlin's matrices are real")),
-            _ => {
-                return Err(fault!("it holds the type `{}`, which is not a kind of number that Marlin reads", self.ty));
-            }
-        })
+    fn coding(&self) -> Result<Coding> {
+        match self.ty.type_char() {
+            TypeChar::Complex => Err(fault!("it holds complex numbers, and Marlin's matrices are real")),
+            kind => Coding::of(kind, self.ty.size_field() as usize, self.ty.endianness()).ok_or_else(|| {
+                fault!("it holds the type `{}`, which is not a kind of number that Marlin reads", self.ty)
+            }),
+        }
     }
 
-    /// Its sizes as a matrix: the first dimension gives the rows, and all the others the columns.
     fn size(&self) -> Result<(usize, usize)> {
-        let shape = self.header.shape();
-        let product = |sizes: &[u64]| {
-            let product = sizes.iter().try_fold(1i64, |product, &size| product.checked_mul(size.try_into().ok()?));
-            product.map(|size| size as usize).ok_or_else(|| fault!("its header claims the shape {shape:?}"))
-        };
-        let (first, others) = shape.split_at(shape.len().min(1));
-        Ok((product(first)?, product(others)?))
+        as_matrix(self.header.shape())
     }
 
     /// The dimensions that make up the columns.
@@ -121,7 +82,7 @@ impl<'a> Stored<'a> {
     }
 
     pub fn into_matrix(mut self) -> Result<Dense> {
-        let ((rows, cols), (element, decode)) = (self.size()?, self.decoder()?);
+        let ((rows, cols), coding @ Coding { element, .. }) = (self.size()?, self.coding()?);
         let is_flipped = self.header.order() == Order::Fortran;
         let mut dense =
             if is_flipped { Dense::scratch(cols, rows, element) } else { Dense::scratch(rows, cols, element) }?;
@@ -130,10 +91,10 @@ impl<'a> Stored<'a> {
             let elements = dense.as_mut_slice::<T>();
             if is_flipped && sizes.len() > 1 && rows > 0 {
                 (0..cols).try_for_each(|stored| {
-                    self.fill(&mut elements[rows * in_other_order(stored, sizes.iter())..][..rows], decode)
+                    coding.fill(&mut self.input.reader, &mut elements[rows * in_other_order(stored, sizes.iter())..][..rows])
                 })
             } else {
-                self.fill(elements, decode)
+                coding.fill(&mut self.input.reader, elements)
             }
         })
         .map_err(io_fault)?;
@@ -144,25 +105,6 @@ impl<'a> Stored<'a> {
             ));
         }
         Ok(if is_flipped { dense.transposed() } else { dense })
-    }
-
-    fn fill<T: Real>(&mut self, elements: &mut [T], decode: Decode) -> std::io::Result<()> {
-        let (width, endianness) = (self.ty.size_field() as usize, self.ty.endianness());
-        if self.ty.type_char() == TypeChar::Float && width == size_of::<T>() && endianness == Endianness::of_machine() {
-            return self.input.reader.read_exact(bytemuck::cast_slice_mut(elements));
-        }
-        let mut buffer = Vec::new();
-        for elements in elements.chunks_mut(1 << 14) {
-            buffer.resize(elements.len() * width, 0);
-            self.input.reader.read_exact(&mut buffer)?;
-            for (element, bytes) in elements.iter_mut().zip(buffer.chunks_exact_mut(width)) {
-                if endianness == Endianness::Big {
-                    bytes.reverse();
-                }
-                *element = T::of(decode(bytes));
-            }
-        }
-        Ok(())
     }
 
     /// A short string of bytes or of code points, of which only ASCII is kept.
@@ -185,7 +127,7 @@ pub fn read(input: Input) -> Result<Dense> {
 pub fn shape(input: Input) -> Result<Shape> {
     let stored = Stored::open(input)?;
     let (rows, cols) = stored.size()?;
-    Ok(Shape { rows, cols, element: stored.decoder()?.0, sparse: false, density: 1.0 })
+    Ok(Shape { rows, cols, element: stored.coding()?.element, sparse: false, density: 1.0 })
 }
 
 /// Reads one window of an uncompressed file's matrix.
@@ -195,8 +137,8 @@ pub fn read_window(path: &Path, window: &Window) -> Result<Dense> {
     // The clone shares its position with the reader, which takes the header's bytes and no more.
     let mut stored =
         Stored::open(Input { reader: Box::new(file.try_clone().map_err(io_fault)?), length: Some(length) })?;
-    let (start, (rows, cols), (element, decode)) =
-        (file.stream_position().map_err(io_fault)?, stored.size()?, stored.decoder()?);
+    let (start, (rows, cols), coding @ Coding { element, .. }) =
+        (file.stream_position().map_err(io_fault)?, stored.size()?, stored.coding()?);
     let width = stored.ty.size_field();
     if start + rows as u64 * cols as u64 * width != length {
         return Err(fault!("the file's length is not the one that its header gives"));
@@ -212,7 +154,7 @@ pub fn read_window(path: &Path, window: &Window) -> Result<Dense> {
         for (line, elements) in lines.zip(dense.as_mut_slice::<T>().chunks_mut(run)) {
             let line = if is_shuffled { in_other_order(line, sizes.iter().rev()) } else { line };
             file.seek(SeekFrom::Start(start + (line * stride + along.start) as u64 * width)).map_err(io_fault)?;
-            stored.fill(elements, decode).map_err(io_fault)?;
+            coding.fill(&mut stored.input.reader, elements).map_err(io_fault)?;
         }
     });
     Ok(if is_flipped { dense.transposed() } else { dense })

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{BufReader, BufWriter, Cursor, Read, Seek, Write};
 use std::path::Path;
 
-use marlin_compiler::diagnostic::{Fault, quoted_list};
+use marlin_compiler::diagnostic::Fault;
 use marlin_compiler::facts::{Element, Shape};
 use marlin_compiler::fault;
 use npyz::WriterBuilder;
@@ -13,12 +13,14 @@ use zip::{ZipArchive, ZipWriter};
 
 use super::Strips;
 use super::input::{self, Input, io_fault};
+use super::named::{Leaf, chosen};
 use super::npy::{Stored, header_for, header_of, write_numbers};
 use super::output::Output;
 use crate::base::Result;
 use crate::kernels::sparse::Entries;
 use crate::matrix::{Csr, Matrix, Pattern, Sparse, is_affordable};
 use crate::memory::Array;
+use crate::value::Value;
 
 trait Source: Read + Seek {}
 
@@ -71,21 +73,10 @@ pub fn read(path: &Path, name: Option<&str>) -> Result<Matrix> {
     let mut archive = Archive::at(path)?;
     let names = archive.names();
     let has = |wanted: &str| names.iter().any(|name| name == wanted);
-    let listed = || quoted_list(names.iter().map(String::as_str));
-    let name = match (name, &names[..]) {
-        (_, []) => return Err(fault!("it holds no arrays")),
-        (Some(name), _) if has(name) => name,
-        (Some(name), _) => return Err(fault!("it has no array `{name}`, but {}", listed())),
-        (None, _) if has("format") && has("shape") => {
-            return read_sparse(&mut archive, has("coords")).map(Matrix::from);
-        }
-        (None, [only]) => only,
-        (None, [first, ..]) => {
-            return Err(
-                fault!("it holds several arrays: {}", listed()).help(format!("pick one, as in `name = {first:?}`"))
-            );
-        }
-    };
+    if name.is_none() && has("format") && has("shape") {
+        return read_sparse(&mut archive, has("coords")).map(Matrix::from);
+    }
+    let name = chosen(&names, name)?;
     archive
         .open(name)
         .and_then(Stored::into_matrix)
@@ -183,6 +174,32 @@ fn compressed(archive: &mut Archive, rows: usize, cols: usize, values: &[f64], e
     with_element(Sparse::rounded(csr, element.numeric())?, element)
 }
 
+type Fill<'a> = dyn Fn(&mut BufWriter<&mut dyn Write>) -> Result<()> + 'a;
+
+fn write_member(archive: &mut ZipWriter<impl Write + Seek>, name: &str, fill: &Fill) -> Result<()> {
+    archive
+        .start_file(format!("{name}.npy"), SimpleFileOptions::default().large_file(true))
+        .map_err(|error| io_fault(error.into()))?;
+    let mut buffered = BufWriter::with_capacity(1 << 16, archive as &mut dyn Write);
+    fill(&mut buffered).and_then(|()| buffered.into_inner().map(drop).map_err(|failure| io_fault(failure.into_error())))
+}
+
+pub fn write_leaves(out: &mut Output, leaves: &[Leaf]) -> Result<()> {
+    let mut archive = ZipWriter::new_stream(out);
+    for leaf in leaves {
+        let header = match leaf.value {
+            Value::Bool(_) => header_for::<bool>(&[]),
+            Value::Int(_) => header_for::<i64>(&[]),
+            Value::Float(_) => header_for::<f64>(&[]),
+            matrix => header_of(matrix.matrix().element(), &matrix.matrix().shape().size()),
+        }?;
+        write_member(&mut archive, &leaf.name, &|out| {
+            out.write_all(&header).map_err(io_fault).and_then(|()| leaf.write_elements(out))
+        })?;
+    }
+    archive.finish().map(drop).map_err(|error| io_fault(error.into()))
+}
+
 pub fn write(out: &mut Output, strips: &dyn Strips) -> Result<()> {
     let Shape { rows, cols, element, .. } = strips.shape();
     let each_strip = |visitor: &mut dyn FnMut(usize, &Csr) -> Result<()>| {
@@ -190,14 +207,7 @@ pub fn write(out: &mut Output, strips: &dyn Strips) -> Result<()> {
     };
     let count = strips.nonzeros()?;
     let mut archive = ZipWriter::new_stream(out);
-    let mut member = |name: &str, fill: &dyn Fn(&mut BufWriter<&mut dyn Write>) -> Result<()>| {
-        archive
-            .start_file(format!("{name}.npy"), SimpleFileOptions::default().large_file(true))
-            .map_err(|error| io_fault(error.into()))?;
-        let mut buffered = BufWriter::with_capacity(1 << 16, &mut archive as &mut dyn Write);
-        fill(&mut buffered)
-            .and_then(|()| buffered.into_inner().map(drop).map_err(|failure| io_fault(failure.into_error())))
-    };
+    let mut member = |name: &str, fill: &Fill| write_member(&mut archive, name, fill);
     let put = |out: &mut dyn Write, index: usize| out.write_all(&(index as i64).to_ne_bytes()).map_err(io_fault);
     let begin = |out: &mut dyn Write, length: usize| out.write_all(&header_for::<i64>(&[length])?).map_err(io_fault);
     member("shape", &|out| begin(out, 2).and_then(|()| [rows, cols].into_iter().try_for_each(|size| put(out, size))))?;

@@ -7,7 +7,7 @@ use marlin_compiler::fault;
 use super::arguments::{self, ReadOptions};
 use super::listing::{Listed, Listing};
 use super::table::{self, Table};
-use super::{Format, delimited, idx, indexed_rows, input, libsvm, matrix_market, npy, npz, parquet};
+use super::{Format, delimited, idx, indexed_rows, input, libsvm, matrix_market, npy, npz, parquet, safetensors};
 use crate::base::Result;
 use crate::kernels::join::join;
 use crate::matrix::Matrix;
@@ -54,7 +54,8 @@ pub fn names(args: &[Value]) -> Result<Value> {
     let path = Path::new(args[0].text());
     in_file(path, || match Format::of(path, None) {
         Ok(Format::Npz) | Err(_) => npz::names(path).map(list_of),
-        _ => Err(fault!("`names` is only for `.npz` archives")),
+        Ok(Format::Safetensors) => safetensors::names(path).map(list_of),
+        _ => Err(fault!("`names` is only for `.npz` and `.safetensors` files")),
     })
 }
 
@@ -97,6 +98,7 @@ pub(super) fn read_file(path: &Path, options: &ReadOptions) -> Result<Table> {
         Format::IndexedRows => input::with_text(path, options.encoding, indexed_rows::read)?.into(),
         Format::Npy => npy::read(input::open(path)?)?.into(),
         Format::Npz => npz::read(path, options.name)?,
+        Format::Safetensors => safetensors::read(path, options.name)?.into(),
         Format::Idx => idx::read(&input::contents(path)?)?.into(),
     };
     Table::of_numbers(matrix, options)

@@ -75,6 +75,9 @@ pub(super) fn write_file(context: &Context, args: &[Value], strips: &dyn Strips)
         Format::Npz => npz::write(out, strips),
         Format::Parquet => parquet::write(out, strips, &names),
         Format::IndexedRows => indexed_rows::write(out, strips),
+        Format::Safetensors => {
+            Err(fault!("this format needs a name for each matrix").help("write a record, as in `(W = A)`"))
+        }
         Format::Idx => Err(fault!("IDX files can only be read").help("save it as `.npy`")),
     })
 }

@@ -20,6 +20,8 @@ use crate::memory::Array;
 /// Residuals, in roundings of their terms: one that needs no refining, and one that is accepted when refining gains no more.
 const SETTLED: f64 = 2.0;
 const ACCEPTED: f64 = 16.0;
+/// In a longer sum, of the residual or of the whole matrix's factors, up to one rounding for each term can add up.
+const LONG_SUM: f64 = 2000.0;
 const MOST_REFINEMENTS: usize = 40;
 /// A determinant from the small matrix can lose as many digits as the diagonal of S spans.
 const WIDEST_SPAN: f64 = 1024.0;
@@ -148,15 +150,19 @@ impl LowRank {
             product::add_product(context, &left.matrix, &weights, -1.0, &mut sides)?;
             base.solve(context, sides.into(), form)?.row_major()
         };
-        let (mut solution, mut last_error) = (by_identity(sides.clone())?, f64::INFINITY);
+        let size = sides.rows() as f64;
+        let accepted = if size > LONG_SUM { size } else { ACCEPTED };
+        let mut solution = by_identity(sides.clone())?;
+        let mut last = (solution.clone(), f64::INFINITY);
         for _ in 0..MOST_REFINEMENTS {
             let (residual, error) = self.residual(context, sides, &solution, form)?;
-            if error <= SETTLED || error >= 0.75 * last_error {
-                // Long sums round more, in the factors of the whole as well.
-                return Ok((error <= ACCEPTED.max((sides.rows() as f64).sqrt())).then_some(solution));
+            if error <= SETTLED || error >= 0.75 * last.1 {
+                let (best, error) = if error <= last.1 { (solution, error) } else { last };
+                return Ok((error <= accepted).then_some(best));
             }
-            product::add_to(&mut solution, by_identity(residual)?)?;
-            last_error = error;
+            let mut next = by_identity(residual)?;
+            product::add_to(&mut next, solution.clone())?;
+            last = (std::mem::replace(&mut solution, next), error);
         }
         Ok(None)
     }

@@ -87,6 +87,19 @@ pub static WRITE: Entry = Entry::new(
 )
 .on_nodes(|nodes, call| nodes.write(call.args).map(|()| Value::Nothing));
 
+/// `(path, record, format, columns, labels)`
+pub static WRITE_RECORD: Entry = Entry::new(
+    Primitive {
+        name: "write_record",
+        operands: &[Kind::String, Kind::Any, TEXT, Kind::Any, Kind::Any],
+        result: Kind::Nothing,
+        derivative: Derivative::Flat,
+        conduct: &[Conduct::Unplanned, Conduct::Effect, Conduct::Threaded, Conduct::Visible, Conduct::WritesFile],
+        ..Primitive::PLAIN
+    },
+    |call| formats::write_record(call.context, call.args).map(|()| Value::Nothing),
+);
+
 /// `(path, Y, x, title)`
 pub static PLOT: Entry = Entry::new(
     Primitive {

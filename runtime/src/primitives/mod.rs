@@ -53,6 +53,7 @@ pub static ALL: &[&Entry] = &[
     &files::LEVELS,
     &files::NAMES,
     &files::WRITE,
+    &files::WRITE_RECORD,
     &files::PLOT,
     &find::FIND,
     &graph_forms::GRAPH,

@@ -7,13 +7,14 @@ mod indices;
 mod list;
 pub(crate) mod renumbered;
 pub(crate) mod truths;
+mod tuple;
 
 use std::sync::{Arc, OnceLock};
 
 use marlin_compiler::facts::{Constant, Facts, Shape};
 use marlin_compiler::ops::text::{Decimals, constant_text};
 use marlin_compiler::plan::Recipe;
-use marlin_compiler::types::Type;
+use marlin_compiler::types::{Fields, Type, label};
 use marlin_compiler::{fault, units};
 
 use crate::base::Result;
@@ -28,6 +29,7 @@ pub(crate) use indices::positions_of;
 pub use list::List;
 use renumbered::Renumbered;
 use truths::Truths;
+pub use tuple::Tuple;
 
 const LONGEST_STRING: usize = 250_000_000;
 
@@ -52,7 +54,7 @@ pub enum Value {
     Graph(Arc<Graph>),
     Factors(Arc<Factored>),
     List(List),
-    Tuple(Arc<[Value]>),
+    Tuple(Tuple),
 }
 
 #[derive(Debug)]
@@ -241,7 +243,7 @@ impl Value {
     pub fn is_nothing_or(&self, ty: &Type) -> bool {
         match (self, ty) {
             (Value::List(items), Type::List(ty)) => items.iter().all(|item| item.is_nothing_or(ty)),
-            (Value::Tuple(items), Type::Tuple(types)) => {
+            (Value::Tuple(items), Type::Tuple(types, _)) => {
                 items.len() == types.len() && items.iter().zip(&**types).all(|(item, ty)| item.is_nothing_or(ty))
             }
             (Value::Nothing, _) | (Value::Graph(_), Type::Graph) | (Value::Factors(_), Type::Factors) => true,
@@ -257,9 +259,10 @@ impl Value {
             (Value::List(items), Type::List(ty)) => {
                 Value::List(items.iter().map(|item| item.clone().widened(ty)).collect::<Vec<_>>().into())
             }
-            (Value::Tuple(items), Type::Tuple(types)) => {
-                Value::Tuple(items.iter().zip(types.iter()).map(|(item, ty)| item.clone().widened(ty)).collect())
-            }
+            (Value::Tuple(items), Type::Tuple(types, fields)) => Value::Tuple(Tuple {
+                items: items.iter().zip(types.iter()).map(|(item, ty)| item.clone().widened(ty)).collect(),
+                fields: fields.clone(),
+            }),
             (other, _) => other,
         }
     }
@@ -270,7 +273,7 @@ impl Value {
         Ok(match self {
             Value::Graph(graph) => graph.to_matrix()?.into(),
             Value::List(items) => Value::List(each(&items)?.into()),
-            Value::Tuple(items) => Value::Tuple(each(&items)?.into()),
+            Value::Tuple(items) => Value::Tuple(items.with_items(each(&items)?)),
             other => other,
         })
     }
@@ -292,15 +295,19 @@ impl Value {
 
     /// As `print` shows it.
     pub fn to_text(&self, decimals: Option<Decimals>) -> String {
-        let listed = |items: &[Value]| {
-            let texts: Vec<_> = items.iter().map(|item| item.to_text(decimals)).collect();
+        let listed = |items: &[Value], fields: &Fields| {
+            let texts: Vec<_> = items
+                .iter()
+                .enumerate()
+                .map(|(position, item)| label(fields, position) + &item.to_text(decimals))
+                .collect();
             texts.join(if texts.iter().any(|text| text.contains('\n')) { ",\n" } else { ", " })
         };
         match self {
             Value::Matrix(matrix) => matrix.to_text(decimals),
             Value::Graph(graph) => graph.to_text(),
-            Value::List(items) => format!("[{}]", listed(items)),
-            Value::Tuple(items) => format!("({})", listed(items)),
+            Value::List(items) => format!("[{}]", listed(items, &None)),
+            Value::Tuple(items) => format!("({})", listed(items, &items.fields)),
             _ => self.constant().map(|constant| constant_text(&constant, decimals)).unwrap_or_default(),
         }
     }

@@ -44,7 +44,7 @@ pub fn follows(op: &Op, position: usize) -> bool {
 fn has_slope(ty: &Type) -> bool {
     match ty {
         Type::List(item) => has_slope(item),
-        Type::Tuple(items) => items.iter().any(has_slope),
+        Type::Tuple(items, _) => items.iter().any(has_slope),
         _ => matches!(ty, Type::Float | Type::Matrix | Type::Factors | Type::Graph),
     }
 }

@@ -100,7 +100,7 @@ impl<'a> Checker<'a> {
                 };
                 [Some(value)].into_iter().chain(inputs.iter().map(slope)).collect::<Option<Vec<_>>>()
             });
-        outcome.map_or(Val::Poison, Val::Tuple)
+        outcome.map_or(Val::Poison, |items| Val::Tuple(items, None))
     }
 
     fn differentiable(&mut self, arg: &Arg<'a>) -> Option<ValueId> {
@@ -108,7 +108,7 @@ impl<'a> Checker<'a> {
             return self.mismatch(
                 arg.span,
                 &arg.value,
-                "`grad` needs Floats, matrices, or Lists or tuples of those",
+                "`grad` needs Floats, matrices, or Lists, tuples or records of those",
                 None,
             );
         };

@@ -108,11 +108,11 @@ impl Reverse<'_, '_> {
                 self.emit(Op::SetElement, &[total, new], indices, ty)
             }
             Op::Field(position) => {
-                let Type::Tuple(types) = ty else { return None };
+                let Type::Tuple(types, fields) = ty else { return None };
                 let mut items: Vec<ValueId> =
                     (0..types.len()).map(|field| self.field(total, field)).collect::<Option<_>>()?;
                 items[position] = self.sum(items[position], g)?;
-                self.tuple(&items)
+                self.tuple(&items, fields)
             }
             _ => {
                 let old = self.item(total, indices[0])?;

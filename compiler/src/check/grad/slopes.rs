@@ -2,7 +2,7 @@
 
 use super::Reverse;
 use crate::base::facts::{Constant, Facts};
-use crate::base::types::Type;
+use crate::base::types::{Fields, Type};
 use crate::check::call::Arg;
 use crate::check::value::Val;
 use crate::ops::{Cell, Op};
@@ -18,7 +18,7 @@ pub fn type_of_slope(ty: &Type) -> Type {
     match ty {
         Type::Matrix | Type::Graph => Type::Matrix,
         Type::List(item) => Type::List(type_of_slope(item).into()),
-        Type::Tuple(items) => Type::Tuple(items.iter().map(type_of_slope).collect()),
+        Type::Tuple(items, fields) => Type::Tuple(items.iter().map(type_of_slope).collect(), fields.clone()),
         _ => Type::Float,
     }
 }
@@ -76,12 +76,12 @@ impl<'a> Reverse<'_, 'a> {
     }
 
     pub(super) fn field(&mut self, tuple: ValueId, position: usize) -> Option<ValueId> {
-        let Type::Tuple(items) = self.ty(tuple) else { return None };
+        let Type::Tuple(items, _) = self.ty(tuple) else { return None };
         self.checker.emit(Op::Field(position), &[tuple], items[position].clone())
     }
 
-    pub(super) fn tuple(&mut self, items: &[ValueId]) -> Option<ValueId> {
-        self.checker.emit(Op::Pack, items, Type::Tuple(items.iter().map(|&item| self.ty(item)).collect()))
+    pub(super) fn tuple(&mut self, items: &[ValueId], fields: Fields) -> Option<ValueId> {
+        self.checker.emit(Op::Pack, items, Type::Tuple(items.iter().map(|&item| self.ty(item)).collect(), fields))
     }
 
     /// Applies `leaf` to the matching numbers and matrices of values of one structure.
@@ -99,10 +99,10 @@ impl<'a> Reverse<'_, 'a> {
                 let length = self.checker.emit(Op::ListLength, &values[..1], Type::Int)?;
                 self.list(length, |this, index| inner(this, &|this, list| this.item(list, index)))
             }
-            Type::Tuple(types) => {
+            Type::Tuple(types, fields) => {
                 let items = (0..types.len()).map(|position| inner(self, &|this, tuple| this.field(tuple, position)));
                 let items: Vec<ValueId> = items.collect::<Option<_>>()?;
-                self.tuple(&items)
+                self.tuple(&items, fields)
             }
             _ => leaf(self, values),
         }

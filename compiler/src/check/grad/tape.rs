@@ -91,7 +91,7 @@ impl Reverse<'_, '_> {
         }
         let noting: Vec<_> = users.iter().filter_map(|user| Some((user.result, self.type_of_note(user)?))).collect();
         let fields = [Type::Int].into_iter().chain(kept.iter().map(|&value| self.ty(value)));
-        let entry_type = Type::Tuple(fields.chain(noting.iter().map(|_| Type::Int)).collect());
+        let entry_type = Type::Tuple(fields.chain(noting.iter().map(|_| Type::Int)).collect(), None);
         let items = [&entry_type].into_iter().chain(noting.iter().map(|note| &note.1));
         let list_types: Vec<Type> = items.map(|item| Type::List(item.clone().into())).collect();
 

@@ -33,6 +33,7 @@ pub struct Reading<'a> {
     /// The nodes whose forms are parts of each node's.
     absorbed: Vec<Vec<NodeId>>,
     structures: Vec<Option<Structure>>,
+    outputs: Vec<bool>,
     /// The FLOPs of the largest product or solve, if there are several.
     work: f64,
 }
@@ -52,6 +53,7 @@ impl<'a> Reading<'a> {
             has_cancelled: vec![false; count],
             absorbed: vec![Vec::new(); count],
             structures: vec![None; count],
+            outputs: dag.output_flags(),
             work: if flops.len() > 1 { flops.into_iter().fold(0.0, f64::max) } else { 0.0 },
         };
         for id in dag.ids() {
@@ -104,9 +106,17 @@ impl<'a> Reading<'a> {
             self.forms[form].size <= MOST_PARTS / 2
                 && self.forms.terms(form).iter().all(|term| self.forms.links(term.form).len() < LONGEST_CHAIN)
         };
-        match self.opened[id.index()]
-            .filter(|form| is_short(form) && !matches!(self.forms[*form].form, Form::Diagonal(_)))
-        {
+        // A product with a dense term costs as much as one with the whole sum, and would keep that term from being overwritten.
+        let is_stored_anyway = |&form: &FormId| {
+            let terms = self.forms.terms(form);
+            let is_dense = |term: &Term| {
+                matches!(self.forms[term.form].form, Form::Given(..)) && !self.forms[term.form].shape.sparse
+            };
+            self.outputs[id.index()] && terms.len() > 1 && terms.iter().any(is_dense)
+        };
+        match self.opened[id.index()].filter(|form| {
+            is_short(form) && !is_stored_anyway(form) && !matches!(self.forms[*form].form, Form::Diagonal(_))
+        }) {
             Some(form) => {
                 self.absorbed[user.index()].push(id);
                 Some(form)
@@ -313,13 +323,13 @@ impl<'a> Reading<'a> {
 
     /// For each node, whether it is a root. A large value of which only a part or a sum is asked for is left to the rules for those.
     pub fn roots(&mut self) -> Vec<bool> {
-        let (dag, outputs) = (self.dag, self.dag.output_flags());
-        let mut demands: Vec<Demand> =
-            dag.ids()
-                .map(|id| {
-                    if outputs[id.index()] || dag[id].op.is(Conduct::Effect) { Demand::Whole } else { Demand::Nothing }
-                })
-                .collect();
+        let dag = self.dag;
+        let mut demands: Vec<Demand> = dag
+            .ids()
+            .map(|id| {
+                if self.outputs[id.index()] || dag[id].op.is(Conduct::Effect) { Demand::Whole } else { Demand::Nothing }
+            })
+            .collect();
         let mut is_root = vec![false; dag.node_count()];
         for id in dag.ids().rev() {
             let (node, own) = (&dag[id], demands[id.index()]);

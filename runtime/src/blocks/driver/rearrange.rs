@@ -102,7 +102,7 @@ impl Dispatch<'_> {
             |items: &[Value]| items.iter().map(|item| self.as_text(item, decimals)).collect::<Result<Vec<_>>>();
         let text = match value {
             Value::List(items) => Value::List(texts(items)?.into()).to_text(None),
-            Value::Tuple(items) => Value::Tuple(texts(items)?.into()).to_text(None),
+            Value::Tuple(items) => Value::Tuple(items.with_items(texts(items)?)).to_text(None),
             Value::Blocks(blocks) => {
                 let shown = display::shown(blocks.size());
                 let listed = |axis: usize| {

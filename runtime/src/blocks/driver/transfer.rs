@@ -51,7 +51,7 @@ impl Dispatch<'_> {
                 *value = self.gather(value)?.into();
             }
             Value::List(items) => items.items_mut()?.iter_mut().try_for_each(|item| self.bring(item))?,
-            Value::Tuple(items) => Arc::make_mut(items).iter_mut().try_for_each(|item| self.bring(item))?,
+            Value::Tuple(tuple) => Arc::make_mut(&mut tuple.items).iter_mut().try_for_each(|item| self.bring(item))?,
             _ => {}
         }
         Ok(())
