@@ -328,7 +328,8 @@ fn a_loop_builds_a_form_only_where_that_pays() {
 #[test]
 fn an_updated_matrix_is_multiplied_as_it_is_stored() {
     let source = "var (A, y) = (rand(2000, 2000), rand(2000, 1))
-        for round in 0..3 { A += y * y.t; y = A * (A.t * y) / 1e7 }
+        for round in 0..3 { A += y * (y + 1).t / 3; y = A * (A.t * y) / 1e7 }
         print(norm(A))";
     assert!(!plan(source).to_string().contains("distributed over a sum"));
+    assert!(plan(source)["as_planned"]["peak_bytes"].as_f64().unwrap() < 4e7);
 }

@@ -50,6 +50,7 @@ fn mistakes_name_the_fields_and_the_forms() {
         ("print(each((a, b) => a + b, List(1, 2), List(1)))", "must have 2 items"),
         ("print(each((a, b) => a + b, List(1), 1))", "the forms must match"),
         ("print(each(1, 2))", "takes a function"),
+        ("var x = 1; if (x = 2) { print(x) }", "compare with `==`"),
         ("print(List())", "one item or more"),
         (r#"print(List(1, "a"))"#, "must be an Int"),
     ] {

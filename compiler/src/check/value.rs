@@ -115,6 +115,7 @@ impl<'a> Checker<'a> {
                 Some("reduce a mask with `any` or `all`, or pick elements with `where`")
             }
             (Some(Type::Matrix), Type::Int | Type::Float) => Some("a 1×1 matrix becomes a number with `scalar(M)`"),
+            (None, Type::Bool) if matches!(value, Val::Tuple(_, Some(_))) => Some("compare with `==`"),
             (Some(Type::Int | Type::Float), Type::Bool) => Some("compare it, as in `x != 0`"),
             (Some(Type::Int | Type::Float), Type::Matrix) => Some("`[x]` is a 1×1 matrix"),
             _ => None,

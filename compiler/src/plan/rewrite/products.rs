@@ -12,6 +12,7 @@ fn product_operands(node: &Node) -> Option<[NodeId; 2]> {
 
 /// Moving a factor from 1 up to this size can neither cause an overflow nor lose a result.
 const HARMLESS_FACTOR: f64 = 16.0;
+const THINNEST_DIVIDED: usize = 16;
 
 /// `(c * A) * B` is `c * (A * B)`, where the factor costs nothing or less.
 pub fn factor_out(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
@@ -43,6 +44,8 @@ pub fn division_in(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
         rewriter.as_product(product).filter(|_| rewriter.dag[product].is_wide && rewriter.uses(product) == 1)?;
     let is_gram = rewriter.dag.untransposed(left).0 == rewriter.dag.untransposed(right).0;
     (rewriter.dag[divisor].shape.is_none() && !is_gram && rewriter.dag[left].op != Op::Product).then_some(())?;
+    // A thin product is mostly an update, whose rescue would keep the old matrix from being overwritten.
+    (rewriter.shape(left).cols >= THINNEST_DIVIDED).then_some(())?;
     rewriter.regroup(&[product])?;
     let divided = rewriter.cell(Cell::Divide, &[left, divisor])?;
     Some(rewriter.product(divided, right))
