@@ -293,8 +293,11 @@ impl<'a> Reading<'a> {
     fn is_rich(&mut self, id: FormId) -> bool {
         match self.forms[id].form.clone() {
             Form::Chain(links) => {
-                let is_compound =
-                    |&link: &FormId| matches!(self.forms[link].form, Form::Inverse(..) | Form::Kron(_) | Form::Sum(_));
+                let is_compound = |&link: &FormId| match self.forms[link].form {
+                    // Nothing is gained by distributing over a sum of vectors.
+                    Form::Sum(_) => self.forms[link].shape.rows.min(self.forms[link].shape.cols) > 1,
+                    ref form => matches!(form, Form::Inverse(..) | Form::Kron(_)),
+                };
                 let is_gram = links.len() == 2 && links[0] != links[1];
                 links.iter().any(is_compound) || !is_gram && self.forms.is_symmetric(id)
             }
