@@ -52,6 +52,7 @@ def test_bfloat16_and_damaged_files(marlin):
     path.write_bytes(whole)
     assert_array_equal(marlin.matrix(f'read("{path}")'), np.array([[1], [-2.5]], np.float32), strict=True)
     huge = by_hand("F64", [2**20, 2**20], 2**43, b"")
-    for damaged in [whole[:5], whole[:20], whole[:-1], whole + b"\0", b"\xff" * 64, huge, by_hand("F32", [3], 4, b"1234")]:
+    mismatched = by_hand("F32", [3], 4, b"1234")
+    for damaged in [whole[:5], whole[:20], whole[:-1], whole + b"\0", b"\xff" * 64, huge, mismatched]:
         path.write_bytes(damaged)
         assert "truncated" in marlin.refusal(f'read("{path}")')
