@@ -27,6 +27,7 @@ def test_a_record_is_saved_under_dotted_names(marlin, path, load):
     for name, array in wanted.items():
         assert_array_equal(found[name], array, strict=True)
     assert "`tag` is neither" in marlin.run(f'write("{path}", (W = [1], tag = "a"))').stderr
+    assert "not as a folder" in " ".join(marlin.run(f'write("{path}/", (W = [1]))').stderr.replace("│", " ").split())
     assert sorted(load(path)) == sorted(wanted)
 
 

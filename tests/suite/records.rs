@@ -75,5 +75,6 @@ fn scores_and_layers_hold_at_their_edges() {
         print(auc([3; 3; 7; 7; 3; 7], [0.1; 0.4; 0.4; 0.8; 0.8; 0.3]) == 5 / 9, auc([0; 1], [2; 1]), auc([0; 1], [nan; 1]))
         print(row_logsumexp([-inf, 2; -inf, -inf; inf, 0; nan, 0]).t, layer_norm([5, 5], [1, 1], [2, 3]))";
     assert_eq!(output(source), "true 0.0 nan 2 -inf inf nan 2 3");
+    assert_eq!(output("import nn; print(layer_norm([1e200, -1e200], [1, 1], [0, 0]), gelu(-inf) == 0)"), "1 -1 true");
     assert!(failure("import ml; print(auc([0; 1; 2], [1; 2; 3]))").contains("two different labels"));
 }

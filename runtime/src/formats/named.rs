@@ -70,6 +70,9 @@ pub fn write_record(context: &Context, args: &[Value]) -> Result<()> {
             _ if args[3..].iter().any(|names| names.given().is_some()) => {
                 Err(fault!("`columns` and `labels` are for a matrix"))
             }
+            _ if args[0].text().ends_with(std::path::is_separator) => {
+                Err(fault!("a record is saved as one file, not as a folder"))
+            }
             Format::Npz => output::replace(context, path, |out| npz::write_leaves(out, &leaves)),
             Format::Safetensors => output::replace(context, path, |out| safetensors::write(out, &leaves)),
             _ => Err(fault!("only `.safetensors` and `.npz` files can hold a record")),
