@@ -77,7 +77,7 @@ pub fn multiply<T: Real>(
     let sizes = Sizes::of(level);
     let (bands, width) = tiling::<T>(destination.dim(), call, sizes);
     let height = bands.iter().map(Range::len).max()?.next_multiple_of(sizes.rows);
-    let left_bytes = usize::from(a.strides()[1] != 1) * height * sizes.depth_for(a.ncols()) * size_of::<T>();
+    let left_bytes = usize::from(has_gaps_in_rows(&a)) * height * sizes.depth_for(a.ncols()) * size_of::<T>();
     let mut tiles = Vec::new();
     for rows in bands {
         let mut band;
@@ -104,6 +104,11 @@ pub fn multiply<T: Real>(
         parallel::for_each(panels.iter_mut().collect(), |own| std::iter::from_fn(next).for_each(|tile| run(own, tile)));
     }
     Some(())
+}
+
+/// A single column's stride says nothing, and slicing changes it.
+fn has_gaps_in_rows<T>(matrix: &ArrayView2<T>) -> bool {
+    matrix.ncols() > 1 && matrix.strides()[1] != 1
 }
 
 /// The rows of each band of tiles, and their width. They are alike in work, and as many as keep all threads busy to the end.
@@ -146,7 +151,7 @@ impl Tile {
         mut sums: ArrayViewMut2<T>,
         left: &mut [T],
     ) {
-        let (sizes, run, packs_left) = (Sizes::of(self.level), BLOCKS * T::Block::LANES, a.strides()[1] != 1);
+        let (sizes, run, packs_left) = (Sizes::of(self.level), BLOCKS * T::Block::LANES, has_gaps_in_rows(&a));
         let most_depth = sizes.depth_for(a.ncols());
         let width = sizes.right_bytes / size_of::<T>() / most_depth / run * run;
         let needed = (self.reach + sums.nrows() as isize).clamp(0, sums.ncols() as isize) as usize;
