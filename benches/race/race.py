@@ -23,7 +23,7 @@ import numpy as np
 import scipy.sparse as sp
 from workloads import Workload
 
-SUITES = {"main": "workloads"} | {name: name for name in ("loops", "fields", "formulas", "textbooks")}
+SUITES = {"main": "workloads"} | {name: name for name in ("loops", "fields", "formulas", "textbooks", "learning")}
 
 
 def suite(name: str) -> dict[str, Workload]:

@@ -1,6 +1,8 @@
 //! A fused stage on blocks. Each node takes its own strips through it: the small operands come to the strips,
 //! and the sums go back.
 
+use std::ops::Range;
+
 use super::schedule::{Call, Kernel, Merge, Operand, SMALL_SUM_BYTES, Schedule, Target};
 use super::{Request, tiles};
 use crate::base::facts::{Element, Shape};
@@ -13,7 +15,12 @@ pub fn schedule(request: &Request, stage: &Stage) -> Option<Schedule> {
     let streamed = stage.streamed_args();
     let space = Shape { rows: stage.rows, cols: width, element: Element::F64, sparse: false, density: 1.0 };
     let widest = streamed.iter().map(|&arg| request.shape(arg)).max_by(|a, b| a.bytes().total_cmp(&b.bytes()));
-    let mut layout = if stage.is_elementwise() {
+    let stacks = || stage.calls().flat_map(|call| call.batch_args.iter().copied());
+    let mut layout = if let Some(own) =
+        stacks().find_map(|arg| request.operands[arg].layout.filter(|_| request.cluster.forced.split.is_none()))
+    {
+        rescaled(&whole_rows(own, width), stage.rows, 1)
+    } else if stage.is_elementwise() {
         request.layout_for(&space, 0..request.operands.len())?
     } else {
         // Only the rows of the operands have to agree, so the widest may lend its layout whatever the stage's width.
@@ -23,7 +30,7 @@ pub fn schedule(request: &Request, stage: &Stage) -> Option<Schedule> {
         if let ([StageStep::ReduceRows { reduction, skip_nan, .. }], true) = (&stage.steps[..], layout.bands(1) > 1) {
             return Some(tiles::summarizing(request, layout, *reduction, Axis::EachRow, *skip_nan));
         }
-        layout = whole_rows(&layout, width);
+        layout = rescaled(&whole_rows(&layout, width), stage.rows, stage.batch_rows().unwrap_or(1));
     }
 
     // A product's other matrix is needed whole even where the stage also goes through its rows.
@@ -35,18 +42,27 @@ pub fn schedule(request: &Request, stage: &Stage) -> Option<Schedule> {
             sources.push(std::mem::replace(right_arg, sources.len()));
         }
     }
+    for arg in own.steps.iter_mut().filter_map(StageStep::call_mut).flat_map(|call| &mut call.batch_args) {
+        if stage.multiplies_by(*arg) && !streamed.contains(arg)
+            || stage.lanes.iter().any(|lane| lane.home == Home::Repeated { arg: *arg })
+        {
+            sources.push(std::mem::replace(arg, sources.len()));
+        }
+    }
+    let by_rows: Vec<usize> = own.calls().flat_map(|call| &call.batch_args).chain(&streamed).copied().collect();
+    let is_by_rows = |fold: &Option<&Fold>| matches!(fold, None | Some(Fold::Batches(_)));
     let part = |shape: Shape, by_rows: bool, region: &Window| {
-        let rows = if by_rows { region.0[0].clone() } else { 0..shape.rows };
+        let rows = if by_rows { matching_rows(&region.0[0], stage.rows, shape.rows) } else { 0..shape.rows };
         Window([rows, if layout.bands(1) > 1 && shape.cols == width { region.0[1].clone() } else { 0..shape.cols }])
     };
     let folds: Vec<Option<&Fold>> = (0..stage.results.len()).map(|result| stage.fold_into(result)).collect();
     let call = |(region, &node): (Window, &usize)| {
         let operand = |(position, &arg): (usize, &usize)| match request.operands[arg].shape {
-            Some(shape) => Operand::Part(arg, part(shape, streamed.contains(&position), &region)),
+            Some(shape) => Operand::Part(arg, part(shape, by_rows.contains(&position), &region)),
             None => Operand::Scalar(arg),
         };
         let target = |(shape, fold): (&Option<Shape>, &Option<&Fold>)| {
-            shape.map_or(Window::whole([1, 1]), |shape| part(shape, fold.is_none(), &region))
+            shape.map_or(Window::whole([1, 1]), |shape| part(shape, is_by_rows(fold), &region))
         };
         let operands = sources.iter().enumerate().map(operand).collect();
         Call { node, operands, targets: request.results.iter().zip(&folds).map(target).collect(), region }
@@ -55,7 +71,7 @@ pub fn schedule(request: &Request, stage: &Stage) -> Option<Schedule> {
         (Some(Fold::Reduce { reduction, axis, .. }), shape) => {
             tiles::summarized(request.cluster, shape, &layout, *reduction, *axis)
         }
-        (Some(_), Some(shape)) => {
+        (Some(Fold::Cross { .. } | Fold::Scatter { .. }), Some(shape)) => {
             let strips = request.cluster.strip_count(shape.bytes(), shape.rows);
             let counts = [if shape.bytes() > SMALL_SUM_BYTES { strips } else { 1 }, 1];
             Target::merged(request.cluster, Some(shape), Merge::Add, request.cluster.dealt(&shape, counts))
@@ -63,11 +79,8 @@ pub fn schedule(request: &Request, stage: &Stage) -> Option<Schedule> {
         (_, shape) => {
             let shape = shape.expect("only reductions give scalars");
             let cols = if layout.bands(1) > 1 { layout.cuts[1].clone() } else { vec![0, shape.cols] };
-            Target::tiles(
-                request.cluster,
-                shape,
-                Grid { cuts: [layout.cuts[0].clone(), cols], tiles: layout.tiles.clone() },
-            )
+            let rows = layout.cuts[0].iter().map(|&cut| matching_rows(&(0..cut), stage.rows, shape.rows).end).collect();
+            Target::tiles(request.cluster, shape, Grid { cuts: [rows, cols], tiles: layout.tiles.clone() })
         }
     };
     let results = request.results.iter().zip(&folds).map(result).collect();
@@ -75,7 +88,7 @@ pub fn schedule(request: &Request, stage: &Stage) -> Option<Schedule> {
 }
 
 /// Each band of blocks becomes as many strips, which stay with those blocks' nodes.
-fn whole_rows(layout: &Layout, width: usize) -> Layout {
+pub(super) fn whole_rows(layout: &Layout, width: usize) -> Layout {
     let (mut cuts, mut tiles) = (vec![0], Vec::new());
     for (band, nodes) in ranges(&layout.cuts[0]).zip(layout.tiles.chunks(layout.bands(1))) {
         let ends = &even_cuts(band, nodes.len())[1..];
@@ -83,6 +96,25 @@ fn whole_rows(layout: &Layout, width: usize) -> Layout {
         cuts.extend(ends);
     }
     Grid { cuts: [cuts, vec![0, width]], tiles }
+}
+
+/// The rows of a matrix of `to` rows that lie where these do in one of `from` rows.
+pub(super) fn matching_rows(rows: &Range<usize>, from: usize, to: usize) -> Range<usize> {
+    let matching = |row: usize| (row as u128 * to as u128 / from as u128) as usize;
+    matching(rows.start)..matching(rows.end)
+}
+
+/// The same strips for a matrix of this many rows, cut only at multiples of `unit`.
+pub(super) fn rescaled(strips: &Layout, rows: usize, unit: usize) -> Layout {
+    let (mut cuts, mut tiles) = (vec![0], Vec::new());
+    for (band, &node) in ranges(&strips.cuts[0]).zip(&strips.tiles) {
+        let end = matching_rows(&band, strips.size()[0], rows / unit).end * unit;
+        if cuts.last() < Some(&end) {
+            cuts.push(end);
+            tiles.push(node);
+        }
+    }
+    Grid { cuts: [cuts, strips.cuts[1].clone()], tiles }
 }
 
 /// The stage that does one region of another's work. Only an element-wise stage can lose columns.
@@ -93,7 +125,9 @@ pub fn narrowed(stage: &Stage, region: &Window) -> Stage {
         Stage { rows, effort: stage.effort * (region.cells() / (stage.rows as f64 * width as f64)), ..stage.clone() };
     for (number, result) in part.results.iter_mut().enumerate() {
         if let Some(shape) = &mut result.shape {
-            shape.rows = if stage.fold_into(number).is_none() { rows } else { shape.rows };
+            if let None | Some(Fold::Batches(_)) = stage.fold_into(number) {
+                shape.rows = matching_rows(&region.0[0], stage.rows, shape.rows).len();
+            }
             shape.cols = narrow(shape.cols);
         }
     }

@@ -99,6 +99,7 @@ impl<'a> Checker<'a> {
             let fault = fault!("a function given to `{function}` must have no effects").help("use a `for` loop");
             return self.fail_here(fault).data();
         }
+        let (given, args) = (args, &self.adapted(&op, args)[..]);
         let facts: SmallVec<[&Facts; 4]> = args.iter().map(|&arg| self.facts(arg)).collect();
         let inferred = infer(&op, &facts);
         drop(facts);
@@ -106,7 +107,7 @@ impl<'a> Checker<'a> {
             Ok(inferred) => Some(self.define(op, args, ty, inferred.facts)),
             Err(_) if self.dead => Some(self.define(op, args, ty, Facts::Unknown)),
             Err(fault) => {
-                let shapes: Vec<_> = args.iter().filter_map(|&arg| Some((arg, *self.facts(arg).matrix()?))).collect();
+                let shapes: Vec<_> = given.iter().filter_map(|&arg| Some((arg, *self.facts(arg).matrix()?))).collect();
                 self.errors.push(self.program.diagnose(fault, self.site, &shapes));
                 // An assignment of something unknown leaves a var with a shape that it would not have.
                 if self.uncalled.unknowns == 0 {
@@ -164,6 +165,7 @@ impl<'a> Checker<'a> {
             let varies_to = args.iter().map(|&arg| self.program.values[arg].varies_to).max();
             self.program.values[result].varies_to = varies_to.unwrap_or(0);
         }
+        self.note_if_adaptable(&op, args, result);
         if let Some(key) = key {
             self.computed.results.insert(key.clone(), result);
             self.computed.keys.push(key);

@@ -1,4 +1,4 @@
-//! What an `import` brings into scope. It never takes a name from the file's own bindings, or from another import.
+//! What an `import` brings into scope. It never takes a name from the file's own bindings, or from another of the user's files.
 
 use std::sync::Arc;
 
@@ -14,21 +14,27 @@ use crate::base::types::Type;
 use crate::fault;
 use crate::ops::Op;
 
-/// For each binding that an import has made, all the imported files that define its name.
-pub type Origins = FxHashMap<Slot, Vec<Arc<str>>>;
+/// For each binding that an import has made, the imported files that define its name, and whether they are standard modules.
+pub type Origins = FxHashMap<Slot, (Vec<Arc<str>>, bool)>;
 
 impl<'a> Checker<'a> {
     pub(super) fn import(&mut self, span: Span) {
         let Some(&file) = self.modules.imports.get(&span) else { return };
         let (inside, origin) = (self.module_scope(file), Arc::<str>::from(&*self.sources.get(file).name));
-        for Name { text: name, .. } in self.modules.exports(file) {
+        for Name { text: name, span: defined_at } in self.modules.exports(file) {
             let (built_in, is_function) =
                 (self.prelude_scope.lookup(name), |slot: Slot| self.bindings[slot].value.is_function());
             let meanings = [self.scope.find(name, is_function), self.scope.lookup(name)];
             let earlier = self.scope.find(name, |slot| self.origins.contains_key(&slot));
-            let mut origins = earlier.map_or(Vec::new(), |slot| self.origins[&slot].clone());
+            // A standard module gives way, or each function that it gains would break the libraries that have their own.
+            let is_standard = self.is_standard(*defined_at);
+            let mut origins = match earlier.map(|slot| &self.origins[&slot]) {
+                Some((_, false)) if is_standard => continue,
+                Some((origins, was_standard)) if *was_standard == is_standard => origins.clone(),
+                _ => Vec::new(),
+            };
             origins.extend((!origins.contains(&origin)).then(|| origin.clone()));
-            self.origins.insert(self.bindings.len(), origins);
+            self.origins.insert(self.bindings.len(), (origins, is_standard));
             self.bind(name, self.exported(&inside, name), None);
             for slot in meanings
                 .into_iter()
@@ -53,7 +59,7 @@ impl<'a> Checker<'a> {
 
     /// Reports the use of a name that several imports define, and gives whether it is one.
     pub(super) fn refuse_clash(&mut self, name: &Name, slot: Slot) -> bool {
-        let Some([first, second, ..]) = self.origins.get(&slot).map(Vec::as_slice) else { return false };
+        let Some([first, second, ..]) = self.origins.get(&slot).map(|origins| &origins.0[..]) else { return false };
         let fault = fault!("`{}` is defined both in {first} and in {second}", name.text).help(format!(
             "rename one of them, or choose one between the imports: `val {0} = {0}` after the first keeps that one",
             name.text

@@ -18,6 +18,7 @@ mod looping;
 mod names;
 mod operators;
 mod params;
+mod precision;
 mod primitives;
 mod push;
 mod records;
@@ -170,6 +171,8 @@ struct Checker<'a> {
     origins: imports::Origins,
     uncalled: uncalled::Uncalled<'a>,
     indexing: flags::Indexing,
+    /// The matrices that take the precision of those that they meet.
+    adaptable: FxHashSet<ValueId>,
     frame: Frame<'a>,
     targets: Vec<Target<'a>>,
     edge_loop: Option<push::EdgeLoop>,
@@ -212,6 +215,7 @@ impl<'a> Checker<'a> {
             origins: FxHashMap::default(),
             uncalled: uncalled::Uncalled::default(),
             indexing: flags::Indexing::default(),
+            adaptable: FxHashSet::default(),
             frame: Frame::default(),
             targets: Vec::new(),
             edge_loop: None,

@@ -35,6 +35,7 @@ fn plain(name: &str) -> Option<(Op, Type)> {
         "transpose" => Op::Transpose,
         "as_column" => Op::AsColumn,
         "orient_like" => Op::OrientLike,
+        "chances_like" => Op::ChancesLike,
         "spread" => Op::Spread,
         "f32" => Op::Convert(Element::F32),
         "f64" => Op::Convert(Element::F64),
@@ -78,6 +79,7 @@ impl<'a> Checker<'a> {
             ("print", _) => return self.print(args),
             ("grad", _) => return self.grad(args, span),
             ("each", _) => return self.each(args, span),
+            ("update_each", [leaf, lists, forms @ ..]) => return self.update_each([leaf, lists], forms, span),
             ("List", _) => self.listed(args, span),
             ("if_matrix" | "if_record", [value, then, otherwise]) => {
                 let is_met = match self.type_of(&value.value) {
@@ -117,12 +119,14 @@ impl<'a> Checker<'a> {
             ("is_unset", [arg]) => Some(self.constant(Constant::Bool(matches!(arg.value, Val::Nothing)))),
             ("grad_depth", []) => Some(self.int(self.grad_depth as i64)),
             ("without_derivative", [function]) => return self.seal(Seal::Constant, function, None),
+            ("recomputing", [function]) => return self.recomputing(function),
             ("self_adjoint", [function, argument]) => return self.seal(Seal::Linear, function, Some(argument)),
             ("refusing_grad", [name, function]) => match name.value.data().and_then(|name| self.program.constant(name))
             {
                 Some(Constant::String(name)) => return self.seal(Seal::Refused(name.clone()), function, None),
                 _ => None,
             },
+            ("adaptable", [matrix]) => matrix.value.data().inspect(|&matrix| _ = self.adaptable.insert(matrix)),
             ("script_folder", []) => Some(self.script_folder()),
             ("int", [number]) => self.truncate(number),
             ("where", [condition, a, b]) => self.pick(condition, a, b),

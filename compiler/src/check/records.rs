@@ -14,6 +14,14 @@ use crate::fault;
 use crate::ops::Op;
 use crate::program::{Collection, ValueId};
 
+/// What is done to the parts of forms.
+#[derive(Clone, Copy)]
+struct Walk<'w, 'a> {
+    leaf: &'w Val<'a>,
+    /// With this, each part gives a tuple, and so does the whole. It is called for Lists, with both functions first.
+    lists: Option<&'w Val<'a>>,
+}
+
 impl<'a> Checker<'a> {
     pub(super) fn record(&mut self, fields: &'a [(Name, Expr)]) -> Val<'a> {
         let items = fields.iter().map(|(_, value)| self.operand(value)).collect();
@@ -69,7 +77,7 @@ impl<'a> Checker<'a> {
             [function, forms @ ..]
                 if function.value.is_function() && !forms.is_empty() && args.iter().all(|arg| arg.name.is_none()) =>
             {
-                self.on_leaves(&function.value, forms.to_vec(), span)
+                self.on_leaves(Walk { leaf: &function.value, lists: None }, forms.to_vec(), span)
             }
             _ => self.fail_here(
                 fault!("`each` takes a function and then its arguments, without names")
@@ -78,7 +86,12 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn on_leaves(&mut self, function: &Val<'a>, forms: Vec<Arg<'a>>, span: Span) -> Val<'a> {
+    /// `_update_each(leaf, lists, a, b, ...)`: a tuple of forms, from a function that gives a tuple for each leaf.
+    pub(super) fn update_each(&mut self, [leaf, lists]: [&Arg<'a>; 2], forms: &[Arg<'a>], span: Span) -> Val<'a> {
+        self.on_leaves(Walk { leaf: &leaf.value, lists: Some(&lists.value) }, forms.to_vec(), span)
+    }
+
+    fn on_leaves(&mut self, walk: Walk<'_, 'a>, forms: Vec<Arg<'a>>, span: Span) -> Val<'a> {
         let is_list = |form: &Val| matches!(self.type_of(form), Some(Type::List(_)));
         let differs = |other: &&Arg| match (&forms[0].value, &other.value) {
             (Val::Tuple(a, fields), Val::Tuple(b, others)) => a.len() != b.len() || fields != others,
@@ -96,19 +109,29 @@ impl<'a> Checker<'a> {
                         Val::Tuple(items, _) => Arg { value: items[position].clone(), ..form.clone() },
                         _ => form.clone(),
                     };
-                    self.on_leaves(function, forms.iter().map(part).collect(), span)
+                    self.on_leaves(walk, forms.iter().map(part).collect(), span)
                 };
-                Val::Tuple((0..first.len()).map(item).collect(), fields.clone())
+                let items: Vec<Val> = (0..first.len()).map(item).collect();
+                let (Some(_), Some(Val::Tuple(parts, _))) = (walk.lists, items.first()) else {
+                    return if walk.lists.is_some() { Val::Poison } else { Val::Tuple(items, fields.clone()) };
+                };
+                let form = |part: usize| {
+                    let of = |item: &Val<'a>| {
+                        if let Val::Tuple(parts, _) = item { parts[part].clone() } else { Val::Poison }
+                    };
+                    Val::Tuple(items.iter().map(of).collect(), fields.clone())
+                };
+                Val::Tuple((0..parts.len()).map(form).collect(), None)
             }
-            first if is_list(first) => self.on_items(function, &forms, span).into(),
-            _ => match self.call(function, forms, span) {
+            first if is_list(first) => self.on_items(walk, &forms, span).unwrap_or(Val::Poison),
+            _ => match self.call(walk.leaf, forms, span) {
                 Val::Nothing => self.fail_here(fault!("the function must give a value")),
                 result => result,
             },
         }
     }
 
-    fn on_items(&mut self, function: &Val<'a>, lists: &[Arg<'a>], span: Span) -> Option<ValueId> {
+    fn on_items(&mut self, walk: Walk<'_, 'a>, lists: &[Arg<'a>], span: Span) -> Option<Val<'a>> {
         let length = |list: &Arg| self.emit(Op::ListLength, &[list.value.data()?], Type::Int);
         let lengths: Vec<ValueId> = lists.iter().map(length).collect::<Option<_>>()?;
         for &length in &lengths[1..] {
@@ -116,7 +139,11 @@ impl<'a> Checker<'a> {
                 Op::ExpectSize("the forms must match: this List must have {} items, as the first has".into());
             self.emit(complaint, &[length, lengths[0]], Type::Nothing)?;
         }
-        self.collect(Collection::List, lengths[0], span, |checker, index| {
+        if let Some(on_lists) = walk.lists {
+            let functions = [walk.leaf, on_lists].map(|value| Arg { name: None, value: value.clone(), span });
+            return Some(self.call(on_lists, [&functions, lists].concat(), span));
+        }
+        let list = self.collect(Collection::List, lengths[0], span, |checker, index| {
             let item = |list: &Arg<'a>| {
                 let Type::List(item) = checker.type_of(&list.value)? else { return None };
                 let value = checker.emit_value(Op::ListGet, &[list.value.data()?, index], (*item).clone());
@@ -126,7 +153,8 @@ impl<'a> Checker<'a> {
                 .iter()
                 .map(item)
                 .collect::<Option<_>>()
-                .map_or(Val::Poison, |items| checker.on_leaves(function, items, span))
-        })
+                .map_or(Val::Poison, |items| checker.on_leaves(walk, items, span))
+        });
+        list.map(Val::Data)
     }
 }

@@ -28,6 +28,8 @@ pub struct Environment<'a> {
     origins: Origins,
     types: Vec<Type>,
     makeups: Vec<Makeup>,
+    /// The kept values that have no precision of their own.
+    adaptable: Vec<usize>,
 }
 
 /// What the next input starts from, and a description of the last value.
@@ -191,6 +193,7 @@ impl<'a> Checker<'a> {
         (self.scope, self.prelude_scope) = (earlier.scope.clone(), earlier.prelude_scope.clone());
         (self.first_own, self.origins) = (earlier.first_own, earlier.origins.clone());
         self.indexing.inputs = earlier.makeups.clone();
+        self.adaptable.extend(earlier.adaptable.iter().map(|&kept| values[kept]));
     }
 
     /// Has the run keep every value that a later input can reach.
@@ -244,6 +247,16 @@ impl<'a> Checker<'a> {
         let types = kept.iter().map(|&value| self.ty(value).clone()).collect();
         let (scope, prelude_scope, all) = (self.scope.clone(), self.prelude_scope.clone(), self.makeups());
         let makeups = kept.iter().map(|&value| all[value]).collect();
-        Environment { bindings, scope, prelude_scope, first_own, origins: self.origins.clone(), types, makeups }
+        let adaptable = (0..kept.len()).filter(|&number| self.adaptable.contains(&kept[number])).collect();
+        Environment {
+            bindings,
+            scope,
+            prelude_scope,
+            first_own,
+            origins: self.origins.clone(),
+            types,
+            makeups,
+            adaptable,
+        }
     }
 }

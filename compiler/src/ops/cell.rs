@@ -145,8 +145,8 @@ impl Cell {
         match self {
             Divide | ZeroWinsDivide | Sqrt => 4.0,
             Exp | Log | Log1p | Tanh | Sigmoid => 20.0,
-            Sin | Cos => 30.0,
-            Erf | Lgamma | FloorDivide | Remainder | Power => 100.0,
+            Sin | Cos | Erf => 30.0,
+            Lgamma | FloorDivide | Remainder | Power => 100.0,
             _ => 1.0,
         }
     }

@@ -75,7 +75,7 @@ impl Op {
             Reduce(Reduction::Extent, _) => &[Total],
             ToIndex | Reduce(..) | Diag | OneHot | Join { .. } | AsColumn | OrientLike | PrecisionLike => &[],
             Sparsify | AsIndex(_) | Select(_) | Diagonal | Map(_) | Sealed(..) | SteeredProduct | Partition => &[],
-            Cache | Gather | Pattern | Sampled(_) | Scatter(_) => &[],
+            ChancesLike | Cache | Gather | Pattern | Sampled(_) | Scatter(_) => &[],
         }
     }
 }

@@ -58,6 +58,7 @@ pub fn flops(op: &Op, args: &[Option<Shape>], result: Option<Shape>) -> f64 {
     let second = args.get(1).copied().flatten().unwrap_or(a);
     let produced = result.map_or(0.0, |result| result.stored());
     match op {
+        _ if let Some((strips, result)) = op.strips().zip(result) => (strips.flops)(&a, &result),
         Op::Call(primitive) => (primitive.flops)(&a, produced),
         Op::Cell(_) => produced,
         Op::Map(formula) => produced * formula.terms.len() as f64,

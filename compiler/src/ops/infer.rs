@@ -205,6 +205,17 @@ fn rule(op: &Op, operands: &mut Operands) -> Result<Facts, Fault> {
         Op::Transpose => a.sized(a.cols, a.rows).into(),
         Op::AsColumn => a.sized(operands.length(0)?, Some(1)).into(),
         Op::OrientLike => orient_like(a, operands.matrix(1))?,
+        Op::ChancesLike => match (a.cols, operands.matrix(1)) {
+            (Some(own), MatrixFacts { cols: Some(classes), .. }) if own == classes => a.into(),
+            (Some(1), model @ MatrixFacts { cols: Some(_), .. }) => {
+                MatrixFacts::dense(a.rows, model.cols, model.element.map(Element::numeric)).into()
+            }
+            (Some(own), MatrixFacts { cols: Some(classes), .. }) => {
+                return Err(fault!("there are {classes} classes, but the labels have {own} columns")
+                    .help("give a column of class numbers, or a column of chances for each class"));
+            }
+            (_, model) => MatrixFacts::UNKNOWN.sized(a.rows, model.cols).into(),
+        },
         Op::Spread => MatrixFacts::dense(a.rows, operands.matrix(1).cols, a.element).into(),
         Op::SumLike => {
             let model = operands.matrix(1);

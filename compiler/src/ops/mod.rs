@@ -30,7 +30,7 @@ pub use formula::{Formula, FormulaOutput, Sampled, Source, Term};
 pub use infer::{Inferred, Operands, addressable, agree, all_hold, infer};
 pub use infer_cells::working_element;
 pub use int::{IntOp, to_index, to_int};
-pub use primitive::{BlockForm, Derivative, Kind, Numbers, Primitive, Primitives};
+pub use primitive::{BlockForm, Derivative, Kind, Numbers, Primitive, Primitives, Strips};
 pub use selection::{Flags, Index, Selection, Update, misfit, one_index_fault};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -111,6 +111,8 @@ pub enum Op {
     AsColumn,
     /// `(b, a)`: b, transposed if the two are vectors that lie different ways. Their shapes must then agree.
     OrientLike,
+    /// `(Y, model)`: Y if it is as wide as the model, and otherwise a 1 in the column that each of its numbers names.
+    ChancesLike,
     /// `(column, row)`: the column, repeated once for each element of the row.
     Spread,
     /// `(A, model)`: A, summed along each side on which the model was broadcast to it.
@@ -339,6 +341,10 @@ impl Op {
             Op::Substitute { part, by_rows } => Some((part, by_rows)),
             _ => None,
         }
+    }
+
+    pub fn strips(&self) -> Option<Strips> {
+        if let Op::Call(primitive) = self { primitive.strips } else { None }
     }
 
     /// Whether it is the primitive of this name.

@@ -23,6 +23,8 @@ pub struct Primitive {
     /// From the first operand, if that is a matrix, and the number of elements that the result stores.
     pub flops: fn(&Shape, f64) -> f64,
     pub on_blocks: BlockForm,
+    /// With this it always runs in a stage, which also takes care of blocks.
+    pub strips: Option<Strips>,
     pub derivative: Derivative,
     pub numbers: Numbers,
     /// Of the result, or of each of a tuple's, from the operands. A triangle counts only if it is square.
@@ -41,12 +43,38 @@ impl Primitive {
         shape: |_| Ok(Facts::Unknown),
         flops: |_, _| 0.0,
         on_blocks: BlockForm::Gather,
+        strips: None,
         derivative: Derivative::Refused(&[0]),
         numbers: Numbers::Data,
         structure: |_| &[],
         conduct: &[],
         paths: &[],
     };
+}
+
+/// How a primitive works on a strip of rows. Its operands are dense matrices, and then *settings*: Ints and Bools whose
+/// values its shape rule asks for.
+///
+/// The stage's rows are those of the streamed operands, or else of the result. Any other matrix is a stack of *batches*, such
+/// as images or sequences, and a strip meets only the batch that it lies in.
+#[derive(Clone, Copy)]
+pub struct Strips {
+    /// How many of the operands, from the first on, come a strip at a time.
+    pub streamed: usize,
+    /// Whether a strip gives rows of the result, rather than adding into its batch.
+    pub yields_rows: bool,
+    /// From the settings: the stage's rows in a batch, and how many of those are best kept in one strip.
+    pub batch: Option<fn(&[usize]) -> [usize; 2]>,
+    /// An operand that holds positions, and so comes in f64. The others come in the precision of the widest.
+    pub positions: Option<usize>,
+    /// From the first operand and the result.
+    pub flops: fn(&Shape, &Shape) -> f64,
+}
+
+impl Strips {
+    /// Each row of the result follows from that of the first operand.
+    pub const ROW_BY_ROW: Strips =
+        Strips { streamed: 1, yields_rows: true, batch: None, positions: None, flops: |a, _| a.cells() };
 }
 
 /// The type of an operand or a result.
@@ -95,6 +123,8 @@ pub enum BlockForm {
     Gather,
     /// The kernel makes each tile of the result from the same tile of the first operand, or from a rule.
     EachTile,
+    /// The kernel gives each strip of the result from the rows of the first operand that hold the same elements.
+    Reshapes,
     /// In many rounds of tasks, by the method that this gives for the first operand and for the second as a count.
     /// Without a method it gathers.
     Rounds(fn(&Shape, Option<usize>) -> Option<Method>),

@@ -42,7 +42,7 @@ fn in_block(program: &mut Program, block: &mut Block) {
 }
 
 fn is_worth_lending(item: &Type) -> bool {
-    matches!(item, Type::Matrix | Type::String | Type::List(_))
+    matches!(item, Type::Matrix | Type::String | Type::List(_) | Type::Tuple(..))
 }
 
 /// Positions among a block's statements so far.

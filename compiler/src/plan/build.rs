@@ -74,6 +74,11 @@ impl Builder<'_> {
         if let Op::Product | Op::ZeroWinsProduct = apply.op {
             args.iter().for_each(|&arg| self.examine_factors(arg));
         }
+        if let (Op::Cell(Cell::Add | Cell::Subtract), &[_, change]) = (&apply.op, &args[..])
+            && self.dag[change].args.iter().any(|&arg| self.is_update(arg))
+        {
+            self.examine_factors(change);
+        }
         let count = self.dag.node_count();
         let id = self.dag.insert(apply.op.clone(), &args, facts);
         if id.index() < count && self.dag.flops(id) > 0.0 {
@@ -109,6 +114,18 @@ impl Builder<'_> {
         id
     }
 
+    /// Whether it is the result of an assignment, as `grad` hands that out.
+    fn is_update(&self, mut id: NodeId) -> bool {
+        loop {
+            let args = &self.dag[id].args;
+            id = match self.dag[id].op {
+                Op::PrecisionLike | Op::Densify => args[0],
+                Op::Field(position) if self.dag[args[0]].op == Op::Pack => self.dag[args[0]].args[position],
+                ref op => return matches!(op, Op::Assign(..)),
+            };
+        }
+    }
+
     /// Makes the plan rely on the present value of a scalar input.
     fn pin(&mut self, id: NodeId) -> bool {
         let Op::Load(value) = self.dag[id].op else { return false };
@@ -119,7 +136,7 @@ impl Builder<'_> {
         node.facts.constant().is_some()
     }
 
-    /// Finds out whether the scalar inputs that scale a product's operand may move across the product.
+    /// Finds out whether the scalar inputs that scale a product's operand, or an update, may move across it.
     fn examine_factors(&mut self, mut operand: NodeId) {
         while let Op::Transpose | Op::Cell(Cell::Multiply | Cell::Divide | Cell::Negate) = self.dag[operand].op {
             let (matrices, scalars): (Args, Args) =

@@ -33,6 +33,8 @@ pub struct Node {
     pub moderate: bool,
     /// Whether it is a large matrix that is made, strip by strip if need be, from far smaller ones.
     pub(super) is_wide: bool,
+    /// Whether it is made, strip by strip, from batches that it spells out at length, such as an image's patches.
+    pub(super) is_unfolded: bool,
     /// Whether it is made once more for its users, and so must be made beside them.
     pub(super) is_repeat: bool,
     /// Whether nothing reads what is above its diagonal.
@@ -112,6 +114,11 @@ impl Dag {
         self[id].facts.constant()?.float()
     }
 
+    /// Of a primitive that works on strips.
+    pub fn settings(&self, id: NodeId) -> Vec<usize> {
+        self[id].args.iter().filter_map(|&arg| Some(self[arg].facts.constant()?.int()? as usize)).collect()
+    }
+
     /// The operands of a node, if it has this operator.
     pub fn operands_of<const N: usize>(&self, id: NodeId, op: &Op) -> Option<[NodeId; N]> {
         if self[id].op == *op { self[id].args[..].try_into().ok() } else { None }
@@ -178,6 +185,7 @@ impl Dag {
         let moderate = facts.constant().and_then(Constant::float).is_some_and(super::is_moderate);
         let shape = facts.matrix().and_then(|matrix| matrix.shape());
         let is_wide = shape.is_some_and(|shape| wide::is_wide(self, &op, args, &shape));
+        let is_unfolded = shape.is_some_and(|shape| wide::is_unfolded(self, &op, args, &shape));
         let id = self.graph.add_node(Node {
             op,
             args: args.into(),
@@ -187,6 +195,7 @@ impl Dag {
             invariant,
             moderate,
             is_wide,
+            is_unfolded,
             is_repeat: false,
             is_half: false,
             risks: Risks::NONE,

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::Options;
 use super::dag::{Dag, NodeId};
-use super::roles::{Role, is_heavy, role};
+use super::roles::{Role, checks_positions, is_heavy, role};
 use crate::ops::{Conduct, Op};
 
 /// The nodes of one step, in order.
@@ -64,7 +64,7 @@ impl Fusion<'_> {
             let (op, waits) = (&self.dag[id].op, &mut waits_for[id.index()]);
             if op.is(Conduct::Effect) {
                 waits.extend(last_effect.replace(id).into_iter().chain(fallible.drain(..)));
-            } else if !op.is(Conduct::Total) && (self.roles[id.index()].is_none() || matches!(op, Op::Scatter(_))) {
+            } else if !op.is(Conduct::Total) && (self.roles[id.index()].is_none() || checks_positions(op)) {
                 waits.extend(last_effect);
                 fallible.push(id);
             }

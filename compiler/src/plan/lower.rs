@@ -9,7 +9,7 @@ use super::dag::{Args, Dag, NodeId, Old};
 use super::normalize::{converted, densified};
 use super::roles::as_cell;
 use crate::base::facts::{Constant, Element, Precision, Shape};
-use crate::ops::{Cell, Formula, FormulaOutput, Op, Sampled, Source, Term};
+use crate::ops::{Cell, Formula, FormulaOutput, Op, Sampled, Source, Strips, Term};
 
 /// Above this density, a dense product and a look at its entries beat a dot product for each entry.
 const DENSEST_SAMPLED: f64 = 0.15;
@@ -28,10 +28,22 @@ pub fn run(dag: Dag, options: Options) -> Dag {
             (Op::Product | Op::SteeredProduct, Some(result)) => {
                 old.args.iter().map(|&arg| in_precision(new, arg, result.element)).collect()
             }
+            (op, Some(_)) if let Some(strips) = op.strips() => for_strips(new, strips, old.args),
             _ => old.args.into(),
         };
         new.copy(old.node, &args)
     })
+}
+
+fn for_strips(dag: &mut Dag, strips: Strips, args: &[NodeId]) -> Args {
+    let holds_positions = |position: usize| strips.positions == Some(position);
+    let numbers = args.iter().enumerate().filter(|arg| !holds_positions(arg.0)).filter_map(|(_, &arg)| dag[arg].shape);
+    let element = numbers.map(|shape| shape.element).max().map_or(Element::F64, Element::numeric);
+    let fitted = |(position, &arg): (usize, &NodeId)| {
+        let dense = densified(dag, arg);
+        in_precision(dag, dense, if holds_positions(position) { Element::F64 } else { element })
+    };
+    args.iter().enumerate().map(fitted).collect()
 }
 
 fn in_precision(dag: &mut Dag, matrix: NodeId, element: Element) -> NodeId {

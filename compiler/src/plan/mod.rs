@@ -27,6 +27,7 @@ mod wide;
 
 pub use dag::{Dag, Node, NodeId};
 pub use inference::structures;
+pub use normalize::WIDENED;
 pub use rescue::Rescue;
 pub use unbuilt::Recipe;
 pub use verify::verify;

@@ -1,15 +1,41 @@
 //! Replaces the operators whose meaning depends on shapes by plain ones, so that later passes meet fewer forms.
 
-use super::dag::{Args, Dag, NodeId, Old};
+use super::dag::{Args, Dag, Node, NodeId, Old};
 use crate::base::facts::{Constant, Element, Shape};
 use crate::ops::{Axis, Cell, Flags, Formula, Index, Op, Reduction, Sampled, Selection, Source, Term};
 
+/// The note on a line that [`widens`].
+pub const WIDENED: &str = "a large f32 matrix is widened to f64, the precision of another operand";
+
 pub fn run(dag: &Dag) -> Dag {
-    dag.rebuild(|new, old| plain_form(new, old).unwrap_or_else(|| new.copy(old.node, old.args)))
+    dag.rebuild(|new, old| {
+        if widens(dag, old.node) {
+            new.note(WIDENED);
+        }
+        plain_form(new, old).unwrap_or_else(|| new.copy(old.node, old.args))
+    })
+}
+
+/// Whether a large f32 matrix meets an f64 one, which doubles its memory and the time of all that follows.
+fn widens(dag: &Dag, node: &Node) -> bool {
+    const FEWEST_ELEMENTS: f64 = 1e4;
+    let is_large_single = |&arg: &NodeId| {
+        dag[arg].shape.is_some_and(|shape| shape.element == Element::F32 && shape.stored() >= FEWEST_ELEMENTS)
+    };
+    let numbers = match &node.op {
+        Op::Cell(Cell::Where) => &node.args[1..],
+        Op::Cell(_) | Op::Map(_) | Op::Product | Op::SteeredProduct | Op::Join { .. } | Op::Solve => &node.args[..],
+        op if op.strips().is_some_and(|strips| strips.batch.is_some()) => &node.args[..],
+        _ => return false,
+    };
+    node.shape.is_some_and(|shape| shape.element == Element::F64) && numbers.iter().any(is_large_single)
 }
 
 fn plain_form(dag: &mut Dag, old: Old) -> Option<NodeId> {
     let &first = old.args.first()?;
+    if let (&Op::Field(position), Op::Pack) = (&old.node.op, &dag[first].op) {
+        return Some(dag[first].args[position]).filter(|&item| dag[item].shape.is_some());
+    }
     let a = dag[first].shape?;
     let as_grid = |selection: Selection| {
         let (rows, cols) = selection.indices(a.cols);
@@ -18,6 +44,13 @@ fn plain_form(dag: &mut Dag, old: Old) -> Option<NodeId> {
     Some(match &old.node.op {
         Op::AsColumn | Op::OrientLike if old.node.shape?.cols == a.cols => first,
         Op::AsColumn | Op::OrientLike => dag.transposed(first),
+        Op::ChancesLike if old.node.shape?.cols == a.cols => first,
+        Op::ChancesLike => {
+            let classes = dag.size(old.node.shape?.cols);
+            let marks = dag.add(Op::OneHot, &[first, classes]);
+            let marks = densified(dag, marks);
+            converted(dag, marks, old.node.shape?.element)
+        }
         Op::PrecisionLike | Op::Convert(_) => converted(dag, first, old.node.shape?.element),
         Op::SumLike => {
             let (model, skip_nan) = (old.node.shape?, dag.constant(Constant::Bool(false)));

@@ -5,7 +5,7 @@ use smallvec::{SmallVec, smallvec};
 use super::dag::{Dag, NodeId};
 use super::{Options, wide};
 use crate::base::facts::{Precision, Shape};
-use crate::ops::{Axis, Cell, Op, working_element};
+use crate::ops::{Axis, Cell, Op, Primitive, working_element};
 
 /// A product's other matrix is gone over for every strip, so it must stay in the cache, unless the strips are wide.
 const MOST_SIDE_ELEMENTS: usize = 1 << 19;
@@ -34,6 +34,11 @@ pub fn as_cell(dag: &Dag, id: NodeId) -> Option<(Cell, &[NodeId], Precision)> {
         Op::Fill => Some((Cell::Copy, &node.args[2..], stored)),
         _ => None,
     }
+}
+
+/// Whether a part of a stage can fail over the numbers that it is given: labels or positions.
+pub fn checks_positions(op: &Op) -> bool {
+    matches!(op, Op::Scatter(_)) || op.strips().is_some_and(|strips| strips.positions.is_some())
 }
 
 /// The elements of the matrix that a product goes over for every strip.
@@ -72,6 +77,10 @@ pub fn role(dag: &Dag, id: NodeId, options: Options) -> Option<Role> {
         }
         Op::Scatter(_) => {
             Some(Role { rows: operand(0)?.rows, streamed: smallvec![true, true, false], yields_rows: false })
+        }
+        Op::Call(Primitive { strips: Some(strips), .. }) => {
+            let tall = if strips.streamed > 0 { operand(0) } else { node.shape };
+            streaming(tall?.rows, strips.streamed, strips.yields_rows)
         }
         Op::Product if node.is_half => None,
         Op::Cross if node.is_half && side_elements(dag, id) > MOST_SIDE_ELEMENTS => None,

@@ -72,6 +72,10 @@ pub enum StageStep {
         factor_arg: Option<usize>,
         output: LaneId,
     },
+    Call {
+        call: StripCall,
+        output: LaneId,
+    },
     /// Adds the strip's share into a result.
     Fold {
         fold: Fold,
@@ -101,6 +105,35 @@ pub enum Fold {
         labels: LaneId,
         values: LaneId,
     },
+    /// Adds into the rows of the batch that the strip lies in.
+    Batches(StripCall),
+}
+
+/// A primitive that has [`crate::ops::Strips`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StripCall {
+    pub primitive: String,
+    pub streams: Vec<LaneId>,
+    pub batch_args: Vec<usize>,
+    pub settings: Vec<usize>,
+    /// The stage's rows in each batch. `None` if each row stands by itself.
+    pub batch_rows: Option<usize>,
+}
+
+impl StageStep {
+    pub fn call(&self) -> Option<&StripCall> {
+        match self {
+            StageStep::Call { call, .. } | StageStep::Fold { fold: Fold::Batches(call), .. } => Some(call),
+            _ => None,
+        }
+    }
+
+    pub fn call_mut(&mut self) -> Option<&mut StripCall> {
+        match self {
+            StageStep::Call { call, .. } | StageStep::Fold { fold: Fold::Batches(call), .. } => Some(call),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -132,9 +165,22 @@ impl Stage {
         self.lanes.iter().any(|lane| lane.home == Home::Rows { arg }) && !self.reads_whole(arg)
     }
 
-    /// Whether every strip needs all of an operand.
+    /// Whether a strip needs more of an operand than its own rows.
     pub fn reads_whole(&self, arg: usize) -> bool {
+        self.multiplies_by(arg) || self.calls().any(|call| call.batch_args.contains(&arg))
+    }
+
+    pub fn multiplies_by(&self, arg: usize) -> bool {
         self.steps.iter().any(|step| matches!(step, StageStep::Multiply { right_arg, .. } if *right_arg == arg))
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = &StripCall> {
+        self.steps.iter().filter_map(StageStep::call)
+    }
+
+    /// The fewest rows that are whole batches for every step, if any step has batches.
+    pub fn batch_rows(&self) -> Option<usize> {
+        self.calls().filter_map(|call| call.batch_rows).reduce(num_integer::lcm)
     }
 
     /// Whether no step cares where a row ends.

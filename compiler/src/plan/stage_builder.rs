@@ -5,8 +5,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Options;
 use super::dag::{Dag, NodeId};
 use super::roles::{FEW_SIDE_ELEMENTS, TALL_STRIP, as_cell, role, side_elements};
-use super::stage::{Fold, Home, Lane, LaneId, Stage, StageResult, StageStep};
-use crate::ops::{Axis, Formula, FormulaOutput, Op, Term};
+use super::stage::{Fold, Home, Lane, LaneId, Stage, StageResult, StageStep, StripCall};
+use crate::ops::{Axis, Formula, FormulaOutput, Op, Primitive, Term};
 
 /// A strip of this many elements leaves room for a few more in the first-level cache.
 const STRIP_ELEMENTS: usize = 2048;
@@ -16,6 +16,9 @@ const MOST_STRIP_ELEMENTS: usize = 1 << 19;
 /// The height and the size up to which a wide strip grows for the sake of its products.
 const WIDE_STRIP: usize = 96;
 const MOST_WIDE_STRIP_ELEMENTS: usize = 1 << 22;
+/// A strip goes over its batch's matrices, which needs this many rows to spread over, and the fewest even if it is wide.
+const BATCHED_STRIP: usize = 96;
+const FEWEST_BATCHED_ROWS: usize = 24;
 const WIDE_LANE: usize = 2048;
 /// Longer formulas are split, to bound the time of compiling them.
 const MOST_TERMS: usize = 48;
@@ -177,6 +180,21 @@ impl Builder<'_> {
                 }
                 Fold::Reduce { reduction, skip_nan, axis, input }
             }
+            Op::Call(primitive @ &Primitive { strips: Some(strips), .. }) => {
+                let settings = self.dag.settings(id);
+                let (streams, batches) = args[..args.len() - settings.len()].split_at(strips.streamed);
+                let call = StripCall {
+                    primitive: primitive.name.into(),
+                    streams: streams.iter().map(|&arg| self.read(arg)).collect(),
+                    batch_args: batches.iter().map(|&arg| self.arg(arg)).collect(),
+                    batch_rows: strips.batch.map(|batch| batch(&settings)[0]),
+                    settings,
+                };
+                if strips.yields_rows {
+                    return StageStep::Call { call, output: self.write(id) };
+                }
+                Fold::Batches(call)
+            }
             Op::Scatter(kind) => Fold::Scatter { kind, labels: self.read(args[0]), values: self.read(args[1]) },
             _ => {
                 let (left, factor_arg) = (self.read(args[0]), args.get(2).map(|&factor| self.arg(factor)));
@@ -241,6 +259,7 @@ impl Builder<'_> {
     fn choose_strips(&mut self, nodes: &[NodeId]) {
         let (dag, stage) = (self.dag, &mut self.stage);
         let widest = stage.lanes.iter().map(|lane| lane.cols).max().unwrap_or(1).max(1);
+        let unit_of = |id: NodeId| Some(dag[id].op.strips()?.batch?(&dag.settings(id))[1]);
         let wanted_rows = |&id: &NodeId| {
             let is_thin = |&arg: &NodeId| dag[arg].shape.is_some_and(|shape| shape.cols == 1);
             match dag[id].op {
@@ -248,6 +267,7 @@ impl Builder<'_> {
                 Op::Product | Op::Cross if side_elements(dag, id) > FEW_SIDE_ELEMENTS => TALL_STRIP,
                 Op::Product | Op::Cross => TALL_STRIP / 2,
                 Op::Reduce(_, Axis::EachColumn) => SHORT_STRIP,
+                _ if unit_of(id).is_some() => BATCHED_STRIP,
                 _ => 1,
             }
         };
@@ -258,6 +278,10 @@ impl Builder<'_> {
             |&id: &NodeId| (side_elements(dag, id) / widest).next_multiple_of(WIDE_STRIP / 8).min(WIDE_STRIP);
         let least = nodes.iter().map(least_rows).max().unwrap_or(0).min(stage.rows / 4);
         stage.strip_rows = stage.strip_rows.max(least.min((MOST_WIDE_STRIP_ELEMENTS / widest).max(WIDE_STRIP / 8)));
+        if let Some(unit) = nodes.iter().filter_map(|&id| unit_of(id)).max() {
+            let rows = stage.strip_rows.max(FEWEST_BATCHED_ROWS);
+            stage.strip_rows = if unit <= 2 * rows { (rows / unit).max(1) * unit } else { rows };
+        }
 
         stage.flat = stage.may_be_flat();
 

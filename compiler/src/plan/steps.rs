@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::build::Built;
 use super::dag::{Dag, NodeId};
 use super::fuse::Group;
-use super::roles::{FEW_SIDE_ELEMENTS, side_elements};
+use super::roles::{FEW_SIDE_ELEMENTS, checks_positions, side_elements};
 use super::{Options, Plan, Slot, Step, Work, stage_builder};
 use crate::ops::Op;
 
@@ -59,8 +59,7 @@ fn step(dag: &Dag, group: &Group, outputs: &[bool], reach: &[usize], options: Op
     // A stage fails over a bad label, or for lack of memory for its largest result.
     let bytes = |id: NodeId| dag[id].shape.map_or(0.0, |shape| shape.bytes());
     let largest = results.iter().copied().max_by(|&a, &b| bytes(a).total_cmp(&bytes(b)));
-    let blamed =
-        group.nodes.iter().copied().find(|&id| matches!(dag[id].op, Op::Scatter(_))).or(largest).unwrap_or(first);
+    let blamed = group.nodes.iter().copied().find(|&id| checks_positions(&dag[id].op)).or(largest).unwrap_or(first);
     Step {
         work,
         args: args.iter().map(|arg| (arg.index(), false)).collect(),

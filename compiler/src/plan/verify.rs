@@ -1,6 +1,6 @@
 //! Checks all that the runtime's unsafe code relies on in a stage. It runs for each plan and each task, in every build.
 
-use super::stage::{Fold, Home, Lane, LaneId, Stage, StageStep};
+use super::stage::{Fold, Home, Lane, LaneId, Stage, StageStep, StripCall};
 use crate::base::diagnostic::Fault;
 use crate::base::facts::{Precision, Shape};
 use crate::fault;
@@ -127,11 +127,27 @@ impl Verifier<'_> {
                 let fits = is_dense(Some(right), [left.cols, output.cols], output.precision);
                 require(fits && left.precision == output.precision, "the sides of a product do not fit")
             }
+            StageStep::Call { call, output } => {
+                self.call(call, None)?;
+                self.write(*output, false).map(drop)
+            }
             StageStep::Fold { fold, result } => {
                 let result = self.result(*result)?;
                 self.fold(fold, result)
             }
         }
+    }
+
+    /// The kernel checks the widths and precisions of what it is given.
+    fn call(&mut self, call: &StripCall, total: Option<Shape>) -> Checked {
+        call.streams.iter().try_for_each(|&lane| self.read(lane).map(drop))?;
+        let stacks = call.batch_args.iter().map(|&arg| self.matrix(arg)).collect::<Checked<Vec<_>>>()?;
+        let batches = call
+            .batch_rows
+            .and_then(|rows| self.stage.rows.checked_div(rows).filter(|count| count * rows == self.stage.rows));
+        let divides =
+            |stack: &Shape| !stack.sparse && batches.is_some_and(|count| count == 0 || stack.rows % count == 0);
+        require(stacks.iter().chain(&total).all(divides), "a matrix is no stack of whole batches")
     }
 
     fn fold(&mut self, fold: &Fold, result: Option<Shape>) -> Checked {
@@ -148,6 +164,7 @@ impl Verifier<'_> {
                     && left.precision == right.precision
                     && is_dense(result, [left.cols, right.cols], left.precision)
             }
+            Fold::Batches(ref call) => self.call(call, result).map(|()| result.is_some())?,
             Fold::Scatter { labels, values, .. } => {
                 let (labels, values) = (self.read(labels)?, self.read(values)?);
                 let size = [result.map_or(0, |result| result.rows), values.cols];

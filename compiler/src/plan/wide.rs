@@ -14,6 +14,8 @@ const FEWEST_ELEMENTS: f64 = (1 << 21) as f64;
 const LEAST_GROWTH: f64 = 4.0;
 /// From this size on, a matrix that two passes need is made in each of them.
 const MOST_STORED_BYTES: f64 = 5e8;
+/// The same for one that is unfolded from batches: if that only copies, and if it computes.
+const MOST_UNFOLDED_BYTES: [f64; 2] = [1e5, 4e6];
 const MOST_REPEATED_NODES: usize = 32;
 
 pub fn is_wide(dag: &Dag, op: &Op, args: &[NodeId], result: &Shape) -> bool {
@@ -29,6 +31,13 @@ pub fn is_wide(dag: &Dag, op: &Op, args: &[NodeId], result: &Shape) -> bool {
         }
 }
 
+pub fn is_unfolded(dag: &Dag, op: &Op, args: &[NodeId], result: &Shape) -> bool {
+    match op {
+        Op::Cell(_) | Op::Convert(_) => args.iter().any(|&arg| dag[arg].is_unfolded),
+        _ => op.strips().is_some_and(|strips| strips.streamed == 0) && result.cells() > dag.shape(args[0]).cells(),
+    }
+}
+
 /// Whether a product makes a wide matrix, or makes a small one of it.
 pub fn is_streamed(dag: &Dag, product: NodeId, side_elements: usize) -> bool {
     let node = &dag[product];
@@ -39,14 +48,22 @@ pub fn is_streamed(dag: &Dag, product: NodeId, side_elements: usize) -> bool {
 
 /// The DAG in which each pass makes its own huge intermediates, if any is stored only for a later pass.
 pub fn without_storing(dag: &Dag, groups: &[Group], options: Options) -> Option<Dag> {
-    let is_huge =
-        |id: NodeId| dag[id].is_wide && dag.shape(id).bytes() >= MOST_STORED_BYTES.min(options.cluster.large[0]);
+    let is_huge = |id: NodeId| {
+        let has = |bytes: f64| dag.shape(id).bytes() >= bytes.min(options.cluster.large[0]);
+        dag[id].is_wide && has(MOST_STORED_BYTES)
+            || dag[id].is_unfolded
+                && has(MOST_UNFOLDED_BYTES
+                    [usize::from(dag.flops(id) > dag.shape(id).cells() || dag[id].op.strips().is_none())])
+    };
     (options.optimize && dag.ids().any(is_huge)).then_some(())?;
     let members = groups.iter().enumerate().flat_map(|(number, group)| group.nodes.iter().map(move |&id| (id, number)));
     let (group_of, outputs): (FxHashMap<NodeId, usize>, _) = (members.collect(), dag.output_flags());
     let is_piped = |id: NodeId| {
-        let streams =
-            |user: NodeId| groups[group_of[&user]].is_stage && (dag[user].op != Op::Product || dag[user].args[1] != id);
+        let streams = |user: NodeId| {
+            let first_whole =
+                if dag[user].op == Op::Product { Some(1) } else { dag[user].op.strips().map(|own| own.streamed) };
+            groups[group_of[&user]].is_stage && first_whole.is_none_or(|first| !dag[user].args[first..].contains(&id))
+        };
         is_huge(id) && !outputs[id.index()] && dag.users(id).all(streams)
     };
     let is_repeated = |operand: NodeId, user: NodeId| {
@@ -55,7 +72,8 @@ pub fn without_storing(dag: &Dag, groups: &[Group], options: Options) -> Option<
             let is_small = |id: NodeId| {
                 dag[id].shape.is_none_or(|shape| LEAST_GROWTH * shape.stored() <= dag.shape(operand).cells())
             };
-            cone.len() <= MOST_REPEATED_NODES && cone.into_iter().all(|id| is_piped(id) || is_small(id))
+            let is_at_hand = |id: NodeId| is_small(id) || dag[operand].is_unfolded && !is_huge(id);
+            cone.len() <= MOST_REPEATED_NODES && cone.into_iter().all(|id| is_piped(id) || is_at_hand(id))
         };
         is_piped(operand) && group_of[&operand] != group_of[&user] && is_cheap()
     };

@@ -96,7 +96,7 @@ pub unsafe fn apply<T: Elementary>(level: Level, cell: Cell, operands: [*const T
     }
     by_cell! {
         routines: Exp exp or ordinary_exp if suits_ordinary_exp, Log log or ordinary_log if suits_ordinary_log,
-            Sigmoid sigmoid or ordinary_sigmoid if suits_ordinary_exp, Log1p log1p,
+            Sigmoid sigmoid or ordinary_sigmoid if suits_ordinary_exp, Log1p log1p, Erf erf,
             Sin sin or ordinary_sin if suits_ordinary_wave, Cos cos or ordinary_cos if suits_ordinary_wave;
         arithmetic: Copy Negate Abs Sign Sqrt Floor Ceil Round IsNan IsFinite Not Add Subtract Multiply Divide Min Max
             Equal NotEqual Less LessOrEqual Greater GreaterOrEqual And Or Where ZeroWinsMultiply ZeroWinsDivide

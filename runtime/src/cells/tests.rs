@@ -63,6 +63,8 @@ fn elementary_functions_are_within_two_ulp_of_the_standard_library_at_every_leve
     double(Cell::Tanh, f64::tanh);
     double(Cell::Sin, f64::sin);
     double(Cell::Cos, f64::cos);
+    double(Cell::Erf, libm::erf);
+    single(Cell::Erf, libm::erff);
     single(Cell::Sin, f32::sin);
     single(Cell::Cos, f32::cos);
     single(Cell::Exp, f32::exp);

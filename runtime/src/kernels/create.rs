@@ -29,10 +29,8 @@ pub fn class_of(label: f64, classes: usize) -> Result<usize> {
     }
     let label = float_text(label);
     let label = label.trim_end_matches(".0");
-    Err(fault!(
-        "the label {label} does not fit `one_hot` with {classes} classes, which needs whole numbers below {classes}"
-    )
-    .help_if(class == classes, "labels count from 0; if these count from 1, subtract 1"))
+    Err(fault!("the label {label} does not fit {classes} classes, which need whole numbers below {classes}")
+        .help_if(class == classes, "labels count from 0; if these count from 1, subtract 1"))
 }
 
 pub fn one_hot(labels: &Matrix, classes: usize) -> Result<Sparse> {

@@ -3,12 +3,15 @@
 pub mod assign;
 pub mod create;
 pub mod form;
+pub mod heads;
+pub mod images;
 pub mod join;
 pub mod kronecker;
 pub mod order;
 pub mod positions;
 pub mod product;
 pub mod random;
+pub mod row_picks;
 pub mod select;
 pub mod sparse;
 pub mod structure;

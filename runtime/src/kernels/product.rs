@@ -7,12 +7,14 @@ use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
 use super::structure;
 use crate::base::{Context, Result, parallel};
 use crate::matrix::{Dense, Real, with_real};
-use crate::simd::{Level, packed, thin, vectorized};
+use crate::simd::{Level, packed, small, thin, vectorized};
 
 /// Each thread must get this many multiply-adds: faer would go parallel much earlier, and lose.
 const WORK_PER_THREAD: usize = 1 << 20;
 /// Below this many elements of the result, there is too little of it to share out, so the inner size is cut.
 const SMALL_RESULT: usize = 64 * 64;
+/// Operands of up to this many elements are multiplied where they lie.
+const SMALL_OPERAND: usize = 1 << 15;
 /// A product that overwrites its operand goes this many rows at a time, and packs the other operand for each block.
 const OVERWRITTEN_ROWS: usize = 1000;
 /// The multiply-adds that one thread does in about a second, and the inner size that a product needs for its full speed.
@@ -295,6 +297,10 @@ pub fn multiply<T: Real>(call: ProductCall, a: ArrayView2<T>, b: ArrayView2<T>, 
             }
             by_rows => (a.view(), b.view(), by_rows),
         };
+        let is_small = a.len().max(b.len()) <= SMALL_OPERAND || !packed::suits(&a, &destination);
+        if is_small && call.threads == 1 && call.region == Region::All && small::suits(&a, &destination) {
+            return small::multiply(Level::best(), call, a, b, destination);
+        }
         if packed::suits(&a, &destination) && packed::multiply(Level::best(), call, a, b, destination).is_some() {
             return;
         }

@@ -184,6 +184,7 @@ impl Machine<'_> {
         let inherited = previous.map(|previous| previous.bequeath(&plan, &mut slots)).unwrap_or_default();
         if let Some(stats) = &mut self.stats {
             stats.plans += 1;
+            stats.widened.extend(plan.dag.rewrites.iter().filter(|note| note.1 == plan::WIDENED).map(|note| note.0));
             stats.planning += started.elapsed();
         }
         let seconds_on_caller = self.seconds_on_caller(&plan);

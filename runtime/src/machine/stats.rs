@@ -1,10 +1,11 @@
 //! Where a run's time and memory went, by line of the script.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::time::Duration;
 
 use marlin_compiler::edges::Kind;
+use marlin_compiler::plan::WIDENED;
 use marlin_compiler::program::{Program, SiteId};
 use marlin_compiler::sources::Sources;
 use marlin_compiler::units;
@@ -45,6 +46,7 @@ pub struct Stats {
     steps: FxHashMap<Vec<SiteId>, Measure>,
     /// For each kind of loop at a site: its passes, its hubs, and the time spent renumbering and transposing.
     edge_loops: BTreeMap<(SiteId, Kind), (usize, usize, [Duration; 2])>,
+    pub(crate) widened: BTreeSet<SiteId>,
     pub(crate) plans: u64,
     pub(crate) planning: Duration,
     total: Duration,
@@ -128,6 +130,9 @@ impl Stats {
             let spent = preparation.into_iter().zip(["renumbering", "transposing"]).filter(|(time, _)| !time.is_zero());
             notes.extend(spent.map(|(time, work)| format!("after {:.4} seconds of {work}", time.as_secs_f64())));
             let _ = writeln!(report, "line {}: {}", program.script_line(site, sources), notes.join(", "));
+        }
+        for line in self.widened.iter().map(|&site| program.script_line(site, sources)).collect::<BTreeSet<_>>() {
+            let _ = writeln!(report, "line {line}: {WIDENED}");
         }
         if between_nodes != [0.0; 2] {
             let [estimated, measured] = between_nodes.map(units::bytes);

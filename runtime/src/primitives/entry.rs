@@ -6,6 +6,7 @@ use marlin_compiler::facts::Shape;
 use marlin_compiler::layout::Window;
 use marlin_compiler::ops::{Conduct, Primitive};
 
+use super::Strip;
 use crate::base::{Context, Result};
 use crate::graph::Graph;
 use crate::linalg::Determinant;
@@ -17,12 +18,15 @@ use crate::value::Value;
 pub const LIBRARY_CALL: &[Conduct] = &[Conduct::Unstoppable, Conduct::Threaded];
 
 type Kernel = fn(Call) -> Result<Value>;
+type StripKernel = fn(Strip) -> Result<()>;
 type OnNodes = fn(&mut dyn Nodes, Call) -> Result<Value>;
 type Header = fn(&[Value]) -> Option<Shape>;
 
 pub struct Entry {
     pub primitive: Primitive,
     pub(crate) kernel: Kernel,
+    /// In place of that, for a primitive that has `strips`.
+    pub(crate) on_strip: StripKernel,
     /// For the block forms that are more than one call of the kernel for each tile.
     pub(crate) on_nodes: OnNodes,
     /// The shape of the result, if the start of a file tells it.
@@ -31,7 +35,17 @@ pub struct Entry {
 
 impl Entry {
     pub(super) const fn new(primitive: Primitive, kernel: Kernel) -> Entry {
-        Entry { primitive, kernel, on_nodes: |_, _| unreachable!("its block form needs no nodes"), header: |_| None }
+        Entry {
+            primitive,
+            kernel,
+            on_strip: |_| unreachable!("it does not run in a stage"),
+            on_nodes: |_, _| unreachable!("its block form needs no nodes"),
+            header: |_| None,
+        }
+    }
+
+    pub(super) const fn by_strips(primitive: Primitive, on_strip: StripKernel) -> Entry {
+        Entry { on_strip, ..Entry::new(primitive, |_| unreachable!("it runs in a stage")) }
     }
 
     pub(super) const fn on_nodes(self, on_nodes: OnNodes) -> Entry {

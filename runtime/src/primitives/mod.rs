@@ -15,6 +15,8 @@ mod files;
 mod find;
 mod graph_forms;
 mod graph_queries;
+mod heads;
+mod images;
 mod kron;
 mod lstsq;
 mod lu;
@@ -22,8 +24,10 @@ mod qr;
 mod quantile;
 mod random;
 mod reshape;
+mod row_picks;
 mod running;
 mod sort;
+mod strip;
 mod svd;
 mod triangle;
 
@@ -33,6 +37,7 @@ pub(crate) use arange::{arange_length, is_arange};
 pub use entry::Entry;
 pub(crate) use entry::{Call, Nodes, Tree};
 use entry::{LIBRARY_CALL, in_f64};
+pub(crate) use strip::{Rows, Strip};
 
 pub static ALL: &[&Entry] = &[
     &arange::ARANGE,
@@ -70,6 +75,14 @@ pub static ALL: &[&Entry] = &[
     &graph_queries::COMPONENTS,
     &graph_queries::TRIANGLES,
     &graph_queries::DISTANCES,
+    &heads::HEAD_PRODUCTS,
+    &heads::HEAD_MIX,
+    &heads::HEAD_MIX_BACK,
+    &images::PATCHES,
+    &images::ADD_PATCHES,
+    &images::WINDOW_MAX,
+    &images::WINDOW_MEAN,
+    &images::ADD_SHARES,
     &kron::KRON,
     &lstsq::LSTSQ,
     &lu::LU,
@@ -79,6 +92,9 @@ pub static ALL: &[&Entry] = &[
     &random::RANDN,
     &random::SAMPLE,
     &reshape::RESHAPE,
+    &row_picks::ROW_TOP,
+    &row_picks::ROW_PICK,
+    &row_picks::ROW_PUT,
     &running::CUMSUM,
     &running::CUMPROD,
     &running::CUMMAX,

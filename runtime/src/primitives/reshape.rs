@@ -2,7 +2,7 @@
 
 use marlin_compiler::facts::{Facts, MatrixFacts};
 use marlin_compiler::fault;
-use marlin_compiler::ops::{Conduct, Derivative, Kind, Numbers, Operands, Primitive};
+use marlin_compiler::ops::{BlockForm, Conduct, Derivative, Kind, Numbers, Operands, Primitive};
 
 use super::{Call, Entry};
 use crate::base::Result;
@@ -14,6 +14,7 @@ pub static RESHAPE: Entry = Entry::new(
         name: "reshape",
         operands: &[Kind::Matrix, Kind::Int, Kind::Int],
         shape,
+        on_blocks: BlockForm::Reshapes,
         derivative: Derivative::Rules(&[0]),
         numbers: Numbers::Moved,
         conduct: &[Conduct::View],

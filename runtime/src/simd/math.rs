@@ -18,6 +18,10 @@ pub trait Elementary: Real {
     const EXP_SERIES: &[f64];
     /// Likewise `(2 atanh(s) - 2s) / s³`, in powers of `s²` up to 0.0295.
     const LOG_SERIES: &[f64];
+    /// Minimax fits: of `erf(x) / x - 1` in powers of `x²` up to 1, and from there to the limit of `log(erfc(x))` in powers
+    /// of `x - 1`, weighted by `erfc(x)`. Beyond the limit, `erf` is 1.
+    const ERF_SERIES: [&[f64]; 2];
+    const ERF_LIMIT: f64;
 
     /// 2 to a whole power within the normal range.
     fn two_to(power: Self) -> Self;
@@ -30,7 +34,8 @@ pub trait Elementary: Real {
 }
 
 macro_rules! implement_elementary {
-    ($float:ty, $bits:ty, ln2: $ln2:expr, limit: $limit:expr, ordinary: $ordinary:expr, exp: $exp:expr, log: $log:expr) => {
+    ($float:ty, $bits:ty, ln2: $ln2:expr, limit: $limit:expr, ordinary: $ordinary:expr, exp: $exp:expr, log: $log:expr,
+        erf: $erf:expr, up to $erf_limit:expr) => {
         impl Elementary for $float {
             const MANTISSA_BITS: u32 = <$float>::MANTISSA_DIGITS - 1;
             const LN2: [f64; 2] = $ln2;
@@ -39,6 +44,8 @@ macro_rules! implement_elementary {
             const EXP_ORDINARY: f64 = $ordinary;
             const EXP_SERIES: &[f64] = $exp;
             const LOG_SERIES: &[f64] = $log;
+            const ERF_SERIES: [&[f64]; 2] = $erf;
+            const ERF_LIMIT: f64 = $erf_limit;
 
             #[inline(always)]
             fn two_to(power: Self) -> Self {
@@ -77,7 +84,11 @@ implement_elementary! {
     f32, u32, ln2: [0.693_145_751_953_125, 1.428_606_820_309_417_3e-6], limit: 110.0, ordinary: 86.0,
     exp: &[0.5000000013491729, 0.16666666719122444, 0.04166646468140099, 0.008333298429431419,
         0.0013933676227072776, 0.00019899318604235723],
-    log: &[0.6666668517683142, 0.3998873981011369, 0.29581447933215377]
+    log: &[0.6666668517683142, 0.3998873981011369, 0.29581447933215377],
+    erf: [&[0.12837916591336515, -0.37612627133161464, 0.11283600143338357, -0.02685444318090728, 0.005189532608437927,
+        -0.0008020816936183541, 7.889038198626431e-05],
+        &[-1.8496056083305223, -2.6389585353633898, -0.8432269103253943, -0.04102612518472777, 0.009026278872049445,
+        -0.0011505333308540653]], up to 4.0
 }
 
 implement_elementary! {
@@ -86,7 +97,14 @@ implement_elementary! {
         0.0001984126987487566, 2.4801587336499025e-05, 2.7557255330683724e-06, 2.755726321849137e-07,
         2.5105245845597674e-08, 2.0918160101597142e-09],
     log: &[0.666666666666667, 0.3999999999989874, 0.2857142862629399, 0.22222211086412544,
-        0.1818289243984102, 0.1533161715208421, 0.14617681693024695]
+        0.1818289243984102, 0.1533161715208421, 0.14617681693024695],
+    erf: [&[0.12837916709551256, -0.3761263890318355, 0.11283791670945251, -0.026866170643275792, 0.005223977607420334,
+        -0.0008548325989561986, 0.00012055295316864877, -1.4924744600322045e-05, 1.6447516972683618e-06,
+        -1.620917099659102e-07, 1.3722956853729384e-08, -7.801155686968002e-10],
+        &[-1.8496055099332485, -2.6389675142347246, -0.8431072563621987, -0.0415610979665172, 0.010033824549235595,
+        -0.001977897215208543, 0.00023730010983880024, 2.6341492350360044e-05, -2.7286742433642602e-05,
+        9.793943911517437e-06, -2.2565682269635286e-06, 2.9752486456819817e-07, 7.745680263152288e-09,
+        -1.3809576709568352e-08, 3.1943813620156697e-09, -3.621392779462535e-10, 1.737908044810595e-11]], up to 6.0
 }
 
 /// Adding this rounds a number to a whole one, which then stands in the low bits.
@@ -163,6 +181,15 @@ pub fn sigmoid<T: Elementary>(x: T, fused: bool) -> T {
 #[inline(always)]
 pub fn ordinary_sigmoid<T: Elementary>(x: T, fused: bool) -> T {
     T::of(1.0) / (T::of(1.0) + ordinary_exp(-x, fused))
+}
+
+#[inline(always)]
+pub fn erf<T: Elementary>(x: T, fused: bool) -> T {
+    let (one, size, [near, far]) = (T::of(1.0), x.magnitude(), T::ERF_SERIES);
+    let small = size.times_plus(polynomial(size * size, near, fused), size, fused);
+    let is_saturated = size >= T::of(T::ERF_LIMIT);
+    let rest = ordinary_exp(polynomial(pick(is_saturated, one, size) - one, far, fused), fused);
+    pick(size >= one, one - pick(is_saturated, T::ZERO, rest), small).with_sign_of(x)
 }
 
 /// `log(mantissa * 2^k) + correction`, for a correction below the last place of the result.

@@ -9,6 +9,7 @@ pub mod math;
 pub mod packed;
 mod panels;
 mod real;
+pub mod small;
 pub mod substitution;
 pub mod thin;
 mod waves;

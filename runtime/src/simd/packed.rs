@@ -277,9 +277,12 @@ mod tests {
             let store = if case % 3 == 0 { Store::Replace } else { Store::Add };
             let region = if rows == cols && variant > 1 { Region::LowerOfSymmetric } else { Region::All };
             let call = ProductCall { backend: Backend::Marlin, threads: 1 + case % 5, store, region, factor: -2.0 };
-            for level in Level::available() {
+            for (level, is_small) in Level::available().into_iter().flat_map(|level| [(level, false), (level, true)]) {
                 let mut after = before.clone();
-                multiply(level, call, a.view(), b, after.slice_mut(s![.., 1..=cols])).unwrap();
+                match after.slice_mut(s![.., 1..=cols]) {
+                    sums if is_small => crate::simd::small::multiply(level, call, a.view(), b, sums),
+                    sums => multiply(level, call, a.view(), b, sums).unwrap(),
+                }
                 for ((row, col), found) in after.indexed_iter() {
                     let (old, is_inside) = (before[[row, col]].wide(), (1..=cols).contains(&col));
                     let kept = if store == Store::Add { old } else { 0.0 };

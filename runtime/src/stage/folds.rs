@@ -33,6 +33,8 @@ pub enum Accumulator {
         total: Dense,
         is_symmetric: bool,
     },
+    /// One result for all chunks, each of which writes its own batches.
+    Shared(Dense),
 }
 
 pub fn merge_all(mut totals: Accumulators, next: Accumulators) -> Result<Accumulators> {
@@ -44,6 +46,7 @@ pub fn merge_all(mut totals: Accumulators, next: Accumulators) -> Result<Accumul
             (Accumulator::Matrix { total, .. }, Accumulator::Matrix { total: next, .. }) => {
                 product::add_to(total, next)?;
             }
+            (Accumulator::Shared(_), _) => {}
             _ => unreachable!("all chunks have the same accumulators"),
         }
     }
@@ -168,7 +171,7 @@ impl Accumulator {
                 Dense::from_array(1, shape.cols, results).converted(shape.element)?
             }
             (Accumulator::Matrix { total, is_symmetric: true }, _) => product::mirrored(total)?,
-            (Accumulator::Matrix { total, .. }, _) => total,
+            (Accumulator::Matrix { total, .. } | Accumulator::Shared(total), _) => total,
         };
         Ok(Matrix::from(dense).into())
     }

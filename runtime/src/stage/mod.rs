@@ -1,5 +1,6 @@
 //! Runs a row pipeline: cuts its rows into chunks for the threads, and each chunk into strips for the cache.
 
+mod calls;
 mod dots;
 mod folds;
 mod reduce_rows;
@@ -18,6 +19,7 @@ use smallvec::SmallVec;
 use crate::base::{Context, Result, parallel};
 use crate::cells::{Kernel, Mode};
 use crate::matrix::{Dense, Matrix, with_real};
+use crate::primitives::{self, Entry};
 use crate::simd::packed::Packed;
 use crate::simd::{Level, lookahead};
 use crate::value::Value;
@@ -38,6 +40,8 @@ const LONE_STRIPS: usize = 8;
 /// A thread's part of a short stage, whose operands may still be in its cache from the last.
 const SHORT_SECONDS: f64 = 1e-3;
 const FEWEST_PACKED_COLS: usize = 32;
+/// With this many batches for each thread, chunks are whole batches.
+const BATCHES_PER_THREAD: usize = 4;
 const MOST_CHUNKS: usize = 256;
 /// A larger strip would push the present one out of the second-level cache.
 const LOOKAHEAD_BYTES: usize = 1 << 18;
@@ -80,6 +84,12 @@ struct Job<'a> {
     bytes: SmallVec<[Option<*mut u8>; 8]>,
     /// The right operands that are packed for all strips, by their steps.
     packed: Vec<(usize, Packed)>,
+    /// The primitive of each step that calls one.
+    entries: SmallVec<[Option<&'static Entry>; 8]>,
+    /// The rows that no chunk may cut.
+    unit: usize,
+    /// If chunks are whole batches, the results that they add into side by side, by their numbers.
+    stacks: Vec<(usize, Dense)>,
 }
 
 // SAFETY: the places point into operands and results that outlive the job. Operands are only read, and
@@ -147,6 +157,11 @@ fn run_into(
     for dot in kernels.iter().flatten().flat_map(|own| &own.dots) {
         args[dot.vector_arg] = Matrix::from(args[dot.vector_arg].dense().clone().row_major()?).into();
     }
+    for &arg in stage.calls().flat_map(|call| &call.batch_args) {
+        if Place::of(args[arg].dense()).col_stride != 1 {
+            args[arg] = Matrix::from(args[arg].dense().copied()?).into();
+        }
+    }
     let written = destinations(stage, args, &bytes)?;
     let place = |(lane, bytes): (&Lane, &Option<*mut u8>)| {
         let place = match lane.home {
@@ -169,7 +184,11 @@ fn run_into(
         places,
         bytes,
         packed: Vec::new(),
+        entries: stage.steps.iter().map(|step| primitives::entry(&step.call()?.primitive)).collect(),
+        unit: 1,
+        stacks: Vec::new(),
     };
+    job.cut_by_batches()?;
     job.pack_operands();
     for (step, kernel) in stage.steps.iter().zip(kernels) {
         if let (StageStep::Cells { outputs, .. }, Some(StepKernel { kernel, .. })) = (step, kernel) {
@@ -194,7 +213,10 @@ fn run_into(
             let parts = parallel::map_to_and_fro(
                 chunks,
                 stage.effort.usual_seconds() < SHORT_SECONDS * context.threads as f64,
-                |chunk| job.run_chunk(parallel::even_range(rows, chunks, chunk)),
+                |chunk| {
+                    let units = parallel::even_range(rows / job.unit, chunks, chunk);
+                    job.run_chunk(units.start * job.unit..units.end * job.unit)
+                },
             )?;
             let mut parts = parts.into_iter();
             let first = parts.next().unwrap_or_default();
@@ -234,6 +256,19 @@ fn destinations(stage: &Stage, args: &[Value], bytes: &[Option<*mut u8>]) -> Res
 }
 
 impl Job<'_> {
+    fn cut_by_batches(&mut self) -> Result<()> {
+        let (rows, is_short) = (self.stage.rows, self.stage.effort.usual_seconds() < 2.0 * CHUNK_SECONDS);
+        let are_many = |&unit: &usize| is_short || rows / unit >= BATCHES_PER_THREAD * self.context.threads;
+        let Some(unit) = self.stage.batch_rows().filter(are_many) else { return Ok(()) };
+        self.unit = unit;
+        for (number, result) in self.stage.results.iter().enumerate() {
+            if let (Some(Fold::Batches(_)), Some(shape)) = (self.stage.fold_into(number), result.shape) {
+                self.stacks.push((number, Dense::scratch(shape.rows, shape.cols, shape.element)?));
+            }
+        }
+        Ok(())
+    }
+
     fn pack_operands(&mut self) {
         for (position, step) in self.stage.steps.iter().enumerate() {
             let &StageStep::Multiply { left, right_arg, .. } = step else { continue };
@@ -252,8 +287,13 @@ impl Job<'_> {
     fn chunk_count(&self, rows: usize) -> usize {
         let wanted = ((self.stage.effort.usual_seconds() / CHUNK_SECONDS) as usize)
             .clamp(1, MOST_CHUNKS)
-            .min(rows.div_ceil(self.strip_rows).max(1));
-        let accumulated: f64 = self.folds().map(|(_, shape)| shape.map_or(1.0, |shape| shape.cells())).sum();
+            .min(rows.div_ceil(self.strip_rows.max(self.unit)).max(1));
+        let own_folds = || self.folds().filter(|&(_, result)| self.stack(result).is_none());
+        if own_folds().any(|(fold, _)| matches!(fold, Fold::Batches(_))) {
+            return wanted.min(self.context.threads);
+        }
+        let accumulated: f64 =
+            own_folds().map(|(_, result)| self.stage.results[result].shape.map_or(1.0, |shape| shape.cells())).sum();
         let affordable = (self.stage.effort.usual_seconds() / (accumulated * SECONDS_PER_TOTAL)) as usize;
         if affordable >= wanted {
             return wanted;
@@ -262,9 +302,14 @@ impl Job<'_> {
         (affordable / threads * threads).max(threads).min(wanted)
     }
 
-    fn folds(&self) -> impl Iterator<Item = (&Fold, Option<Shape>)> {
+    fn stack(&self, result: usize) -> Option<&Dense> {
+        self.stacks.iter().find(|stack| stack.0 == result).map(|stack| &stack.1)
+    }
+
+    /// Each with the number of its result.
+    fn folds(&self) -> impl Iterator<Item = (&Fold, usize)> {
         self.stage.steps.iter().filter_map(|step| match step {
-            StageStep::Fold { fold, result } => Some((fold, self.stage.results[*result].shape)),
+            StageStep::Fold { fold, result } => Some((fold, *result)),
             _ => None,
         })
     }
@@ -295,9 +340,12 @@ impl Job<'_> {
     }
 
     fn run_chunk(&self, rows: Range<usize>) -> Result<folds::Accumulators> {
-        let mut accumulators =
-            self.folds().map(|(fold, shape)| Accumulator::new(fold, shape)).collect::<Result<folds::Accumulators>>()?;
-        if self.places.iter().all(|place| place.cols == 0) {
+        let accumulator = |(fold, result)| match self.stack(result) {
+            Some(stack) => Ok(Accumulator::Shared(stack.clone())),
+            None => Accumulator::new(fold, self.stage.results[result].shape),
+        };
+        let mut accumulators = self.folds().map(accumulator).collect::<Result<folds::Accumulators>>()?;
+        if self.places.iter().all(|place| place.cols == 0) && self.stacks.is_empty() {
             return Ok(accumulators);
         }
         Worker::with(self, |worker| {

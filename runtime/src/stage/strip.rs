@@ -6,11 +6,13 @@ use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 use marlin_algebra::{ProductCall, Region, Store};
 use marlin_compiler::facts::Precision;
+use marlin_compiler::fault;
 use marlin_compiler::ops::Axis;
 use marlin_compiler::plan::stage::{Fold, Home, Lane, LaneId, StageStep};
 use ndarray::{ArrayView2, ArrayViewMut2, ShapeBuilder};
 use smallvec::SmallVec;
 
+use super::calls::{self, Destination};
 use super::dots::Dot;
 use super::folds::Accumulator;
 use super::{Job, StepKernel, reduce_rows, tiles};
@@ -218,6 +220,7 @@ impl Worker<'_> {
     fn run_in_parts(&mut self, rows: Range<usize>, mut accumulators: &mut [Accumulator]) -> Result<()> {
         let is_product = |step: &StageStep| {
             matches!(step, StageStep::Multiply { .. } | StageStep::Fold { fold: Fold::Cross { .. }, .. })
+                || step.call().is_some_and(|call| call.batch_rows.is_some())
         };
         let (whole, mut first) = (self.places.clone(), 0);
         for run in self.job.stage.steps.chunk_by(|a, b| is_product(a) == is_product(b)) {
@@ -271,6 +274,19 @@ impl Worker<'_> {
                         results
                             .zip(&self.sums[position])
                             .for_each(|(result, sums)| *result = factor * sums.iter().sum::<f64>());
+                    }
+                    _ if let Some(call) = step.call() => {
+                        let entry = job.entries[position]
+                            .ok_or_else(|| fault!("this node's Marlin has no `{}`", call.primitive))?;
+                        let to = match step {
+                            StageStep::Call { output, .. } => Destination::Lane(self.places[*output]),
+                            _ => match accumulators.next() {
+                                Some(Accumulator::Shared(stack)) => Destination::Batches(stack, true),
+                                Some(Accumulator::Matrix { total, .. }) => Destination::Batches(total, false),
+                                _ => unreachable!("batches are added into a matrix"),
+                            },
+                        };
+                        calls::run(job, entry, call, &self.places, rows.clone(), to)?;
                     }
                     (StageStep::Fold { fold, .. }, _) => {
                         accumulators.next().map_or(Ok(()), |total| self.fold(fold, total, height))?;
@@ -341,7 +357,7 @@ impl Worker<'_> {
                         }
                     })
                 }
-                StageStep::Cells { .. } | StageStep::Fold { .. } => {}
+                StageStep::Cells { .. } | StageStep::Call { .. } | StageStep::Fold { .. } => {}
             }
         }
         Ok(())
@@ -364,6 +380,7 @@ impl Worker<'_> {
                 Fold::Scatter { kind, labels, values } => {
                     total.scatter(kind, places[labels].view(height), places[values].view(height))?
                 }
+                Fold::Batches(_) => {}
             }
         }
         Ok(())
@@ -398,6 +415,6 @@ pub fn reads_elements(step: &StageStep, lane: LaneId) -> bool {
             *input == lane
         }
         StageStep::Fold { fold: Fold::Scatter { values, .. }, .. } => *values == lane,
-        _ => false,
+        _ => step.call().is_some_and(|call| call.streams.contains(&lane)),
     }
 }

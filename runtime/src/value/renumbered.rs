@@ -49,7 +49,7 @@ pub fn prepare(stage: Option<&Stage>, args: &mut [Value]) -> Result<Option<Stage
             StageStep::Densify { .. } => false,
             StageStep::Multiply { right_arg, .. } => !streamed.contains(right_arg),
             StageStep::Fold { fold: Fold::Reduce { reduction, .. }, .. } => !gives_position(*reduction),
-            _ => true,
+            _ => step.call().is_none_or(|call| call.batch_rows.is_none()),
         };
         let is_narrow = stage.lanes.iter().all(|lane| lane.cols <= WIDEST || matches!(lane.home, Home::Strip { .. }));
         let is_here = args.iter().all(|arg| arg.blocks().is_none());

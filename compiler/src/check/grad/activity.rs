@@ -31,7 +31,7 @@ pub fn follows(op: &Op, position: usize) -> bool {
         }
         Cell(self::Cell::Where) | Choose => position > 0,
         Reduce(Reduction::Argmin | Reduction::Argmax | Reduction::Count, _) | OneHot => false,
-        Select(_) | Element | OrientLike | PrecisionLike | SumLike | Spread => position == 0,
+        Select(_) | Element | OrientLike | ChancesLike | PrecisionLike | SumLike | Spread => position == 0,
         Assign(..) | SetElement => position < 2,
         Call(primitive) => primitive.derivative.follows(position),
         Sealed(_, Seal::Constant) => false,

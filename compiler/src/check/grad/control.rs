@@ -76,7 +76,7 @@ impl Reverse<'_, '_> {
     }
 
     /// Lets a jump's values stand for its receivers.
-    fn take_as_given(&mut self, jump: &Jump) {
+    pub(super) fn take_as_given(&mut self, jump: &Jump) {
         for (receiver, given) in self.checker.program.receivers[jump.label].clone().into_iter().zip(&jump.values) {
             let widened = self.checker.widen(self.value(given.value), &self.ty(receiver));
             self.values.insert(receiver, widened);

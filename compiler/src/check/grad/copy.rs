@@ -93,6 +93,16 @@ impl Reverse<'_, '_> {
                     },
                 }
             }
+            // With no `grad` left to pass over it, straight code joins the segment around it.
+            Statement::Region { body: Block { statements, exit: Some(exit) }, after }
+                if self.checker.grad_depth == 0
+                    && exit.label == *after
+                    && statements.iter().all(|inner| matches!(inner, Statement::Apply(_))) =>
+            {
+                statements.iter().try_for_each(|inner| self.copy(inner))?;
+                self.take_as_given(exit);
+                return Some(());
+            }
             Statement::Region { body, after } => {
                 let after = self.label(*after);
                 Statement::Region { body: self.copy_block(body)?, after }

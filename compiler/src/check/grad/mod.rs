@@ -22,7 +22,7 @@ use super::value::Val;
 use crate::base::facts::{Constant, Facts};
 use crate::base::types::Type;
 use crate::fault;
-use crate::program::{Jump, Label, ValueId};
+use crate::program::{Block, Jump, Label, Statement, ValueId};
 use activity::Activity;
 use control::Ending;
 
@@ -101,6 +101,21 @@ impl<'a> Checker<'a> {
                 [Some(value)].into_iter().chain(inputs.iter().map(slope)).collect::<Option<Vec<_>>>()
             });
         outcome.map_or(Val::Poison, |items| Val::Tuple(items, None))
+    }
+
+    /// `_recomputing(() => e)`: nothing inside `e` is kept for the way back, unless one plan has both ways.
+    pub(super) fn recomputing(&mut self, function: &Arg<'a>) -> Val<'a> {
+        let call = |checker: &mut Self| checker.call(&function.value, Vec::new(), function.span);
+        if self.grad_depth == 0 {
+            return call(self);
+        }
+        let (body, result) = self.in_block(false, call);
+        let Some(result) = result.data() else { return Val::Poison };
+        let receiver = self.new_value(self.ty(result).clone(), self.facts(result).clone());
+        let after = self.new_label(vec![receiver]);
+        let exit = Some(Jump { label: after, values: vec![result.into()] });
+        self.push(Statement::Region { body: Block { exit, ..body }, after });
+        Val::Data(receiver)
     }
 
     fn differentiable(&mut self, arg: &Arg<'a>) -> Option<ValueId> {

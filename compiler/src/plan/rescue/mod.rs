@@ -113,11 +113,13 @@ impl Rescuer {
                 Op::Cell(_) | Op::Convert(_) | Op::Densify | Op::Fill | Op::Spread | Op::Reduce(..) => true,
                 Op::Product | Op::ZeroWinsProduct | Op::Transpose | Op::Diag | Op::OneHot => true,
                 Op::Inverse | Op::Solve => true,
-                _ => dissolves(id),
+                _ if let Some(strips) = node.op.strips() => strips.yields_rows,
+                _ => dissolves(id) || rewrite::reshapes_pixels(&written, id),
             };
-            if !may_dissolve[id.index()] {
-                node.args.iter().chain([&id]).for_each(|id| is_whole[id.index()] = true);
-            }
+            let piped =
+                node.op.strips().map_or(if may_dissolve[id.index()] { node.args.len() } else { 0 }, |own| own.streamed);
+            node.args[piped..].iter().for_each(|arg| is_whole[arg.index()] = true);
+            is_whole[id.index()] |= !may_dissolve[id.index()];
         }
         Rescuer { written, is_whole }
     }

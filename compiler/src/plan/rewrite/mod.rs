@@ -10,6 +10,7 @@ mod factors;
 mod low_rank;
 mod products;
 mod pushdown;
+mod reshapes;
 mod sparse_forms;
 mod tallies;
 mod transposes;
@@ -24,6 +25,8 @@ use super::rescue::{Rescuer, Risks};
 use super::{Options, Setting, formulas};
 use crate::base::facts::{Constant, Shape};
 use crate::ops::{Axis, Cell, Op, Reduction, cost};
+
+pub(super) use reshapes::reshapes_pixels;
 
 /// Gives what should stand for a node, if it applies to it.
 type Rule = fn(&mut Rewriter, &Node) -> Option<NodeId>;
@@ -49,6 +52,8 @@ const ALGEBRA: &[(&str, Rule)] = &[
     ("transpose moved under a selection", transposes::into_selected),
     ("transpose moved out of element-wise work", transposes::out_of_cells),
     ("small power as a product", cells::small_power),
+    ("needless reshape removed", reshapes::double),
+    ("reshape moved out of element-wise work", reshapes::out_of_cells),
     ("division by a power of two as a product", cells::exact_reciprocal),
     ("constant matrix as a scalar", cells::fill_as_scalar),
     ("slope as a plain factor", cells::plain_scaling),
@@ -65,6 +70,7 @@ const ALGEBRA: &[(&str, Rule)] = &[
     ("selection pushed into a product", pushdown::selection),
     ("selection pushed into element-wise work", pushdown::through_cells),
     ("many updates of a small matrix as a scatter", tallies::as_scatter),
+    ("sum with few rows as an update of those", tallies::as_updates),
 ];
 
 /// Rules that give a product with a special operand a kernel of its own.

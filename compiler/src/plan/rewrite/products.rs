@@ -162,12 +162,18 @@ fn scatter(rewriter: &mut Rewriter, one_hot: NodeId, values: impl FnOnce(&mut Re
 
 pub fn one_hot_as_scatter(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
     let [left, right] = product_operands(node)?;
-    let [inner] = rewriter.dag.operands_of(left, &Op::Transpose)?;
-    match [inner, right].map(|operand| rewriter.shape(operand).sparse) {
+    let unconverted = |id: NodeId| match rewriter.dag.operands_of(id, &Op::Convert(Element::F32)) {
+        Some([marks]) if rewriter.dag[rewriter.dag.untransposed(marks).0].op == Op::OneHot => marks,
+        _ => id,
+    };
+    let [inner] = rewriter.dag.operands_of(unconverted(left), &Op::Transpose)?;
+    let [inner, right] = [inner, right].map(unconverted);
+    let sums = match [inner, right].map(|operand| rewriter.shape(operand).sparse) {
         [true, false] => scatter(rewriter, inner, |_| right),
         [false, true] => scatter(rewriter, right, |_| inner).map(|sums| rewriter.dag.transposed(sums)),
         _ => None,
-    }
+    };
+    Some(converted(rewriter.dag, sums?, node.shape?.element))
 }
 
 pub fn one_hot_as_count(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {

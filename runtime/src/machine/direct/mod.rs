@@ -79,7 +79,7 @@ pub enum Attempt {
 /// Whether a statement that is no part of a piece can run by itself, with nothing for a plan to rewrite.
 fn stands_alone(apply: &Apply) -> bool {
     let is_plain = matches!(apply.op, Op::Call(_) | Op::Join { .. } | Op::Diagonal | Op::Select(_) | Op::Assign(..));
-    apply.op.is(Conduct::Unplanned) || is_plain && !apply.op.is(Conduct::Threaded)
+    apply.op.is(Conduct::Unplanned) || is_plain && !apply.op.is(Conduct::Threaded) && apply.op.strips().is_none()
 }
 
 impl Machine<'_> {

@@ -403,13 +403,23 @@ impl Translator<'_> {
             }
             _ => {}
         }
+        if apply.op == Op::PrecisionLike {
+            let [own, model] = [self.any_matrix(values[0])?, self.any_matrix(values[1])?];
+            let id = self.converted(own, self.element_of(&apply.op, &[Arg::Node(own), Arg::Node(model)])?);
+            // Only a node that is made here may stand for a sparse matrix in another precision.
+            let is_sparse = self.piece.nodes[own].is_sparse;
+            (id == own || !is_sparse || !matches!(self.piece.nodes[own].kind, Kind::Input { .. })).then_some(())?;
+            self.piece.nodes[id].is_sparse = is_sparse;
+            return Some(id);
+        }
         let first = self.matrix(*values.first()?)?;
         let element = self.element(first);
         Some(match apply.op {
             Op::Densify | Op::Gather => first,
             Op::Transpose => self.view(first, Look::Transposed),
             Op::AsColumn => self.view(first, Look::AsColumn),
-            Op::OrientLike => {
+            // Class numbers do not fit the view, and so are left to a plan.
+            Op::OrientLike | Op::ChancesLike => {
                 let model = self.any_matrix(values[1])?;
                 self.view(first, Look::OrientedLike(model))
             }
@@ -418,10 +428,6 @@ impl Translator<'_> {
                 self.copy(Arg::Node(first), element, Size::Across(row))
             }
             Op::Convert(wanted) => self.converted(first, wanted),
-            Op::PrecisionLike => {
-                let model = self.any_matrix(values[1])?;
-                self.converted(first, self.element_of(&apply.op, &[Arg::Node(first), Arg::Node(model)])?)
-            }
             Op::SumLike if element != Element::Mask => {
                 let model = self.any_matrix(values[1])?;
                 (0..2).fold(first, |of, axis| self.push(Kind::SumLike { of, model, axis }, element))
