@@ -58,16 +58,6 @@ pub struct Named {
     pub parameters: Vec<(Arc<str>, bool)>,
 }
 
-fn renumbered<'a>(value: &Val<'a>, number: &mut impl FnMut(ValueId) -> ValueId) -> Val<'a> {
-    match value {
-        Val::Data(value) => Val::Data(number(*value)),
-        Val::Tuple(items, fields) => {
-            Val::Tuple(items.iter().map(|item| renumbered(item, number)).collect(), fields.clone())
-        }
-        other => other.clone(),
-    }
-}
-
 impl Environment<'_> {
     fn is_fresh(&self) -> bool {
         self.bindings.is_empty()
@@ -183,7 +173,7 @@ impl<'a> Checker<'a> {
         let input = |(number, (ty, facts))| self.given_input(number, ty, facts);
         let values: Vec<ValueId> = earlier.types.iter().zip(kept).enumerate().map(input).collect();
         for Binding { name, value, var } in &earlier.bindings {
-            let mut value = renumbered(value, &mut |kept| values[kept]);
+            let mut value = value.renumbered(&mut |kept| values[kept]);
             // A var becomes a Float when an input first assigns it one.
             if let Some(wider) = var.and_then(|instance| self.var_types.get(&instance)).cloned() {
                 value = self.widen_parts(&value, &wider);
@@ -239,7 +229,7 @@ impl<'a> Checker<'a> {
         };
         let binding = |(slot, Binding { name, value, var }): (Slot, &Binding<'a>)| Binding {
             name: name.clone(),
-            value: if reached.contains(&slot) { renumbered(value, &mut number) } else { Val::Poison },
+            value: if reached.contains(&slot) { value.renumbered(&mut number) } else { Val::Poison },
             var: *var,
         };
         let bindings = self.bindings.iter().enumerate().map(binding).collect();

@@ -53,6 +53,17 @@ impl Val<'_> {
         }
     }
 
+    /// The same form of other run-time values, which `number` gives in order.
+    pub fn renumbered(&self, number: &mut impl FnMut(ValueId) -> ValueId) -> Self {
+        match self {
+            Val::Data(value) => Val::Data(number(*value)),
+            Val::Tuple(items, fields) => {
+                Val::Tuple(items.iter().map(|item| item.renumbered(number)).collect(), fields.clone())
+            }
+            other => other.clone(),
+        }
+    }
+
     /// The run-time values that it consists of.
     pub fn leaves(&self) -> Vec<ValueId> {
         match self {

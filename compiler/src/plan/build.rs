@@ -116,14 +116,10 @@ impl Builder<'_> {
 
     /// Whether it is the result of an assignment, as `grad` hands that out.
     fn is_update(&self, mut id: NodeId) -> bool {
-        loop {
-            let args = &self.dag[id].args;
-            id = match self.dag[id].op {
-                Op::PrecisionLike | Op::Densify => args[0],
-                Op::Field(position) if self.dag[args[0]].op == Op::Pack => self.dag[args[0]].args[position],
-                ref op => return matches!(op, Op::Assign(..)),
-            };
+        while let Op::PrecisionLike | Op::Densify = self.dag[id].op {
+            id = self.dag[id].args[0];
         }
+        matches!(self.dag[id].op, Op::Assign(..))
     }
 
     /// Makes the plan rely on the present value of a scalar input.

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use super::rescue::{Rescue, Risks};
 use super::{Recipe, wide};
 use crate::base::effort::Effort;
-use crate::base::facts::{Constant, Facts, Shape};
+use crate::base::facts::{Constant, Element, Facts, Shape};
 use crate::ops::{Axis, Cell, Conduct, Op, Reduction, cost, infer};
 use crate::program::{SiteId, ValueId};
 
@@ -175,7 +175,9 @@ impl Dag {
             Facts::Constant(constant) => (Op::Constant(constant.clone()), &[][..]),
             _ => (op, args),
         };
-        let key = (self.existing.is_some() && !op.is(Conduct::Effect)).then(|| (op.clone(), Args::from(args)));
+        let is_single_fill = op == Op::Fill && facts.matrix().is_some_and(|own| own.element == Some(Element::F32));
+        let key = (self.existing.is_some() && !op.is(Conduct::Effect) && !is_single_fill)
+            .then(|| (op.clone(), Args::from(args)));
         let exposure = if let Op::Rescue(_) = op { 0 } else { self.exposure_of(args) };
         if let Some(&id) = key.as_ref().and_then(|key| self.existing.as_ref()?.get(key)) {
             self.graph[id].exposure = self[id].exposure.max(exposure);
@@ -262,10 +264,19 @@ impl Dag {
         self.operands_of(id, &Op::Transpose).map_or((id, false), |[inner]| (inner, true))
     }
 
-    /// Which operand of a product is an inverse, or the transpose of one.
+    /// Whether it is the product of a small matrix with so many vectors that an inverse is best made: a product is several
+    /// times as fast as a solve there, and fuses.
+    pub(super) fn repays_an_inverse(product: &Node, side: usize) -> bool {
+        const SMALL: usize = 64;
+        let cells = product.shape.filter(|_| product.op == Op::Product).map_or(0.0, |shape| shape.cells());
+        side <= SMALL && cells >= (SMALL * SMALL * side) as f64
+    }
+
+    /// Which operand of a product is an inverse, or the transpose of one, and will be a solve.
     pub(super) fn side_of_inverse(&self, id: NodeId) -> Option<usize> {
         let operands: [NodeId; 2] = self.operands_of(id, &Op::Product)?;
-        operands.iter().position(|&operand| self[self.untransposed(operand).0].op == Op::Inverse)
+        let side = operands.iter().position(|&operand| self[self.untransposed(operand).0].op == Op::Inverse)?;
+        (!Dag::repays_an_inverse(&self[id], self.shape(operands[side]).rows)).then_some(side)
     }
 
     /// Adds a node of an earlier DAG, with new operands.

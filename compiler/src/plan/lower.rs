@@ -24,6 +24,10 @@ pub fn run(dag: Dag, options: Options) -> Dag {
     dag.rebuild(|new, old| {
         let args: Args = match (&old.node.op, old.node.shape) {
             (Op::Cell(cell), Some(result)) if result.sparse => return sampled(&dag, new, old, *cell, result, options),
+            // It is then a number in a register, and never worth storing.
+            (Op::Convert(Element::F32), _) if let Some(args) = new.operands_of::<3>(old.args[0], &Op::Fill) => {
+                return new.insert(Op::Fill, &args, old.node.facts.clone());
+            }
             (Op::Cell(_), Some(_)) => old.args.iter().map(|&arg| densified(new, arg)).collect(),
             (Op::Product | Op::SteeredProduct, Some(result)) => {
                 old.args.iter().map(|&arg| in_precision(new, arg, result.element)).collect()

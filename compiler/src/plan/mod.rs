@@ -270,8 +270,9 @@ fn finish(
         (fuse::groups(dag, &reach, options), reach)
     };
     let (mut groups, mut reach) = divided(&mut dag);
-    if let Some(repeating) = wide::without_storing(&dag, &groups, options) {
-        dag = repeating;
+    if let Some(mut repeating) = wide::without_storing(&dag, &groups, options) {
+        let (groups_of_twins, _) = divided(&mut repeating);
+        dag = wide::without_twins(&repeating, &groups_of_twins);
         (groups, reach) = divided(&mut dag);
     }
     steps::assemble(dag, &groups, &reach, built, options)

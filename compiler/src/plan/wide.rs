@@ -100,3 +100,16 @@ pub fn without_storing(dag: &Dag, groups: &[Group], options: Options) -> Option<
     });
     Some(repeating.without_dead_nodes())
 }
+
+/// Passes that were apart only while they shared a stored matrix may have become one, which need make it only once.
+pub fn without_twins(dag: &Dag, groups: &[Group]) -> Dag {
+    let members = groups.iter().enumerate().flat_map(|(number, group)| group.nodes.iter().map(move |&id| (id, number)));
+    let (group_of, mut made): (FxHashMap<NodeId, usize>, _) = (members.collect(), FxHashMap::default());
+    dag.rebuild(|new, old| {
+        let mut copy = || new.copy(old.node, old.args);
+        match old.node.is_repeat {
+            true => *made.entry((group_of[&old.id], old.node.op.clone(), Args::from(old.args))).or_insert_with(copy),
+            false => copy(),
+        }
+    })
+}

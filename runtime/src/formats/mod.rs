@@ -2,6 +2,7 @@
 
 mod arguments;
 mod cells;
+mod characters;
 mod coding;
 mod delimited;
 mod edges;
@@ -33,6 +34,7 @@ use marlin_compiler::diagnostic::quoted_list;
 use marlin_compiler::fault;
 
 use crate::base::Result;
+pub use characters::read as read_characters;
 pub use edges::read as read_graph;
 pub use listing::Listing;
 pub use named::write_record;

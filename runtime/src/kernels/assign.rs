@@ -4,6 +4,7 @@ use marlin_compiler::facts::{Element, MatrixFacts};
 use marlin_compiler::ops::{Update, misfit};
 use ndarray::{ArrayView2, ArrayViewMut2, s};
 
+use super::listed_rows;
 use super::positions::{self, Positions};
 use crate::base::Result;
 use crate::kernels::sparse;
@@ -86,6 +87,11 @@ fn scatter<T: Real>(
     match (rows, cols) {
         (Positions::Range(rows), Positions::Range(cols)) => {
             target.slice_mut(s![rows.clone(), cols.clone()]).zip_mut_with(&value, change)
+        }
+        (Positions::Listed(rows), Positions::Range(cols))
+            if cols.len() > 4 && [target.strides()[1], value.strides()[1]] == [1; 2] =>
+        {
+            listed_rows::update(target.slice_mut(s![.., cols.clone()]), rows, update, value)
         }
         (_, Positions::Range(cols)) if cols.len() > 4 => {
             for (row, given) in rows.iter().zip(value.rows()) {

@@ -10,7 +10,7 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, s};
 
 use super::product;
 use crate::matrix::Real;
-use crate::simd::vectorized;
+use crate::simd::{prefetch, vectorized};
 
 #[derive(Clone, Copy)]
 pub struct Heads {
@@ -27,6 +27,20 @@ struct Stretch {
     queries: Range<usize>,
     /// The head's, among so many as `stretches` was told.
     cols: Range<usize>,
+}
+
+impl Stretch {
+    /// The processor does not follow a head's short pieces of rows by itself. For long sequences there is time enough.
+    fn fetch_next<T>(&self, stack: &ArrayView2<T>) {
+        const MOST_ROWS: usize = 256;
+        let (stride, per_line) = (stack.strides()[0], 64 / size_of::<T>());
+        // After the last head comes the first of the next sequence.
+        let next = if self.cols.end < stack.ncols() { self.cols.end as isize } else { stack.nrows() as isize * stride };
+        for row in (0..stack.nrows() as isize).filter(|_| stack.nrows() <= MOST_ROWS && self.queries.start == 0) {
+            let start = stack.as_ptr().wrapping_offset(row * stride + next);
+            (0..self.cols.len().div_ceil(per_line)).for_each(|line| prefetch(start.wrapping_add(line * per_line)));
+        }
+    }
 }
 
 impl Heads {
@@ -79,6 +93,7 @@ impl Heads {
         let left_out: Vec<usize> = (0..shown.nrows()).filter(|&key| shown[[key, 0]] == T::ZERO).collect();
         for own in self.stretches(rows, queries.ncols()) {
             let seen = seen_by(own.queries.end - 1);
+            [queries, keys].iter().for_each(|stack| own.fetch_next(stack));
             let (a, b) = (queries.slice(s![own.queries.clone(), own.cols.clone()]), keys.slice(s![..seen, own.cols]));
             self.multiply(a, b.t(), tall.slice_mut(s![own.rows.clone(), ..seen]));
             for (row, query) in own.rows.zip(own.queries).filter(|_| is_causal || !left_out.is_empty()) {
@@ -98,6 +113,7 @@ impl Heads {
         mut result: ArrayViewMut2<T>,
     ) {
         for own in self.stretches(rows, values.ncols()) {
+            own.fetch_next(&values);
             let weights = without_last_zeros(tall.slice(s![own.rows, ..]));
             let values = values.slice(s![..weights.ncols(), own.cols.clone()]);
             self.weigh(weights, values, result.slice_mut(s![own.queries, own.cols]));
@@ -113,6 +129,7 @@ impl Heads {
         mut totals: ArrayViewMut2<T>,
     ) {
         for own in self.stretches(rows, values.ncols()) {
+            own.fetch_next(&values);
             let weights = without_last_zeros(tall.slice(s![own.rows, ..]));
             let mut totals = totals.slice_mut(s![..weights.ncols(), own.cols.clone()]);
             let values = values.slice(s![own.queries.clone(), own.cols]);

@@ -109,12 +109,17 @@ pub fn of_element(size: (usize, usize), first: i64, second: Option<i64>) -> Resu
     }
 }
 
+#[inline]
+pub fn of_number(number: f64, size: usize, noun: &str) -> Result<usize> {
+    within(number, size.min(SHIFT as usize)).map_or_else(|| checked(to_index(number)?, size, noun), Ok)
+}
+
 /// A vector's numbers as positions below `size`.
 pub fn listed(vector: &Matrix, size: usize, noun: &str) -> Result<Array<usize>> {
     let numbers = vector.to_f64()?;
     let mut positions = Array::scratch(numbers.cells())?;
     for (position, &number) in positions.iter_mut().zip(numbers.as_slice()) {
-        *position = checked(to_index(number)?, size, noun)?;
+        *position = of_number(number, size, noun)?;
     }
     Ok(positions)
 }

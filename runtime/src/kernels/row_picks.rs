@@ -1,6 +1,5 @@
 //! Finds, takes and puts back some elements of each row. All rows must be contiguous.
 
-use marlin_compiler::ops::to_index;
 use ndarray::{ArrayView2, ArrayViewMut2};
 
 use super::order::rank;
@@ -60,13 +59,9 @@ fn top_of_each_pile<T: Real>(row: &[T], sign: T, piles: usize, tops: &mut Vec<T>
     });
 }
 
-fn column(number: f64, cols: usize) -> Result<usize> {
-    positions::within(number, cols).map_or_else(|| positions::checked(to_index(number)?, cols, "column"), Ok)
-}
-
 pub fn pick<T: Real>(matrix: ArrayView2<T>, columns: ArrayView2<f64>, mut result: ArrayViewMut2<T>) -> Result<()> {
     for ((row, place), &number) in columns.indexed_iter() {
-        result[[row, place]] = matrix[[row, column(number, matrix.ncols())?]];
+        result[[row, place]] = matrix[[row, positions::of_number(number, matrix.ncols(), "column")?]];
     }
     Ok(())
 }
@@ -75,7 +70,7 @@ pub fn pick<T: Real>(matrix: ArrayView2<T>, columns: ArrayView2<f64>, mut result
 pub fn put<T: Real>(values: ArrayView2<T>, columns: ArrayView2<f64>, mut result: ArrayViewMut2<T>) -> Result<()> {
     result.fill(T::ZERO);
     for ((row, place), &number) in columns.indexed_iter() {
-        let col = column(number, result.ncols())?;
+        let col = positions::of_number(number, result.ncols(), "column")?;
         result[[row, col]] += values[[row, place]];
     }
     Ok(())

@@ -1,7 +1,8 @@
 //! Taking parts of a matrix.
 
-use ndarray::ArrayView2;
+use ndarray::{ArrayView2, s};
 
+use super::listed_rows;
 use super::positions::{self, Positions};
 use crate::base::{Result, parallel};
 use crate::kernels::sparse;
@@ -38,13 +39,13 @@ pub fn select(matrix: &Matrix, [rows, cols]: [Positions; 2], sharing: Sharing) -
 
 fn gather<T: Real>(source: ArrayView2<T>, rows: &Positions, cols: &Positions, result: &mut [T]) {
     let width = cols.len();
+    if let (Positions::Listed(rows), Positions::Range(cols), 5.., 1) = (rows, cols, width, source.strides()[1]) {
+        return listed_rows::gather(source.slice(s![.., cols.clone()]), rows, result);
+    }
     parallel::for_each_piece(result, parallel::rows_per_task(width) * width, |start, piece| {
         for (position, destination) in (start / width..).zip(piece.chunks_exact_mut(width)) {
             let row = source.row(rows.at(position));
-            match (cols, row.as_slice()) {
-                (Positions::Range(cols), Some(row)) if width > 4 => destination.copy_from_slice(&row[cols.clone()]),
-                _ => destination.iter_mut().zip(cols.iter()).for_each(|(slot, col)| *slot = row[col]),
-            }
+            destination.iter_mut().zip(cols.iter()).for_each(|(slot, col)| *slot = row[col]);
         }
     });
 }

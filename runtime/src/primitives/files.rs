@@ -24,6 +24,13 @@ const READING: Primitive = Primitive {
     ..LOOKING
 };
 
+const WRITING: Primitive = Primitive {
+    result: Kind::Nothing,
+    derivative: Derivative::Flat,
+    conduct: &[Conduct::Unplanned, Conduct::Effect, Conduct::Threaded, Conduct::Visible, Conduct::WritesFile],
+    ..Primitive::PLAIN
+};
+
 /// `(path, format, header, separator, skip, empty_rows, columns, categories, levels_from, decimal, encoding, name)`
 pub static READ: Entry = Entry::new(
     Primitive {
@@ -37,6 +44,12 @@ pub static READ: Entry = Entry::new(
 )
 .on_nodes(|nodes, call| nodes.read(&READ, call.args))
 .with_header(formats::shape_in_header);
+
+/// `(path, encoding)`
+pub static READ_CHARACTERS: Entry =
+    Entry::new(Primitive { name: "read_characters", operands: &[Kind::String, TEXT], ..READING }, |call| {
+        Ok(formats::read_characters(call.args)?.into())
+    });
 
 /// `(path, cols, zero_based)`
 pub static READ_LIBSVM: Entry = Entry::new(
@@ -77,11 +90,8 @@ pub static WRITE: Entry = Entry::new(
     Primitive {
         name: "write",
         operands: &[Kind::String, Kind::Matrix, TEXT, Kind::Any, Kind::Any],
-        result: Kind::Nothing,
         on_blocks: BlockForm::Writes,
-        derivative: Derivative::Flat,
-        conduct: &[Conduct::Unplanned, Conduct::Effect, Conduct::Threaded, Conduct::Visible, Conduct::WritesFile],
-        ..Primitive::PLAIN
+        ..WRITING
     },
     |call| formats::write(call.context, call.args, call.args[1].matrix()).map(|()| Value::Nothing),
 )
@@ -89,14 +99,7 @@ pub static WRITE: Entry = Entry::new(
 
 /// `(path, record, format, columns, labels)`
 pub static WRITE_RECORD: Entry = Entry::new(
-    Primitive {
-        name: "write_record",
-        operands: &[Kind::String, Kind::Any, TEXT, Kind::Any, Kind::Any],
-        result: Kind::Nothing,
-        derivative: Derivative::Flat,
-        conduct: &[Conduct::Unplanned, Conduct::Effect, Conduct::Threaded, Conduct::Visible, Conduct::WritesFile],
-        ..Primitive::PLAIN
-    },
+    Primitive { name: "write_record", operands: &[Kind::String, Kind::Any, TEXT, Kind::Any, Kind::Any], ..WRITING },
     |call| formats::write_record(call.context, call.args).map(|()| Value::Nothing),
 );
 

@@ -2,16 +2,17 @@
 //!
 //! An image is a row, and a batch. Its windows are the stage's rows. The settings start with `(height, width, size, stride, pad)`.
 
-use marlin_compiler::facts::Facts;
+use Kind::{Bool, Int, Matrix};
+use marlin_compiler::facts::{Constant, Facts};
 use marlin_compiler::fault;
 use marlin_compiler::ops::{Derivative, Kind, Operands, Primitive, Strips};
+use marlin_compiler::units::counted;
 
 use super::{Entry, Strip};
 use crate::base::Result;
 use crate::kernels::images::{self, Geometry};
 use crate::matrix::{Real, with_real};
-
-use Kind::{Bool, Int, Matrix};
+use crate::value::Value;
 
 const OF_IMAGES: Strips = Strips {
     streamed: 0,
@@ -56,19 +57,56 @@ fn checked(operands: &mut Operands, first: usize) -> Result<Option<Geometry>> {
     }
 }
 
+fn channels(cols: usize, height: usize, width: usize) -> Result<usize> {
+    let channels = height.checked_mul(width).and_then(|pixels| cols.checked_div(pixels));
+    channels.filter(|&channels| channels > 0 && channels * height * width == cols).ok_or_else(|| {
+        fault!(
+            "the images have {}, which are no whole number of channels of {height}×{width} pixels",
+            counted(cols, "column")
+        )
+        .help("an image is one row, in the order (y, x, channel)")
+    })
+}
+
+fn window_size([cols, rows, height, width]: [usize; 4]) -> Result<i64> {
+    let channels = channels(cols, height, width)?;
+    let size = Some((rows / channels).isqrt()).filter(|&size| size > 0 && size * size * channels == rows);
+    size.map(|size| size as i64).ok_or_else(|| {
+        fault!(
+            "`W` has {}, which are no square window of the images' {}",
+            counted(rows, "row"),
+            counted(channels, "channel")
+        )
+        .help(format!("a 3×3 window needs {} rows", 9 * channels))
+    })
+}
+
+/// `(X.cols, W.rows, height, width)`: the side of a convolution's window, which a plan must know beforehand.
+pub static WINDOW_SIZE: Entry = Entry::new(
+    Primitive {
+        name: "window_size",
+        operands: &[Int; 4],
+        result: Int,
+        shape: |operands| match [0, 1, 2, 3].map(|position| operands.size(position)) {
+            [Ok(Some(a)), Ok(Some(b)), Ok(Some(c)), Ok(Some(d))] => {
+                Ok(Facts::Constant(Constant::Int(window_size([a, b, c, d])?)))
+            }
+            sizes => sizes.into_iter().try_for_each(|size| size.map(drop)).map(|()| Facts::Unknown),
+        },
+        derivative: Derivative::Flat,
+        ..Primitive::PLAIN
+    },
+    |call| window_size([0, 1, 2, 3].map(|position| call.args[position].int().max(0) as usize)).map(Value::Int),
+);
+
 /// A row for each window of the first operand, with this many pixels in it.
 fn by_windows(operands: &mut Operands, first: usize, pixels: fn(Geometry) -> usize) -> Result<Facts> {
     let (images, Some(geometry)) = (operands.matrix(0), checked(operands, first)?) else {
         return Ok(operands.dense(None, None));
     };
-    let (Geometry { height, width, .. }, [down, across]) = (geometry, geometry.counts());
-    if let Some(cols) = images.cols.filter(|&cols| cols == 0 || cols % (height * width) != 0) {
-        return Err(fault!(
-            "the images have {cols} columns, which are no whole number of channels of {height}×{width} pixels"
-        )
-        .help("an image is one row, in the order (y, x, channel)"));
-    }
-    let cols = images.cols.map(|cols| (cols / (height * width)).saturating_mul(pixels(geometry)));
+    let [down, across] = geometry.counts();
+    let channels = images.cols.map(|cols| channels(cols, geometry.height, geometry.width)).transpose()?;
+    let cols = channels.map(|channels| channels.saturating_mul(pixels(geometry)));
     Ok(operands.dense(images.rows.map(|count| count.saturating_mul(down * across)), cols))
 }
 

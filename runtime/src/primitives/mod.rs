@@ -3,6 +3,7 @@
 //! Its signature, its documentation and its derivative are in `stdlib/`.
 
 mod arange;
+mod as_text;
 mod cholesky;
 mod cofactors;
 mod determinant;
@@ -41,6 +42,7 @@ pub(crate) use strip::{Rows, Strip};
 
 pub static ALL: &[&Entry] = &[
     &arange::ARANGE,
+    &as_text::AS_TEXT,
     &cholesky::CHOLESKY,
     &cofactors::COFACTORS,
     &cofactors::CHANGE_OF_COFACTORS,
@@ -53,6 +55,7 @@ pub static ALL: &[&Entry] = &[
     &entries::WITH_NONZEROS,
     &expm::EXPM,
     &files::READ,
+    &files::READ_CHARACTERS,
     &files::READ_LIBSVM,
     &files::READ_GRAPH,
     &files::LEVELS,
@@ -78,6 +81,7 @@ pub static ALL: &[&Entry] = &[
     &heads::HEAD_PRODUCTS,
     &heads::HEAD_MIX,
     &heads::HEAD_MIX_BACK,
+    &images::WINDOW_SIZE,
     &images::PATCHES,
     &images::ADD_PATCHES,
     &images::WINDOW_MAX,

@@ -68,28 +68,57 @@ pub fn reduce(reduction: Reduction, items: &[f64]) -> f64 {
 /// The sizes must fit together, all three must hold `T`, and nothing else may touch `result`, whose rows must be plain.
 #[inline]
 pub unsafe fn multiply<T: Real>(times: Cell, a: &Window, b: &Window, result: &Window) {
+    let (rows, cols) = result.size.into();
     // SAFETY: promised by the caller; the packed elements are written before they are read.
-    unsafe {
-        match times {
-            Cell::Multiply if result.size[1] >= 4 && b.cells() <= FEW => {
-                let mut on_stack = MaybeUninit::<[T; FEW]>::uninit();
-                let packed = Window::by_rows(on_stack.as_mut_ptr().cast(), b.size, b.precision);
-                let b = if b.has_plain_rows() {
-                    b
-                } else {
-                    packed.copy_from(b);
-                    &packed
-                };
-                vectorized!(in_patches::<T, 4, 4>(Cell::Multiply, a, b, result));
-            }
-            Cell::Multiply if result.size[0] >= 4 => in_patches::<T, 4, 1>(Cell::Multiply, a, b, result),
-            Cell::Multiply => in_patches::<T, 1, 1>(Cell::Multiply, a, b, result),
-            _ => in_patches::<T, 1, 1>(Cell::ZeroWinsMultiply, a, b, result),
+    let has_nan = unsafe {
+        if cols >= 4 && b.cells() <= FEW {
+            let mut on_stack = MaybeUninit::<[T; FEW]>::uninit();
+            let packed = Window::by_rows(on_stack.as_mut_ptr().cast(), b.size, b.precision);
+            vectorized!({
+                let b = if b.has_plain_rows() { b } else { turned::<T>(b, &packed) };
+                match (rows, cols) {
+                    (1, 16..) => in_patches::<T, 1, 16>(Cell::Multiply, a, b, result),
+                    (1, _) => in_patches::<T, 1, 4>(Cell::Multiply, a, b, result),
+                    (_, 16..) => in_patches::<T, 2, 16>(Cell::Multiply, a, b, result),
+                    _ => in_patches::<T, 4, 4>(Cell::Multiply, a, b, result),
+                }
+            })
+        } else if rows >= 4 {
+            in_patches::<T, 4, 1>(Cell::Multiply, a, b, result)
+        } else {
+            in_patches::<T, 1, 1>(Cell::Multiply, a, b, result)
         }
+    };
+    if has_nan && times != Cell::Multiply {
+        // SAFETY: promised by the caller.
+        unsafe { in_patches::<T, 1, 1>(Cell::ZeroWinsMultiply, a, b, result) };
     }
 }
 
-/// Several sums at once hide the latency of each. A patch at an edge goes over some elements again.
+/// Copies a matrix into plain rows, by squares if its columns are plain.
+///
+/// # Safety
+/// Both must hold `T`, be apart, and have one size, with four columns or more.
+#[inline(always)]
+unsafe fn turned<'w, T: Real>(from: &Window, to: &'w Window) -> &'w Window {
+    let [rows, cols] = from.size;
+    // SAFETY: promised by the caller. A square at an edge goes over some elements again.
+    unsafe {
+        if rows < 4 || from.strides[0] != size_of::<T>() as isize {
+            to.copy_from(from);
+            return to;
+        }
+        for top in (0..rows.div_ceil(4)).map(|square| (4 * square).min(rows - 4)) {
+            for left in (0..cols.div_ceil(4)).map(|square| (4 * square).min(cols - 4)) {
+                let square: [[T; 4]; 4] = std::array::from_fn(|col| *from.at(top, left + col).cast());
+                (0..4).for_each(|row| *to.at(top + row, left).cast() = square.map(|column| column[row]));
+            }
+        }
+    }
+    to
+}
+
+/// Several sums at once hide the latency of each. A patch at an edge goes over some elements again. Gives whether a sum may be nan.
 ///
 /// # Safety
 /// As for [`multiply`]. The result must have `COLS` columns or more, and for several, `b` must have plain rows.
@@ -99,8 +128,8 @@ unsafe fn in_patches<T: Real, const ROWS: usize, const COLS: usize>(
     a: &Window,
     b: &Window,
     result: &Window,
-) {
-    let (a, b, [height, width]) = (*a, *b, result.size);
+) -> bool {
+    let (a, b, result, [height, width], mut totals) = (*a, *b, *result, result.size, [T::ZERO; COLS]);
     for top in (0..height.div_ceil(ROWS)).map(|patch| patch * ROWS) {
         let rows: [usize; ROWS] = std::array::from_fn(|row| (top + row).min(height - 1));
         for left in (0..width.div_ceil(COLS)).map(|patch| (patch * COLS).min(width - COLS)) {
@@ -121,10 +150,12 @@ unsafe fn in_patches<T: Real, const ROWS: usize, const COLS: usize>(
                 }
                 for row in 0..ROWS {
                     *result.at(rows[row], left).cast() = sums[row];
+                    (0..COLS).for_each(|col| totals[col] += sums[row][col]);
                 }
             }
         }
     }
+    totals.iter().fold(false, |found, total| found | total.wide().is_nan())
 }
 
 /// Solves `a * result = sides`, or without sides inverts `a`. Gives false for a system that is not clearly regular.

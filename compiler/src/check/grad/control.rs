@@ -245,7 +245,7 @@ impl Reverse<'_, '_> {
         let active: Vec<ValueId> =
             carried.iter().copied().filter(|value| self.activity.active.contains(value)).collect();
         let values = [self.outer_values(statement, *carried.first()?), active].concat();
-        let (length, back) = (self.checker.emit(Op::ListLength, &[tape.rounds], Type::Int)?, self.checker.int(-1));
+        let (length, back) = (self.checker.emit(Op::ListLength, &tape.rounds[..1], Type::Int)?, self.checker.int(-1));
         let last = self.checker.emit_int(IntOp::Add, length, back);
         // The last round leaves the loop and looks at none of these, but they need their types.
         self.take_as_given(enter);

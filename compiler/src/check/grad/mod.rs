@@ -55,8 +55,14 @@ impl<'a> Checker<'a> {
                     .help("write `val (loss, dW) = grad(W => ..., W)`"),
             );
         };
-        let Some(actual) = given.iter().map(|arg| self.differentiable(arg)).collect::<Option<Vec<_>>>() else {
+        let Some(forms) = given.iter().map(|arg| self.differentiable(arg)).collect::<Option<Vec<_>>>() else {
             return Val::Poison;
+        };
+        // Each field of a record has a derivative of its own, so that one which changes leaves the others alone.
+        let actual: Vec<ValueId> = forms.iter().flat_map(Val::leaves).collect();
+        let formed = |leaves: &[ValueId]| {
+            let mut leaves = leaves.iter().copied();
+            forms.iter().map(|form| form.renumbered(&mut |own| leaves.next().unwrap_or(own))).collect::<Vec<_>>()
         };
         // Values of their own keep the arguments apart from the same values where the function sees them from outside.
         let stand_in = |&value: &ValueId| {
@@ -68,9 +74,8 @@ impl<'a> Checker<'a> {
         let gaps = self.gaps();
         self.grad_depth += 1;
         let (template, result) = self.in_block(false, |checker| {
-            let arg =
-                |(&input, arg): (&ValueId, &Arg)| Arg { name: None, value: checker.unpack(input), span: arg.span };
-            let args = inputs.iter().zip(given).map(arg).collect();
+            let arg = |(value, arg): (Val<'a>, &Arg)| Arg { name: None, value, span: arg.span };
+            let args = formed(&inputs).into_iter().zip(given).map(arg).collect();
             let result = checker.call(&function.value, args, span);
             match checker.type_of(&result) {
                 Some(ty) if ty.is_scalar() => result.data().map(|result| checker.widen(result, &Type::Float)),
@@ -96,9 +101,10 @@ impl<'a> Checker<'a> {
                 let value = Val::Data(reverse.value(result));
                 let slope = |&input: &ValueId| {
                     let (slope, like) = (reverse.slope_or_zero(input)?, reverse.value(input));
-                    reverse.finished(slope, like).map(|slope| reverse.checker.unpack(slope))
+                    reverse.finished(slope, like)
                 };
-                [Some(value)].into_iter().chain(inputs.iter().map(slope)).collect::<Option<Vec<_>>>()
+                let slopes: Vec<ValueId> = inputs.iter().map(slope).collect::<Option<_>>()?;
+                Some([vec![value], formed(&slopes)].concat())
             });
         outcome.map_or(Val::Poison, |items| Val::Tuple(items, None))
     }
@@ -118,17 +124,12 @@ impl<'a> Checker<'a> {
         Val::Data(receiver)
     }
 
-    fn differentiable(&mut self, arg: &Arg<'a>) -> Option<ValueId> {
+    fn differentiable(&mut self, arg: &Arg<'a>) -> Option<Val<'a>> {
         let Some(ty) = self.type_of(&arg.value).as_ref().and_then(slopes::type_for) else {
-            return self.mismatch(
-                arg.span,
-                &arg.value,
-                "`grad` needs Floats, matrices, or Lists, tuples or records of those",
-                None,
-            );
+            let needed = "`grad` needs Floats, matrices, or Lists, tuples or records of those";
+            return self.mismatch(arg.span, &arg.value, needed, None).map(Val::Data);
         };
-        let widened = self.widen_parts(&arg.value, &ty);
-        self.pack(arg.span, &widened)
+        Some(self.widen_parts(&arg.value, &ty))
     }
 }
 

@@ -12,8 +12,8 @@ use crate::program::{Apply, Block, Jump, Label, Operand, Statement, ValueId};
 
 /// The values that a loop leaves behind.
 pub struct Tape {
-    /// A List with a tuple for each round: the random position, what is `kept`, and the length of each List of `notes`.
-    pub rounds: ValueId,
+    /// Lists with an item for each round: the random position, each of what is `kept`, and the length of each List of `notes`.
+    pub rounds: Vec<ValueId>,
     /// The template's carried values that each round keeps.
     kept: Vec<ValueId>,
     /// The other carried values, each with its last value.
@@ -91,8 +91,8 @@ impl Reverse<'_, '_> {
         }
         let noting: Vec<_> = users.iter().filter_map(|user| Some((user.result, self.type_of_note(user)?))).collect();
         let fields = [Type::Int].into_iter().chain(kept.iter().map(|&value| self.ty(value)));
-        let entry_type = Type::Tuple(fields.chain(noting.iter().map(|_| Type::Int)).collect(), None);
-        let items = [&entry_type].into_iter().chain(noting.iter().map(|note| &note.1));
+        let fields: Vec<Type> = fields.chain(noting.iter().map(|_| Type::Int)).collect();
+        let (first_notes, items) = (fields.len(), fields.iter().chain(noting.iter().map(|note| &note.1)));
         let list_types: Vec<Type> = items.map(|item| Type::List(item.clone().into())).collect();
 
         let mut values = self.operands(&enter.values);
@@ -107,11 +107,12 @@ impl Reverse<'_, '_> {
             let mut lists = this.add_receivers(start, list_types);
             let mut fields = vec![this.random_position(template).unwrap_or_else(|| this.checker.int(0))];
             fields.extend(kept.iter().map(|&value| this.value(value)));
-            for &notes in &lists[1..] {
+            for &notes in &lists[first_notes..] {
                 fields.push(this.checker.emit(Op::ListLength, &[notes], Type::Int)?);
             }
-            let entry = this.checker.emit(Op::Pack, &fields, entry_type)?;
-            lists[0] = this.appended(lists[0], entry)?;
+            for (list, field) in lists.iter_mut().zip(fields) {
+                *list = this.appended(*list, field)?;
+            }
             let latest = updated.iter().map(|&value| this.value(value)).collect();
             let noting: Vec<_> = noting.iter().map(|note| note.0).collect();
             Some((start, this.copy_round(body, &noting, Extras { start, after, lists, latest })?))
@@ -119,9 +120,15 @@ impl Reverse<'_, '_> {
         let (label, exit) = copied?;
         block.exit = exit;
         self.checker.push(Statement::Loop { enter: Jump { label, values }, body: block, after, course: None });
-        let list_of = |result| noting.iter().position(|note| note.0 == result).map(|number| whole_lists[1 + number]);
+        let list_of =
+            |result| noting.iter().position(|note| note.0 == result).map(|number| whole_lists[first_notes + number]);
         let notes = users.iter().map(|user| (user.result, list_of(user.result))).collect();
-        Some(Tape { rounds: whole_lists[0], kept, updated: updated.into_iter().zip(last_values).collect(), notes })
+        Some(Tape {
+            rounds: whole_lists[..first_notes].to_vec(),
+            kept,
+            updated: updated.into_iter().zip(last_values).collect(),
+            notes,
+        })
     }
 
     fn add_receivers(&mut self, label: Label, types: Vec<Type>) -> Vec<ValueId> {
@@ -140,7 +147,8 @@ impl Reverse<'_, '_> {
                 continue;
             };
             let target = apply.args.first().map(|arg| self.value(arg.value));
-            let list = noting.iter().position(|&result| result == apply.result).map(|number| 1 + number);
+            let first_notes = extras.lists.len() - noting.len();
+            let list = noting.iter().position(|&result| result == apply.result).map(|number| first_notes + number);
             let length = match list {
                 Some(_) if apply.op == Op::ListAppend => self.checker.emit(Op::ListLength, &[target?], Type::Int),
                 _ => None,
@@ -167,18 +175,17 @@ impl Reverse<'_, '_> {
         round: ValueId,
         replay: impl FnOnce(&mut Self) -> Option<()>,
     ) -> Option<()> {
-        let entry = self.item(tape.rounds, round)?;
-        let position = self.field(entry, 0)?;
-        self.rewind(draws(template).then_some(position));
-        let mut fields = 1..;
+        let mut fields = tape.rounds.iter().copied();
+        let position = fields.next().filter(|_| draws(template)).and_then(|positions| self.item(positions, round));
+        self.rewind(position);
         for &carried in &tape.kept {
-            let kept = self.field(entry, fields.next()?)?;
+            let kept = self.item(fields.next()?, round)?;
             self.values.insert(carried, kept);
         }
         self.values.extend(tape.updated.iter().copied());
         for &(result, notes) in &tape.notes {
             let place = match notes {
-                Some(notes) => Some([notes, self.field(entry, fields.next()?)?]),
+                Some(notes) => Some([notes, self.item(fields.next()?, round)?]),
                 None => None,
             };
             self.replayed.insert(result, place);

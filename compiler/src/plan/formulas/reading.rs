@@ -177,7 +177,13 @@ impl<'a> Reading<'a> {
                 let sides = [self.operand(id, args[0])?, self.operand(id, args[1])?];
                 self.product(id, sides)
             }
-            Op::Inverse => self.inverse(id, args[0]),
+            Op::Inverse => {
+                let mut users = dag
+                    .users(id)
+                    .flat_map(|user| dag.users(user).filter(move |_| dag[user].op == Op::Transpose).chain([user]));
+                (!users.any(|user| Dag::repays_an_inverse(&dag[user], result.rows)))
+                    .then(|| self.inverse(id, args[0]))?
+            }
             Op::Solve | Op::SolveTransposed => {
                 let (inverse, sides) = (self.inverse(id, args[0])?, self.operand(id, args[1])?);
                 let is_transposed = dag[id].op.as_solve()?.0 == Solving::Transposed;

@@ -53,6 +53,17 @@ pub fn fill_as_scalar(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
     rewriter.cell(cell, &args)
 }
 
+/// `X .* ones(X.rows, X.cols)`, which is how derivatives of sums start.
+pub fn times_ones(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
+    let (Op::Cell(Cell::Multiply | Cell::ZeroWinsMultiply), &[a, b]) = (&node.op, &node.args[..]) else { return None };
+    let dag = &*rewriter.dag;
+    let is_ones = |id: NodeId| {
+        let [id] = dag.operands_of(id, &Op::Convert(Element::F32)).unwrap_or([id]);
+        dag.operands_of(id, &Op::Fill).map_or(dag.float(id), |[_, _, value]| dag.float(value)) == Some(1.0)
+    };
+    [[a, b], [b, a]].into_iter().find(|pair| is_ones(pair[1])).map(|pair| pair[0])
+}
+
 pub fn of_fills(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
     let (Op::Cell(cell), dag) = (&node.op, &mut *rewriter.dag) else { return None };
     let result = node.shape.filter(|result| result.element == Element::F64 && !cell.is_predicate())?;

@@ -52,6 +52,7 @@ const ALGEBRA: &[(&str, Rule)] = &[
     ("transpose moved under a selection", transposes::into_selected),
     ("transpose moved out of element-wise work", transposes::out_of_cells),
     ("small power as a product", cells::small_power),
+    ("factor of one removed", cells::times_ones),
     ("needless reshape removed", reshapes::double),
     ("reshape moved out of element-wise work", reshapes::out_of_cells),
     ("division by a power of two as a product", cells::exact_reciprocal),

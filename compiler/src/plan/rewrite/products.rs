@@ -112,7 +112,7 @@ pub fn inverse_as_solve(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> 
     (0..2).find_map(|side| {
         let (inverse, transposed) = rewriter.dag.untransposed(operands[side]);
         let [factors] = rewriter.dag.operands_of(inverse, &Op::Inverse)?;
-        if rewriter.uses(inverse) >= Dag::KEPT {
+        if rewriter.uses(inverse) >= Dag::KEPT || Dag::repays_an_inverse(node, rewriter.shape(inverse).rows) {
             return None;
         }
         rewriter.regroup(&[])?;

@@ -1,12 +1,19 @@
-//! Lists of numbers in a compiled loop. They stay in their cells, and calls read and change them there.
+//! Lists of numbers and of small matrices in a compiled loop. They stay in their cells, and calls read and change them there.
 
-use cranelift_codegen::ir::{InstBuilder, MemFlagsData, types};
+use std::slice::{from_raw_parts, from_raw_parts_mut};
+
+use cranelift_codegen::ir::{self, InstBuilder, MemFlagsData, types};
+use marlin_compiler::facts::Element;
 use marlin_compiler::ops::Op;
 use marlin_compiler::program::Apply;
 use marlin_compiler::types::Type;
 
 use super::emit::Emitter;
+use super::frame::{Field, State};
 use crate::cells::native;
+use crate::machine::direct::piece::Content;
+use crate::matrix::{Dense, Matrix};
+use crate::memory::Array;
 use crate::value::Value;
 
 extern "C" fn call_length(list: &Value) -> usize {
@@ -30,7 +37,42 @@ extern "C" fn call_put(list: &mut Value, index: usize, bits: u64, is_float: usiz
     (if appends == 1 { list.push(item).is_ok() } else { index < list.len() && list.set(index, item).is_ok() }).into()
 }
 
+/// # Safety
+/// `elements` must have room for a matrix of this size.
+unsafe extern "C" fn call_get_matrix(
+    list: &Value,
+    index: usize,
+    rows: usize,
+    cols: usize,
+    elements: *mut f64,
+) -> usize {
+    match list.items().get(index) {
+        Some(Value::Matrix(Matrix::Dense(item)))
+            if item.shape().size() == [rows, cols] && item.element() == Element::F64 && item.is_row_major() =>
+        {
+            // SAFETY: promised by the caller.
+            unsafe { from_raw_parts_mut(elements, rows * cols) }.copy_from_slice(item.as_slice());
+            1
+        }
+        _ => 0,
+    }
+}
+
+/// # Safety
+/// `elements` must hold a matrix of this size.
+unsafe extern "C" fn call_append_matrix(list: &mut Value, rows: usize, cols: usize, elements: *const f64) -> usize {
+    // SAFETY: promised by the caller.
+    let copy = Array::copy_of(unsafe { from_raw_parts(elements, rows * cols) });
+    copy.and_then(|copy| list.list_mut().push(Dense::from_array(rows, cols, copy).into())).is_ok().into()
+}
+
 impl Emitter<'_, '_> {
+    /// The rows, the columns and the address of a matrix of numbers that the frame holds.
+    fn held_numbers(&mut self, cell: usize) -> Option<[ir::Value; 3]> {
+        self.frame.held.get(&cell).filter(|held| held.content == Content::Dense(Element::F64))?;
+        Some([Field::Rows, Field::Cols, Field::Address].map(|field| self.field(cell, field)))
+    }
+
     pub fn on_list(&mut self, apply: &Apply) -> Option<()> {
         let (program, code, first) = (self.situation.program, self.situation.code, apply.args.first()?);
         let Type::List(item) = program.ty(first.value) else { return None };
@@ -42,6 +84,32 @@ impl Emitter<'_, '_> {
             Op::ListLength if !first.last => {
                 let length = native::call(self.builder, call_length as *const (), &[list], types::I64);
                 self.write(apply.result, length);
+            }
+            Op::ListGet if !first.last && **item == Type::Matrix => {
+                let to = code.cell_of[apply.result];
+                let ([rows, cols, elements], index) = (self.held_numbers(to)?, self.read(apply.args[1].value));
+                let is_there = native::call(
+                    self.builder,
+                    call_get_matrix as *const (),
+                    &[list, index, rows, cols, elements],
+                    types::I64,
+                );
+                self.leave_when(is_there, false);
+                self.set_state(to, State::Changed);
+            }
+            Op::ListAppend if is_in_place && **item == Type::Matrix => {
+                let from = code.cell_of[apply.args[1].value];
+                let [rows, cols, elements] = self.held_numbers(from)?;
+                let is_done = native::call(
+                    self.builder,
+                    call_append_matrix as *const (),
+                    &[list, rows, cols, elements],
+                    types::I64,
+                );
+                self.leave_when(is_done, false);
+                if apply.args[1].last {
+                    self.release(from)?;
+                }
             }
             _ if !matches!(**item, Type::Float | Type::Int) => return None,
             Op::ListGet if !first.last => {

@@ -8,7 +8,10 @@ use marlin_compiler::ops::{Cell, Reduction};
 use super::emit::Emitter;
 use crate::cells::{self, native};
 use crate::windows::Window;
-use crate::windows::few::{self, FEW, ORDINARY_SQUARES, SHORT_SUM};
+use crate::windows::few::{self, ORDINARY_SQUARES, SHORT_SUM};
+
+/// A product of more is a call.
+pub const MOST_SPELLED_OUT_TERMS: usize = 100;
 
 fn by_rows(address: *mut f64, rows: usize, cols: usize) -> Window {
     Window::by_rows(address.cast(), [rows, cols], Precision::F64)
@@ -26,24 +29,16 @@ unsafe extern "C" fn call_reduce(reduction: usize, items: *const f64, len: usize
     few::reduce(Reduction::NAMES[reduction].0, unsafe { std::slice::from_raw_parts(items, len) })
 }
 
-unsafe extern "C" fn call_multiply(
-    times: usize,
-    a: *mut f64,
-    b: *mut f64,
-    result: *mut f64,
-    rows: usize,
-    inner: usize,
-    cols: usize,
-) -> usize {
+/// Each of the matrices is its address, its size and its strides.
+unsafe extern "C" fn call_multiply(times: usize, matrices: &[[usize; 5]; 3]) -> usize {
+    let [a, b, result] = matrices.map(|[address, rows, cols, down, across]| Window {
+        address: address as *mut u8,
+        size: [rows, cols],
+        strides: [down as isize, across as isize],
+        precision: Precision::F64,
+    });
     // SAFETY: see above.
-    unsafe {
-        few::multiply::<f64>(
-            Cell::NAMES[times].0,
-            &by_rows(a, rows, inner),
-            &by_rows(b, inner, cols),
-            &by_rows(result, rows, cols),
-        )
-    };
+    unsafe { few::multiply::<f64>(Cell::NAMES[times].0, &a, &b, &result) };
     0
 }
 
@@ -147,14 +142,18 @@ impl Emitter<'_, '_> {
         self.usually(is_ordinary, result, called)
     }
 
-    pub fn multiplied(&mut self, times: Cell, a: &[Value], b: &[Value], [rows, inner, cols]: [usize; 3]) -> Vec<Value> {
-        if rows * inner * cols > FEW {
-            let result = self.stack_space(rows * cols);
-            let matrices = [self.whole(times as i64), self.spilled(a), self.spilled(b), result];
-            let args = [&matrices[..], &[rows, inner, cols].map(|side| self.whole(side))].concat();
-            native::call(self.builder, call_multiply as *const (), &args, types::I64);
-            return self.loaded(result, rows * cols);
+    /// The operands and the result, each with its size and its strides in bytes.
+    pub fn multiply_in_memory(&mut self, times: Cell, matrices: [(Value, [usize; 2], [isize; 2]); 3]) {
+        let mut words = Vec::new();
+        for (address, size, strides) in matrices {
+            words.push(address);
+            words.extend(size.map(|side| self.whole(side)).into_iter().chain(strides.map(|stride| self.whole(stride))));
         }
+        let args = [self.whole(times as i64), self.spilled(&words)];
+        native::call(self.builder, call_multiply as *const (), &args, types::I64);
+    }
+
+    pub fn multiplied(&mut self, times: Cell, a: &[Value], b: &[Value], [rows, inner, cols]: [usize; 3]) -> Vec<Value> {
         let mut element = |position: usize| {
             let factors = (0..inner).map(|k| [a[position / cols * inner + k], b[k * cols + position % cols]]);
             let terms: Vec<Value> =

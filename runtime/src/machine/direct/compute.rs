@@ -153,10 +153,10 @@ unsafe fn multiply<T: Real>(context: &Context, times: Cell, a: &Window, b: &Wind
     // SAFETY: promised by the caller.
     unsafe {
         if [a, b, result].iter().all(|matrix| matrix.cells() <= FEW) {
-            few::multiply::<T>(Cell::Multiply, a, b, result);
-        } else {
-            product::product_into(context, a.view::<T>(), b.view(), 1.0, Region::All, result.view_mut())?;
+            few::multiply::<T>(times, a, b, result);
+            return Ok(());
         }
+        product::product_into(context, a.view::<T>(), b.view(), 1.0, Region::All, result.view_mut())?;
         if times != Cell::Multiply && result.view::<T>().iter().any(|element| element.wide().is_nan()) {
             few::multiply::<T>(times, a, b, result);
         }

@@ -4,6 +4,7 @@
 
 mod checks;
 mod form;
+mod matrices;
 mod vectors;
 
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -14,6 +15,7 @@ use marlin_compiler::program::Segment;
 use super::Situation;
 use super::emit::Emitter;
 use super::frame::{Field, State};
+use super::small_kernels::MOST_SPELLED_OUT_TERMS;
 use crate::machine::direct::measure::{Place, axis_of};
 use crate::machine::direct::piece::{Arg, Id, Kind, Listed, Span};
 use crate::machine::scalar::Word;
@@ -270,6 +272,19 @@ impl Unroller<'_, '_, '_> {
             Kind::Cell { .. } if self.form.long[id].is_some() => {
                 return if self.is_fused(id) { Some(Elements::default()) } else { self.written_out(id) };
             }
+            Kind::Cell { ref args, .. } if self.is_one_line(id, args) => {
+                return self
+                    .written_out(id)
+                    .map(|own| Elements { memory: own.memory.map(|memory| self.by_rows(memory)), ..own });
+            }
+            Kind::Product { a, b, times }
+                if size[0] * size[1] * self.form.places[a].size[1] > MOST_SPELLED_OUT_TERMS =>
+            {
+                return self.called_product(id, [a, b], times);
+            }
+            Kind::SumLike { of, .. } if self.form.places[of].size == size && self.is_own_room(of) => {
+                return Some(self.nodes[of].clone());
+            }
             Kind::Gather { of, listed } if self.form.is_gathered_by_call(id) => {
                 return self.gather_line(id, of, listed);
             }
@@ -323,7 +338,10 @@ impl Unroller<'_, '_, '_> {
         for &(id, cell) in &moving {
             // The others may still have to read what the cell holds.
             let is_safe = moving.len() == 1 || piece.inputs.iter().all(|input| input.1 != cell);
-            if self.is_last && is_safe && self.form.long[id].is_some() {
+            if self.is_last
+                && is_safe
+                && (self.form.long[id].is_some() || self.is_own_room(id) && self.lies_as_a_line(id))
+            {
                 let output = (self.emitter.field(cell, Field::Address), 8);
                 self.write_line(Arg::Node(id), id, output, true)?;
                 self.emitter.commit();

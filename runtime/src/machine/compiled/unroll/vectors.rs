@@ -98,7 +98,7 @@ impl Unroller<'_, '_, '_> {
         Some(())
     }
 
-    fn room(&mut self, owner: Id) -> Memory {
+    pub(super) fn room(&mut self, owner: Id) -> Memory {
         let position = self.emitter.frame.reserve_aligned(if self.form.varies(owner) {
             LONGEST_LINE
         } else {
