@@ -2,6 +2,7 @@
 //!
 //! Numbers called `arg` are positions among the step's operands, and `result` among its results.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -70,6 +71,11 @@ pub enum StageStep {
         left: LaneId,
         right_arg: usize,
         factor_arg: Option<usize>,
+        output: LaneId,
+    },
+    /// Puts ranges of columns side by side.
+    Columns {
+        parts: Vec<(LaneId, Range<usize>)>,
         output: LaneId,
     },
     Call {

@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Options;
 use super::dag::{Dag, NodeId};
-use super::roles::{FEW_SIDE_ELEMENTS, TALL_STRIP, as_cell, role, side_elements};
+use super::roles::{FEW_SIDE_ELEMENTS, FEWEST_THREAD_ROWS, TALL_STRIP, as_cell, as_columns, role, side_elements};
 use super::stage::{Fold, Home, Lane, LaneId, Stage, StageResult, StageStep, StripCall};
 use crate::ops::{Axis, Formula, FormulaOutput, Op, Primitive, Term};
 
@@ -19,6 +19,7 @@ const MOST_WIDE_STRIP_ELEMENTS: usize = 1 << 22;
 /// A strip goes over its batch's matrices, which needs this many rows to spread over, and the fewest even if it is wide.
 const BATCHED_STRIP: usize = 96;
 const FEWEST_BATCHED_ROWS: usize = 24;
+const PASSING_ELEMENTS: usize = 1 << 18;
 const WIDE_LANE: usize = 2048;
 /// Longer formulas are split, to bound the time of compiling them.
 const MOST_TERMS: usize = 48;
@@ -50,7 +51,7 @@ pub fn build(dag: &Dag, nodes: &[NodeId], outputs: &[bool], options: Options) ->
     }
     builder.share_scratch();
     builder.find_overwrites();
-    builder.choose_strips(nodes);
+    builder.choose_strips(nodes, options.threads);
     (builder.stage, builder.args, builder.results)
 }
 
@@ -195,6 +196,10 @@ impl Builder<'_> {
                 }
                 Fold::Batches(call)
             }
+            _ if let Some(parts) = as_columns(self.dag, id) => {
+                let parts = parts.into_iter().map(|(arg, cols)| (self.read(arg), cols)).collect();
+                return StageStep::Columns { parts, output: self.write(id) };
+            }
             Op::Scatter(kind) => Fold::Scatter { kind, labels: self.read(args[0]), values: self.read(args[1]) },
             _ => {
                 let (left, factor_arg) = (self.read(args[0]), args.get(2).map(|&factor| self.arg(factor)));
@@ -256,8 +261,14 @@ impl Builder<'_> {
         }
     }
 
-    fn choose_strips(&mut self, nodes: &[NodeId]) {
+    fn choose_strips(&mut self, nodes: &[NodeId], threads: usize) {
         let (dag, stage) = (self.dag, &mut self.stage);
+        // The operand of a lone product with a vector passes by once, and need not stay in the cache.
+        let is_passing =
+            |&id: &NodeId| dag[id].op == Op::Product && dag.shape(id).cols == 1 && !nodes.contains(&dag[id].args[0]);
+        let is_narrow =
+            |&id: &NodeId| dag[id].args.iter().all(|&arg| dag[arg].shape.is_none_or(|shape| shape.cols == 1));
+        let only_passes = is_passing(&nodes[0]) && nodes[1..].iter().all(is_narrow);
         let widest = stage.lanes.iter().map(|lane| lane.cols).max().unwrap_or(1).max(1);
         let unit_of = |id: NodeId| Some(dag[id].op.strips()?.batch?(&dag.settings(id))[1]);
         let wanted_rows = |&id: &NodeId| {
@@ -278,6 +289,12 @@ impl Builder<'_> {
             |&id: &NodeId| (side_elements(dag, id) / widest).next_multiple_of(WIDE_STRIP / 8).min(WIDE_STRIP);
         let least = nodes.iter().map(least_rows).max().unwrap_or(0).min(stage.rows / 4);
         stage.strip_rows = stage.strip_rows.max(least.min((MOST_WIDE_STRIP_ELEMENTS / widest).max(WIDE_STRIP / 8)));
+        if only_passes {
+            stage.strip_rows = stage.strip_rows.max((PASSING_ELEMENTS / widest).min(stage.rows / (4 * threads)));
+        }
+        if nodes.iter().any(|&id| dag[id].op == Op::Product && side_elements(dag, id) > FEW_SIDE_ELEMENTS) {
+            stage.strip_rows = stage.strip_rows.min(stage.rows.div_ceil(threads).max(FEWEST_THREAD_ROWS));
+        }
         if let Some(unit) = nodes.iter().filter_map(|&id| unit_of(id)).max() {
             let rows = stage.strip_rows.max(FEWEST_BATCHED_ROWS);
             stage.strip_rows = if unit <= 2 * rows { (rows / unit).max(1) * unit } else { rows };

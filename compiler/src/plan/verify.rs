@@ -127,6 +127,18 @@ impl Verifier<'_> {
                 let fits = is_dense(Some(right), [left.cols, output.cols], output.precision);
                 require(fits && left.precision == output.precision, "the sides of a product do not fit")
             }
+            StageStep::Columns { parts, output } => {
+                let inputs = parts.iter().map(|part| self.read(part.0)).collect::<Checked<Vec<_>>>()?;
+                let output = self.write(*output, false)?;
+                let fits = inputs
+                    .iter()
+                    .zip(parts)
+                    .all(|(input, part)| part.1.end <= input.cols && input.precision == output.precision);
+                require(
+                    fits && parts.iter().map(|part| part.1.len()).sum::<usize>() == output.cols,
+                    "some columns do not fit",
+                )
+            }
             StageStep::Call { call, output } => {
                 self.call(call, None)?;
                 self.write(*output, false).map(drop)

@@ -10,7 +10,7 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, s};
 
 use super::product;
 use crate::matrix::Real;
-use crate::simd::{prefetch, vectorized};
+use crate::simd::{folds, prefetch, vectorized};
 
 #[derive(Clone, Copy)]
 pub struct Heads {
@@ -65,13 +65,15 @@ impl Heads {
     /// A zero wins against inf and nan, so that nothing comes through from a key that is hidden or a query that is unused.
     fn weigh<T: Real>(self, a: ArrayView2<T>, b: ArrayView2<T>, mut result: ArrayViewMut2<T>) {
         self.multiply(a, b, result.view_mut());
-        let is_nan = |number: &T| number.partial_cmp(number).is_none();
-        let has_nan = |row: &[T]| row.iter().fold(false, |found, number| found | is_nan(number));
-        if vectorized!(result.rows().into_iter().any(
-            #[inline(always)]
-            |row| has_nan(row.to_slice().unwrap_or_default())
-        )) {
-            for ((row, col), total) in result.indexed_iter_mut().filter(|entry| is_nan(entry.1)) {
+        let has_nan = vectorized!({
+            let mut found = false;
+            for row in result.outer_iter() {
+                found |= folds::has_nan(row.to_slice().unwrap_or_default());
+            }
+            found
+        });
+        if has_nan {
+            for ((row, col), total) in result.indexed_iter_mut().filter(|entry| entry.1.wide().is_nan()) {
                 let pairs = a.row(row).into_iter().zip(b.column(col)).filter(|(a, b)| **a != T::ZERO && **b != T::ZERO);
                 *total = pairs.fold(T::ZERO, |sum, (&a, &b)| sum + a * b);
             }
@@ -96,7 +98,10 @@ impl Heads {
             [queries, keys].iter().for_each(|stack| own.fetch_next(stack));
             let (a, b) = (queries.slice(s![own.queries.clone(), own.cols.clone()]), keys.slice(s![..seen, own.cols]));
             self.multiply(a, b.t(), tall.slice_mut(s![own.rows.clone(), ..seen]));
-            for (row, query) in own.rows.zip(own.queries).filter(|_| is_causal || !left_out.is_empty()) {
+            if !is_causal && left_out.is_empty() {
+                continue;
+            }
+            for (row, query) in own.rows.zip(own.queries) {
                 let row = tall.row_mut(row).into_slice().unwrap_or_default();
                 row[seen_by(query)..].fill(hidden);
                 left_out.iter().for_each(|&key| row[key] = hidden);

@@ -65,20 +65,33 @@ pub fn sum_of_squares<T: Real>(items: &[T], centre: f64, scale: f64, level: Leve
 }
 
 /// The least and the greatest magnitude other than zero, or two zeros. An inf or nan comes out as the greatest.
+/// Of an f64 they have the first 20 digits, or for the tiniest, a bound.
 #[inline(always)]
 pub fn magnitudes<T: Real>(items: &[T]) -> (f64, f64) {
     // Without their signs, floats are ordered as their bits are. Taking 1 away moves a zero to the far end.
-    macro_rules! by_bits {
-        ($float:ty, $bits:ty) => {{
-            let (mut least, mut greatest) = (<$bits>::MAX, 0);
-            for &item in bytemuck::cast_slice::<T, $bits>(items) {
-                let magnitude = item & <$bits>::MAX >> 1;
-                (least, greatest) = (least.min(magnitude.wrapping_sub(1)), greatest.max(magnitude));
-            }
-            (<$float>::from_bits(least.wrapping_add(1)).wide(), <$float>::from_bits(greatest).wide())
-        }};
+    let (mut least, mut greatest) = (u32::MAX, 0);
+    let mut note = |magnitude: u32| (least, greatest) = (least.min(magnitude.wrapping_sub(1)), greatest.max(magnitude));
+    if size_of::<T>() == size_of::<f32>() {
+        for &bits in bytemuck::cast_slice::<T, u32>(items) {
+            note(bits & u32::MAX >> 1);
+        }
+        return (f32::from_bits(least.wrapping_add(1)).into(), f32::from_bits(greatest).into());
     }
-    if size_of::<T>() == size_of::<f32>() { by_bits!(f32, u32) } else { by_bits!(f64, u64) }
+    // AVX2 has no least and greatest of 64 bits.
+    for &bits in bytemuck::cast_slice::<T, u64>(items) {
+        note((bits >> 32) as u32 & u32::MAX >> 1 | (bits as u32).min(1));
+    }
+    let widened = |high: u32| f64::from_bits(u64::from(high) << 32);
+    (if least == 0 { f64::from_bits(1) } else { widened(least.wrapping_add(1)) }, widened(greatest))
+}
+
+#[inline(always)]
+pub fn has_nan<T: Real>(items: &[T]) -> bool {
+    let mut found = false;
+    for item in items {
+        found |= item.partial_cmp(item).is_none();
+    }
+    found
 }
 
 /// Whether `new` replaces `best`. The first nan beats everything.

@@ -10,6 +10,7 @@ pub mod packed;
 mod panels;
 mod real;
 pub mod small;
+pub mod squares;
 pub mod substitution;
 pub mod thin;
 mod waves;

@@ -2,7 +2,7 @@
 
 use ndarray::{ArrayView2, Axis};
 
-use super::{Block, Level, Real, prefetch};
+use super::{Block, Level, Real, prefetch, squares};
 
 /// How many rows ahead packing fetches.
 const AHEAD: isize = 4;
@@ -115,23 +115,31 @@ pub fn pack<T: Real, const GROUP: usize>(source: ArrayView2<T>, run: usize, pane
         return;
     }
     for first in (0..cols).step_by(GROUP) {
-        let places = panels[first / run * run * depth + first % run..].chunks_mut(run).take(depth);
+        let start = first / run * run * depth + first % run;
         if first + GROUP <= cols && source.strides()[0] == 1 {
             let columns: [&[T]; GROUP] = std::array::from_fn(|col| {
                 &source.index_axis_move(Axis(1), first + col).to_slice().unwrap_or_default()[..depth]
             });
-            let (mut places, squares) = (places, columns.map(|column| column.as_chunks::<4>().0));
-            for square in (0..).take(depth / 4) {
-                let square: [[T; 4]; GROUP] = std::array::from_fn(|col| squares[col][square]);
-                for (term, place) in (0..4).zip(&mut places) {
-                    place[..GROUP].copy_from_slice(&std::array::from_fn::<T, GROUP, _>(|col| square[col][term]));
+            assert!(depth == 0 || start + (depth - 1) * run + GROUP <= panels.len());
+            for term in (0..depth / 4).map(|square| 4 * square) {
+                // The last square of a group of six goes over two columns again.
+                for left in (0..GROUP.div_ceil(4)).map(|square| (4 * square).min(GROUP - 4)) {
+                    // SAFETY: each column has these terms, and the panels have been found long enough.
+                    unsafe {
+                        let mut square = [[T::ZERO; 4]; 4];
+                        (0..4).for_each(|col| square[col] = *columns[left + col].as_ptr().add(term).cast());
+                        let (rows, place) =
+                            (squares::turned(square), panels.as_mut_ptr().add(start + term * run + left));
+                        (0..4).for_each(|row| *place.add(row * run).cast() = rows[row]);
+                    }
                 }
             }
-            for (term, place) in (depth / 4 * 4..depth).zip(places) {
-                place[..GROUP].copy_from_slice(&std::array::from_fn::<T, GROUP, _>(|col| columns[col][term]));
+            for term in depth / 4 * 4..depth {
+                panels[start + term * run..][..GROUP]
+                    .copy_from_slice(&std::array::from_fn::<T, GROUP, _>(|col| columns[col][term]));
             }
         } else {
-            for (term, place) in places.enumerate() {
+            for (term, place) in panels[start..].chunks_mut(run).take(depth).enumerate() {
                 (first..cols.min(first + GROUP)).for_each(|col| place[col - first] = source[[term, col]]);
             }
         }

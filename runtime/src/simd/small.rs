@@ -1,17 +1,24 @@
-//! Products too small to repay the setting up of [`super::packed`]: one panel of the right operand is packed at a time, on
-//! the stack, and the left operand is read where it lies.
+//! Products too small to repay the setting up of [`super::packed`]: one panel of the right operand is packed at a time,
+//! and the left operand is read where it lies.
 
+use std::cell::RefCell;
 use std::mem::MaybeUninit;
 
 use marlin_algebra::{ProductCall, Store};
-use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
+use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 
-use super::panels::{pack, with_patch};
+use super::panels::{Sizes, pack, with_patch};
 use super::{Block, Level, Real, lookahead};
 
 /// A panel of this many terms stays in the first-level cache, and this many rows of them in the second.
 const DEPTH: usize = 192;
 const BAND: usize = 264;
+
+/// Room for the widest panel.
+#[repr(align(64))]
+struct Space([[f64; 8 * Sizes::WIDEST.blocks]; DEPTH]);
+
+thread_local!(static SPACE: RefCell<Box<Space>> = RefCell::new(Box::new(Space([[0.0; _]; _]))));
 
 pub fn suits<T: Real>(a: &ArrayView2<T>, destination: &ArrayViewMut2<T>) -> bool {
     // Terms that lie a large power of two apart would push each other out of the cache.
@@ -40,7 +47,11 @@ pub fn multiply<T: Real>(
         let mut adds = call.store == Store::Add;
         for (a, b) in a.axis_chunks_iter(Axis(1), depth).zip(b.axis_chunks_iter(Axis(0), depth)) {
             let (factor, sums) = (T::of(call.factor), sums.view_mut());
-            with_patch!(level, |level, ROWS, BLOCKS| by_panels::<T, ROWS, BLOCKS>(level, factor, adds, a, b, sums));
+            SPACE.with_borrow_mut(|space| {
+                with_patch!(level, |level, ROWS, BLOCKS| by_panels::<T, ROWS, BLOCKS>(
+                    level, factor, adds, a, b, sums, space
+                ))
+            });
             adds = true;
         }
     }
@@ -54,21 +65,15 @@ fn by_panels<T: Real, const ROWS: usize, const BLOCKS: usize>(
     a: ArrayView2<T>,
     b: ArrayView2<T>,
     mut sums: ArrayViewMut2<T>,
+    space: &mut Space,
 ) {
-    #[repr(align(64))]
-    struct Aligned<Panel>(MaybeUninit<Panel>);
-    let (lanes, depth) = (T::Block::LANES, b.nrows());
-    let mut space = Aligned::<[[T::Block; BLOCKS]; DEPTH]>(MaybeUninit::uninit());
-    // SAFETY: there are at most DEPTH terms, which are zeroed before the slice is made.
-    let panel: &mut [[T::Block; BLOCKS]] = unsafe {
-        let first = space.0.as_mut_ptr().cast::<[T::Block; BLOCKS]>();
-        first.write_bytes(0, depth.min(DEPTH));
-        std::slice::from_raw_parts_mut(first, depth.min(DEPTH))
-    };
-    for left in (0..b.ncols()).step_by(BLOCKS * lanes) {
-        let cols = left..b.ncols().min(left + BLOCKS * lanes);
-        let (part, elements) = (b.slice(s![.., cols.clone()]), bytemuck::cast_slice_mut(panel.as_flattened_mut()));
-        if part.strides()[1] == 1 && cols.len() == BLOCKS * lanes {
+    let (lanes, all) = (T::Block::LANES, T::Block::split_mut(bytemuck::cast_slice_mut(&mut space.0)).0);
+    let panel = &mut all.as_chunks_mut::<BLOCKS>().0[..b.nrows()];
+    for (part, sums) in
+        b.axis_chunks_iter(Axis(1), BLOCKS * lanes).zip(sums.axis_chunks_iter_mut(Axis(1), BLOCKS * lanes))
+    {
+        let (cols, elements) = (part.ncols(), bytemuck::cast_slice_mut(panel.as_flattened_mut()));
+        if part.strides()[1] == 1 && cols == BLOCKS * lanes {
             for (term, blocks) in panel.iter_mut().enumerate() {
                 // SAFETY: the part has this row, which is a whole run of contiguous elements.
                 *blocks = unsafe { *part.as_ptr().offset(term as isize * part.strides()[0]).cast() };
@@ -76,9 +81,8 @@ fn by_panels<T: Real, const ROWS: usize, const BLOCKS: usize>(
         } else {
             pack::<T, 8>(part, BLOCKS * lanes, elements);
         }
-        let patches = Patches { level, factor, adds, a, panel };
-        let sums = sums.slice_mut(s![.., cols.clone()]);
-        match cols.len().div_ceil(lanes) {
+        let patches = Patches { level, factor: T::Block::splat(factor), adds, a, panel };
+        match cols.div_ceil(lanes) {
             1 if BLOCKS > 1 => patches.store::<ROWS, 1>(sums),
             2 if BLOCKS > 2 => patches.store::<ROWS, 2>(sums),
             _ => patches.store::<ROWS, BLOCKS>(sums),
@@ -89,7 +93,7 @@ fn by_panels<T: Real, const ROWS: usize, const BLOCKS: usize>(
 /// The products of some rows with one panel.
 struct Patches<'a, 'p, T: Real, const BLOCKS: usize> {
     level: Level,
-    factor: T,
+    factor: T::Block,
     adds: bool,
     a: ArrayView2<'a, T>,
     panel: &'p [[T::Block; BLOCKS]],
@@ -111,43 +115,45 @@ impl<T: Real, const BLOCKS: usize> Patches<'_, '_, T, BLOCKS> {
         }
     }
 
-    /// Gives how many rows it has done.
+    /// Gives how many rows it has done. A patch at an edge takes a detour, so that the loop always stores whole blocks.
     #[inline(always)]
     fn patch<const ROWS: usize, const N: usize>(&self, top: usize, sums: &mut ArrayViewMut2<T>) -> usize {
-        let (level, height, (down, across)) =
-            (self.level, ROWS.min(sums.nrows() - top), (self.a.strides()[0], self.a.strides()[1]));
+        let (level, [down, across]) = (self.level, [self.a.strides()[0], self.a.strides()[1]]);
+        let (height, width) = (ROWS.min(sums.nrows() - top), N * T::Block::LANES);
         let mut lines = [self.a.as_ptr(); ROWS];
         for (row, line) in lines.iter_mut().enumerate() {
             *line = line.wrapping_offset((top + row.min(height - 1)) as isize * down);
         }
-        let (mut totals, mut place) = ([[T::Block::splat(T::ZERO); N]; ROWS], 0);
-        for right in self.panel {
-            for row in 0..ROWS {
-                // SAFETY: each line is a row of `a`, which has a term for each of the panel's.
-                let factor = T::Block::splat(unsafe { *lines[row].offset(place) });
-                for block in 0..N {
-                    totals[row][block] = factor.times_plus(right[block], totals[row][block], level);
+        let (mut detour, is_whole) =
+            (MaybeUninit::<[[T::Block; N]; ROWS]>::uninit(), [height, sums.ncols()] == [ROWS, width]);
+        let (cols, stride) = (sums.ncols(), sums.strides()[0]);
+        let first = sums.as_mut_ptr().wrapping_offset(top as isize * stride);
+        let (to, to_stride) = if is_whole { (first, stride) } else { (detour.as_mut_ptr().cast(), width as isize) };
+        // SAFETY: each line is a row of `a`, which has a term for each of the panel's. `to` has room for a whole patch, and is
+        // read only if it is the destination, or once it has been written.
+        unsafe {
+            let (mut totals, mut place) = ([[T::Block::splat(T::ZERO); N]; ROWS], 0);
+            for right in self.panel {
+                for row in 0..ROWS {
+                    let factor = T::Block::splat(*lines[row].offset(place));
+                    for block in 0..N {
+                        totals[row][block] = factor.times_plus(right[block], totals[row][block], level);
+                    }
+                }
+                place += across;
+            }
+            for (row, totals) in (0..ROWS as isize).zip(totals) {
+                for (block, total) in totals.into_iter().enumerate() {
+                    let (to, scaled) =
+                        (to.offset(row * to_stride).cast::<T::Block>().add(block), total.times(self.factor, level));
+                    *to = if self.adds && is_whole { scaled.plus(*to, level) } else { scaled };
                 }
             }
-            place += across;
-        }
-        let mut scaled = totals;
-        for row in 0..ROWS {
-            for block in 0..N {
-                scaled[row][block] = totals[row][block].times(T::Block::splat(self.factor), level);
-            }
-        }
-        let (cols, first, stride) = (sums.ncols(), sums.as_mut_ptr(), sums.strides()[0]);
-        for (row, new) in (top..top + height).zip(&scaled) {
-            // SAFETY: the destination has this row, whose elements are contiguous.
-            let row = unsafe { std::slice::from_raw_parts_mut(first.offset(row as isize * stride), cols) };
-            if let Some(blocks) = T::Block::split_mut(row).0.first_chunk_mut::<N>() {
-                blocks
-                    .iter_mut()
-                    .zip(new)
-                    .for_each(|(total, &sum)| *total = if self.adds { total.plus(sum, level) } else { sum });
-            } else {
-                for (total, &sum) in row.iter_mut().zip(bytemuck::cast_slice::<_, T>(new)) {
+            for row in (0..height as isize).filter(|_| !is_whole) {
+                let new = std::slice::from_raw_parts(to.offset(row * to_stride), cols);
+                for (total, &sum) in
+                    std::slice::from_raw_parts_mut(first.offset(row * stride), cols).iter_mut().zip(new)
+                {
                     *total = if self.adds { *total + sum } else { sum };
                 }
             }

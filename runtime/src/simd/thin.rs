@@ -15,8 +15,14 @@ pub fn suits<T: Real>(matrix: &ArrayView2<T>) -> bool {
 }
 
 #[inline(always)]
-fn rows_from<'a, T, const N: usize>(matrix: &ArrayView2<'a, T>, first: usize) -> [&'a [T]; N] {
-    std::array::from_fn(|row| matrix.index_axis_move(ndarray::Axis(0), first + row).to_slice().unwrap_or_default())
+fn rows_at<'a, T, const N: usize>(matrix: &ArrayView2<'a, T>, rows: [usize; N]) -> [&'a [T]; N] {
+    std::array::from_fn(|row| matrix.index_axis_move(ndarray::Axis(0), rows[row]).to_slice().unwrap_or_default())
+}
+
+/// The groups of rows. Each takes one from every quarter, since the processor fetches ahead only one stream in a page.
+#[inline(always)]
+fn groups(rows: usize) -> impl Iterator<Item = [usize; ROWS]> {
+    (0..rows / ROWS).map(move |group| std::array::from_fn(|part| part * (rows / ROWS) + group))
 }
 
 #[inline(always)]
@@ -54,12 +60,12 @@ fn dots<T: Real, const N: usize>(rows: [&[T]; N], x: &[T], level: Level) -> [T; 
 pub fn row_dots<T: Real>(matrix: ArrayView2<T>, x: &[T], mut store: impl FnMut(usize, T)) {
     let grouped = matrix.nrows() / ROWS * ROWS;
     vectorized!(|level| {
-        for first in (0..grouped).step_by(ROWS) {
-            let totals = dots::<T, ROWS>(rows_from(&matrix, first), x, level);
-            (0..ROWS).for_each(|row| store(first + row, totals[row]));
+        for rows in groups(grouped) {
+            let totals = dots::<T, ROWS>(rows_at(&matrix, rows), x, level);
+            (0..ROWS).for_each(|row| store(rows[row], totals[row]));
         }
         for row in grouped..matrix.nrows() {
-            store(row, dots::<T, 1>(rows_from(&matrix, row), x, level)[0]);
+            store(row, dots::<T, 1>(rows_at(&matrix, [row]), x, level)[0]);
         }
     });
 }
@@ -93,16 +99,11 @@ pub fn add_weighted<T: Real, const N: usize>(rows: [&[T]; N], weights: [T; N], s
 pub fn add_weighted_rows<T: Real>(matrix: ArrayView2<T>, weight: impl Fn(usize) -> T, sum: &mut [T]) {
     let grouped = matrix.nrows() / ROWS * ROWS;
     vectorized!(|level| {
-        for first in (0..grouped).step_by(ROWS) {
-            add_weighted::<T, ROWS>(
-                rows_from(&matrix, first),
-                std::array::from_fn(|row| weight(first + row)),
-                sum,
-                level,
-            );
+        for rows in groups(grouped) {
+            add_weighted::<T, ROWS>(rows_at(&matrix, rows), std::array::from_fn(|row| weight(rows[row])), sum, level);
         }
         for row in grouped..matrix.nrows() {
-            add_weighted(rows_from(&matrix, row), [weight(row)], sum, level);
+            add_weighted(rows_at(&matrix, [row]), [weight(row)], sum, level);
         }
     });
 }

@@ -326,9 +326,9 @@ impl Job<'_> {
         };
         let operands =
             self.places.iter().zip(&self.stage.lanes).filter(|(_, lane)| matches!(lane.home, Home::Rows { .. }));
-        let dense_enough = operands
-            .map(|(place, _)| place)
-            .filter(|place| !place.address.is_null() && place.col_stride == 1 && place.row_stride <= 2 * place.cols);
+        let dense_enough = operands.map(|(place, _)| place).filter(|place| {
+            !place.address.is_null() && place.col_stride == 1 && place.row_stride <= (2 * place.cols).max(8)
+        });
         let ranges = dense_enough.map(move |place| {
             (place.at(rows.start, 0).cast_const(), rows.len() * place.row_stride * place.precision.bytes())
         });

@@ -357,6 +357,16 @@ impl Worker<'_> {
                         }
                     })
                 }
+                StageStep::Columns { ref parts, output } => {
+                    let mut first = 0;
+                    for (input, cols) in parts {
+                        let (input, bytes) = (&places[*input], cols.len() * places[output].precision.bytes());
+                        (0..height).for_each(|row| {
+                            places[output].at(row, first).copy_from_nonoverlapping(input.at(row, cols.start), bytes)
+                        });
+                        first += cols.len();
+                    }
+                }
                 StageStep::Cells { .. } | StageStep::Call { .. } | StageStep::Fold { .. } => {}
             }
         }
@@ -411,6 +421,7 @@ fn part_rows(job: &Job) -> usize {
 pub fn reads_elements(step: &StageStep, lane: LaneId) -> bool {
     match step {
         StageStep::Cells { streams, .. } => streams.contains(&lane),
+        StageStep::Columns { parts, .. } => parts.iter().any(|part| part.0 == lane),
         StageStep::ReduceRows { input, .. } | StageStep::Fold { fold: Fold::Reduce { input, .. }, .. } => {
             *input == lane
         }

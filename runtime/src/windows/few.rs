@@ -8,11 +8,11 @@ use marlin_compiler::ops::{Cell, Reduction};
 use super::Window;
 use crate::kernels::summary::{BLOCK, Summary};
 use crate::matrix::Real;
-use crate::simd::{folds, vectorized};
+use crate::simd::{folds, squares, vectorized};
 
 /// The most elements of a small matrix.
 pub const FEW: usize = 256;
-/// Up to this many terms are added one after another.
+/// Up to this many terms are added by [`short_sum`].
 pub const SHORT_SUM: usize = 16;
 /// Between these, no square that matters to a sum of squares has overflowed or vanished.
 pub const ORDINARY_SQUARES: [f64; 2] = [1e-280, 1e280];
@@ -21,10 +21,23 @@ pub const SMALL_SYSTEM: usize = 12;
 /// A system that is worse than this is left to the factors, which scale it and judge it.
 const WORST_CONDITION: f64 = 1e7;
 
+/// A few terms are added one after another, and more in four sums side by side, which wait less for each other.
+#[inline(always)]
+pub fn short_sum<T: Copy>(mut terms: impl ExactSizeIterator<Item = T>, zero: T, mut add: impl FnMut(T, T) -> T) -> T {
+    if terms.len() < 8 {
+        return terms.fold(zero, add);
+    }
+    let mut sums = [(); 4].map(|()| terms.next().unwrap_or(zero));
+    terms.enumerate().for_each(|(position, term)| sums[position % 4] = add(sums[position % 4], term));
+    let (first, second) = (add(sums[0], sums[1]), add(sums[2], sums[3]));
+    let total = add(first, second);
+    add(total, zero)
+}
+
 /// There must be items, unless the reduction is defined for none.
 pub fn reduce(reduction: Reduction, items: &[f64]) -> f64 {
     if (1..=SHORT_SUM).contains(&items.len()) {
-        let sum = |term: fn(f64) -> f64| items.iter().fold(0.0, |sum, &item| sum + term(item));
+        let sum = |term: fn(f64) -> f64| short_sum(items.iter().map(|&item| term(item)), 0.0, |a, b| a + b);
         let extreme = |cell: Cell| items[1..].iter().fold(items[0], |best, &item| cell.apply(best, item, 0.0));
         let ordinary = match reduction {
             Reduction::Sum => Some(sum(|item| item)).filter(|sum| sum.is_finite()),
@@ -70,7 +83,7 @@ pub fn reduce(reduction: Reduction, items: &[f64]) -> f64 {
 pub unsafe fn multiply<T: Real>(times: Cell, a: &Window, b: &Window, result: &Window) {
     let (rows, cols) = result.size.into();
     // SAFETY: promised by the caller; the packed elements are written before they are read.
-    let has_nan = unsafe {
+    unsafe {
         if cols >= 4 && b.cells() <= FEW {
             let mut on_stack = MaybeUninit::<[T; FEW]>::uninit();
             let packed = Window::by_rows(on_stack.as_mut_ptr().cast(), b.size, b.precision);
@@ -88,10 +101,15 @@ pub unsafe fn multiply<T: Real>(times: Cell, a: &Window, b: &Window, result: &Wi
         } else {
             in_patches::<T, 1, 1>(Cell::Multiply, a, b, result)
         }
-    };
-    if has_nan && times != Cell::Multiply {
-        // SAFETY: promised by the caller.
-        unsafe { in_patches::<T, 1, 1>(Cell::ZeroWinsMultiply, a, b, result) };
+        let has_nan = || {
+            let (runs, length) =
+                if result.strides[0] as usize == cols * size_of::<T>() { (1, rows * cols) } else { (rows, cols) };
+            let run = |row: usize| std::slice::from_raw_parts(result.at(row, 0).cast::<T>(), length);
+            (0..runs).any(|row| vectorized!(folds::has_nan(run(row))))
+        };
+        if times != Cell::Multiply && has_nan() {
+            in_patches::<T, 1, 1>(Cell::ZeroWinsMultiply, a, b, result);
+        }
     }
 }
 
@@ -110,15 +128,17 @@ unsafe fn turned<'w, T: Real>(from: &Window, to: &'w Window) -> &'w Window {
         }
         for top in (0..rows.div_ceil(4)).map(|square| (4 * square).min(rows - 4)) {
             for left in (0..cols.div_ceil(4)).map(|square| (4 * square).min(cols - 4)) {
-                let square: [[T; 4]; 4] = std::array::from_fn(|col| *from.at(top, left + col).cast());
-                (0..4).for_each(|row| *to.at(top + row, left).cast() = square.map(|column| column[row]));
+                let mut square = [[T::ZERO; 4]; 4];
+                (0..4).for_each(|col| square[col] = *from.at(top, left + col).cast());
+                let square = squares::turned(square);
+                (0..4).for_each(|row| *to.at(top + row, left).cast() = square[row]);
             }
         }
     }
     to
 }
 
-/// Several sums at once hide the latency of each. A patch at an edge goes over some elements again. Gives whether a sum may be nan.
+/// Several sums at once hide the latency of each. A patch at an edge goes over some elements again.
 ///
 /// # Safety
 /// As for [`multiply`]. The result must have `COLS` columns or more, and for several, `b` must have plain rows.
@@ -128,8 +148,8 @@ unsafe fn in_patches<T: Real, const ROWS: usize, const COLS: usize>(
     a: &Window,
     b: &Window,
     result: &Window,
-) -> bool {
-    let (a, b, result, [height, width], mut totals) = (*a, *b, *result, result.size, [T::ZERO; COLS]);
+) {
+    let (a, b, result, [height, width]) = (*a, *b, *result, result.size);
     for top in (0..height.div_ceil(ROWS)).map(|patch| patch * ROWS) {
         let rows: [usize; ROWS] = std::array::from_fn(|row| (top + row).min(height - 1));
         for left in (0..width.div_ceil(COLS)).map(|patch| (patch * COLS).min(width - COLS)) {
@@ -150,12 +170,10 @@ unsafe fn in_patches<T: Real, const ROWS: usize, const COLS: usize>(
                 }
                 for row in 0..ROWS {
                     *result.at(rows[row], left).cast() = sums[row];
-                    (0..COLS).for_each(|col| totals[col] += sums[row][col]);
                 }
             }
         }
     }
-    totals.iter().fold(false, |found, total| found | total.wide().is_nan())
 }
 
 /// Solves `a * result = sides`, or without sides inverts `a`. Gives false for a system that is not clearly regular.

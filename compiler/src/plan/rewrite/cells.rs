@@ -53,14 +53,17 @@ pub fn fill_as_scalar(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
     rewriter.cell(cell, &args)
 }
 
+/// The number that a matrix is known to be filled with, in either precision.
+pub fn filling(dag: &Dag, id: NodeId) -> Option<f64> {
+    let [id] = dag.operands_of(id, &Op::Convert(Element::F32)).unwrap_or([id]);
+    dag.operands_of(id, &Op::Fill).and_then(|[_, _, value]| dag.float(value))
+}
+
 /// `X .* ones(X.rows, X.cols)`, which is how derivatives of sums start.
 pub fn times_ones(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
     let (Op::Cell(Cell::Multiply | Cell::ZeroWinsMultiply), &[a, b]) = (&node.op, &node.args[..]) else { return None };
     let dag = &*rewriter.dag;
-    let is_ones = |id: NodeId| {
-        let [id] = dag.operands_of(id, &Op::Convert(Element::F32)).unwrap_or([id]);
-        dag.operands_of(id, &Op::Fill).map_or(dag.float(id), |[_, _, value]| dag.float(value)) == Some(1.0)
-    };
+    let is_ones = |id: NodeId| filling(dag, id).or(dag.float(id)) == Some(1.0);
     [[a, b], [b, a]].into_iter().find(|pair| is_ones(pair[1])).map(|pair| pair[0])
 }
 

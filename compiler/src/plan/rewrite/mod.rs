@@ -7,6 +7,7 @@
 mod cells;
 mod chain;
 mod factors;
+mod gates;
 mod low_rank;
 mod products;
 mod pushdown;
@@ -72,6 +73,7 @@ const ALGEBRA: &[(&str, Rule)] = &[
     ("selection pushed into element-wise work", pushdown::through_cells),
     ("many updates of a small matrix as a scatter", tallies::as_scatter),
     ("sum with few rows as an update of those", tallies::as_updates),
+    ("updates of all columns as a join", gates::as_join),
 ];
 
 /// Rules that give a product with a special operand a kernel of its own.

@@ -1,5 +1,6 @@
 //! Histograms and other sums by label, written as `total[index] += values`, and sums that change only a few rows.
 
+use super::cells::filling;
 use super::{Rewriter, Scaled};
 use crate::base::facts::{Element, Shape};
 use crate::ops::{Cell, Index, Labels, Op, Selection, Update};
@@ -49,11 +50,7 @@ pub fn as_updates(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
         updates.push(rewriter.dag[slope].clone());
         slope = rewriter.dag[slope].args[0];
     }
-    while let Op::Convert(_) = rewriter.dag[slope].op {
-        slope = rewriter.dag[slope].args[0];
-    }
-    let [_, _, filling] = rewriter.dag.operands_of(slope, &Op::Fill)?;
-    (rewriter.dag.float(filling) == Some(0.0) && !updates.is_empty()).then_some(())?;
+    (filling(rewriter.dag, slope) == Some(0.0) && !updates.is_empty()).then_some(())?;
     updates.into_iter().rev().try_fold(table, |table, Node { op, mut args, site, .. }| {
         let Op::Assign(selection, _) = op else { return None };
         if let Some(Scaled { cell, factor, .. }) = scaled {

@@ -29,16 +29,29 @@ unsafe extern "C" fn call_reduce(reduction: usize, items: *const f64, len: usize
     few::reduce(Reduction::NAMES[reduction].0, unsafe { std::slice::from_raw_parts(items, len) })
 }
 
-/// Each of the matrices is its address, its size and its strides.
-unsafe extern "C" fn call_multiply(times: usize, matrices: &[[usize; 5]; 3]) -> usize {
-    let [a, b, result] = matrices.map(|[address, rows, cols, down, across]| Window {
-        address: address as *mut u8,
-        size: [rows, cols],
-        strides: [down as isize, across as isize],
+/// `layouts` has the size and the strides of each of the three.
+unsafe extern "C" fn call_multiply(
+    times: usize,
+    layouts: &[[isize; 4]; 3],
+    a: *mut u8,
+    b: *mut u8,
+    result: *mut u8,
+) -> usize {
+    let window = |address, [rows, cols, down, across]: [isize; 4]| Window {
+        address,
+        size: [rows as usize, cols as usize],
+        strides: [down, across],
         precision: Precision::F64,
-    });
+    };
     // SAFETY: see above.
-    unsafe { few::multiply::<f64>(Cell::NAMES[times].0, &a, &b, &result) };
+    unsafe {
+        few::multiply::<f64>(
+            Cell::NAMES[times].0,
+            &window(a, layouts[0]),
+            &window(b, layouts[1]),
+            &window(result, layouts[2]),
+        )
+    };
     0
 }
 
@@ -76,6 +89,18 @@ impl Emitter<'_, '_> {
     /// Each operand has the result's elements. Functions are the vector routines, whose bits are not the scalar ones'.
     pub fn on_each(&mut self, cell: Cell, operands: &[Vec<Value>]) -> Vec<Value> {
         let len = operands[0].len();
+        if cell == Cell::Divide && len >= 4 {
+            // The divider takes as long over one number as over two.
+            let halves = |this: &mut Self, position: usize| {
+                let [a, b] = [0, 1].map(|operand| {
+                    let low = this.builder.ins().scalar_to_vector(types::F64X2, operands[operand][position]);
+                    this.builder.ins().insertlane(low, operands[operand][(position + 1).min(len - 1)], 1)
+                });
+                let quotients = this.builder.ins().fdiv(a, b);
+                [0, 1].map(|lane| this.builder.ins().extractlane(quotients, lane))
+            };
+            return (0..len).step_by(2).flat_map(|position| halves(self, position)).take(len).collect();
+        }
         if cell.is_arithmetic() {
             let mut element = |position: usize| {
                 let args: Vec<Value> = operands.iter().map(|operand| operand[position]).collect();
@@ -96,6 +121,11 @@ impl Emitter<'_, '_> {
     fn sum(&mut self, terms: &[Value]) -> Value {
         let zero = self.builder.ins().f64const(0.0);
         terms.iter().fold(zero, |sum, &term| self.builder.ins().fadd(sum, term))
+    }
+
+    fn short_sum(&mut self, terms: &[Value]) -> Value {
+        let zero = self.builder.ins().f64const(0.0);
+        few::short_sum(terms.iter().copied(), zero, |a, b| self.builder.ins().fadd(a, b))
     }
 
     pub fn reduced(&mut self, reduction: Reduction, items: &[Value]) -> Value {
@@ -125,14 +155,14 @@ impl Emitter<'_, '_> {
                 )
             }
             Reduction::Sum | Reduction::Mean => {
-                let (sum, count) = (self.sum(items), self.builder.ins().f64const(items.len() as f64));
+                let (sum, count) = (self.short_sum(items), self.builder.ins().f64const(items.len() as f64));
                 let result = if reduction == Reduction::Sum { sum } else { self.builder.ins().fdiv(sum, count) };
                 (native::predicate(self.builder, types::F64, Cell::IsFinite, &[result]), result)
             }
             Reduction::Norm => {
                 let squares: Vec<Value> = items.iter().map(|&item| self.builder.ins().fmul(item, item)).collect();
                 let (sum, [least, most]) =
-                    (self.sum(&squares), ORDINARY_SQUARES.map(|bound| self.builder.ins().f64const(bound)));
+                    (self.short_sum(&squares), ORDINARY_SQUARES.map(|bound| self.builder.ins().f64const(bound)));
                 let above = self.builder.ins().fcmp(FloatCC::GreaterThanOrEqual, sum, least);
                 let below = self.builder.ins().fcmp(FloatCC::LessThan, sum, most);
                 (self.builder.ins().band(above, below), self.builder.ins().sqrt(sum))
@@ -145,11 +175,11 @@ impl Emitter<'_, '_> {
     /// The operands and the result, each with its size and its strides in bytes.
     pub fn multiply_in_memory(&mut self, times: Cell, matrices: [(Value, [usize; 2], [isize; 2]); 3]) {
         let mut words = Vec::new();
-        for (address, size, strides) in matrices {
-            words.push(address);
+        for (_, size, strides) in matrices {
             words.extend(size.map(|side| self.whole(side)).into_iter().chain(strides.map(|stride| self.whole(stride))));
         }
-        let args = [self.whole(times as i64), self.spilled(&words)];
+        let args =
+            [[self.whole(times as i64), self.spilled(&words)].as_slice(), &matrices.map(|matrix| matrix.0)].concat();
         native::call(self.builder, call_multiply as *const (), &args, types::I64);
     }
 
