@@ -1,4 +1,4 @@
-"""Every code block in the README and the tutorial."""
+"""Every code block in the README, the tutorial and the page on networks."""
 
 import gzip
 import os
@@ -29,7 +29,7 @@ def shell(tmp_path):
     return lambda command, text="": subprocess.run(command, shell=True, input=text, check=False, **options)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/networks.md"])
 def test_each_block_runs_and_prints_what_it_shows(page, shell, tmp_path):
     blocks = re.findall(r"(.*?)^```(\w*)\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
     assert len(blocks) > 3
@@ -43,7 +43,7 @@ def test_each_block_runs_and_prints_what_it_shows(page, shell, tmp_path):
             done = shell("marlinc", "\n".join(re.findall("^marlin> (.*)", code, re.MULTILINE)))
             shown = re.sub("marlin> .*\n", "", code)
             assert shown in done.stderr if done.returncode else shown == done.stdout
-        else:
+        elif language != "python":  # That one needs a download, so `tests/pretrained` runs it.
             assert language == "sh"
             for command in (line.split("#")[0].strip() for line in code.splitlines()):
                 if command in TEST_COMMANDS:

@@ -122,6 +122,18 @@ const MATRICES: &[&str] = &[
     "row_logsumexp(A)",
     "layer_norm(A, A[0, ..], A[1, ..])",
     "gelu(A - 0.5)",
+    "{ val (best, _) = row_top(A, 2); best .* row_pick(A, [0, 0; 2, 1; 1, 1]) }",
+    "[cross_entropy(A, [2; 0; 2])]",
+    "patches(reshape(A, 1, 9), 3, 3, 2, stride = 2, pad = 1) .^ 2",
+    "tanh(add_channels(conv2d([A, A * B, sin(A), B], [A; A * A; B][..8, ..2], 2, 3, pad = 1), A[0, ..2]))",
+    "max_pool([A, sin(3 * A), A .^ 2, cos(A)], 2, 3, stride = 1) .^ 2",
+    "max_pool([A, A], 2, 3) .^ 2 + mean_pool([A, A .^ 2], 3, 2) .^ 3",
+    "head_mix(sin(head_products([A, B], [B * A, A], heads = 2)), [A, A * A], heads = 2)",
+    "attention([A; B], [A * A; A], [A, B; B, sin(A)], heads = 3, length = 3)",
+    "attention(A[..2, ..], A, A .^ 2, causal = true, keys = [0; 1; 1])",
+    "{ var M = A; for k in 0..2 { M += attention(M, M, M * A, causal = true) }; M }",
+    "{ val (G, H) = ([A, B, A * A] * randn(9, 24, seed = 2), B * [A, A, A][.., ..8]); tanh(G[.., ..8]) .* G[.., 8..16] + G[.., 16..] .* H }",
+    "{ val (W, _, _) = adam(List((w = A)), List((w = A .^ 2)), List((w = A)), List((w = B)), 2, rate = 0.5); W[0].w }",
     "{ val p = each((a, b) => a * b, (L = List(A, B), W = A), (L = List(B, A), W = A)); p.L[1] .* p.W + p.L[0] }",
     "{ var p = (W = A, inner = (s = 1.0)); for k in 0..3 { p.inner.s *= p.W[k, 0]; p.W[k, 1] = p.inner.s }; p.W }",
     "A + zeros_like(A) + stop_gradient(round(A))",
@@ -244,7 +256,7 @@ const REFUSED: &[&str] = &[
 ];
 
 /// The functions whose results count, tell positions, or depend on no Float.
-const CONSTANT: &str = "print grad rows cols int is_sparse assert warn now script_folder names levels read_libsvm plot length one_hot \
+const CONSTANT: &str = "print grad rows cols int is_sparse assert warn now script_folder names levels read_libsvm read_characters as_text plot length one_hot \
     randn sample floor ceil is_finite div nnz any all argmin argmax row_argmin row_argmax col_argmin col_argmax argsort find \
     read_graph vertex_count edge_count in_degree vertex label xavier bfs components triangles betweenness";
 

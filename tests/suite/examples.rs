@@ -17,10 +17,20 @@ fn last_number(text: &str) -> f64 {
 }
 
 #[test]
-fn both_networks_learn_the_digits() {
-    for out in ["dnn", "deep"].map(run) {
+fn the_networks_learn_the_digits() {
+    for out in ["dnn", "deep", "convnet"].map(run) {
         assert!(last_number(&out) > 0.93, "{out}");
     }
+}
+
+#[test]
+fn the_transformer_learns_a_text_that_repeats() {
+    let (folder, line) = (tempfile::tempdir().unwrap(), "a bad café faced a decade\n");
+    let text = folder.path().join("text.txt");
+    std::fs::write(&text, line.repeat(30)).unwrap();
+    let settings = ["width=32", "context=8", "batch=16", "steps=300", &format!("text={}", text.display())];
+    let (status, out, errors) = marlinc(&[&["run", &path("transformer")][..], &settings].concat());
+    assert!(status == 0 && out.matches(line).count() >= 4, "{out}{errors}");
 }
 
 #[test]

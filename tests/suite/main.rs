@@ -22,6 +22,7 @@ mod loop_generator;
 mod loops;
 mod manual;
 mod models;
+mod networks;
 mod plans;
 mod plots;
 mod primitives;

@@ -8,7 +8,15 @@ use marlin_runtime::primitives;
 use crate::{count, printed};
 
 /// Those that users do not call by name, each with a script that reaches it.
-const INNER: [(&str, &str); 5] = [
+const INNER: &[(&str, &str)] = &[
+    ("head_mix_back", "import nn\nprint(grad(V => sum(attention([1; 2], [3; 4], V)), [5; 6]))"),
+    ("window_size", "import nn\nprint(conv2d([1, 2; 3, 4], [2], 1, 2))"),
+    ("pixel_count", "import nn\nprint(add_channels([1, 2; 3, 4], [2]))"),
+    ("add_patches", "import nn\nprint(grad(X => sum(patches(X, 1, 2, 2, pad = 1)), [1, 2; 3, 4]))"),
+    ("window_max", "import nn\nprint(max_pool([1, 2, 4, 3; 5, 6, 7, 8], 2, 2))"),
+    ("window_mean", "import nn\nprint(mean_pool([1, 2, 4, 3; 5, 6, 7, 8], 2, 2))"),
+    ("add_shares", "import nn\nprint(grad(X => sum(max_pool(X, 2, 2)), [1, 2, 4, 4; 5, 6, 7, 8]))"),
+    ("row_put", "print(grad(A => sum(row_pick(A, [1, 1; 0, 1])), [1, 2; 3, 4]))"),
     ("with_nonzeros", "print(map(sparse([0, 2]), x => if x > 1 { list(2, i => x)[1] } else { 0.0 }))"),
     ("cofactors", "print(grad(det, [1, 2; 3, 4]))"),
     ("change_of_cofactors", "print(grad(A => { val (_, d) = grad(det, A); sum(d) }, [1, 2; 3, 4]))"),
@@ -29,7 +37,10 @@ fn each_has_a_name_of_its_own_and_a_def() {
     let library = ["prelude", "derivatives", "graph", "ml", "nn"].map(library).concat();
     for primitive in all() {
         assert!(std::ptr::eq(primitives::named(primitive.name).unwrap(), primitive), "{primitive:?} is there twice");
-        assert!(library.contains(&format!(" _{}(", primitive.name)), "no def calls {primitive:?}");
+        assert!(
+            [" ", "("].iter().any(|before| library.contains(&format!("{before}_{}(", primitive.name))),
+            "no def calls {primitive:?}"
+        );
     }
 }
 

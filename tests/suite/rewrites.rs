@@ -16,6 +16,24 @@ const OPERANDS: &str = "
 /// A rule, a statement on which it fires, and one on which it must not.
 const CASES: &[(&str, &str, &str)] = &[
     ("common subexpression", "show(A * B + exp(A * B / 99))", "show(randn(9, 9) .* randn(9, 9))"),
+    ("factor of one removed", "show(A .* ones(200, 200))", "show(A .* fill(200, 200, 2))"),
+    ("needless reshape removed", "show(reshape(reshape(A, 100, 400), 400, 100))", "show(reshape(A, 100, 400))"),
+    (
+        "reshape moved out of element-wise work",
+        "import nn\nshow(relu(conv2d(A, U[..18, ..], 10, 10)))",
+        "show(relu(reshape(A * B, 100, 400)))",
+    ),
+    (
+        "sum with few rows as an update of those",
+        "val (_, d) = grad(E => sum(sin(E[labels[..9], ..]) .* E[[3], ..]), A)\nshow(A - moderate * d)",
+        "val (_, d) = grad(E => sum(sin(E[labels[..9], ..])), A)\nshow(A - d + d .* d)",
+    ),
+    (
+        "updates of all columns as a join",
+        "val (_, d) = grad(M => sum(sin(M[.., ..100]) .* M[.., 100..]), A)\nshow(d .* B)",
+        "val (_, d) = grad(M => sum(sin(M[.., ..100]) .* M[.., 99..199]), A)\nshow(d .* B)",
+    ),
+    ("inverse as a solve", "show(A * inverse(B))", "show(randn(5000, 3) * inverse(U[..3, ..]))"),
     ("double transpose removed", "show(A.t.t)", "show(A.t)"),
     ("transpose moved out of a reduction", "show(row_max(A.t))", "print(argmax(x.t))"),
     ("transpose moved under a selection", "show((U * V.t).t[3, ..])", "show(A.t[3, ..])"),

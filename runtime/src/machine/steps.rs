@@ -233,21 +233,6 @@ impl Machine<'_> {
 
 fn measure(plan: &Plan, step: &Step, results: &[Value], started: Instant) -> Measure {
     let time = started.elapsed();
-    if std::env::var_os("STEPS").is_some() {
-        eprintln!(
-            "STEP {} {:?}",
-            time.as_nanos(),
-            step.nodes
-                .iter()
-                .map(|&id| format!(
-                    "{}{:?}",
-                    plan.dag[id].op.name(),
-                    plan.dag[id].shape.map(|s| s.size()).unwrap_or_default()
-                ))
-                .collect::<Vec<_>>()
-                .join(" ")
-        );
-    } //DEBUG
     let made = step.results.iter().map(|&slot| plan.bytes(slot)).sum();
     Measure {
         runs: 1,

@@ -81,23 +81,41 @@ fn window_size([cols, rows, height, width]: [usize; 4]) -> Result<i64> {
     })
 }
 
-/// `(X.cols, W.rows, height, width)`: the side of a convolution's window, which a plan must know beforehand.
-pub static WINDOW_SIZE: Entry = Entry::new(
-    Primitive {
-        name: "window_size",
-        operands: &[Int; 4],
-        result: Int,
-        shape: |operands| match [0, 1, 2, 3].map(|position| operands.size(position)) {
-            [Ok(Some(a)), Ok(Some(b)), Ok(Some(c)), Ok(Some(d))] => {
-                Ok(Facts::Constant(Constant::Int(window_size([a, b, c, d])?)))
-            }
-            sizes => sizes.into_iter().try_for_each(|size| size.map(drop)).map(|()| Facts::Unknown),
-        },
-        derivative: Derivative::Flat,
-        ..Primitive::PLAIN
-    },
-    |call| window_size([0, 1, 2, 3].map(|position| call.args[position].int().max(0) as usize)).map(Value::Int),
-);
+fn pixel_count([cols, channels]: [usize; 2]) -> Result<i64> {
+    cols.checked_div(channels).filter(|pixels| pixels * channels == cols).map(|pixels| pixels as i64).ok_or_else(|| {
+        fault!(
+            "the images have {}, which are no whole number of pixels of {}",
+            counted(cols, "column"),
+            counted(channels, "channel")
+        )
+    })
+}
+
+/// A size that follows from others. As a shape rule it is known to the plan, and a misfit is found before the run if it can be.
+macro_rules! size_from {
+    ($count:literal sizes by $function:ident) => {
+        Entry::new(
+            Primitive {
+                name: stringify!($function),
+                operands: &[Int; $count],
+                result: Int,
+                shape: |operands| {
+                    let sizes = (0..$count).map(|position| operands.size(position)).collect::<Result<Vec<_>>>()?;
+                    let known = sizes.into_iter().flatten().collect::<Vec<_>>().try_into();
+                    known.map_or(Ok(Facts::Unknown), |sizes| Ok(Facts::Constant(Constant::Int($function(sizes)?))))
+                },
+                derivative: Derivative::Flat,
+                ..Primitive::PLAIN
+            },
+            |call| $function(std::array::from_fn(|position| call.args[position].int().max(0) as usize)).map(Value::Int),
+        )
+    };
+}
+
+/// `(X.cols, W.rows, height, width)`: the side of a convolution's window.
+pub static WINDOW_SIZE: Entry = size_from!(4 sizes by window_size);
+/// `(X.cols, channels)`
+pub static PIXEL_COUNT: Entry = size_from!(2 sizes by pixel_count);
 
 /// A row for each window of the first operand, with this many pixels in it.
 fn by_windows(operands: &mut Operands, first: usize, pixels: fn(Geometry) -> usize) -> Result<Facts> {

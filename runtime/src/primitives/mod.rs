@@ -82,6 +82,7 @@ pub static ALL: &[&Entry] = &[
     &heads::HEAD_MIX,
     &heads::HEAD_MIX_BACK,
     &images::WINDOW_SIZE,
+    &images::PIXEL_COUNT,
     &images::PATCHES,
     &images::ADD_PATCHES,
     &images::WINDOW_MAX,
