@@ -104,6 +104,12 @@ pub fn recognize(text: &str, at: usize, line: &Range<usize>, bracket: Option<cha
         {
             plain(1, "`:` cannot stand here", "a binding's type is inferred; a vector of numbers is `arange(a, b)`")
         }
+        ":" if matches!(bracket, Some('(' | '{'))
+            && trimmed.trim_end_matches(char::is_alphanumeric).ends_with(['(', '{'])
+            && trimmed.ends_with(char::is_alphabetic) =>
+        {
+            plain(1, "`:` cannot stand here", "a record is `(W = a, b = c)`, and a range `a..b`")
+        }
         ":" if bracket != Some('"') => {
             plain(1, "`:` does not make a range", "write `a..b`, which starts at 0 and excludes `b`; `..` alone is all")
         }

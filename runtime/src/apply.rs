@@ -10,7 +10,7 @@ use marlin_compiler::types::Type;
 use marlin_compiler::units::counted;
 
 use crate::base::{Context, Result};
-use crate::kernels::{assign, create, form, join, kronecker, positions, product, select, sparse};
+use crate::kernels::{assign, create, form, join, kronecker, listed_rows, positions, product, select, sparse};
 use crate::linalg::{self, Factors};
 use crate::matrix::{Matrix, Operand, display};
 use crate::primitives::{Entry, entry_of};
@@ -138,6 +138,14 @@ fn making_a_matrix(context: &Context, op: &Op, args: &mut [Value]) -> Result<Mat
         Op::Assign(selection, update) => {
             let positions = positions_of(matrix(0).size(), *selection, &args[2..])?;
             assign::assign(args[0].take_matrix(), positions, *update, std::mem::take(&mut args[1]).into_matrix()?)?
+        }
+        &Op::UpdateRows { update, scaling } => {
+            let (table, factor) = (args[0].take_matrix().into_dense()?, args[1].float());
+            let part = |pair: &[Value]| {
+                Ok((pair[0].dense().clone().row_major()?, positions::listed(pair[1].matrix(), table.rows(), "row")?))
+            };
+            let parts: Vec<_> = args[2..].chunks(2).map(part).collect::<Result<_>>()?;
+            listed_rows::update_by_sums(table, &parts, update, scaling, factor)?.into()
         }
         Op::SetElement => {
             let mut target = args[0].take_matrix();

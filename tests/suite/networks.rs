@@ -124,6 +124,22 @@ fn gates_in_one_pipeline_give_what_their_own_products_give() {
 }
 
 #[test]
+fn an_update_of_a_few_rows_has_the_bits_of_the_whole_one() {
+    for (table, step) in
+        [("f32(1 + rand(9000, 40))", "T -= 0.001 * g"), ("rand(9000, 1)", "T += g / 3"), ("rand(7, 9000).t", "T -= g")]
+    {
+        let source = format!(
+            "var T = {table}
+            val (few, many) = (sample(3, 2000, replace = true), sample(9000, 2000, replace = true))
+            for s in 0..3 {{ val (_, g) = grad(T => mean(T[few, ..] .* T[many, ..]), T); {step} }}
+            print(\"{{T[0, 0]}} {{T[2, 0]}} {{T[int(many[7]), 0]}}\")"
+        );
+        assert!(plan(&source)["rewrites"].to_string().contains("few rows"));
+        assert_eq!(printed(&Script::new(&source)).unwrap(), printed(&Script::new(&source).optimize(false)).unwrap());
+    }
+}
+
+#[test]
 fn hidden_keys_and_unused_queries_let_no_nan_through() {
     let source = "import nn\nval X = [1; 1; nan]\nprint(grad(X => sum(attention(X, X, X, keys = !is_nan(X))[..2]), X))";
     assert_eq!(output(source), "(2.0, 1 1 0)");
@@ -162,6 +178,7 @@ fn large_intermediates_never_exist() {
             30,
             "var X = randn(3000, 8)\nval (_, d) = grad(X => { var H = attention(X, X, X); for i in 0..2 { H += attention(H, H, X, causal = true) }; sum(H .^ 2) }, X)",
         ),
+        (30, "val X = randn(3000, 8)\nval (_, d) = grad(X => sum(attention(attention(X, X, X), X, X) .^ 2), X)"),
         (30, "val (A, B) = (randn(4000, 8), randn(4000, 8))\nval (d, _) = row_top(A * B.t - row_sum(B .^ 2).t, 3)"),
         (
             70,
@@ -204,6 +221,7 @@ fn sizes_that_do_not_fit_are_errors_with_the_numbers() {
         ("attention(X, X[..5, ..], X[..5, ..], length = 3)", "2 sequences, which cannot share the 5 rows of `K`"),
         ("attention(X, X, X[..5, ..])", "each of the 6 keys, but it has 5"),
         ("attention(X, X, X, keys = [1; 0])", "`K` is 6×48, so `keys` needs a column with as many rows"),
+        ("attention(X, X, X, keys = fill(6, 1, -inf))", "`keys` must be a mask, but it holds -inf"),
         ("cross_entropy(X, X[.., ..3])", "48 classes, but the labels have 3 columns"),
         ("cross_entropy(X, fill(6, 1, 48))", "the label 48 does not fit 48 classes"),
         ("row_top(X, 49)", "`k` is 49, but the matrix has only 48 columns"),

@@ -39,8 +39,15 @@ impl<'a> Checker<'a> {
         match self.type_of(value) {
             Some(Type::Bool | Type::Int | Type::Float | Type::Matrix) => value.data(),
             found => {
-                let help = (found == Some(Type::String))
-                    .then_some("put a number into text like \"loss {x}\"; several Strings go in a tuple or a List");
+                let help = match found {
+                    Some(Type::String) => {
+                        Some("put a number into text like \"loss {x}\"; several Strings go in a tuple or a List")
+                    }
+                    Some(Type::Tuple(_, Some(_))) => {
+                        Some("`each` works on every field, as in `each((W, dW) => W - 0.1 * dW, p, slopes)`")
+                    }
+                    _ => None,
+                };
                 self.mismatch(span, value, &format!("{role} must be a number or a matrix"), help)
             }
         }

@@ -7,19 +7,8 @@ use smallvec::SmallVec;
 use super::Checker;
 use crate::base::facts::Element;
 use crate::base::types::Type;
-use crate::ops::{Cell, Op};
+use crate::ops::Op;
 use crate::program::ValueId;
-
-/// The operands that decide in what precision an operator computes.
-fn deciding<'v>(op: &Op, args: &'v [ValueId]) -> &'v [ValueId] {
-    match op {
-        Op::Cell(Cell::Where) => &args[1..],
-        Op::Cell(_) | Op::Map(_) | Op::Join { .. } | Op::Product | Op::ZeroWinsProduct | Op::SteeredProduct => args,
-        Op::Solve => args,
-        _ if op.calls("kron") || op.calls("lstsq") || op.strips().is_some_and(|own| own.positions.is_none()) => args,
-        _ => &[],
-    }
-}
 
 impl Checker<'_> {
     fn element(&self, value: ValueId) -> Option<Element> {
@@ -34,11 +23,11 @@ impl Checker<'_> {
 
     /// Gives the adaptable operands the precision of another.
     pub(super) fn adapted(&mut self, op: &Op, args: &[ValueId]) -> SmallVec<[ValueId; 4]> {
-        let (deciding, mut adapted) = (deciding(op, args), SmallVec::from(args));
-        let models = || deciding.iter().copied().filter(|&arg| self.has_a_precision(arg));
+        let (deciding, mut adapted) = (op.deciding_precision(args.len()), SmallVec::from(args));
+        let models = || args[deciding.clone()].iter().copied().filter(|&arg| self.has_a_precision(arg));
         let is_double = models().any(|model| self.element(model) == Some(Element::F64));
         if let Some(model) = models().next().filter(|_| !is_double) {
-            for arg in &mut adapted[args.len() - deciding.len()..] {
+            for arg in &mut adapted[deciding.clone()] {
                 if self.adaptable.contains(arg) {
                     *arg = self.emit_total(Op::PrecisionLike, &[*arg, model], Type::Matrix);
                 }
@@ -50,7 +39,9 @@ impl Checker<'_> {
     pub(super) fn note_if_adaptable(&mut self, op: &Op, args: &[ValueId], result: ValueId) {
         let is_adaptable = match op {
             Op::OneHot => true,
-            Op::Cell(_) | Op::Map(_) => !deciding(op, args).iter().any(|&arg| self.has_a_precision(arg)),
+            Op::Cell(_) | Op::Map(_) => {
+                !args[op.deciding_precision(args.len())].iter().any(|&arg| self.has_a_precision(arg))
+            }
             Op::Transpose | Op::Select(_) | Op::Densify | Op::Sparsify | Op::AsColumn | Op::OrientLike | Op::Spread => {
                 self.adaptable.contains(&args[0])
             }

@@ -63,7 +63,7 @@ impl Op {
             SetElement | ListSet => &[Unplanned, InPlace],
             ListAppend => &[Unplanned, InPlace, Total],
 
-            Assign(..) => &[InPlace],
+            Assign(..) | UpdateRows { .. } => &[InPlace],
             Transpose | Rescue(_) => &[Total, View],
             Factor | Solve | SolveTransposed | Substitute { .. } | Inverse => &[Unstoppable],
             Decompose(_) => &[Total, Unstoppable],

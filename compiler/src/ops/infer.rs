@@ -251,7 +251,7 @@ fn rule(op: &Op, operands: &mut Operands) -> Result<Facts, Fault> {
             counts_of_blocks([1, 2].map(|position| operands.int(position).unwrap_or(1)))?;
             a.into()
         }
-        Op::Cache | Op::Gather => a.into(),
+        Op::Cache | Op::Gather | Op::UpdateRows { .. } => a.into(),
         Op::Call(primitive) => (primitive.shape)(operands)?,
         Op::Cross => product(a.sized(a.cols, a.rows), operands.matrix(1), operands.element())?.into(),
         Op::Scatter(_) => MatrixFacts::dense(operands.size(2)?, operands.matrix(1).cols, Some(Element::F64)).into(),

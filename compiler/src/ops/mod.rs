@@ -15,6 +15,7 @@ mod primitive;
 mod selection;
 pub mod text;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -173,6 +174,12 @@ pub enum Op {
     Cross,
     /// `(labels, X, classes)`: `one_hot(labels, classes).t * X`.
     Scatter(Labels),
+    /// `(table, factor, values, index, values, index, ...)`: the table plus or minus a slope times or over the factor.
+    /// The slope is zeros with each of the values added to the rows of its index. Only those rows are touched.
+    UpdateRows {
+        update: Update,
+        scaling: Cell,
+    },
     /// `(value, watched..., leaves...)`: the value, unless the plan's rescue with this number has to compute it again.
     Rescue(usize),
     /// The factors of a matrix that is given in this way, for solves and determinants. If it is singular, only the
@@ -340,6 +347,18 @@ impl Op {
             Op::SolveTransposed => Some((Solving::Transposed, false)),
             Op::Substitute { part, by_rows } => Some((part, by_rows)),
             _ => None,
+        }
+    }
+
+    /// Of this many operands, those whose widest precision it computes in.
+    pub fn deciding_precision(&self, count: usize) -> Range<usize> {
+        match self {
+            Op::Cell(Cell::Where) => 1..count,
+            Op::Cell(_) | Op::Map(_) | Op::Join { .. } | Op::Solve => 0..count,
+            Op::Product | Op::ZeroWinsProduct | Op::SteeredProduct => 0..count,
+            _ if let Some(strips) = self.strips() => 0..strips.positions.unwrap_or(count),
+            _ if self.calls("kron") || self.calls("lstsq") => 0..count,
+            _ => 0..0,
         }
     }
 

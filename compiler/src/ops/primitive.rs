@@ -65,7 +65,7 @@ pub struct Strips {
     pub yields_rows: bool,
     /// From the settings: the stage's rows in a batch, and how many of those are best kept in one strip.
     pub batch: Option<fn(&[usize]) -> [usize; 2]>,
-    /// An operand that holds positions, and so comes in f64. The others come in the precision of the widest.
+    /// The last matrix, if it holds positions or marks, which come in f64 and may be refused. The others come in the precision of the widest.
     pub positions: Option<usize>,
     /// From the first operand and the result.
     pub flops: fn(&Shape, &Shape) -> f64,

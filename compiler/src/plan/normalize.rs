@@ -22,13 +22,8 @@ fn widens(dag: &Dag, node: &Node) -> bool {
     let is_large_single = |&arg: &NodeId| {
         dag[arg].shape.is_some_and(|shape| shape.element == Element::F32 && shape.stored() >= FEWEST_ELEMENTS)
     };
-    let numbers = match &node.op {
-        Op::Cell(Cell::Where) => &node.args[1..],
-        Op::Cell(_) | Op::Map(_) | Op::Product | Op::SteeredProduct | Op::Join { .. } | Op::Solve => &node.args[..],
-        op if op.strips().is_some_and(|strips| strips.batch.is_some()) => &node.args[..],
-        _ => return false,
-    };
-    node.shape.is_some_and(|shape| shape.element == Element::F64) && numbers.iter().any(is_large_single)
+    node.shape.is_some_and(|shape| shape.element == Element::F64 && !node.op.calls("row_top"))
+        && node.args[node.op.deciding_precision(node.args.len())].iter().any(is_large_single)
 }
 
 fn plain_form(dag: &mut Dag, old: Old) -> Option<NodeId> {

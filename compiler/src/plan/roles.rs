@@ -46,7 +46,7 @@ pub fn as_cell(dag: &Dag, id: NodeId) -> Option<(Cell, &[NodeId], Precision)> {
 /// Elsewhere a selection is a view, and a join may grow its first operand in place.
 pub fn as_columns(dag: &Dag, id: NodeId) -> Option<Vec<(NodeId, Range<usize>)>> {
     let (node, result) = (&dag[id], dag[id].shape.filter(|shape| !shape.sparse && shape.cells() > 0.0)?);
-    let is_computed = |&arg: &NodeId| matches!(dag[arg].op, Op::Cell(_) | Op::Product);
+    let is_computed = |&arg: &NodeId| matches!(dag[arg].op, Op::Cell(_) | Op::Product) || dag[arg].is_unfolded;
     let parts = match &node.op {
         Op::Select(Selection::Grid(Index::All, Index::Range | Index::From)) => {
             let first = usize::try_from(dag[node.args[1]].facts.constant()?.int()?).ok()?;

@@ -14,7 +14,7 @@ const FEWEST_ELEMENTS: f64 = (1 << 21) as f64;
 const LEAST_GROWTH: f64 = 4.0;
 /// From this size on, a matrix that two passes need is made in each of them.
 const MOST_STORED_BYTES: f64 = 5e8;
-/// The same for one that is unfolded from batches: if that only copies, and if it computes.
+/// The same for one that is constant, or unfolded from batches: if that only copies, and if it computes.
 const MOST_UNFOLDED_BYTES: [f64; 2] = [1e5, 4e6];
 const MOST_REPEATED_NODES: usize = 32;
 
@@ -46,18 +46,20 @@ pub fn is_streamed(dag: &Dag, product: NodeId, side_elements: usize) -> bool {
     node.is_wide || streamed.iter().any(dwarfs)
 }
 
+fn group_of_each(groups: &[Group]) -> FxHashMap<NodeId, usize> {
+    groups.iter().enumerate().flat_map(|(number, group)| group.nodes.iter().map(move |&id| (id, number))).collect()
+}
+
 /// The DAG in which each pass makes its own huge intermediates, if any is stored only for a later pass.
 pub fn without_storing(dag: &Dag, groups: &[Group], options: Options) -> Option<Dag> {
     let is_huge = |id: NodeId| {
         let has = |bytes: f64| dag.shape(id).bytes() >= bytes.min(options.cluster.large[0]);
+        let only_copies = || dag[id].op.strips().is_some() && dag.flops(id) <= dag.shape(id).cells();
         dag[id].is_wide && has(MOST_STORED_BYTES)
-            || dag[id].is_unfolded
-                && has(MOST_UNFOLDED_BYTES
-                    [usize::from(dag.flops(id) > dag.shape(id).cells() || dag[id].op.strips().is_none())])
+            || (dag[id].is_unfolded || dag[id].op == Op::Fill) && has(MOST_UNFOLDED_BYTES[usize::from(!only_copies())])
     };
     (options.optimize && dag.ids().any(is_huge)).then_some(())?;
-    let members = groups.iter().enumerate().flat_map(|(number, group)| group.nodes.iter().map(move |&id| (id, number)));
-    let (group_of, outputs): (FxHashMap<NodeId, usize>, _) = (members.collect(), dag.output_flags());
+    let (group_of, outputs) = (group_of_each(groups), dag.output_flags());
     let is_piped = |id: NodeId| {
         let streams = |user: NodeId| {
             let first_whole =
@@ -103,8 +105,7 @@ pub fn without_storing(dag: &Dag, groups: &[Group], options: Options) -> Option<
 
 /// Passes that were apart only while they shared a stored matrix may have become one, which need make it only once.
 pub fn without_twins(dag: &Dag, groups: &[Group]) -> Dag {
-    let members = groups.iter().enumerate().flat_map(|(number, group)| group.nodes.iter().map(move |&id| (id, number)));
-    let (group_of, mut made): (FxHashMap<NodeId, usize>, _) = (members.collect(), FxHashMap::default());
+    let (group_of, mut made) = (group_of_each(groups), FxHashMap::default());
     dag.rebuild(|new, old| {
         let mut copy = || new.copy(old.node, old.args);
         match old.node.is_repeat {

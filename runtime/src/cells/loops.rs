@@ -68,7 +68,7 @@ unsafe fn convert<From: Real, To: Real>(from: *const From, to: *mut To, len: usi
 /// Each pointer must be to `len` elements, and `to` must be apart from each operand or exactly it.
 pub unsafe fn apply<T: Elementary>(level: Level, cell: Cell, operands: [*const T; 3], to: *mut T, len: usize) {
     macro_rules! by_cell {
-        (routines: $($name:ident $routine:ident $(or $ordinary:ident if $suits:ident)?),*; arithmetic: $($simple:ident)*) => {
+        (routines: $($name:ident $routine:ident $(or $ordinary:ident if $suits:ident $(then $rest:ident)?)?),*; arithmetic: $($simple:ident)*) => {
             match cell {
                 $(Cell::$name => level.run(#[inline(always)] |level| {
                     // SAFETY: passed on from the caller.
@@ -77,7 +77,10 @@ pub unsafe fn apply<T: Elementary>(level: Level, cell: Cell, operands: [*const T
                         let may_suit = operands[0] != to || from_raw_parts(to, len).iter().fold(true, |all, &x| all & math::$suits(x));
                         if may_suit && each(operands[0], to, len, #[inline(always)] |x| (math::$ordinary(x, level.is_fused()), math::$suits(x))) {
                             return;
-                        })?
+                        }
+                        $(if $rest(operands[0], to, len, level.is_fused()) {
+                            return;
+                        })?)?
                         each(operands[0], to, len, #[inline(always)] |x| (math::$routine(x, level.is_fused()), true));
                     }
                 }),)*
@@ -95,7 +98,7 @@ pub unsafe fn apply<T: Elementary>(level: Level, cell: Cell, operands: [*const T
         };
     }
     by_cell! {
-        routines: Exp exp or ordinary_exp if suits_ordinary_exp, Log log or ordinary_log if suits_ordinary_log,
+        routines: Exp exp or ordinary_exp if suits_ordinary_exp then exp_of_masked, Log log or ordinary_log if suits_ordinary_log,
             Sigmoid sigmoid or ordinary_sigmoid if suits_ordinary_exp, Log1p log1p, Erf erf,
             Sin sin or ordinary_sin if suits_ordinary_wave, Cos cos or ordinary_cos if suits_ordinary_wave;
         arithmetic: Copy Negate Abs Sign Sqrt Floor Ceil Round IsNan IsFinite Not Add Subtract Multiply Divide Min Max
@@ -135,6 +138,34 @@ unsafe fn each<T: Real>(from: *const T, to: *mut T, len: usize, function: impl F
         }
     }
     true
+}
+
+/// A mask for a softmax puts -inf, or the like, among ordinary arguments. Gives whether those are all that there are.
+///
+/// # Safety
+/// As for [`apply`].
+#[inline(always)]
+unsafe fn exp_of_masked<T: Elementary>(from: *const T, to: *mut T, len: usize, fused: bool) -> bool {
+    let (is_masked, mut are_masked, mut all_suit) = (|x: T| x < T::of(-T::EXP_LIMIT), true, true);
+    // SAFETY: both have these elements, and `from` is no longer borrowed when `to` is.
+    unsafe {
+        for &x in from_raw_parts(from, len) {
+            are_masked &= is_masked(x);
+            all_suit &= is_masked(x) | math::suits_ordinary_exp(x);
+        }
+        if are_masked {
+            from_raw_parts_mut(to, len).fill(T::ZERO);
+            return true;
+        }
+        all_suit
+            && each(
+                from,
+                to,
+                len,
+                #[inline(always)]
+                |x| (std::hint::select_unpredictable(is_masked(x), T::ZERO, math::ordinary_exp(x, fused)), true),
+            )
+    }
 }
 
 /// In two loops, since one would be too long for the processor to overlap its rounds.

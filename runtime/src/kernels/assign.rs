@@ -70,7 +70,7 @@ pub fn assign(mut target: Matrix, positions: [Positions; 2], update: Update, val
         {
             dense.copy_into_window((rows.start, cols.start), &value)
         }
-        _ => with_real!(dense.precision(), T => scatter::<T>(dense.view_mut(), &rows, &cols, update, value.view())),
+        _ => with_real!(dense.precision(), T => scatter::<T>(dense.view_mut(), &rows, &cols, update, value.view()))?,
     }
     Ok(dense.into())
 }
@@ -81,8 +81,10 @@ fn scatter<T: Real>(
     cols: &Positions,
     update: Update,
     value: ArrayView2<T>,
-) {
-    let Some(value) = value.broadcast((rows.len(), cols.len())).filter(|value| !value.is_empty()) else { return };
+) -> Result<()> {
+    let Some(value) = value.broadcast((rows.len(), cols.len())).filter(|value| !value.is_empty()) else {
+        return Ok(());
+    };
     let change = |old: &mut T, given: &T| *old = T::of(update.apply(old.wide(), given.wide()));
     match (rows, cols) {
         (Positions::Range(rows), Positions::Range(cols)) => {
@@ -91,7 +93,7 @@ fn scatter<T: Real>(
         (Positions::Listed(rows), Positions::Range(cols))
             if cols.len() > 4 && [target.strides()[1], value.strides()[1]] == [1; 2] =>
         {
-            listed_rows::update(target.slice_mut(s![.., cols.clone()]), rows, update, value)
+            listed_rows::update(target.slice_mut(s![.., cols.clone()]), rows, update, value)?
         }
         (_, Positions::Range(cols)) if cols.len() > 4 => {
             for (row, given) in rows.iter().zip(value.rows()) {
@@ -104,4 +106,5 @@ fn scatter<T: Real>(
             }
         }
     }
+    Ok(())
 }

@@ -29,7 +29,7 @@ pub fn class_of(label: f64, classes: usize) -> Result<usize> {
     }
     let label = float_text(label);
     let label = label.trim_end_matches(".0");
-    Err(fault!("the label {label} does not fit {classes} classes, which need whole numbers below {classes}")
+    Err(fault!("the label {label} does not fit {classes} classes, which need whole numbers from 0 and below {classes}")
         .help_if(class == classes, "labels count from 0; if these count from 1, subtract 1"))
 }
 

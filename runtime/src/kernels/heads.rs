@@ -83,7 +83,8 @@ impl Heads {
     /// Each query times each key, or -inf where the key is not `shown`, or comes later and that matters.
     pub fn products<T: Real>(
         self,
-        [queries, keys, shown]: [ArrayView2<T>; 3],
+        [queries, keys]: [ArrayView2<T>; 2],
+        shown: ArrayView2<f64>,
         is_causal: bool,
         rows: Range<usize>,
         mut tall: ArrayViewMut2<T>,
@@ -92,7 +93,7 @@ impl Heads {
         let seen_by = |query: usize| {
             if is_causal { (query + 1 + keys.nrows()).saturating_sub(self.length) } else { keys.nrows() }
         };
-        let left_out: Vec<usize> = (0..shown.nrows()).filter(|&key| shown[[key, 0]] == T::ZERO).collect();
+        let left_out: Vec<usize> = (0..shown.nrows()).filter(|&key| shown[[key, 0]] == 0.0).collect();
         for own in self.stretches(rows, queries.ncols()) {
             let seen = seen_by(own.queries.end - 1);
             [queries, keys].iter().for_each(|stack| own.fetch_next(stack));

@@ -7,7 +7,7 @@ pub mod heads;
 pub mod images;
 pub mod join;
 pub mod kronecker;
-mod listed_rows;
+pub mod listed_rows;
 pub mod order;
 pub mod positions;
 pub mod product;

@@ -2,8 +2,9 @@
 //!
 //! A sequence is a batch. The stage has a row for each of its heads and queries. The settings start with `(heads, length)`.
 
-use marlin_compiler::facts::Facts;
+use marlin_compiler::facts::{Element, Facts, MatrixFacts};
 use marlin_compiler::fault;
+use marlin_compiler::ops::text::float_text;
 use marlin_compiler::ops::{Derivative, Kind, Operands, Primitive, Strips, agree};
 use marlin_compiler::units::counted;
 
@@ -50,11 +51,17 @@ fn shape_of_products(operands: &mut Operands) -> Result<Facts> {
     let [queries, keys, shown] = [0, 1, 2].map(|position| operands.matrix(position));
     agree(queries.cols, keys.cols)
         .ok_or_else(|| fault!("`Q` is {queries} and `K` is {keys}, but they need the same number of columns"))?;
-    agree(keys.rows, shown.rows)
-        .zip(agree(shown.cols, Some(1)))
-        .ok_or_else(|| fault!("`K` is {keys}, so `keys` needs a column with as many rows, but it is {shown}"))?;
+    agree(keys.rows, shown.rows).zip(agree(shown.cols, Some(1))).ok_or_else(|| {
+        fault!("`K` is {keys}, so `keys` needs a column with as many rows, but it is {shown}").help_if(
+            shown.cols != Some(1),
+            "`causal = true` hides later keys; for another pattern, use `head_products` and `head_mix`",
+        )
+    })?;
     let (settings, _) = (checked(operands, 3, "K")?, operands.int(5));
-    let Some(([heads, length], rows)) = settings.zip(queries.rows) else { return Ok(operands.dense(None, None)) };
+    let element = queries.element.zip(keys.element).map(|(own, other)| Element::numeric(own.max(other)));
+    let Some(([heads, length], rows)) = settings.zip(queries.rows) else {
+        return Ok(MatrixFacts::dense(None, None, element).into());
+    };
     if rows % length != 0 {
         return Err(fault!("the {} of `Q` are no whole number of sequences of length {length}", counted(rows, "row")));
     }
@@ -66,7 +73,8 @@ fn shape_of_products(operands: &mut Operands) -> Result<Facts> {
             counted(rows, "row")
         ));
     }
-    Ok(operands.dense(Some(rows.saturating_mul(heads)), keys.rows.map(|rows| rows / sequences.max(1))))
+    Ok(MatrixFacts::dense(Some(rows.saturating_mul(heads)), keys.rows.map(|rows| rows / sequences.max(1)), element)
+        .into())
 }
 
 /// The number of sequences in the first operand, and their length.
@@ -97,6 +105,7 @@ pub static HEAD_PRODUCTS: Entry = Entry::by_strips(
         shape: shape_of_products,
         strips: Some(Strips {
             streamed: 0,
+            positions: Some(2),
             yields_rows: true,
             flops: |queries, made| 2.0 * queries.cells() * made.cols as f64,
             ..MIXING
@@ -104,8 +113,12 @@ pub static HEAD_PRODUCTS: Entry = Entry::by_strips(
         ..MIX
     },
     |strip| {
-        let (is_causal, rows) = (strip.settings[2] != 0, strip.rows.clone());
-        with_real!(strip.precision(), T => heads(&strip).products::<T>([0, 1, 2].map(|own| strip.operand(own)), is_causal, rows, strip.result()));
+        let (is_causal, rows, shown) = (strip.settings[2] != 0, strip.rows.clone(), strip.operand::<f64>(2));
+        if let Some(&other) = shown.iter().find(|&&mark| mark != 0.0 && mark != 1.0) {
+            return Err(fault!("`keys` must be a mask, but it holds {}", float_text(other))
+                .help("1 or `true` marks a key that counts, as in `keys = tokens != 0`"));
+        }
+        with_real!(strip.precision(), T => heads(&strip).products::<T>([0, 1].map(|own| strip.operand(own)), shown, is_causal, rows, strip.result()));
         Ok(())
     },
 );

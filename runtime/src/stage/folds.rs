@@ -1,7 +1,7 @@
 //! The results that strips add into: each chunk has its own, and they are merged in order.
 
 use marlin_algebra::{ProductCall, Region};
-use marlin_compiler::facts::Shape;
+use marlin_compiler::facts::{Precision, Shape};
 use marlin_compiler::ops::{Axis, Labels, Reduction, to_index};
 use marlin_compiler::plan::stage::Fold;
 use ndarray::ArrayView2;
@@ -28,6 +28,8 @@ pub enum Accumulator {
         reduction: Reduction,
         summaries: SmallVec<[Summary; 1]>,
         scratch: Vec<f64>,
+        /// The rows of f32 whose sums are still in `scratch`. In f64 those neither overflow nor lose digits that matter.
+        pending: usize,
     },
     Matrix {
         total: Dense,
@@ -63,6 +65,7 @@ impl Accumulator {
                     reduction,
                     summaries: smallvec![Summary::default(); count],
                     scratch: Vec::new(),
+                    pending: 0,
                 })
             }
             (_, shape) => {
@@ -75,7 +78,7 @@ impl Accumulator {
 
     /// Each row's elements must be contiguous.
     pub fn reduce<T: Real>(&mut self, axis: Axis, skip_nan: bool, strip: ArrayView2<T>) {
-        let Accumulator::Summaries { reduction, summaries, scratch } = self else { return };
+        let Accumulator::Summaries { reduction, summaries, scratch, pending } = self else { return };
         let reduction = *reduction;
         let rows = || strip.rows().into_iter().map(|row| row.to_slice().expect("rows are packed for reductions"));
         match (axis, strip.as_slice()) {
@@ -86,11 +89,15 @@ impl Accumulator {
                 rows().for_each(|row| summaries[0].merge(reduction, Summary::of(reduction, skip_nan, row)))
             }
             _ if matches!(reduction, Reduction::Sum | Reduction::Mean) && !skip_nan => {
-                scratch.clear();
+                scratch.truncate(if *pending > 0 { strip.ncols() } else { 0 });
                 scratch.resize(strip.ncols(), 0.0);
                 vectorized!(for row in rows() {
                     scratch.iter_mut().zip(row).for_each(|(sum, item)| *sum += item.wide());
                 });
+                if T::PRECISION == Precision::F32 {
+                    *pending += strip.nrows();
+                    return;
+                }
                 for (col, (summary, &sum)) in summaries.iter_mut().zip(&*scratch).enumerate() {
                     // Adding in order gives a nan only from elements that are not finite, but an inf by overflow too.
                     let part = match sum.is_infinite() {
@@ -107,6 +114,17 @@ impl Accumulator {
                     summary.merge(reduction, Summary::of(reduction, skip_nan, scratch));
                 }
             }
+        }
+    }
+
+    /// At the end of its chunk.
+    pub fn settle(&mut self) {
+        if let Accumulator::Summaries { summaries, scratch, pending: pending @ 1.., .. } = self {
+            let rows = std::mem::take(pending);
+            summaries
+                .iter_mut()
+                .zip(&*scratch)
+                .for_each(|(summary, &sum)| summary.merge(Reduction::Sum, Summary::of_sum(sum, rows)));
         }
     }
 

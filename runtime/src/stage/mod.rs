@@ -356,6 +356,7 @@ impl Job<'_> {
                 worker.run_strip(start..end, &mut accumulators)?;
             }
             for ((fold, _), total) in self.folds().zip(&mut accumulators) {
+                total.settle();
                 if let Fold::Cross { factor_arg: Some(arg), .. } = fold {
                     total.scale(self.args[*arg].float());
                 }

@@ -10,9 +10,11 @@ use crate::plan::normalize::converted;
 /// With this many updates for each row, every thread can afford sums of its own.
 const UPDATES_PER_ROW: usize = 16;
 
+const ROWS: Selection = Selection::Grid(Index::Listed, Index::All);
+
 /// The sums then end the pipeline that makes the indices, and need no pass of their own.
 pub fn as_scatter(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
-    let Op::Assign(Selection::Grid(Index::Listed, Index::All), update) = node.op else { return None };
+    let Op::Assign(ROWS, update) = node.op else { return None };
     let [target, value, index] = node.args[..].try_into().ok()?;
     let (totals, positions) = (rewriter.shape(target), rewriter.shape(index));
     let is_plain = |shape: &Shape| !shape.sparse && shape.element == Element::F64;
@@ -39,28 +41,21 @@ pub fn as_updates(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
     let (&Op::Cell(cell @ (Cell::Add | Cell::Subtract)), &[table, change]) = (&node.op, &node.args[..]) else {
         return None;
     };
-    let (whole, scaled) = (rewriter.dag[table].shape.filter(|shape| !shape.sparse)?, rewriter.as_scaled(change));
-    let mut slope = scaled.map_or(change, |scaled| scaled.matrix);
+    let whole = rewriter.dag[table].shape.filter(|own| !own.sparse && rewriter.round.setting.fits(own))?;
+    let unscaled = Scaled { matrix: change, cell: Cell::Multiply, factor: rewriter.number(1.0) };
+    let Scaled { matrix: mut slope, cell: scaling, factor } = rewriter.as_scaled(change).unwrap_or(unscaled);
     (rewriter.uses(change) == 1 && rewriter.dag[slope].shape?.same_kind(&whole)).then_some(())?;
-    let mut updates = Vec::new();
-    while let Op::Assign(Selection::Grid(Index::Listed, _), Update::Add) = rewriter.dag[slope].op {
-        // A mask's rows are not known to be few.
-        let index = rewriter.shape(rewriter.dag[slope].args[2]);
-        (rewriter.uses(slope) == 1 && 2.0 * index.cells() <= whole.rows as f64).then_some(())?;
-        updates.push(rewriter.dag[slope].clone());
-        slope = rewriter.dag[slope].args[0];
+    let mut args = vec![table, factor];
+    while let Some([earlier, values, index]) = rewriter.dag.operands_of(slope, &Op::Assign(ROWS, Update::Add)) {
+        let (given, positions) = (rewriter.dag[values].shape?, rewriter.shape(index));
+        let are_few = positions.element != Element::Mask && 2.0 * positions.cells() <= whole.rows as f64;
+        let fits = !given.sparse && given.cols == whole.cols && given.rows as f64 == positions.cells();
+        (rewriter.uses(slope) == 1 && are_few && fits).then_some(())?;
+        args.splice(2..2, [converted(rewriter.dag, values, whole.element), index]);
+        // A bad index is the fault of the lookup.
+        (rewriter.dag.site, slope) = (rewriter.dag[slope].site, earlier);
     }
-    (filling(rewriter.dag, slope) == Some(0.0) && !updates.is_empty()).then_some(())?;
-    updates.into_iter().rev().try_fold(table, |table, Node { op, mut args, site, .. }| {
-        let Op::Assign(selection, _) = op else { return None };
-        if let Some(Scaled { cell, factor, .. }) = scaled {
-            args[1] = rewriter.cell(cell, &[args[1], factor])?;
-        }
-        (args[0], rewriter.dag.site) = (table, site);
-        Some(
-            rewriter
-                .dag
-                .add(Op::Assign(selection, if cell == Cell::Add { Update::Add } else { Update::Subtract }), &args),
-        )
-    })
+    let update = if cell == Cell::Add { Update::Add } else { Update::Subtract };
+    (filling(rewriter.dag, slope) == Some(0.0) && args.len() > 2)
+        .then(|| rewriter.dag.add(Op::UpdateRows { update, scaling }, &args))
 }

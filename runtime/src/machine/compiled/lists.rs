@@ -37,6 +37,12 @@ extern "C" fn call_put(list: &mut Value, index: usize, bits: u64, is_float: usiz
     (if appends == 1 { list.push(item).is_ok() } else { index < list.len() && list.set(index, item).is_ok() }).into()
 }
 
+/// Of a matrix that lies as those in the frame do.
+fn numbers_of(item: &Value, size: [usize; 2]) -> Option<&[f64]> {
+    let Value::Matrix(Matrix::Dense(item)) = item else { return None };
+    (item.shape().size() == size && item.element() == Element::F64 && item.is_row_major()).then(|| item.as_slice())
+}
+
 /// # Safety
 /// `elements` must have room for a matrix of this size.
 unsafe extern "C" fn call_get_matrix(
@@ -46,24 +52,25 @@ unsafe extern "C" fn call_get_matrix(
     cols: usize,
     elements: *mut f64,
 ) -> usize {
-    match list.items().get(index) {
-        Some(Value::Matrix(Matrix::Dense(item)))
-            if item.shape().size() == [rows, cols] && item.element() == Element::F64 && item.is_row_major() =>
-        {
-            // SAFETY: promised by the caller.
-            unsafe { from_raw_parts_mut(elements, rows * cols) }.copy_from_slice(item.as_slice());
-            1
-        }
-        _ => 0,
-    }
+    let item = list.items().get(index).and_then(|item| numbers_of(item, [rows, cols]));
+    // SAFETY: promised by the caller.
+    item.map(|item| unsafe { from_raw_parts_mut(elements, rows * cols) }.copy_from_slice(item)).is_some().into()
 }
 
 /// # Safety
 /// `elements` must hold a matrix of this size.
 unsafe extern "C" fn call_append_matrix(list: &mut Value, rows: usize, cols: usize, elements: *const f64) -> usize {
     // SAFETY: promised by the caller.
-    let copy = Array::copy_of(unsafe { from_raw_parts(elements, rows * cols) });
-    copy.and_then(|copy| list.list_mut().push(Dense::from_array(rows, cols, copy).into())).is_ok().into()
+    let (elements, list) = (unsafe { from_raw_parts(elements, rows * cols) }, list.list_mut());
+    // The interpreter would share a matrix that has not changed.
+    let bytes = bytemuck::cast_slice::<f64, u8>;
+    let item = match list.last() {
+        Some(last) if numbers_of(last, [rows, cols]).is_some_and(|own| bytes(own) == bytes(elements)) => {
+            Ok(last.clone())
+        }
+        _ => Array::copy_of(elements).map(|copy| Dense::from_array(rows, cols, copy).into()),
+    };
+    item.and_then(|item| list.push(item)).is_ok().into()
 }
 
 impl Emitter<'_, '_> {

@@ -10,8 +10,10 @@ use crate::cells::{self, native};
 use crate::windows::Window;
 use crate::windows::few::{self, ORDINARY_SQUARES, SHORT_SUM};
 
-/// A product of more is a call.
-pub const MOST_SPELLED_OUT_TERMS: usize = 100;
+/// A call pays for many terms, and sooner where its vectors are full.
+pub fn is_called([rows, cols]: [usize; 2], inner: usize) -> bool {
+    rows * inner * cols > if cols >= 8 { 100 } else { few::FEW }
+}
 
 fn by_rows(address: *mut f64, rows: usize, cols: usize) -> Window {
     Window::by_rows(address.cast(), [rows, cols], Precision::F64)

@@ -4,7 +4,7 @@ use marlin_compiler::facts::Element;
 use marlin_compiler::ops::{Axis, Flags, Index};
 use marlin_compiler::program::Program;
 
-use crate::machine::compiled::small_kernels::MOST_SPELLED_OUT_TERMS;
+use crate::machine::compiled::small_kernels::is_called;
 use crate::machine::direct::Known;
 use crate::machine::direct::measure::{Place, axis_of};
 use crate::machine::direct::piece::{Id, Kind, Look, Piece, Size, Span};
@@ -178,7 +178,7 @@ impl<'a> Form<'a> {
             Kind::Assign { part, .. } if is_in_an_input => 2 * few(part)?,
             Kind::Cell { .. } if self.long[id].is_some() => call(id)? / 4,
             Kind::Reduce { of, axis: Axis::All, .. } if self.long[of].is_some() => call(of)?,
-            Kind::Product { a, .. } if few(id)? * self.places[a].size[1] <= MOST_SPELLED_OUT_TERMS => {
+            Kind::Product { a, .. } if !is_called(self.places[id].size, self.places[a].size[1]) => {
                 operands()? + 2 * few(id)? * self.places[a].size[1]
             }
             _ => 1 + few(id)? + operands()? / 2,

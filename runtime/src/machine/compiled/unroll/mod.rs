@@ -15,7 +15,7 @@ use marlin_compiler::program::Segment;
 use super::Situation;
 use super::emit::Emitter;
 use super::frame::{Field, State};
-use super::small_kernels::MOST_SPELLED_OUT_TERMS;
+use super::small_kernels::is_called;
 use crate::machine::direct::measure::{Place, axis_of};
 use crate::machine::direct::piece::{Arg, Id, Kind, Listed, Span};
 use crate::machine::scalar::Word;
@@ -277,9 +277,7 @@ impl Unroller<'_, '_, '_> {
                     .written_out(id)
                     .map(|own| Elements { memory: own.memory.map(|memory| self.by_rows(memory)), ..own });
             }
-            Kind::Product { a, b, times }
-                if size[0] * size[1] * self.form.places[a].size[1] > MOST_SPELLED_OUT_TERMS =>
-            {
+            Kind::Product { a, b, times } if is_called(size, self.form.places[a].size[1]) => {
                 return self.called_product(id, [a, b], times);
             }
             Kind::SumLike { of, .. } if self.form.places[of].size == size && self.is_own_room(of) => {
