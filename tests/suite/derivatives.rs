@@ -142,6 +142,8 @@ const MATRICES: &[&str] = &[
     "if A[0, 0] > 0.1 { A .^ 2 } else { A }",
     "if A[0, 0] > 5 { A .^ 2 } else { B }",
     "{ var M = B; for i in 0..3 { M = tanh(M * A) }; M }",
+    "{ var (s, t, u) = (A[0, 0], 0.0, 1.0); for i in 0..3 { s += A[i, 1]; t -= u; u = t + A[i, 2] }; [s, t * u] }",
+    "{ var (s, t) = (A[0, 0], 0.0); for i in 0..3 { s += A[i, 1]; t += s * s }; [t] }",
     "{ var M = A; while sum(M) < 50 { M += M .* A }; M }",
     "{ var M = A; for i in 0..9 { if i == 1 { continue }; if i == 4 { break }; M = sin(M) .* A }; M }",
     "{ var s = 0.0; for i in 0..3 { for j in 0..i { s += s * A[i, j] + A[j, i] } }; [s] }",

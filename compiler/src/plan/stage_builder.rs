@@ -264,11 +264,15 @@ impl Builder<'_> {
     fn choose_strips(&mut self, nodes: &[NodeId], threads: usize) {
         let (dag, stage) = (self.dag, &mut self.stage);
         // The operand of a lone product with a vector passes by once, and need not stay in the cache.
-        let is_passing =
-            |&id: &NodeId| dag[id].op == Op::Product && dag.shape(id).cols == 1 && !nodes.contains(&dag[id].args[0]);
-        let is_narrow =
-            |&id: &NodeId| dag[id].args.iter().all(|&arg| dag[arg].shape.is_none_or(|shape| shape.cols == 1));
-        let only_passes = is_passing(&nodes[0]) && nodes[1..].iter().all(is_narrow);
+        let wide_args =
+            |&id: &NodeId| dag[id].args.iter().filter(move |&&arg| dag[arg].shape.is_some_and(|own| own.cols > 1));
+        let only_passes = match nodes.iter().flat_map(wide_args).collect::<Vec<_>>()[..] {
+            [only] => {
+                !nodes.contains(only)
+                    && dag.users(*only).any(|user| nodes.contains(&user) && side_elements(dag, user) > 0)
+            }
+            _ => false,
+        };
         let widest = stage.lanes.iter().map(|lane| lane.cols).max().unwrap_or(1).max(1);
         let unit_of = |id: NodeId| Some(dag[id].op.strips()?.batch?(&dag.settings(id))[1]);
         let wanted_rows = |&id: &NodeId| {

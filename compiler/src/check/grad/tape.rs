@@ -7,12 +7,13 @@ use super::Reverse;
 use super::activity::draws;
 use crate::base::facts::Facts;
 use crate::base::types::Type;
-use crate::ops::Op;
-use crate::program::{Apply, Block, Jump, Label, Operand, Statement, ValueId};
+use crate::ops::{Cell, Op};
+use crate::program::{Apply, Block, Jump, Label, Operand, Program, Statement, ValueId};
 
 /// The values that a loop leaves behind.
 pub struct Tape {
-    /// Lists with an item for each round: the random position, each of what is `kept`, and the length of each List of `notes`.
+    /// Lists with an item for each round: the random position if it draws or keeps nothing, each of what is `kept`,
+    /// and the length of each List of `notes`.
     pub rounds: Vec<ValueId>,
     /// The template's carried values that each round keeps.
     kept: Vec<ValueId>,
@@ -58,6 +59,24 @@ fn updates_and_reads(
     (all_fit && versions.len() > 1 && uses == users.len() + passed).then_some(users)
 }
 
+/// Whether a carried Float is only added to and passed on, as a loss is. No derivative then looks at it.
+fn is_only_a_total(program: &Program, body: &Block, carried: ValueId, labels: [Label; 2]) -> bool {
+    let (mut versions, mut harmless) = (vec![carried], 0);
+    for Apply { op, args, result, .. } in body.statements.iter().flat_map(Statement::applies) {
+        let uses = args.iter().filter(|arg| versions.contains(&arg.value)).count();
+        if uses > 0 && matches!(op, Op::Cell(Cell::Add | Cell::Subtract)) && *program.ty(*result) == Type::Float {
+            versions.push(*result);
+            harmless += uses;
+        }
+    }
+    body.for_each_block(&mut |block| {
+        let passed = block.exit.iter().filter(|exit| labels.contains(&exit.label)).flat_map(|exit| &exit.values);
+        harmless += passed.filter(|given| versions.contains(&given.value)).count();
+    });
+    *program.ty(carried) == Type::Float
+        && body.reads().iter().filter(|value| versions.contains(value)).count() == harmless
+}
+
 impl Reverse<'_, '_> {
     /// The type of the note that a statement makes: what it reads, or where it appends.
     fn type_of_note(&self, apply: &Apply) -> Option<Type> {
@@ -86,11 +105,16 @@ impl Reverse<'_, '_> {
                     updated.push(carried);
                     users.extend(own);
                 }
+                None if is_only_a_total(&self.checker.program, body, carried, [enter.label, after]) => {
+                    updated.push(carried)
+                }
                 None => kept.push(carried),
             }
         }
         let noting: Vec<_> = users.iter().filter_map(|user| Some((user.result, self.type_of_note(user)?))).collect();
-        let fields = [Type::Int].into_iter().chain(kept.iter().map(|&value| self.ty(value)));
+        // The length of the first List is the number of rounds.
+        let has_position = draws(template) || kept.is_empty();
+        let fields = has_position.then_some(Type::Int).into_iter().chain(kept.iter().map(|&value| self.ty(value)));
         let fields: Vec<Type> = fields.chain(noting.iter().map(|_| Type::Int)).collect();
         let (first_notes, items) = (fields.len(), fields.iter().chain(noting.iter().map(|note| &note.1)));
         let list_types: Vec<Type> = items.map(|item| Type::List(item.clone().into())).collect();
@@ -105,7 +129,9 @@ impl Reverse<'_, '_> {
         let (mut block, copied) = self.nested(Block::default(), true, |this| {
             let start = this.label(enter.label);
             let mut lists = this.add_receivers(start, list_types);
-            let mut fields = vec![this.random_position(template).unwrap_or_else(|| this.checker.int(0))];
+            let mut fields = Vec::from_iter(
+                has_position.then(|| this.random_position(template).unwrap_or_else(|| this.checker.int(0))),
+            );
             fields.extend(kept.iter().map(|&value| this.value(value)));
             for &notes in &lists[first_notes..] {
                 fields.push(this.checker.emit(Op::ListLength, &[notes], Type::Int)?);
@@ -175,8 +201,8 @@ impl Reverse<'_, '_> {
         round: ValueId,
         replay: impl FnOnce(&mut Self) -> Option<()>,
     ) -> Option<()> {
-        let mut fields = tape.rounds.iter().copied();
-        let position = fields.next().filter(|_| draws(template)).and_then(|positions| self.item(positions, round));
+        let mut fields = tape.rounds[usize::from(draws(template) || tape.kept.is_empty())..].iter().copied();
+        let position = draws(template).then(|| self.item(tape.rounds[0], round)).flatten();
         self.rewind(position);
         for &carried in &tape.kept {
             let kept = self.item(fields.next()?, round)?;
