@@ -136,6 +136,7 @@ const MATRICES: &[&str] = &[
     "{ val (W, _, _) = adam(List((w = A)), List((w = A .^ 2)), List((w = A)), List((w = B)), 2, rate = 0.5); W[0].w }",
     "{ val p = each((a, b) => a * b, (L = List(A, B), W = A), (L = List(B, A), W = A)); p.L[1] .* p.W + p.L[0] }",
     "{ var p = (W = A, inner = (s = 1.0)); for k in 0..3 { p.inner.s *= p.W[k, 0]; p.W[k, 1] = p.inner.s }; p.W }",
+    "[sum_each(W => sum(W .^ 3), (a = A, rest = List((b = A * B), (b = A.t * A))))]",
     "A + zeros_like(A) + stop_gradient(round(A))",
     "A * auc([0; 1; 1], A[.., 0]) + confusion(round(A[.., 0]), round(A[.., 1]), 3)",
     "[cross_entropy(A, softmax(B))]",

@@ -199,6 +199,13 @@ fn large_intermediates_never_exist() {
 }
 
 #[test]
+fn a_step_of_adam_is_one_pass() {
+    let source = "import nn\nval (X, W) = (rand(100, 900), rand(900, 800))\nval (_, slope) = grad(W => sum(sin(X * W)), W)\nprint(adam(W, slope, 2 * W, 3 * W, 0))";
+    let text = Script::new(source).explain(marlin::ExplainFormat::Text).unwrap();
+    assert_eq!(text.matches("one pass over 900 rows").count(), 1, "{text}");
+}
+
+#[test]
 fn a_line_that_widens_a_large_f32_matrix_is_marked() {
     let source = "val X = f32(rand(300, 300))\nval Y = X + 0.1 * eye(300)\nprint(sum(Y + ones(1, 300)))";
     for report in [marlinc(&["explain", "-e", source]).1, marlinc(&["run", "-e", source, "--stats"]).2] {

@@ -80,6 +80,7 @@ impl<'a> Checker<'a> {
             ("grad", _) => return self.grad(args, span),
             ("each", _) => return self.each(args, span),
             ("update_each", [leaf, lists, forms @ ..]) => return self.update_each([leaf, lists], forms, span),
+            ("sum_each", [leaf, lists, form]) => self.sum_each([leaf, lists], form.clone(), span),
             ("List", _) => self.listed(args, span),
             ("if_matrix" | "if_record", [value, then, otherwise]) => {
                 let is_met = match self.type_of(&value.value) {
@@ -119,7 +120,7 @@ impl<'a> Checker<'a> {
             ("is_unset", [arg]) => Some(self.constant(Constant::Bool(matches!(arg.value, Val::Nothing)))),
             ("grad_depth", []) => Some(self.int(self.grad_depth as i64)),
             ("without_derivative", [function]) => return self.seal(Seal::Constant, function, None),
-            ("recomputing", [function]) => return self.recomputing(function),
+            ("recomputing" | "apart", [function]) => return self.recomputing(function, name == "apart"),
             ("self_adjoint", [function, argument]) => return self.seal(Seal::Linear, function, Some(argument)),
             ("refusing_grad", [name, function]) => match name.value.data().and_then(|name| self.program.constant(name))
             {

@@ -9,9 +9,10 @@ use super::call::Arg;
 use super::value::Val;
 use super::{Checker, hints};
 use crate::base::diagnostic::quoted_list;
+use crate::base::facts::Constant;
 use crate::base::types::Type;
 use crate::fault;
-use crate::ops::Op;
+use crate::ops::{Cell, Op};
 use crate::program::{Collection, ValueId};
 
 /// What is done to the parts of forms.
@@ -89,6 +90,24 @@ impl<'a> Checker<'a> {
     /// `_update_each(leaf, lists, a, b, ...)`: a tuple of forms, from a function that gives a tuple for each leaf.
     pub(super) fn update_each(&mut self, [leaf, lists]: [&Arg<'a>; 2], forms: &[Arg<'a>], span: Span) -> Val<'a> {
         self.on_leaves(Walk { leaf: &leaf.value, lists: Some(&lists.value) }, forms.to_vec(), span)
+    }
+
+    /// `_sum_each(leaf, lists, form)`. `lists` is called as for `_update_each`.
+    pub(super) fn sum_each(&mut self, [leaf, lists]: [&Arg<'a>; 2], form: Arg<'a>, span: Span) -> Option<ValueId> {
+        let total = match &form.value {
+            Val::Tuple(items, _) => {
+                let zero = self.constant(Constant::Float(0.0));
+                return items.iter().try_fold(zero, |total, item| {
+                    let more = self.sum_each([leaf, lists], Arg { value: item.clone(), ..form.clone() }, span)?;
+                    self.cell(Cell::Add, &[total, more])
+                });
+            }
+            list if matches!(self.type_of(list), Some(Type::List(_))) => {
+                self.call(&lists.value, vec![leaf.clone(), lists.clone(), form], span)
+            }
+            _ => self.call(&leaf.value, vec![form], span),
+        };
+        self.expect(leaf.span, &total, &Type::Float, &|| "what `f` gives".into())
     }
 
     fn on_leaves(&mut self, walk: Walk<'_, 'a>, forms: Vec<Arg<'a>>, span: Span) -> Val<'a> {

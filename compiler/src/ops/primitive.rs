@@ -52,6 +52,9 @@ impl Primitive {
     };
 }
 
+/// From a primitive's settings: the stage's rows in a batch, and how many of those are best kept in one strip.
+type BatchRows = fn(&[usize]) -> [usize; 2];
+
 /// How a primitive works on a strip of rows. Its operands are dense matrices, and then *settings*: Ints and Bools whose
 /// values its shape rule asks for.
 ///
@@ -63,8 +66,7 @@ pub struct Strips {
     pub streamed: usize,
     /// Whether a strip gives rows of the result, rather than adding into its batch.
     pub yields_rows: bool,
-    /// From the settings: the stage's rows in a batch, and how many of those are best kept in one strip.
-    pub batch: Option<fn(&[usize]) -> [usize; 2]>,
+    pub batch: Option<BatchRows>,
     /// The last matrix, if it holds positions or marks, which come in f64 and may be refused. The others come in the precision of the widest.
     pub positions: Option<usize>,
     /// From the first operand and the result.

@@ -157,8 +157,9 @@ impl Verifier<'_> {
         let batches = call
             .batch_rows
             .and_then(|rows| self.stage.rows.checked_div(rows).filter(|count| count * rows == self.stage.rows));
-        let divides =
-            |stack: &Shape| !stack.sparse && batches.is_some_and(|count| count == 0 || stack.rows % count == 0);
+        let divides = |stack: &Shape| {
+            !stack.sparse && batches.is_some_and(|count| count == 0 || stack.rows.is_multiple_of(count))
+        };
         require(stacks.iter().chain(&total).all(divides), "a matrix is no stack of whole batches")
     }
 

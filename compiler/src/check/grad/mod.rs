@@ -110,9 +110,10 @@ impl<'a> Checker<'a> {
     }
 
     /// `_recomputing(() => e)`: nothing inside `e` is kept for the way back, unless one plan has both ways.
-    pub(super) fn recomputing(&mut self, function: &Arg<'a>) -> Val<'a> {
+    /// `_apart` is the same, and outside `grad` has plans of its own, so that its changing sizes leave those around it alone.
+    pub(super) fn recomputing(&mut self, function: &Arg<'a>, is_apart: bool) -> Val<'a> {
         let call = |checker: &mut Self| checker.call(&function.value, Vec::new(), function.span);
-        if self.grad_depth == 0 {
+        if self.grad_depth == 0 && !is_apart {
             return call(self);
         }
         let (body, result) = self.in_block(false, call);

@@ -91,6 +91,15 @@ impl Rescue {
     }
 }
 
+/// A derivative that sums over the examples, and then goes into an update. Were the update rescued in its place, that would
+/// keep the old weights from being overwritten, and part the optimizer's pass.
+fn is_slope_of_weights(dag: &Dag, id: NodeId) -> bool {
+    let is_dense_cell =
+        |user: NodeId| matches!(dag[user].op, Op::Cell(_)) && dag[user].shape.is_some_and(|own| !own.sparse);
+    let is_update = |user: NodeId| is_dense_cell(user) && dag.users(user).all(is_dense_cell);
+    dag[id].op == Op::ZeroWinsProduct && dag[dag[id].args[0]].op == Op::Transpose && dag.users(id).all(is_update)
+}
+
 /// Adds the rescues while a DAG is rewritten.
 pub(super) struct Rescuer {
     written: Arc<Dag>,
@@ -119,7 +128,7 @@ impl Rescuer {
             let piped =
                 node.op.strips().map_or(if may_dissolve[id.index()] { node.args.len() } else { 0 }, |own| own.streamed);
             node.args[piped..].iter().for_each(|arg| is_whole[arg.index()] = true);
-            is_whole[id.index()] |= !may_dissolve[id.index()];
+            is_whole[id.index()] |= !may_dissolve[id.index()] || is_slope_of_weights(&written, id);
         }
         Rescuer { written, is_whole }
     }
