@@ -66,7 +66,12 @@ const CASES: &[(&str, &str, &str)] = &[
     ),
     ("product moved into a solve", "show((solve(A, B) * C)[.., 3])", "show(solve(A, U) * V.t)"),
     ("product chain reordered", "show(A * B * x)", "show(x.t * A * B)"),
-    ("product chain reordered", "val P = U * V.t; show(P * x); show(P.t * x)", "show(f32(A) * f32(B) * x)"),
+    (
+        "product chain reordered",
+        "val P = U * V.t; show(P * x); show(P.t * x)",
+        // Fewer digits than `show`, since an f32 product may round differently in strips.
+        "print(\"{norm(f32(A) * f32(B) * x + 0):.4e}\")",
+    ),
     ("sum pushed into a product", "print(\"{sum(A * B):.6}\")", "print(\"{sum(A * B, skip_nan = true):.6}\")"),
     ("sum pushed into a product", "show(col_mean(U * V.t / 3))", "show(row_max(U * V.t))"),
     (
