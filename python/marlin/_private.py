@@ -104,6 +104,8 @@ def _confine(home: Path) -> None:
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     for name in ("RAY_ADDRESS", "RAY_AUTH_TOKEN_PATH"):
         os.environ.pop(name, None)
+    # Otherwise gRPC may remark on standard error that a node has gone, when Ctrl-C removes it.
+    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
     own = {"PYTHONUSERBASE": site.getuserbase(), "HOME": str(home), "RAY_AUTH_TOKEN": secrets.token_hex(32)}
     # Otherwise `auto` would from now on find this cluster, and not the user's own.
     os.environ.update(_QUIET | own | {"RAY_TMPDIR": str(home)})
