@@ -1,6 +1,5 @@
 //! Errors, and their rendering with the source lines that they are about.
 
-use std::any::Any;
 use std::fmt;
 
 use marlin_compiler::diagnostic::{Diagnostic, Fault};
@@ -141,10 +140,3 @@ impl fmt::Debug for Error {
 }
 
 impl std::error::Error for Error {}
-
-/// A panic as a message.
-pub fn internal_fault(panic: &(dyn Any + Send)) -> Fault {
-    let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-    fault!("internal error: {}", cause.unwrap_or("a panic"))
-        .help("this is a fault in Marlin, not in the script; `--no-optimize` may avoid it")
-}

@@ -25,7 +25,6 @@ pub mod units;
 mod value;
 
 #[doc(hidden)]
-pub use error::internal_fault;
 pub use error::{Error, ErrorKind};
 pub use marlin_compiler::edges::Kind as PushKind;
 pub use marlin_compiler::explain::Format as ExplainFormat;

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use marlin_compiler::fault;
 use marlin_runtime::Cancel;
+use marlin_runtime::internal_fault;
 
-use crate::{Error, ErrorKind, internal_fault};
+use crate::{Error, ErrorKind};
 
 /// The compiler recurses over the syntax tree. Only the pages that are touched take memory.
 const STACK_BYTES: usize = 256 << 20;

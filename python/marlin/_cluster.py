@@ -2,7 +2,6 @@
 
 import importlib.util
 import logging
-import os
 import signal
 import socket
 import tempfile
@@ -19,7 +18,7 @@ _SECONDS_TO_CONNECT = 5
 
 @contextmanager
 def connected(address: str, scratch: Path | None, threads: int | None, memory: int | None) -> Iterator[object]:
-    """Gives the engine. `local:N` changes this process's environment, and must come before Ray is imported."""
+    """Gives the nodes. `local:N` changes this process's environment, and must come before Ray is imported."""
     if importlib.util.find_spec("ray") is None:
         raise Failure("a cluster needs Ray: run `pip install 'ray>=2.61'`")
     with ExitStack() as cleanup:
@@ -31,9 +30,9 @@ def connected(address: str, scratch: Path | None, threads: int | None, memory: i
                 cluster = cleanup.enter_context(private_cluster(nodes, folder, threads, memory))
                 address, folder = cluster.address, cluster.scratch
             cleanup.enter_context(_joined(address))
-            from marlin._ray import RayEngine
+            from marlin._ray import started
 
-            yield RayEngine(folder)
+            yield cleanup.enter_context(started(folder, spills_to_scratch=bool(nodes)))
         finally:
             with _uninterrupted():
                 cleanup.close()
@@ -63,8 +62,6 @@ def _run_folder(scratch: Path) -> Iterator[Path]:
 
 @contextmanager
 def _joined(address: str) -> Iterator[None]:
-    # A failed task's error is shown once, as a diagnostic.
-    os.environ.setdefault("RAY_IGNORE_UNHANDLED_ERRORS", "1")
     import ray
 
     if ray.is_initialized():

@@ -3,7 +3,6 @@
 import logging
 import os
 import secrets
-import shutil
 import site
 import tempfile
 from collections.abc import Iterator
@@ -25,6 +24,8 @@ _QUIET = {
     "RAY_IGNORE_UNHANDLED_ERRORS": "1",
 }
 _MOST_NODES = 32
+_LEAST_MEMORY = 160 << 20
+# Blocks are not kept there.
 _SMALLEST_STORE = 80 << 20
 # Ray's sockets lie deep in its folder, and a socket's path has at most 107 bytes.
 _LONGEST_TEMPORARY_PATH = 18
@@ -57,16 +58,13 @@ def private_cluster(
         from ray.cluster_utils import Cluster
 
         logging.getLogger("ray").setLevel(logging.CRITICAL)
-        share = (memory or get_system_memory() // nodes) // 2
-        if os.path.isdir("/dev/shm"):
-            share = min(share, shutil.disk_usage("/dev/shm").free * 9 // 10 // nodes)
         node = {
             "node_ip_address": "127.0.0.1",
             "include_dashboard": False,
             "num_gpus": 0,
             "num_cpus": max(1, (threads or _cores()) // nodes),
-            "object_store_memory": max(share, _SMALLEST_STORE),
-            "object_spilling_directory": str(Path(folder, "spill")),
+            "memory": max(memory or get_system_memory() // nodes, _LEAST_MEMORY),
+            "object_store_memory": _SMALLEST_STORE,
         }
         cluster = Cluster()
         try:

@@ -1,115 +1,128 @@
-"""The engine on Ray. It carries bytes and handles; Ray schedules, transports, spills and retries."""
+"""Has Ray start a Marlin node on each of its machines. The nodes then talk to the driver and each other directly."""
 
-import functools
+import os
+import re
 import secrets
-from collections.abc import Callable
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import ray
-from ray.exceptions import GetTimeoutError, RayError, RayTaskError
+from ray.exceptions import GetTimeoutError, RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from marlin import _native
 from marlin._errors import Failure
 
-_SECONDS_TO_GREET = 120
+_SECONDS_TO_START = 120
 
 
-def run_task(task: bytes, *inputs: object) -> object:
-    """Gives the report, and then each output as an object of its own."""
-    report, outputs = _native.run_task(task, inputs)
-    signed = (ray.get_runtime_context().get_node_id(), report)
-    return (signed, *outputs) if outputs else signed
+@dataclass
+class Nodes:
+    """A node runs one task at a time on `cores` cores, so a large machine may be several."""
+
+    addresses: list[tuple[str, int]]
+    secret: bytes
+    cores: int
+    #: The bytes of blocks that each can hold.
+    memory: float
+    scratch: Path | None
+    #: Past the last node if the driver's machine has none.
+    driver_node: int
 
 
-def _greeter() -> Callable[[str | None], tuple[str | None, bool]]:
-    # A nested function is sent by value, so that it also runs on a node without the package.
-    def greet(mark: str | None) -> tuple[str | None, bool]:
-        import importlib
-        import os
+def _host() -> type:
+    # A nested class is sent by value, so that it also runs on a machine without the package.
+    class Host:
+        def start(self, version: str, mark: str | None, spill: str | None, *settings: Any) -> int | tuple[str, str]:
+            """Gives the node's port, or what is wrong and what to do about it."""
+            import importlib
+            import os
+            import tempfile
 
-        try:
-            version = importlib.import_module("marlin._ray")._native.VERSION
-        except ImportError:
-            return None, False
-        return version, mark is None or os.access(mark, os.W_OK)
+            install = "install the same version of `marlin-lang` on every node"
+            try:
+                native = importlib.import_module("marlin._native")
+            except ImportError:
+                return f"does not have Marlin, but the driver has version {version}", install
+            if version != native.VERSION:
+                return f"has version {native.VERSION} of Marlin, but the driver has version {version}", install
+            if mark and not os.access(mark, os.W_OK):
+                return f"cannot write to {os.path.dirname(mark)}", "`--scratch` must be shared by all nodes"
+            try:
+                return int(native.start_node(*settings, spill or tempfile.gettempdir()))
+            except OSError as error:
+                return f"cannot open a port: {error}", "`MARLIN_PORTS` needs a free port for each node of a machine"
 
-    return greet
-
-
-class RayEngine:
-    """What the driver calls a node runs one task at a time on `cores` cores, so a large machine may be several."""
-
-    def __init__(self, scratch: Path | None) -> None:
-        listed = ray.nodes()  # type: ignore[no-untyped-call]
-        machines = [node for node in listed if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
-        if not machines:
-            raise Failure("the cluster has no node with a CPU to run tasks on")
-        here = ray.get_runtime_context().get_node_id()
-        machines.sort(key=lambda node: (node["NodeID"] != here, node["NodeID"]))
-        counts = [int(node["Resources"]["CPU"]) for node in machines]
-        self.cores = max(n for n in {1, *counts} if sum(count - count % n for count in counts) >= 0.8 * sum(counts))
-        shares = [(node, count // self.cores) for node, count in zip(machines, counts) if count >= self.cores]
-        self.nodes: list[str] = [node["NodeID"] for node, share in shares for _ in range(share)]
-        self.memory: float = min(node["Resources"]["object_store_memory"] / share for node, share in shares)
-        self.scratch = scratch
-        self.driver_node = self._number(here)
-        self._task = ray.remote(run_task)
-        self._placed = functools.cache(self._placed_task)
-        self._greet([node for node, _ in shares])
-
-    def _number(self, node_id: str) -> int:
-        return self.nodes.index(node_id) if node_id in self.nodes else len(self.nodes)
-
-    def _greet(self, machines: list[dict[str, Any]]) -> None:
-        """Also starts a worker on each, so that the first task finds one."""
-        mark = self.scratch and self.scratch / secrets.token_hex(8)
-        if mark:
-            mark.touch()
-        greet = ray.remote(_greeter())
-        places = [_near(node["NodeID"]) for node in machines]
-        greetings = [greet.options(scheduling_strategy=place).remote(str(mark) if mark else None) for place in places]
-        answers = self.get(greetings, _SECONDS_TO_GREET)
-        if answers is None:
-            raise Failure(f"a node has not taken a task in {_SECONDS_TO_GREET} seconds", "other jobs may hold its CPUs")
-        for node, (version, sees_scratch) in zip(machines, answers):
-            name = f"the node at {node['NodeManagerAddress']}"
-            if version != _native.VERSION:
-                has = f"has version {version} of Marlin" if version else "does not have Marlin"
-                advice = "install the same version of `marlin-lang` on every node"
-                raise Failure(f"{name} {has}, but the driver has version {_native.VERSION}", advice)
-            if not sees_scratch:
-                raise Failure(f"{name} cannot write to {self.scratch}", "`--scratch` must be shared by all nodes")
-
-    def _placed_task(self, node: int, outputs: int) -> Any:
-        near = _near(self.nodes[node])
-        return self._task.options(num_cpus=self.cores, num_returns=1 + outputs, scheduling_strategy=near)
-
-    def put(self, parcel: object) -> object:
-        return ray.put(parcel)
-
-    def submit(self, task: bytes, inputs: list[object], outputs: int, node: int) -> tuple[object, list[object]]:
-        results = self._placed(node, outputs).remote(task, *inputs)
-        return (results[0], results[1:]) if outputs else (results, [])
-
-    def wait(self, report: object, seconds: float) -> tuple[int, bytes] | None:
-        found = self.get([report], seconds)
-        return (self._number(found[0][0]), found[0][1]) if found else None
-
-    def get(self, references: list[Any], seconds: float) -> list[Any] | None:
-        try:
-            return ray.get(references, timeout=seconds)
-        except GetTimeoutError:
-            return None
-        except RayError as error:
-            cause = error.cause if isinstance(error, RayTaskError) else error
-            if isinstance(cause, Failure):
-                raise cause from None
-            reason = str(cause).strip().partition("\n")[0]
-            raise Failure(f"the cluster failed with {type(cause).__name__}: {reason}") from None
+    return Host
 
 
-def _near(node_id: str) -> NodeAffinitySchedulingStrategy:
-    # With hard affinity, the blocks of a lost node could never be made again.
-    return NodeAffinitySchedulingStrategy(node_id, soft=True)
+@contextmanager
+def started(scratch: Path | None, spills_to_scratch: bool) -> Iterator[Nodes]:
+    _refuse_to_bypass_tls()
+    here = ray.get_runtime_context().get_node_id()
+    machines, cores, memory = _divided(here)
+    hosts = [socket.getaddrinfo(machine["NodeManagerAddress"], None)[0][4][0] for machine in machines]
+    mark, secret, ports = scratch and scratch / secrets.token_hex(8), secrets.token_bytes(32), _ports()
+    if mark:
+        mark.touch()
+    common = (_native.VERSION, mark and str(mark), str(scratch) if spills_to_scratch else None)
+    # It reserves no CPUs: a model or a REPL would hold them while idle, and its owner's own tasks would never run.
+    host: Any = ray.remote(num_cpus=0)(_host())
+    actors = [host.options(scheduling_strategy=_on(machine)).remote() for machine in machines]
+    try:
+        starts = [actor.start.remote(*common, ip, ports, secret, cores, memory) for actor, ip in zip(actors, hosts)]
+        addresses = [(str(ip), _port_of(start, str(ip))) for start, ip in zip(starts, hosts)]
+        yield Nodes(addresses, secret, cores, memory, scratch, 0 if machines[0]["NodeID"] == here else len(machines))
+    finally:
+        for actor in actors if ray.is_initialized() else []:
+            ray.kill(actor)
+
+
+def _divided(here: str) -> tuple[list[dict[str, Any]], int, float]:
+    """The machine of each node, the driver's first; and the nodes' cores and memory for blocks."""
+    listed = ray.nodes()  # type: ignore[no-untyped-call]
+    machines = [node for node in listed if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
+    if not machines:
+        raise Failure("the cluster has no node with a CPU to run tasks on")
+    machines.sort(key=lambda node: (node["NodeID"] != here, node["NodeManagerAddress"], node["NodeID"]))
+    counts = [int(node["Resources"]["CPU"]) for node in machines]
+    cores = max(n for n in {1, *counts} if sum(count - count % n for count in counts) >= 0.8 * sum(counts))
+    shares = [(node, count // cores) for node, count in zip(machines, counts) if count >= cores]
+    # The other half is for the task at hand.
+    memory = min(node["Resources"]["memory"] / 2 / share for node, share in shares)
+    return [node for node, share in shares for _ in range(share)], cores, memory
+
+
+def _on(machine: dict[str, Any]) -> NodeAffinitySchedulingStrategy:
+    return NodeAffinitySchedulingStrategy(machine["NodeID"], soft=False)
+
+
+def _ports() -> list[int]:
+    given = os.environ.get("MARLIN_PORTS", "0-0")
+    bounds = re.fullmatch(r"(\d{1,5})-(\d{1,5})", given)
+    if not bounds or not int(bounds[1]) <= int(bounds[2]) < 1 << 16:
+        raise Failure(f"`MARLIN_PORTS` is `{given}`, which is not a range of ports", "write it as in `7000-7100`")
+    return list(range(int(bounds[1]), int(bounds[2]) + 1))
+
+
+def _port_of(start: Any, host: str) -> int:
+    try:
+        answer = ray.get(start, timeout=_SECONDS_TO_START)
+    except GetTimeoutError:
+        raise Failure(f"the node at {host} has not started in {_SECONDS_TO_START} seconds") from None
+    except RayError as error:
+        reason = str(error).strip().partition("\n")[0]
+        raise Failure(f"the node at {host} failed to start with {type(error).__name__}: {reason}") from None
+    if isinstance(answer, tuple):
+        raise Failure(f"the node at {host} {answer[0]}", answer[1])
+    return int(answer)
+
+
+def _refuse_to_bypass_tls() -> None:
+    if os.environ.get("RAY_USE_TLS", "0").lower() in ("1", "true") and os.environ.get("MARLIN_UNENCRYPTED") != "1":
+        advice = "set `MARLIN_UNENCRYPTED=1` if the network between the nodes can be trusted"
+        raise Failure("this cluster encrypts its traffic, but Marlin's nodes send their blocks unencrypted", advice)

@@ -5,7 +5,6 @@ mod engine;
 mod model;
 mod parcel;
 mod script;
-mod worker;
 
 use std::ffi::OsString;
 
@@ -68,5 +67,5 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(main, module)?)?;
     module.add_function(wrap_pyfunction!(script::check_address, module)?)?;
     module.add_function(wrap_pyfunction!(script::parse_size, module)?)?;
-    module.add_function(wrap_pyfunction!(worker::run_task, module)?)
+    module.add_function(wrap_pyfunction!(engine::start_node, module)?)
 }

@@ -43,7 +43,7 @@ mod machine;
 
 mod run;
 
-pub use base::{Cancel, Draft, PerProcess, Progress, Result, ticking};
+pub use base::{Cancel, Draft, PerProcess, Progress, Result, internal_fault, ticking};
 pub use machine::{Bindings, Console, Module, Outcome, Settings, State, Stop, stats};
 pub use marlin_algebra::Backend;
 pub use run::{Runtime, TopLevel};

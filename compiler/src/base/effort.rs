@@ -73,7 +73,7 @@ impl Rates {
         flops: [50e9, 50e9 / 6.0, 50e9 / 60.0],
         bandwidth: 8.0 * 50e9 / 30.0,
         network: 1.25e9,
-        round_seconds: 5e-3,
+        round_seconds: 1e-3,
     };
 
     pub fn seconds(&self, effort: Effort) -> f64 {

@@ -12,7 +12,7 @@ use crate::layout::{Cluster, DRIVER, Grid, Layout, Strategy, Window, even_cuts, 
 use crate::ops::{Op, cost};
 
 /// For the driver to submit one task.
-const TASK_SECONDS: f64 = 2e-4;
+const TASK_SECONDS: f64 = 5e-5;
 /// What does not fit a node's memory goes to its disk and back at this many bytes a second.
 const SPILL_RATE: f64 = 250e6;
 /// How many of the most promising splits are laid out in full.

@@ -29,3 +29,10 @@ impl Context<'_> {
         if self.cancel.is_set() { Err(fault!("the run was cancelled")) } else { Ok(()) }
     }
 }
+
+/// A panic as a message.
+pub fn internal_fault(panic: &(dyn std::any::Any + Send)) -> Fault {
+    let cause = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+    fault!("internal error: {}", cause.unwrap_or("a panic"))
+        .help("this is a fault in Marlin, not in the script; `--no-optimize` may avoid it")
+}

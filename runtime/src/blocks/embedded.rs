@@ -3,19 +3,14 @@
 //! A block that memory has no room for is spilled; or if it comes from a file or a rule, it is dropped and made again.
 
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
 
 use marlin_compiler::layout::Cluster;
 
-use super::spill::{Spill, Spilled};
+use super::spill::{Kept, Spill, fits, resident_bytes};
 use super::{Engine, Handle, Input, Job, Report, Submitted, Task};
-use crate::base::{Cancel, Result, parallel};
+use crate::base::{Cancel, Context, Result, parallel};
 use crate::matrix::Matrix;
-use crate::memory;
-
-/// Blocks stay in memory until this share of the budget is in use. The rest is for the task at hand.
-const RESIDENT_SHARE: f64 = 0.35;
-const LEAST_SPILLED_BYTES: f64 = 3e4;
+use crate::tiles::held;
 
 #[derive(Debug)]
 pub struct Embedded {
@@ -26,13 +21,8 @@ pub struct Embedded {
 
 #[derive(Clone)]
 enum Stored {
-    Resident(Matrix),
-    Spilled(Arc<Spilled>),
+    Kept(Kept),
     Streamed { task: Arc<Task>, output: usize, is_read_before: bool },
-}
-
-fn held<T: 'static>(handle: &Handle) -> &T {
-    handle.downcast_ref().expect("an engine gets back only its own handles")
 }
 
 fn handle(stored: Stored) -> Handle {
@@ -40,25 +30,18 @@ fn handle(stored: Stored) -> Handle {
 }
 
 impl Embedded {
-    /// The matrix is among those that are in use.
-    fn has_room_for(&self, matrix: &Matrix) -> bool {
-        memory::in_use() as f64 <= RESIDENT_SHARE * memory::budget() as f64
-            || matrix.exact_shape().bytes() < LEAST_SPILLED_BYTES
-    }
-
     /// A streamed block is spilled after all if the reader `needs_a_part` of it, or `repeats` an earlier reading.
     fn matrix(&self, handle: &Handle, needs_a_part: bool, repeats: bool) -> Result<Matrix> {
         let place = || held::<Mutex<Stored>>(handle).lock().unwrap_or_else(PoisonError::into_inner);
         let stored = place().clone();
         match stored {
-            Stored::Resident(matrix) => Ok(matrix),
-            Stored::Spilled(spilled) => spilled.mapped(),
+            Stored::Kept(kept) => kept.matrix(),
             Stored::Streamed { task, output, is_read_before } => {
                 let matrix = task.run_for(output, &self.cancel)?;
                 if needs_a_part || repeats && is_read_before {
-                    let spilled = Arc::new(self.spill.store(matrix)?);
-                    *place() = Stored::Spilled(spilled.clone());
-                    return spilled.mapped();
+                    let spilled = self.spill.store(matrix)?;
+                    *place() = Stored::Kept(spilled.clone());
+                    return spilled.matrix();
                 }
                 *place() = Stored::Streamed { task, output, is_read_before: repeats };
                 Ok(matrix)
@@ -75,7 +58,7 @@ impl Embedded {
         let (outputs, report) = task.run_fetching(inputs.len(), &fetch, &self.cancel)?;
         let keep = |(output, matrix): (usize, Matrix)| match is_source
             && task.makes_alone(output)
-            && !self.has_room_for(&matrix)
+            && !fits(&matrix, resident_bytes())
         {
             true => Ok(handle(Stored::Streamed { task: task.clone(), output, is_read_before: false })),
             false => self.put(matrix.detached()?),
@@ -93,8 +76,7 @@ impl Engine for Embedded {
     }
 
     fn put(&self, matrix: Matrix) -> Result<Handle> {
-        let stays = self.has_room_for(&matrix);
-        Ok(handle(if stays { Stored::Resident(matrix) } else { Stored::Spilled(self.spill.store(matrix)?.into()) }))
+        Ok(handle(Stored::Kept(self.spill.keep(matrix, resident_bytes())?)))
     }
 
     fn submit(&self, jobs: Vec<Job>) -> Result<Vec<Submitted>> {
@@ -105,11 +87,11 @@ impl Engine for Embedded {
         }
     }
 
-    fn wait(&self, report: &Handle, _: Duration) -> Result<Option<(usize, Report)>> {
-        Ok(Some(held::<(usize, Report)>(report).clone()))
+    fn wait(&self, _: &Context, report: &Handle) -> Result<(usize, Report)> {
+        Ok(held::<(usize, Report)>(report).clone())
     }
 
-    fn get(&self, blocks: &[Handle], _: Duration) -> Result<Option<Vec<Matrix>>> {
-        blocks.iter().map(|block| self.matrix(block, false, false)).collect::<Result<_>>().map(Some)
+    fn get(&self, _: &Context, blocks: &[Handle]) -> Result<Vec<Matrix>> {
+        blocks.iter().map(|block| self.matrix(block, false, false)).collect()
     }
 }

@@ -2,12 +2,12 @@
 
 use std::fmt::Debug;
 use std::path::Path;
-use std::time::Duration;
 
+use marlin_compiler::diagnostic::Fault;
 use marlin_compiler::layout::{Cluster, DRIVER};
 
 use super::{Report, Task};
-use crate::base::Result;
+use crate::base::{Context, Result};
 use crate::matrix::Matrix;
 use crate::tiles::{Handle, Input};
 
@@ -24,15 +24,14 @@ pub struct Submitted {
 }
 
 /// A task's fault comes back from `wait` and `get`, for it and for every task that depends on it.
-/// Both give `None` if they would have to wait longer than `patience`.
 pub trait Engine: Debug + Send + Sync {
     fn cluster(&self) -> Cluster;
     fn put(&self, matrix: Matrix) -> Result<Handle>;
     /// The jobs do not depend on each other.
     fn submit(&self, jobs: Vec<Job>) -> Result<Vec<Submitted>>;
     /// Also gives the node on which the task ran.
-    fn wait(&self, report: &Handle, patience: Duration) -> Result<Option<(usize, Report)>>;
-    fn get(&self, blocks: &[Handle], patience: Duration) -> Result<Option<Vec<Matrix>>>;
+    fn wait(&self, context: &Context, report: &Handle) -> Result<(usize, Report)>;
+    fn get(&self, context: &Context, blocks: &[Handle]) -> Result<Vec<Matrix>>;
 
     /// A folder for this run that every node sees.
     fn scratch(&self) -> Option<&Path> {
@@ -42,5 +41,10 @@ pub trait Engine: Debug + Send + Sync {
     /// Past the last node if the driver's machine runs no tasks.
     fn driver_node(&self) -> usize {
         DRIVER
+    }
+
+    /// What has gone wrong since the last call, and been mended.
+    fn take_warnings(&self) -> Vec<Fault> {
+        Vec::new()
     }
 }

@@ -6,6 +6,7 @@
 pub(crate) mod driver;
 pub(crate) mod embedded;
 mod engine;
+pub mod mesh;
 pub(crate) mod spill;
 pub mod wire;
 mod worker;

@@ -13,10 +13,38 @@ use memmap2::{Mmap, MmapOptions};
 use super::wire::{self, Header, Packed};
 use crate::base::Result;
 use crate::matrix::Matrix;
-use crate::memory::Loan;
+use crate::memory::{self, Loan};
 
 /// Each buffer starts on a page of any usual size, so that its room can be given back.
 const ALIGNMENT: u64 = 1 << 16;
+
+/// Blocks stay in memory until this share of a run's budget is in use. The rest is for the task at hand.
+const RESIDENT_SHARE: f64 = 0.35;
+const LEAST_SPILLED_BYTES: f64 = 3e4;
+
+pub fn resident_bytes() -> f64 {
+    RESIDENT_SHARE * memory::budget() as f64
+}
+
+/// The matrix is among those that are in use.
+pub fn fits(matrix: &Matrix, resident_bytes: f64) -> bool {
+    memory::in_use() as f64 <= resident_bytes || matrix.exact_shape().bytes() < LEAST_SPILLED_BYTES
+}
+
+#[derive(Clone, Debug)]
+pub enum Kept {
+    Resident(Matrix),
+    Spilled(Arc<Spilled>),
+}
+
+impl Kept {
+    pub fn matrix(&self) -> Result<Matrix> {
+        match self {
+            Kept::Resident(matrix) => Ok(matrix.clone()),
+            Kept::Spilled(spilled) => spilled.mapped(),
+        }
+    }
+}
 
 /// The bytes that the folder's disk has free.
 pub fn room(folder: &Path) -> f64 {
@@ -72,11 +100,17 @@ impl Spill {
         fault!("cannot spill to {}: {error}", self.folder.display()).help("`--scratch` names a folder with more room")
     }
 
-    pub fn store(&self, matrix: Matrix) -> Result<Spilled> {
+    pub fn keep(&self, matrix: Matrix, resident_bytes: f64) -> Result<Kept> {
+        if fits(&matrix, resident_bytes) { Ok(Kept::Resident(matrix)) } else { self.store(matrix) }
+    }
+
+    pub fn store(&self, matrix: Matrix) -> Result<Kept> {
         let packed = Packed::of(matrix)?;
         let buffers =
             packed.buffers().into_iter().map(|bytes| self.append(bytes).map(Arc::new)).collect::<io::Result<_>>();
-        Ok(Spilled { header: packed.header, buffers: buffers.map_err(|error| self.failure(error))? })
+        Ok(Kept::Spilled(
+            Spilled { header: packed.header, buffers: buffers.map_err(|error| self.failure(error))? }.into(),
+        ))
     }
 
     fn append(&self, bytes: &[u8]) -> io::Result<Stretch> {
@@ -92,7 +126,7 @@ impl Spill {
 
 impl Spilled {
     /// Only the pages that are read take memory, and only until the matrix is dropped.
-    pub fn mapped(&self) -> Result<Matrix> {
+    fn mapped(&self) -> Result<Matrix> {
         let map =
             |stretch: &Arc<Stretch>| {
                 let Range { start, end } = stretch.bytes;

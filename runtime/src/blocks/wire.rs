@@ -1,5 +1,8 @@
 //! A matrix as a header and plain buffers, which other processes and other languages can use where they lie.
 
+use std::io::{self, Read, Write};
+
+use bytemuck::Pod;
 use marlin_compiler::facts::Element;
 use marlin_compiler::fault;
 use serde::de::DeserializeOwned;
@@ -7,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::Result;
 use crate::matrix::{Csr, Dense, Matrix, Pattern, Sparse, with_real};
-use crate::memory::{Held, Loan};
+use crate::memory::{Array, Held, Loan};
 
 /// A dense matrix has one buffer, row by row. A sparse one has the row starts, the columns and the values as
 /// 64-bit numbers, and then the numbers of the stored rows if those are not all.
@@ -57,20 +60,77 @@ impl Packed {
     }
 }
 
-/// The matrix reads the buffers where they are, and never writes to them. A sparse one's must be as [`Csr`] says.
-pub fn unpack(Header { size: [rows, cols], element, transposed }: Header, buffers: &[Loan]) -> Result<Matrix> {
-    let stored: Matrix = match buffers {
-        [elements] => with_real!(element.precision(), T => Dense::from_array(rows, cols, Held::<T>::lent(elements)?))
-            .relabelled(element)
-            .into(),
-        [starts, columns, values, rest @ ..] => {
-            let row_ids = rest.first().map(Held::lent).transpose()?;
-            let pattern = Pattern { rows, cols, row_ids, starts: Held::lent(starts)?, columns: Held::lent(columns)? };
-            Sparse::new(Csr { pattern: pattern.into(), values: Held::lent(values)? }, element).into()
+pub trait Buffer {
+    fn held<T: Pod>(self) -> Result<Held<T>>;
+}
+
+/// The matrix reads it where it is, and never writes to it.
+impl Buffer for &Loan {
+    fn held<T: Pod>(self) -> Result<Held<T>> {
+        Held::lent(self)
+    }
+}
+
+impl Buffer for Array<u8> {
+    fn held<T: Pod>(self) -> Result<Held<T>> {
+        Ok(self.into_cast().into())
+    }
+}
+
+/// A sparse matrix's buffers must be as [`Csr`] says.
+pub fn unpack(header: Header, buffers: impl IntoIterator<Item = impl Buffer>) -> Result<Matrix> {
+    let (Header { size: [rows, cols], element, transposed }, mut buffers) = (header, buffers.into_iter().fuse());
+    let stored: Matrix = match [(); 4].map(|()| buffers.next()) {
+        [Some(elements), None, ..] => {
+            with_real!(element.precision(), T => Dense::from_array(rows, cols, elements.held::<T>()?))
+                .relabelled(element)
+                .into()
+        }
+        [Some(starts), Some(columns), Some(values), row_ids] => {
+            let row_ids = row_ids.map(Buffer::held).transpose()?;
+            let pattern = Pattern { rows, cols, row_ids, starts: starts.held()?, columns: columns.held()? };
+            Sparse::new(Csr { pattern: pattern.into(), values: values.held()? }, element).into()
         }
         _ => return Err(fault!("a block is damaged")),
     };
     Ok(if transposed { stored.transposed() } else { stored })
+}
+
+/// Its length comes first.
+pub fn send(output: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
+    let bytes = postcard::to_stdvec(message).map_err(io::Error::other)?;
+    output.write_all(&(bytes.len() as u64).to_le_bytes()).and_then(|()| output.write_all(&bytes))
+}
+
+pub fn receive<T: DeserializeOwned>(input: &mut impl Read) -> io::Result<T> {
+    let (mut length, mut bytes) = ([0; 8], Vec::new());
+    input.read_exact(&mut length)?;
+    input.take(u64::from_le_bytes(length)).read_to_end(&mut bytes)?;
+    postcard::from_bytes(&bytes).map_err(io::Error::other)
+}
+
+/// What comes before a matrix's buffers: its header and their lengths, or why there is no matrix.
+type Index = Result<(Header, Vec<usize>)>;
+
+pub fn send_matrix(output: &mut impl Write, packed: Result<Packed>) -> io::Result<()> {
+    let buffers = packed.as_ref().map(Packed::buffers).unwrap_or_default();
+    let lengths = buffers.iter().map(|buffer| buffer.len()).collect();
+    let index: Index = packed.as_ref().map(|packed| (packed.header, lengths)).map_err(Clone::clone);
+    send(output, &index).and_then(|()| buffers.iter().try_for_each(|buffer| output.write_all(buffer)))
+}
+
+/// After a fault, such as a lack of memory, the input is still at the next message.
+pub fn receive_matrix(input: &mut impl Read) -> io::Result<Result<Matrix>> {
+    let (header, lengths) = match receive::<Index>(input)? {
+        Ok(index) => index,
+        Err(fault) => return Ok(Err(fault)),
+    };
+    let buffer = |length: usize| match Array::<u8>::scratch(length) {
+        Ok(mut bytes) => input.read_exact(&mut bytes).map(|()| Ok(bytes)),
+        Err(fault) => io::copy(&mut input.take(length as u64), &mut io::sink()).map(|_| Err(fault)),
+    };
+    let buffers = lengths.into_iter().map(buffer).collect::<io::Result<Vec<_>>>()?;
+    Ok(buffers.into_iter().collect::<Result<Vec<_>>>().and_then(|buffers| unpack(header, buffers)))
 }
 
 /// For tasks and their reports, which only the same version of Marlin can read back.

@@ -22,7 +22,7 @@ impl Machine<'_> {
             || self.edge_loops.have_company
             || args.iter().any(|arg| arg.blocks().is_some())
         {
-            return work(self, args);
+            return work(self, args).inspect(|_| self.pass_on_warnings(site));
         }
         for arg in args.iter_mut().filter(|arg| matches!(arg, Value::Matrix(_))) {
             *arg = arg.take_matrix().detached().map_err(|fault| self.stop(fault, site))?.into();

@@ -266,6 +266,15 @@ impl<'a> Machine<'a> {
         Stop::Failed(self.program.diagnose(fault, site, &[]).into())
     }
 
+    #[inline]
+    fn pass_on_warnings(&mut self, site: SiteId) {
+        if let (true, Some(world)) = (self.driver.cluster.is_remote, &mut self.world) {
+            for warning in self.driver.take_warnings() {
+                (world.console.warn)(self.program.diagnose(warning, site, &[]));
+            }
+        }
+    }
+
     /// Applies an operator that needs no plan, wherever its operands are.
     fn apply_anywhere(&mut self, op: &Op, args: &mut [Value], site: SiteId) -> Flow<Value> {
         if let (Op::Rows | Op::Cols, [matrix @ (Value::Renumbered(_) | Value::Truths(_) | Value::Unbuilt(_))]) =

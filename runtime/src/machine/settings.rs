@@ -69,7 +69,11 @@ impl Settings {
                 [budget / if self.memory.is_some() { 5.0 } else { 2.0 }, budget + spill::room(&self.spill_folder())];
             Cluster::embedded(self.threads, self.forced, budget, large)
         };
-        Cluster { rates: self.rates, driver_cores: self.threads, ..own.unwrap_or_else(embedded) }
+        let cluster = own.unwrap_or_else(embedded);
+        // What the engine has measured may differ next time, which would change the bits of a run that resumes.
+        let keeps_network = self.rates.network != Rates::USUAL.network || self.checkpoint.is_some();
+        let network = if keeps_network { self.rates.network } else { cluster.rates.network };
+        Cluster { rates: Rates { network, ..self.rates }, driver_cores: self.threads, ..cluster }
     }
 
     pub(crate) fn spill_folder(&self) -> PathBuf {

@@ -84,6 +84,11 @@ pub(super) fn with_account<T>(read: impl FnOnce(&Account) -> T) -> Option<T> {
     with_binding(|binding| binding.account.as_deref().map(read))?
 }
 
+/// For a thread that this one starts.
+pub fn present_account() -> Arc<Account> {
+    with_binding(|binding| binding.account.clone()).flatten().unwrap_or_else(|| Account::new(None))
+}
+
 /// Gives the account that this thread had.
 pub fn bind(account: Option<Arc<Account>>) -> Option<Arc<Account>> {
     with_binding(|binding| {

@@ -11,7 +11,7 @@ use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 use crate::base::Result;
 pub use account::Account;
-pub(crate) use account::{Reservation, bind, budget, in_use, release_idle, take_peak};
+pub(crate) use account::{Reservation, bind, budget, in_use, present_account, release_idle, take_peak};
 pub use array::{Array, Held, Loan};
 
 /// No budget is smaller.

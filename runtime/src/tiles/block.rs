@@ -11,6 +11,10 @@ use crate::matrix::Matrix;
 /// An engine's name for a stored object, which is freed when the last clone is dropped.
 pub type Handle = Arc<dyn Any + Send + Sync>;
 
+pub fn held<T: 'static>(handle: &Handle) -> &T {
+    handle.downcast_ref().expect("an engine gets back only its own handles")
+}
+
 #[derive(Clone, Debug)]
 pub enum Input {
     Stored(Handle),

@@ -7,7 +7,7 @@ use marlin_compiler::facts::{Element, Shape};
 use marlin_compiler::layout::{Grid, Layout, Window};
 
 use crate::matrix::Matrix;
-pub use block::{Ancestry, Block, Handle, Input, Tile};
+pub use block::{Ancestry, Block, Handle, Input, Tile, held};
 pub use panels::{Panels, Strip};
 
 /// A matrix whose tiles are windows on blocks, so that ranges, transposes and joins move nothing.

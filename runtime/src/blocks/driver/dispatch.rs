@@ -2,7 +2,6 @@
 
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, PoisonError};
-use std::time::Duration;
 
 use marlin_compiler::layout::{Cluster, DRIVER};
 
@@ -14,9 +13,6 @@ use crate::blocks::worker::Work;
 use crate::formats::parts::Findings;
 use crate::matrix::Matrix;
 use crate::tiles::{Block, Handle, Input};
-
-/// How long the driver waits before it looks whether the run has been cancelled.
-const PATIENCE: Duration = Duration::from_millis(100);
 
 pub struct Dispatch<'a> {
     pub driver: &'a Driver,
@@ -68,21 +64,12 @@ impl<'a> Dispatch<'a> {
         Ok(made)
     }
 
-    fn patiently<T>(&self, mut attempt: impl FnMut() -> Result<Option<T>>) -> Result<T> {
-        loop {
-            self.context.check_cancelled()?;
-            if let Some(result) = attempt()? {
-                return Ok(result);
-            }
-        }
-    }
-
     /// Runs a task on the driver, once its inputs exist.
     pub fn run_here(&mut self, mut draft: Draft) -> Result<Vec<Matrix>> {
         let contents: Vec<Input> = draft.inputs.iter().map(|input| input.state().content.clone()).collect();
         let handle = |content: &Input| if let Input::Stored(handle) = content { Some(handle.clone()) } else { None };
         let handles: Vec<Handle> = contents.iter().filter_map(handle).collect();
-        let mut fetched = self.patiently(|| self.driver.engine.get(&handles, PATIENCE))?.into_iter();
+        let mut fetched = self.driver.engine.get(self.context, &handles)?.into_iter();
         let matrix = |content: Input| if let Input::Inline(matrix) = content { Some(matrix) } else { fetched.next() };
         draft.task.threads = self.context.threads;
         let (outputs, _) = draft.task.run(contents.into_iter().filter_map(matrix).collect(), self.context.cancel)?;
@@ -96,7 +83,7 @@ impl<'a> Dispatch<'a> {
         for Pending { report, inputs, outputs } in std::mem::take(&mut self.pending) {
             let mut node = driver_node;
             if let Some(report) = report {
-                let (ran_on, report) = self.patiently(|| self.driver.engine.wait(&report, PATIENCE))?;
+                let (ran_on, report) = self.driver.engine.wait(self.context, &report)?;
                 node = ran_on;
                 for (output, shape) in outputs.iter().zip(report.shapes) {
                     output.finish(shape);

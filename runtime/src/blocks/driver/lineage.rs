@@ -1,8 +1,7 @@
 //! Keeps short the history that an engine holds in order to make lost blocks again.
 //!
-//! Ray recovers a block by recursing through the tasks that led to it, which overflows its stack near 1,750 of them,
-//! and it holds on to every matrix that the driver sent to those tasks. So a block with a long history is saved, and
-//! replaced by one that a task without inputs loads.
+//! That history holds on to every matrix that the driver sent to its tasks, and a lost block takes as long to make again
+//! as it took at first. So a block with a long history is saved, and replaced by one that a task without inputs loads.
 
 use std::any::Any;
 use std::sync::Arc;

@@ -21,6 +21,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use marlin_compiler::blocks::{self, Held, Placement, Request};
+use marlin_compiler::diagnostic::Fault;
 use marlin_compiler::facts::Shape;
 use marlin_compiler::layout::{Cluster, Layout, TINY_BYTES};
 use marlin_compiler::ops::{BlockForm, Op, Primitive};
@@ -83,6 +84,10 @@ impl Driver {
     /// The bytes that have crossed between nodes since the last call: estimated, and measured.
     pub fn take_moved(&self) -> [f64; 2] {
         std::mem::take(&mut self.moved.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub fn take_warnings(&self) -> Vec<Fault> {
+        self.engine.take_warnings()
     }
 
     /// Gives `None` for a step that is to run on the driver, whose operands are then all there.

@@ -79,10 +79,6 @@ impl Task {
         self.outputs.len()
     }
 
-    pub fn threads(&self) -> usize {
-        self.threads
-    }
-
     fn is_right_of_dense_products(&self, argument: usize) -> bool {
         let is_other_and_dense =
             |left: usize| left != argument && matches!(&self.arguments[left], Argument::Matrix(left) if !left.sparse);
