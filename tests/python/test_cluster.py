@@ -160,8 +160,8 @@ def test_nodes_read_and_write_their_own_parts(joined, tmp_path, monkeypatch):
 
 
 def test_a_gather_that_does_not_fit_is_refused_by_name(joined):
-    done = joined("run", "-e", "print(cumsum(rand(20_000_000, 1)))", "--memory", "100MB")
-    assert done.returncode == 1 and "`cumsum`" in done.stderr and "no block form" in done.stderr
+    done = joined("run", "-e", "print(eigh(rand(4500, 4500)))", "--memory", "100MB")
+    assert done.returncode == 1 and "`eigh`" in done.stderr and "no block form" in done.stderr
 
 
 def test_auto_finds_the_running_cluster(joined):

@@ -94,7 +94,7 @@ fn iterative_algorithms_gather_nothing() {
 
 #[test]
 fn an_operator_without_a_block_form_shows_its_gather() {
-    let plan = plan_on(4, Script::new("val x = rand(10_000_000, 1)\nprint(sort(x))"));
+    let plan = plan_on(4, Script::new("val x = rand(10_000_000, 1)\nprint(kron(x, [1; 2]))"));
     assert_eq!(plan["gathers"], json!([{"line": 2, "bytes": 80_000_000}]));
     let plan = plan_on(4, Script::new("val x = rand(10_000_000, 1)\nprint(map(x, y => int(y) % 2))"));
     assert_eq!(plan["gathers"], json!([{"line": 2, "bytes": 80_000_000}]));

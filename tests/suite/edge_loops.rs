@@ -141,6 +141,8 @@ fn every_kind_agrees_with_a_plain_loop() {
         for (kind, name) in PushKind::NAMES {
             let script = Script::new(&source).seed(seed).push(kind).threads(count(1 + seed as usize % 5));
             let script = if seed % 3 == 0 { script } else { script.hubs(seed as usize % 7) };
+            let in_parts = (seed as usize + kind as usize).is_multiple_of(PushKind::NAMES.len());
+            let script = if in_parts { script.split(count(2 + seed as usize % 3)) } else { script };
             let text = printed(&script).unwrap_or_else(|error| error.to_string());
             assert_eq!(text, "true\n".repeat(3), "program {seed} as {name}:\n{source}");
         }

@@ -42,7 +42,8 @@ fn check(seed: u64) -> usize {
     let mut applies = module.program.body.statements.iter().flat_map(|statement| statement.applies());
     let mut in_blocks = 0;
     for (operand, value) in applies.rfind(|apply| apply.op == Op::Keep).unwrap().args.iter().zip(kept) {
-        let Some(expected) = forecast.expected.get(&operand.value).filter(|expected| !expected.is_estimate) else {
+        let Some(expected) = forecast.expected.values.get(&operand.value).filter(|expected| !expected.is_estimate)
+        else {
             continue;
         };
         let name = &module.program.values[operand.value].name;

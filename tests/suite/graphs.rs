@@ -12,7 +12,25 @@ fn read(name: &str, contents: impl AsRef<[u8]>, arguments: &str) -> String {
         "param path: String\nval G = read_graph(path{arguments})\nprint(list(G.vertex_count, v => label(G, v)), adjacency(G))"
     );
     let script = Script::new(source).param("path", folder.path().join(name).to_str().unwrap());
-    printed(&script).map_or_else(|error| error.to_string(), |text| words(&text))
+    let outcome = |script: &Script| printed(script).map_or_else(|error| error.to_string(), |text| words(&text));
+    assert_eq!(outcome(&script.clone().split(count(3))), outcome(&script), "in parts");
+    outcome(&script)
+}
+
+#[test]
+fn a_long_edge_list_reads_the_same_in_parts() {
+    let lines = |line: &dyn Fn(usize) -> String| (0..1500).map(line).collect::<String>();
+    let numbers = lines(&|edge| format!("{} {}\n", edge % 19, edge % 7));
+    for (contents, is_sound) in [
+        (format!("# nodes\nsource target\n{numbers}007 18446744073709551615\n"), true),
+        (format!("{numbers}{}", lines(&|edge| format!("ann{} 007\n", edge % 9))), true),
+        (format!("source,target\n{}source,bob\n", lines(&|edge| format!("ann{},bob\n", edge % 9))), false),
+        (lines(&|edge| format!("{};{};{},5\r\n", edge % 19, edge % 7, edge % 19)), true),
+        (format!("{numbers}3 NA\n"), false),
+        (lines(&|edge| format!("{} {} {}\n", edge % 19, edge % 7, edge / 1499)), false),
+    ] {
+        assert_eq!(!read("edges.txt", &contents, "").contains("cannot"), is_sound, "{contents:.40}");
+    }
 }
 
 #[test]

@@ -18,6 +18,15 @@ fn a_small_budget_changes_nothing_but_rounding() {
         "val A = randn(1800, 1800)\nval (S, b) = (A * A.t + eye(1800), ones(1800, 1))\n\
             print(\"{sum(solve(A, b)):.4} {logdet(S):.6} {sum(cholesky(S)):.5}\")"
             .into(),
+        "val x = round(1e6 * rand(2_700_000, 1))\nval (sorted, order) = (sort(x), argsort(x))\n\
+            print(all(x[order] == sorted), sum(cumsum(sorted) % 7), unique(x).rows, quantile(x, 0.3), sum(find(x < 9)))\n\
+            print(sum(col_max(reshape(x, 9, 300_000))), sum(x .* stack(x.rows, i => i % 3)), sum(stack(x.rows, i => i)))"
+            .into(),
+        format!(
+            "import graph\nwrite(\"{here}/x.csv\", floor(100_000 * rand(1_200_000, 2) .^ 3))\n\
+            val G = read_graph(\"{here}/x.csv\")\n\
+            print(G, \"{{norm(pagerank(G, tol = 1e-3)):.9}}\", sum(min(bfs(G, 0), 99)), sum(components(G)))"
+        ),
         "val X = randn(200_000, 50)\nprint(\"{sum(lstsq(X, sin(X[.., 0]))):.9}\")".into(),
         ["npy", "csv", "parquet"]
             .map(|ending| {
@@ -36,7 +45,7 @@ fn a_small_budget_changes_nothing_but_rounding() {
 #[test]
 fn what_has_no_block_form_and_does_not_fit_is_refused_before_the_run() {
     let (status, out, errors) =
-        marlinc(&["run", "-e", "print(1)\nprint(sum(cumsum(rand(2_000_000, 10))))", "--memory", "100MB"]);
+        marlinc(&["run", "-e", "print(1)\nprint(sum(kron(rand(2_000_000, 10), [1, 2]) .^ 2.5))", "--memory", "100MB"]);
     assert!(
         status == 1 && out.is_empty() && errors.contains("<code>:2:") && errors.contains("160 MB"),
         "{out}{errors}"

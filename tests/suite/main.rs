@@ -1,6 +1,7 @@
 //! Tests of the whole product, in one binary so that it is linked once.
 
 mod api;
+mod block_forms;
 mod blocks;
 mod checkpoints;
 mod command_line;
@@ -21,6 +22,7 @@ mod limits;
 mod loop_generator;
 mod loops;
 mod manual;
+mod mesh;
 mod models;
 mod networks;
 mod plans;

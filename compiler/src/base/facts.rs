@@ -310,3 +310,18 @@ impl From<MatrixFacts> for Facts {
         Facts::Matrix(matrix)
     }
 }
+
+impl GraphFacts {
+    /// Of its adjacency matrix.
+    pub fn shape(&self) -> Shape {
+        let density = self.edges as f64 / (self.vertices as f64).powi(2).max(1.0);
+        Shape { rows: self.vertices, cols: self.vertices, element: Element::F64, sparse: true, density }
+    }
+}
+
+impl Facts {
+    /// That of a matrix, or of a graph's.
+    pub fn stored_shape(&self) -> Option<Shape> {
+        if let Facts::Graph(graph) = self { Some(graph.shape()) } else { self.matrix()?.shape() }
+    }
+}

@@ -5,16 +5,17 @@
 mod pipeline;
 mod product;
 mod rearrange;
+mod reshape;
 mod schedule;
 mod tiles;
 
 pub use pipeline::narrowed;
-pub use rearrange::{Destination, Rearrangement, filters_rows};
+pub use rearrange::{Destination, Rearrangement, filters_rows, listed_in_blocks};
 pub use schedule::{Call, Kernel, Merge, Operand, SUMMARY_WIDTH, Schedule, Target, Traffic};
 
 use crate::base::facts::{Constant, Shape};
-use crate::layout::{Choice, Cluster, DRIVER, Grid, Layout, Method};
-use crate::ops::{BlockForm, Op, Primitive};
+use crate::layout::{Choice, Cluster, DRIVER, Grid, Layout, Method, TINY_BYTES, Window};
+use crate::ops::{BlockForm, Kind, Op, Primitive};
 use crate::plan::Work;
 
 /// What the planner knows of an operand.
@@ -22,7 +23,7 @@ use crate::plan::Work;
 pub struct Held<'a> {
     /// `None` for what is not a matrix.
     pub shape: Option<Shape>,
-    /// `None` for what is on the driver.
+    /// `None` for what is on the driver. For a graph in parts, that of a vector with an element for each vertex.
     pub layout: Option<&'a Layout>,
     pub constant: Option<Constant>,
 }
@@ -36,6 +37,8 @@ pub struct Request<'a> {
     pub results: &'a [Option<Shape>],
     /// Whether a later step needs whole rows of the result.
     pub wants_rows: bool,
+    /// That of the latest graph in parts. New matrices with a row for each of its vertices go where those lie.
+    pub vertices: Option<&'a Layout>,
 }
 
 #[derive(Debug)]
@@ -45,12 +48,12 @@ pub enum Placement {
     Tasks(Schedule),
     Product(Schedule, Choice),
     Rearranged(Rearrangement),
-    /// A factorization, or a solve with one, which takes many rounds of tasks. Its result is expected in this layout.
-    Factored(Method, Option<Layout>),
+    /// Work that takes several rounds of tasks, such as a factorization. Its result is expected in this layout.
+    InRounds(Method, Option<Layout>),
 }
 
 /// `None` if the first operand is gathered. Sparse factors are made on the driver, where they stay sparse.
-fn factored(request: &Request, op: &Op) -> Option<Placement> {
+fn in_rounds(request: &Request, op: &Op) -> Option<Placement> {
     let a = request.operands.first().filter(|held| held.layout.is_some())?.shape?;
     let method = match op {
         Op::Factor | Op::Solve | Op::SolveTransposed | Op::Inverse if !a.sparse => Method::Panels,
@@ -60,9 +63,29 @@ fn factored(request: &Request, op: &Op) -> Option<Placement> {
         }
         _ => return None,
     };
-    let stays =
-        |shape: &Shape| *op == Op::Factor || method == Method::Panels && !request.cluster.brings_back(shape.bytes());
-    Some(Placement::Factored(method, request.results[0].filter(stays).map(|shape| request.cluster.natural(&shape))))
+    let keeps_blocks = matches!(method, Method::Panels | Method::Exchange | Method::Passes);
+    let stays = |shape: &Shape| *op == Op::Factor || keeps_blocks && !request.cluster.brings_back(shape.bytes());
+    let own = || request.operands[0].layout.cloned();
+    let layout = match request.results[0] {
+        Some(shape) if method == Method::Passes && !a.sparse && stays(&shape) => own(),
+        None if keeps_blocks && matches!(op, Op::Call(Primitive { result: Kind::Matrix, .. })) => own(),
+        shape => shape.filter(stays).map(|shape| request.cluster.natural(&shape)),
+    };
+    Some(Placement::InRounds(method, layout))
+}
+
+fn on_parts(request: &Request, result: Kind) -> Placement {
+    let (cluster, Held { shape, layout, .. }) = (request.cluster, &request.operands[0]);
+    let Some(layout) = layout.cloned().or_else(|| Some(cluster.natural(&cluster.forced.split.and(*shape)?))) else {
+        return Placement::Driver;
+    };
+    let layout = match (result, request.results[0]) {
+        (Kind::Graph, _) => Some(cluster.vertex_strips(layout.size()[0])),
+        (Kind::Matrix, Some(shape)) if shape.sparse => Some(cluster.natural(&shape)),
+        (Kind::Matrix, _) => cluster.keeps_by_vertex(8.0 * layout.size()[0] as f64).then_some(layout),
+        _ => None,
+    };
+    Placement::InRounds(Method::Parts, layout)
 }
 
 pub fn place(request: &Request) -> Placement {
@@ -77,8 +100,11 @@ pub fn place(request: &Request) -> Placement {
             return Placement::Rearranged(rearrangement);
         }
         _ if has_empty => None,
+        Work::Apply(Op::Call(primitive @ Primitive { on_blocks: BlockForm::OnParts, .. })) => {
+            return on_parts(request, primitive.result);
+        }
         Work::Apply(op @ (Op::Product | Op::Cross | Op::SteeredProduct)) => return product::place(request, op),
-        Work::Apply(op) if let Some(placement) = factored(request, op) => return placement,
+        Work::Apply(op) if let Some(placement) = in_rounds(request, op) => return placement,
         Work::Apply(op) => tiles::schedule(request, op),
         Work::Stage(stage) => pipeline::schedule(request, stage),
     };
@@ -127,14 +153,29 @@ impl Request<'_> {
             _ => {
                 let read: f64 = aligned.iter().map(|(own, _)| own.bytes()).sum();
                 let is_spread = leader.is_some() || self.cluster.forced.split.is_some() || outgrows(read);
-                is_spread.then(|| self.cluster.natural(shape))
+                self.beside_vertices(shape).or_else(|| is_spread.then(|| self.cluster.natural(shape)))
             }
         }
+    }
+
+    fn beside_vertices(&self, shape: &Shape) -> Option<Layout> {
+        let strip_bytes = |layout: &Layout| shape.bytes() / layout.tiles.len() as f64;
+        let suits =
+            |layout: &&Layout| layout.size()[0] == shape.rows && strip_bytes(layout) <= self.cluster.strip_bytes();
+        let layout = self.vertices.filter(|_| self.cluster.is_remote && shape.bytes() > TINY_BYTES).filter(suits)?;
+        Some(Grid { cuts: [layout.cuts[0].clone(), vec![0, shape.cols]], tiles: layout.tiles.clone() })
     }
 }
 
 /// The bytes that a gather moves.
 pub fn bytes_to_driver(shape: &Shape, layout: &Layout) -> f64 {
     let elsewhere: f64 = layout.iter().filter(|(_, node)| **node != DRIVER).map(|(tile, _)| tile.cells()).sum();
-    shape.bytes() * elsewhere / shape.cells()
+    shape.bytes() * elsewhere / Window::whole(layout.size()).cells()
+}
+
+/// Whether a matrix comes to the driver for this many rounds that look up its elements, rather than a task going out for each.
+pub fn is_worth_gathering(bytes: f64, rounds: usize) -> bool {
+    /// What can be moved in the time that a task takes.
+    const BYTES_PER_TASK: f64 = 5e5;
+    bytes < rounds as f64 * BYTES_PER_TASK
 }

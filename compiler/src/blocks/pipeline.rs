@@ -1,12 +1,10 @@
 //! A fused stage on blocks. Each node takes its own strips through it: the small operands come to the strips,
 //! and the sums go back.
 
-use std::ops::Range;
-
 use super::schedule::{Call, Kernel, Merge, Operand, SMALL_SUM_BYTES, Schedule, Target};
 use super::{Request, tiles};
 use crate::base::facts::{Element, Shape};
-use crate::layout::{Grid, Layout, Window, even_cuts, ranges};
+use crate::layout::{Grid, Window, matching_rows, rescaled, whole_rows};
 use crate::ops::Axis;
 use crate::plan::stage::{Fold, Home, Stage, StageStep};
 
@@ -85,36 +83,6 @@ pub fn schedule(request: &Request, stage: &Stage) -> Option<Schedule> {
     };
     let results = request.results.iter().zip(&folds).map(result).collect();
     Some(Schedule { kernel: Kernel::Stage(own.into()), calls: layout.iter().map(call).collect(), results })
-}
-
-/// Each band of blocks becomes as many strips, which stay with those blocks' nodes.
-pub(super) fn whole_rows(layout: &Layout, width: usize) -> Layout {
-    let (mut cuts, mut tiles) = (vec![0], Vec::new());
-    for (band, nodes) in ranges(&layout.cuts[0]).zip(layout.tiles.chunks(layout.bands(1))) {
-        let ends = &even_cuts(band, nodes.len())[1..];
-        tiles.extend(&nodes[..ends.len()]);
-        cuts.extend(ends);
-    }
-    Grid { cuts: [cuts, vec![0, width]], tiles }
-}
-
-/// The rows of a matrix of `to` rows that lie where these do in one of `from` rows.
-pub(super) fn matching_rows(rows: &Range<usize>, from: usize, to: usize) -> Range<usize> {
-    let matching = |row: usize| (row as u128 * to as u128 / from as u128) as usize;
-    matching(rows.start)..matching(rows.end)
-}
-
-/// The same strips for a matrix of this many rows, cut only at multiples of `unit`.
-pub(super) fn rescaled(strips: &Layout, rows: usize, unit: usize) -> Layout {
-    let (mut cuts, mut tiles) = (vec![0], Vec::new());
-    for (band, &node) in ranges(&strips.cuts[0]).zip(&strips.tiles) {
-        let end = matching_rows(&band, strips.size()[0], rows / unit).end * unit;
-        if cuts.last() < Some(&end) {
-            cuts.push(end);
-            tiles.push(node);
-        }
-    }
-    Grid { cuts: [cuts, strips.cuts[1].clone()], tiles }
 }
 
 /// The stage that does one region of another's work. Only an element-wise stage can lose columns.

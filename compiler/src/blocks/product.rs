@@ -73,6 +73,11 @@ struct Product<'a> {
 /// The ranges of one dimension that one part of a split covers.
 type Part = Vec<Range<usize>>;
 
+/// The most parts of k that can go to one node without leaving any node with more parts than it would have anyway.
+fn terms_together([mb, kb, nb]: Split, nodes: usize) -> usize {
+    num_integer::gcd(kb, (mb * kb * nb).div_ceil(nodes))
+}
+
 impl Product<'_> {
     /// `None` for the driver.
     fn choose(&self, Steering { strategy, split }: Steering) -> Option<(Schedule, Choice)> {
@@ -237,10 +242,13 @@ impl Product<'_> {
         let mut parts = [0, 1, 2].map(|dimension| self.divide(dimension, split[dimension]));
         self.bound_calls(&mut parts);
         let (mut calls, mut loads) = (Vec::new(), vec![0; self.cluster.nodes]);
+        // A node that has several parts takes terms of the same block, which it then need not send.
+        let together = if self.cluster.forced.split.is_some() { 1 } else { terms_together(split, self.cluster.nodes) };
         // The nodes that have a term of each block of the result, by the block's corner.
         let mut makers: FxHashMap<[usize; 2], Vec<usize>> = FxHashMap::default();
         for (m_part, n_part) in parts[0].iter().flat_map(|m_part| parts[2].iter().map(move |n_part| (m_part, n_part))) {
-            for k_part in &parts[1] {
+            for k_parts in parts[1].chunks(together) {
+                let k_part = &k_parts.concat();
                 let node = self.node_for([m_part, k_part, n_part], &mut loads);
                 for block in m_part.iter().flat_map(|m| n_part.iter().map(move |n| Window([m.clone(), n.clone()]))) {
                     makers.entry(block.corner()).or_default().push(node);
@@ -256,20 +264,26 @@ impl Product<'_> {
                 }
             }
         }
-        let layout = self.result_layout(&parts, &makers);
-        let mut target = match split[1] {
+        let terms = parts[1].len().div_ceil(together);
+        let layout = self.result_layout(&parts, terms, &makers);
+        let mut target = match terms {
             1 => Target { merge: Some(Merge::Add), ..Target::tiles(self.cluster, self.result, layout) },
             _ => Target::merged(self.cluster, Some(self.result), Merge::Add, layout),
         };
-        if split[1] > 1 && self.result.sparse {
-            let density = self.result.density * self.share_bytes(split[1]) / self.result.bytes().max(f64::MIN_POSITIVE);
+        if terms > 1 && self.result.sparse {
+            let density = self.result.density * self.share_bytes(terms) / self.result.bytes().max(f64::MIN_POSITIVE);
             target.shape = Some(Shape { density, ..self.result });
         }
         Schedule { kernel: Kernel::Product, calls, results: vec![target] }
     }
 
     /// Each node with a term of a block adds up one slice of it, so that none has to receive all the terms.
-    fn result_layout(&self, parts: &[Vec<Part>; 3], makers: &FxHashMap<[usize; 2], Vec<usize>>) -> Layout {
+    fn result_layout(
+        &self,
+        parts: &[Vec<Part>; 3],
+        terms: usize,
+        makers: &FxHashMap<[usize; 2], Vec<usize>>,
+    ) -> Layout {
         let cuts = [0, 2].map(|dimension| {
             let mut cuts: Vec<usize> = parts[dimension].iter().flatten().map(|range| range.end).chain([0]).collect();
             cuts.sort_unstable();
@@ -277,11 +291,8 @@ impl Product<'_> {
         });
         let blocks = Grid::of(cuts, |block| &makers[&block.corner()]);
         let block_bytes = self.result.bytes() / blocks.tiles.len() as f64;
-        let slices = parts[1].len().min(if self.cluster.forced.split.is_some() {
-            2
-        } else {
-            (block_bytes / SLICE_BYTES) as usize
-        });
+        let slices =
+            terms.min(if self.cluster.forced.split.is_some() { 2 } else { (block_bytes / SLICE_BYTES) as usize });
         let axis = usize::from(self.result.cols / 16 >= self.result.rows);
         let mut cuts = blocks.cuts.clone();
         cuts[axis] =

@@ -1,7 +1,5 @@
 //! Where the operands and the result go, for the operators that move matrices about or look at them.
 
-use std::ops::Range;
-
 use super::schedule::{Schedule, Target};
 use super::{Held, Request, bytes_to_driver};
 use crate::base::facts::{Constant, Element, Shape};
@@ -13,7 +11,7 @@ pub struct Rearrangement {
     /// An operand on the driver that is first cut into blocks, because the user has forced a split.
     pub spread: Option<usize>,
     /// The operands that come to the driver.
-    pub gathered: Range<usize>,
+    pub gathered: Vec<usize>,
     pub result: Destination,
 }
 
@@ -57,7 +55,7 @@ pub fn place(request: &Request, op: &Op) -> Option<Rearrangement> {
         Op::Call(Primitive { on_blocks: BlockForm::Writes, .. }) => Some(1),
         Op::Call(Primitive { on_blocks: BlockForm::Reads, .. }) => None,
         Op::Call(_) => return None,
-        Op::Transpose | Op::Join { .. } | Op::Partition | Op::Cache => None,
+        Op::Transpose | Op::Join { .. } | Op::Partition | Op::Cache | Op::AsIndex(_) => None,
         _ => op.is(Conduct::Unplanned).then_some(None)?,
     };
     let is_whole = |held: &Held| held.layout.is_none() && held.shape.is_some_and(|shape| shape.bytes() > 0.0);
@@ -74,7 +72,12 @@ pub fn place(request: &Request, op: &Op) -> Option<Rearrangement> {
         _ => operands.len(),
     };
     let result = destination(&Request { operands: &operands, ..*request }, op);
-    Some(Rearrangement { spread, gathered: first_gathered..operands.len(), result })
+    let listed = if let Op::Select(selection) = op { listed_in_blocks(*selection, &operands) } else { None };
+    Some(Rearrangement {
+        spread,
+        gathered: (first_gathered..operands.len()).filter(|&arg| Some(arg) != listed).collect(),
+        result,
+    })
 }
 
 fn destination(request: &Request, op: &Op) -> Destination {
@@ -89,10 +92,20 @@ fn destination(request: &Request, op: &Op) -> Destination {
         (Op::Call(_), ..) => Destination::Likely { layout: natural(), bytes_moved: 0.0 },
         (Op::Input(_), ..) if cluster.is_active() => natural().map_or(Destination::Driver, Destination::Lies),
         (Op::Transpose, Some(layout), _) => Destination::Lies(layout.transposed()),
-        (Op::Assign(..) | Op::SetElement | Op::Cache, Some(layout), _) => Destination::Lies(layout.clone()),
+        (Op::Assign(..) | Op::SetElement | Op::Cache | Op::AsIndex(_), Some(layout), _) => {
+            Destination::Lies(layout.clone())
+        }
         (Op::Cache, None, Some(shape)) if let Some(layout) = natural() => Destination::kept(None, shape, layout),
         (Op::Partition, _, Some(shape)) => {
             Destination::kept(first, shape, cluster.dealt(&shape, [1, 2].map(|arg| request.int(arg) as usize)))
+        }
+        (&Op::Select(selection), ..) if let Some(listed) = listed_in_blocks(selection, operands) => {
+            let layout = match result {
+                Some(shape) => (!cluster.brings_back(shape.bytes())).then(|| cluster.natural(&shape)),
+                None => operands[listed].layout.filter(|_| request.results[0].is_none()).cloned(),
+            };
+            let bytes = result.map_or(0.0, |shape| shape.bytes()) + request.shape(listed).bytes();
+            Destination::Likely { layout, bytes_moved: cluster.exchanged(bytes) }
         }
         (&Op::Select(Selection::Grid(rows, cols)), Some(layout), Some(shape)) => {
             selected(request, [rows, cols], layout, shape)
@@ -120,7 +133,7 @@ fn selected(request: &Request, indices: [Index; 2], layout: &Layout, shape: Shap
         |axis: usize| indices[axis] == Index::Listed && (layout.bands(axis) > 1 || size[axis] > whole[axis]);
     if is_shuffled(0) || is_shuffled(1) {
         let layout = (!cluster.brings_back(shape.bytes())).then(|| cluster.natural(&shape));
-        return Destination::Likely { layout, bytes_moved: shape.bytes() * (1.0 - 1.0 / cluster.nodes as f64) };
+        return Destination::Likely { layout, bytes_moved: cluster.exchanged(shape.bytes()) };
     }
     // A range that is out of bounds is the kernel's to refuse.
     let range = |axis: usize| {
@@ -165,4 +178,9 @@ fn layout_of_join(cluster: &Cluster, shape: &Shape, items: &[Held]) -> Layout {
 pub fn filters_rows(selection: Selection, operands: &[Held]) -> bool {
     let is_mask = |held: &Held| held.shape.is_some_and(|shape| shape.element == Element::Mask && shape.cols == 1);
     selection == Selection::Grid(Index::Listed, Index::All) && operands[0].layout.is_some() && is_mask(&operands[1])
+}
+
+/// The first index that is in blocks and stays there, unless it [`filters_rows`].
+pub fn listed_in_blocks(selection: Selection, operands: &[Held]) -> Option<usize> {
+    (1..operands.len()).find(|&arg| operands[arg].layout.is_some()).filter(|_| !filters_rows(selection, operands))
 }

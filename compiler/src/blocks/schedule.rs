@@ -24,6 +24,8 @@ pub enum Kernel {
     Primitive(String),
     /// The call's rows of a diagonal matrix, from its part of the vector.
     Diag,
+    /// `(rows, cols, parts...)`: the parts' elements, one after another, in that shape.
+    Reflow,
     /// Narrowed to the call's region.
     Stage(Box<Stage>),
     /// `(A, B, factor, whether to transpose A)`

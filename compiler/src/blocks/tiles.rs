@@ -1,7 +1,7 @@
 //! The operators that work tile by tile, and reductions outside stages.
 
 use super::Request;
-use super::pipeline::{matching_rows, rescaled, whole_rows};
+use super::reshape;
 use super::schedule::{Call, Kernel, Merge, Operand, Schedule, Target};
 use crate::base::facts::Shape;
 use crate::layout::{Cluster, Grid, Layout, Window};
@@ -28,25 +28,15 @@ pub fn schedule(request: &Request, op: &Op) -> Option<Schedule> {
         Op::Call(Primitive { name, on_blocks: BlockForm::EachTile, .. }) => {
             let layout = match request.operands[0].shape {
                 Some(_) => request.layout_for(&shape, [0])?,
-                None => cluster.spreads(shape.bytes()).then(|| cluster.natural(&shape))?,
+                None => request
+                    .beside_vertices(&shape)
+                    .or_else(|| cluster.spreads(shape.bytes()).then(|| cluster.natural(&shape)))?,
             };
             tiled(Kernel::Primitive((*name).into()), layout, &|tile| {
                 all.clone().map(|arg| matching(arg, tile)).collect()
             })
         }
-        Op::Call(Primitive { name, on_blocks: BlockForm::Reshapes, .. }) => {
-            let (own, layout) = (request.shape(0), request.operands[0].layout?);
-            let parts = Some(num_integer::gcd(own.rows, shape.rows))
-                .filter(|&parts| parts >= layout.tiles.len().min(cluster.nodes).max(2))?;
-            let strips = rescaled(&whole_rows(layout, shape.cols), shape.rows, shape.rows / parts);
-            tiled(Kernel::Primitive((*name).into()), strips, &|tile| {
-                let part = Window([matching_rows(&tile.0[0], shape.rows, own.rows), 0..own.cols]);
-                [Operand::Part(0, part)]
-                    .into_iter()
-                    .chain(tile.size().map(|length| Operand::Int(length as i64)))
-                    .collect()
-            })
-        }
+        Op::Call(Primitive { on_blocks: BlockForm::Reshapes, .. }) => reshape::schedule(request, shape),
         Op::Sparsify | Op::Convert(_) => {
             tiled(apply(), request.layout_for(&shape, [0])?, &|tile| vec![matching(0, tile)])
         }

@@ -43,7 +43,7 @@ impl Combine {
 }
 
 /// Operands are numbered as the loop's: the updated vectors first, and then whatever else the body reads.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Term {
     /// The number of a vertex.
     Vertex(End),
@@ -56,21 +56,21 @@ pub enum Term {
     Apply(Op, SmallVec<[TermId; 3]>),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Action {
     /// Each of these terms must have that truth value.
     pub guard: Vec<(TermId, bool)>,
     pub effect: Effect,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Effect {
     Update { vector: usize, at: End, value: TermId },
     Check(TermId, SiteId),
 }
 
 /// What a term depends on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Level {
     Fixed,
     At(End),
@@ -92,7 +92,7 @@ impl Level {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Body {
     /// Each after those that it uses.
     pub terms: Vec<(Term, Type, Level)>,
@@ -164,16 +164,5 @@ impl Body {
     pub fn row_of(&self, term: TermId) -> Option<End> {
         let Term::Element(_, indices) = &self.terms[term].0 else { return None };
         if let Term::Vertex(end) = self.terms[indices[0]].0 { Some(end) } else { None }
-    }
-
-    /// `y[v] += w * x[u]`, for the operands y and x.
-    pub fn of_product() -> Body {
-        let mut body = Body { vectors: vec![Combine::Add], must_repeat: true, ..Body::default() };
-        let (source, weight) = (body.add(Term::Vertex(End::Source), Type::Int), body.add(Term::Weight, Type::Float));
-        let element = body.add(Term::Element(1, [source].into_iter().collect()), Type::Float);
-        let value =
-            body.add(Term::Apply(Op::Cell(Cell::Multiply), [weight, element].into_iter().collect()), Type::Float);
-        body.actions.push(Action { guard: Vec::new(), effect: Effect::Update { vector: 0, at: End::Target, value } });
-        body
     }
 }

@@ -3,6 +3,8 @@
 //! RADAR is from Balaji and Lucia, "Combining Data Duplication and Graph Reordering to Accelerate Parallel Graph
 //! Processing", HPDC 2019.
 
+use serde::{Deserialize, Serialize};
+
 use super::body::{Body, Combine};
 use crate::base::facts::Traits;
 use crate::ops::End;
@@ -14,7 +16,7 @@ const PASSES_TO_REPAY_A_TRANSPOSE: usize = 8;
 /// Copies of this size take less time to clear and merge than atomics would cost.
 const COPY_BYTES_PER_EDGE: usize = 32;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Kind {
     /// Renumbered by falling in-degree; each thread has its own copy of the hubs.
     Radar,
@@ -50,7 +52,7 @@ impl Kind {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct EdgeOptions {
     pub forced: Option<Kind>,
     pub hubs: Option<usize>,
@@ -73,7 +75,7 @@ pub struct Pass<'a> {
     pub missed_pulls: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Choice {
     pub kind: Kind,
     /// How many vertices each thread has a copy of.

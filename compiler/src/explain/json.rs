@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::Report;
-use crate::forecast::{EdgeLoop, Section};
+use crate::base::facts::Shape;
+use crate::forecast::{EdgeLoop, Gather, Section};
 use crate::plan::Work;
 
 pub fn render(report: &Report) -> String {
@@ -19,8 +20,8 @@ pub fn render(report: &Report) -> String {
             }));
         }
         for (site, id) in section.gathers() {
-            let shape = dag.shape(id);
-            let bytes = section.size(shape.rows).and(section.size(shape.cols)).map(|_| shape.bytes() as u64);
+            let is_known = |shape: &Shape| section.size(shape.rows).and(section.size(shape.cols)).is_some();
+            let bytes = dag[id].facts.stored_shape().filter(is_known).map(|shape| shape.bytes() as u64);
             gathers.push(json!({ "line": report.line(site), "bytes": bytes }));
         }
         rewrites.extend(report.rewrites(section).iter().map(|(line, rule)| json!({ "line": line, "rule": rule })));
@@ -37,6 +38,9 @@ pub fn render(report: &Report) -> String {
             }
         }
     }
+    let gather =
+        |gather: &Gather| json!({ "line": report.line(gather.site), "bytes": gather.bytes.map(|bytes| bytes as u64) });
+    gathers.extend(report.gathers.iter().map(gather));
     let edge_loop =
         |found: &EdgeLoop| json!({ "line": report.line(found.site), "kind": found.kind.name(), "hubs": found.hubs });
     let edge_loops: Vec<_> = report.edge_loops.iter().map(edge_loop).collect();

@@ -3,7 +3,7 @@
 use super::Report;
 use crate::base::effort::Rates;
 use crate::base::units::{bytes, counted, flops};
-use crate::forecast::{Placed, Section};
+use crate::forecast::{Gather, Placed, Section};
 use crate::layout::Choice;
 use crate::ops::{Op, Reduction};
 use crate::plan::{End, NodeId, Step, Work};
@@ -15,6 +15,15 @@ pub fn render(report: &Report) -> String {
         page.extend(report.edge_loops.iter().map(|found| format!("{:>6} | {}", report.line(found.site), found.text())));
         page.push(String::new());
     }
+    if !report.gathers.is_empty() {
+        page.push("Also gathered".into());
+        page.extend(report.gathers.iter().map(|&Gather { site, value, bytes: size }| {
+            let name = report.program.values[value].name.as_deref().unwrap_or("an operand");
+            let gather = format!("gather {name} to the driver");
+            format!("{:>6} | {gather:44} {}", report.line(site), size.map_or("?".into(), bytes))
+        }));
+        page.push(String::new());
+    }
     if page.is_empty() {
         return "This script does no work on matrices, so there is nothing to plan.\n".into();
     }
@@ -22,6 +31,9 @@ pub fn render(report: &Report) -> String {
         page.push("In all, with each loop's body counted once".into());
         page.extend(comparison(report.total(|section| section.as_written), report.total(Section::as_planned)));
         page.extend((report.bytes_moved() > 0.0).then(|| format!("  between nodes: {}", bytes(report.bytes_moved()))));
+        page.extend(report.quicker_alone().map(|[there, here]| {
+            format!("The data fits the driver's machine, which alone would be about {:.1} times as fast.", there / here)
+        }));
     } else {
         page.push("Some sizes are known only when it runs; `marlinc run --stats` then gives the costs.".into());
     }
@@ -69,10 +81,11 @@ fn section_lines(report: &Report, section: &Section) -> Vec<String> {
 }
 
 fn gather_line(report: &Report, section: &Section, step: &Step, id: NodeId) -> String {
-    let size = section.plan.dag.shape(id).bytes();
+    let size = section.plan.dag[id].facts.stored_shape().map_or(0.0, |shape| shape.bytes());
     let warning = if size > report.cluster.memory { ", which is more than a node holds" } else { "" };
     let gather = format!("gather {} to the driver", report.name(section, id));
-    format!("{:>6} | {gather:44} {}, {}{warning}", report.line(step.site), section.shape_text(id), bytes(size))
+    let what = if section.plan.dag[id].shape.is_some() { section.shape_text(id) } else { "a graph".into() };
+    format!("{:>6} | {gather:44} {what}, {}{warning}", report.line(step.site), bytes(size))
 }
 
 fn step_lines(report: &Report, section: &Section, step: &Step, placed: &Placed) -> Vec<String> {

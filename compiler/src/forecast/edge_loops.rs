@@ -18,6 +18,7 @@ pub struct EdgeLoop {
     pub has_frontier: bool,
     /// Whether it was taken for granted that a few vertices receive most edges.
     pub assumes_skew: bool,
+    pub is_in_parts: bool,
 }
 
 impl EdgeLoop {
@@ -45,7 +46,14 @@ impl EdgeLoop {
             choose(&pass, &options.edges, || traits.unwrap_or(Traits { is_skewed: true, with_in_edges: vertices }));
         let is_known = options.edges.hubs.is_some() || traits.is_some() || graph.is_some() && kind != Kind::Radar;
         let assumes_skew = kind == Kind::Radar && traits.is_none() && options.edges.forced.is_none();
-        EdgeLoop { site, kind, hubs: (is_known && hubs > 0).then_some(hubs), has_frontier, assumes_skew }
+        EdgeLoop {
+            site,
+            kind,
+            hubs: (is_known && hubs > 0).then_some(hubs),
+            has_frontier,
+            assumes_skew,
+            is_in_parts: false,
+        }
     }
 
     /// A loop's products `A.t * x` that would run over the edges of A.
@@ -63,6 +71,10 @@ impl EdgeLoop {
     }
 
     pub fn text(&self) -> String {
+        if self.is_in_parts {
+            let frontier = if self.has_frontier { "; only what a small frontier touches moves" } else { "" };
+            return format!("{} on each of the graph's parts{frontier}", self.kind.name());
+        }
         let hubs =
             self.hubs.map_or(String::new(), |hubs| format!(" with {}", crate::base::units::counted(hubs, "hub")));
         let renumbering =

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::base::facts::{Facts, MatrixFacts, Shape};
+use crate::base::facts::{Facts, Shape};
 use crate::blocks::{self, Destination, Held, Placement, Rearrangement, Request, Traffic};
 use crate::layout::{Choice, Cluster, Layout, Method, Strategy};
 use crate::ops::{Conduct, Op};
@@ -23,9 +23,32 @@ pub struct Expected {
 impl Expected {
     /// Of a value that the walk has not seen being made.
     const UNSEEN: Expected = Expected { layout: None, has_blocks: false, is_estimate: true };
+
+    pub(super) fn likely(layout: Option<Layout>) -> Expected {
+        Expected { layout, ..Expected::UNSEEN }
+    }
 }
 
-type Known = FxHashMap<ValueId, Expected>;
+#[derive(Default)]
+pub struct Known {
+    pub values: FxHashMap<ValueId, Expected>,
+    /// The layout of the latest graph in parts.
+    pub vertices: Option<Layout>,
+}
+
+impl Known {
+    pub fn layout_of(&self, value: ValueId) -> Option<&Layout> {
+        self.values.get(&value)?.layout.as_ref()
+    }
+
+    /// A graph lies as a vector with an element for each of its vertices does.
+    fn note(&mut self, made: &mut Expected, facts: &Facts, cluster: &Cluster) {
+        if let (Facts::Graph(graph), Some(layout)) = (facts, &mut made.layout) {
+            *layout = cluster.vertex_strips(graph.vertices);
+            self.vertices = Some(layout.clone());
+        }
+    }
+}
 
 /// Where one step runs.
 #[derive(Default)]
@@ -46,43 +69,57 @@ pub struct Placed {
 type Operand<'a> = (&'a Expected, &'a Facts);
 
 fn held<'a>((expected, facts): &Operand<'a>) -> Held<'a> {
-    let shape = facts.matrix().and_then(MatrixFacts::shape);
+    let shape = facts.stored_shape();
     Held { shape, layout: expected.layout.as_ref().filter(|_| shape.is_some()), constant: facts.constant().cloned() }
 }
 
-/// Adds the result of a statement outside segments to what is known.
-pub fn place_unplanned(apply: &Apply, args: &[Facts], result: Option<Shape>, cluster: &Cluster, known: &mut Known) {
+/// Adds the result of a statement outside segments to what is known. Gives the operands that it gathers.
+pub fn place_unplanned(
+    apply: &Apply,
+    args: &[Facts],
+    result: &Facts,
+    cluster: &Cluster,
+    known: &mut Known,
+) -> Vec<usize> {
     let expected: Vec<_> =
-        apply.args.iter().map(|arg| known.get(&arg.value).cloned().unwrap_or(Expected::UNSEEN)).collect();
+        apply.args.iter().map(|arg| known.values.get(&arg.value).cloned().unwrap_or(Expected::UNSEEN)).collect();
     let (operands, work): (Vec<_>, _) = (expected.iter().zip(args).collect(), Work::Apply(apply.op.clone()));
     let held: Vec<Held> = operands.iter().map(held).collect();
-    let request = Request { cluster, work: &work, operands: &held, results: &[result], wants_rows: false };
-    let mut made = results_of(&request, &operands, blocks::place(&request)).swap_remove(0);
+    let (results, vertices) = (&[result.stored_shape()], known.vertices.as_ref());
+    let request = Request { cluster, work: &work, operands: &held, results, wants_rows: false, vertices };
+    let placement = blocks::place(&request);
+    let gathered = gathered(&request, &placement).map(|(arg, ..)| arg).collect();
+    let mut made = results_of(&request, &operands, placement).swap_remove(0);
+    known.note(&mut made, result, cluster);
     if let Op::Element | Op::SetElement = apply.op {
         // A small matrix comes to the driver for good. One whose size is not known stays where it is.
         (made.layout, made.is_estimate) = (expected[0].layout.clone().filter(|_| apply.op == Op::SetElement), true);
-        known.entry(apply.args[0].value).or_default().is_estimate = true;
+        known.values.entry(apply.args[0].value).or_default().is_estimate = true;
     }
-    known.insert(apply.result, made);
+    known.values.insert(apply.result, made);
+    gathered
 }
 
-/// Adds the plan's outputs to what is known. `read` tells the shape of a file's matrix.
+/// Adds the plan's outputs to what is known. `read` tells what a file holds.
 pub fn place_steps(
     plan: &Plan,
     cluster: &Cluster,
-    read: &dyn Fn(NodeId) -> Option<Shape>,
+    read: &dyn Fn(NodeId) -> Facts,
     is_guess: bool,
     known: &mut Known,
 ) -> Vec<Placed> {
     let node = |slot: usize| &plan.dag[NodeId::new(slot)];
     let mut slots = vec![Expected { is_estimate: is_guess, ..Expected::default() }; plan.dag.node_count()];
     for (input, slot) in plan.loads.iter().filter_map(|(input, slot)| Some((input, (*slot)?))) {
-        let expected = known.get(&input.value).unwrap_or(&Expected::UNSEEN);
+        let expected = known.values.get(&input.value).unwrap_or(&Expected::UNSEEN);
         // A size that depends on data was guessed only after the layout was.
         let resized = |(layout, shape): (&Layout, Shape)| {
             if layout.size() == shape.size() { layout.clone() } else { cluster.natural(&shape) }
         };
-        let layout = expected.layout.as_ref().zip(node(slot).shape.filter(|shape| shape.cells() > 0.0)).map(resized);
+        let layout = match node(slot).facts {
+            Facts::Graph(_) => expected.layout.clone(),
+            _ => expected.layout.as_ref().zip(node(slot).shape.filter(|shape| shape.cells() > 0.0)).map(resized),
+        };
         slots[slot] = Expected { layout, is_estimate: expected.is_estimate || is_guess, ..*expected };
     }
     let mut steps = Vec::new();
@@ -98,22 +135,31 @@ pub fn place_steps(
             continue;
         }
         let operands: Vec<Operand> = step.args.iter().map(|&(slot, _)| (&slots[slot], &node(slot).facts)).collect();
-        let shape = |&slot: &usize| match &step.work {
+        let facts = |&slot: &usize| match &step.work {
             Work::Apply(op) if op.is(Conduct::SizedByFile) => read(NodeId::new(slot)),
-            _ => node(slot).shape,
+            _ => node(slot).facts.clone(),
         };
+        let shape = |slot: &usize| node(*slot).shape.or_else(|| facts(slot).stored_shape());
         let (held, results): (Vec<_>, Vec<_>) =
             (operands.iter().map(held).collect(), step.results.iter().map(shape).collect());
         let wants_rows = plan.wants_rows_of(step);
-        let request = Request { cluster, work: &step.work, operands: &held, results: &results, wants_rows };
+        let request = Request {
+            cluster,
+            work: &step.work,
+            operands: &held,
+            results: &results,
+            wants_rows,
+            vertices: known.vertices.as_ref(),
+        };
         let placement = blocks::place(&request);
         let placed = described(plan, step, &request, &placement);
-        let made = results_of(&request, &operands, placement);
+        let mut made = results_of(&request, &operands, placement);
+        made.iter_mut().zip(&step.results).for_each(|(made, slot)| known.note(made, &facts(slot), cluster));
         let counts = |made: &Expected| made.layout.as_ref().map(|layout| [0, 1].map(|axis| layout.bands(axis)));
         steps.push(Placed { blocks: made.iter().map(counts).collect(), ..placed });
         step.results.iter().zip(made).for_each(|(&slot, made)| slots[slot] = made);
     }
-    known.extend(plan.dag.outputs.iter().map(|&(id, value)| (value, slots[id.index()].clone())));
+    known.values.extend(plan.dag.outputs.iter().map(|&(id, value)| (value, slots[id.index()].clone())));
     steps
 }
 
@@ -132,7 +178,7 @@ fn results_of(request: &Request, operands: &[Operand], placement: Placement) -> 
         Placement::Tasks(schedule) | Placement::Product(schedule, _) => {
             schedule.results.into_iter().map(|target| sure((!target.goes_to_driver).then_some(target.layout))).collect()
         }
-        Placement::Factored(_, layout) => likely(layout, true),
+        Placement::InRounds(_, layout) => likely(layout, true),
         Placement::Rearranged(_) if let Some(Op::Field(_) | Op::ListGet) = op => {
             let spreads = |shape: &Shape| operands[0].0.has_blocks && request.cluster.spreads(shape.bytes());
             likely(request.results[0].filter(spreads).map(|shape| request.cluster.natural(&shape)), false)
@@ -142,27 +188,36 @@ fn results_of(request: &Request, operands: &[Operand], placement: Placement) -> 
     }
 }
 
+/// The operands that come to the driver, each with the bytes that cross between nodes for that.
+fn gathered(request: &Request, placement: &Placement) -> impl Iterator<Item = (usize, f64)> {
+    let args = match placement {
+        Placement::Rearranged(rearrangement) => rearrangement.gathered.clone(),
+        Placement::Driver => (0..request.operands.len()).collect(),
+        _ => Vec::new(),
+    };
+    args.into_iter().filter_map(|arg| {
+        Some((arg, blocks::bytes_to_driver(&request.operands[arg].shape?, request.operands[arg].layout?)))
+    })
+}
+
 fn described(plan: &Plan, step: &Step, request: &Request, placement: &Placement) -> Placed {
-    let gathering = |args: std::ops::Range<usize>| {
-        let distributed =
-            args.filter_map(|arg| Some((arg, request.operands[arg].shape?, request.operands[arg].layout?)));
-        let bytes_moved = distributed.clone().map(|(_, shape, layout)| blocks::bytes_to_driver(&shape, layout)).sum();
-        Placed {
-            gathers: distributed.map(|(arg, ..)| NodeId::new(step.args[arg].0)).collect(),
-            bytes_moved,
-            ..Placed::default()
-        }
+    let placed = Placed {
+        gathers: gathered(request, placement).map(|(arg, _)| NodeId::new(step.args[arg].0)).collect(),
+        bytes_moved: gathered(request, placement).map(|(_, bytes)| bytes).sum::<f64>() + 0.0,
+        ..Placed::default()
     };
     let (schedule, choice) = match placement {
         Placement::Tasks(schedule) => (schedule, None),
         Placement::Product(schedule, choice) => (schedule, Some(*choice)),
-        Placement::Factored(method, _) => return Placed { method: Some(*method), ..Placed::default() },
-        Placement::Rearranged(Rearrangement { gathered, result, .. }) => {
-            let placed = gathering(gathered.clone());
+        Placement::InRounds(method, _) => {
+            let exchanged = request.operands[0].shape.filter(|_| *method == Method::Exchange);
+            let bytes_moved = exchanged.map_or(0.0, |shape| request.cluster.exchanged(shape.bytes()));
+            return Placed { method: Some(*method), bytes_moved, ..placed };
+        }
+        Placement::Rearranged(Rearrangement { result, .. }) => {
             return Placed { bytes_moved: placed.bytes_moved + result.clone().outcome().1, ..placed };
         }
         Placement::Driver => {
-            let placed = gathering(0..step.args.len());
             return Placed { products: vec![(step.nodes[0], Choice::LOCAL, placed.bytes_moved)], ..placed };
         }
     };

@@ -6,8 +6,6 @@ mod edge_loops;
 mod layouts;
 mod walk;
 
-use rustc_hash::FxHashMap;
-
 use crate::base::facts::{Constant, Facts};
 use crate::base::structure::Structure;
 use crate::layout::Choice;
@@ -15,7 +13,7 @@ use crate::ops::Op;
 use crate::plan::{NodeId, Options, Plan};
 use crate::program::{Program, SiteId, ValueId};
 pub use edge_loops::EdgeLoop;
-pub use layouts::{Expected, Placed};
+pub use layouts::{Expected, Known, Placed};
 pub use walk::GUESSED_SIZE;
 
 #[derive(Default)]
@@ -23,9 +21,19 @@ pub struct Forecast {
     pub sections: Vec<Section>,
     pub edge_loops: Vec<EdgeLoop>,
     /// Where the values lie that pass from one statement to another.
-    pub expected: FxHashMap<ValueId, Expected>,
+    pub expected: Known,
+    /// Those that no plan shows.
+    pub gathers: Vec<Gather>,
     /// The bytes and the origin of each distributed matrix that a loop carries.
     loop_states: Vec<(f64, SiteId)>,
+}
+
+/// A matrix or a graph that comes to the driver.
+pub struct Gather {
+    pub site: SiteId,
+    pub value: ValueId,
+    /// `None` if only the run can tell.
+    pub bytes: Option<f64>,
 }
 
 impl Forecast {
@@ -41,8 +49,9 @@ impl Forecast {
     /// The largest matrix in blocks that is sure to be gathered: its bytes, and where.
     pub fn largest_gather(&self) -> Option<(f64, SiteId)> {
         let certain = self.sections.iter().filter(|section| section.is_certain);
-        let gathers =
-            certain.flat_map(|section| section.gathers().map(|(site, id)| (section.plan.dag.shape(id).bytes(), site)));
+        let gathers = certain.flat_map(|section| {
+            section.gathers().filter_map(|(site, id)| Some((section.plan.dag[id].shape?.bytes(), site)))
+        });
         gathers.max_by(|a, b| a.0.total_cmp(&b.0))
     }
 }

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::edge_loops::EdgeLoop;
-use super::{Expected, Forecast, Probe, Section, cost_of, layouts};
+use super::{Expected, Forecast, Gather, Known, Probe, Section, cost_of, layouts};
 use crate::base::facts::{Constant, Element, Facts, MatrixFacts};
 use crate::base::structure::Structure;
 use crate::base::types::Type;
+use crate::blocks::is_worth_gathering;
 use crate::layout::Choice;
 use crate::ops::{Conduct, Op, infer};
 use crate::plan::{End, Guard, Inputs, NodeId, Options, Recipe, plan, structures};
-use crate::program::{Apply, Block, Jump, Program, Push, Segment, Statement, ValueId};
+use crate::program::{Apply, Block, Collect, Collection, Jump, Program, Push, Segment, SiteId, Statement, ValueId};
 
 /// Stands in for a size that only the run can tell. It is large, and unlikely to equal a real one.
 pub const GUESSED_SIZE: usize = 10_007;
@@ -78,7 +79,7 @@ impl Inputs for Walk<'_> {
     }
 
     fn has_blocks(&self) -> bool {
-        self.found.expected.values().any(|expected| expected.layout.is_some())
+        self.found.expected.values.values().any(|expected| expected.layout.is_some())
     }
 }
 
@@ -102,7 +103,7 @@ impl Walk<'_> {
     }
 
     fn is_distributed(&self, value: ValueId) -> bool {
-        self.found.expected.get(&value).is_some_and(|expected| expected.layout.is_some())
+        self.found.expected.layout_of(value).is_some()
     }
 
     fn is_guess(&self, value: ValueId) -> bool {
@@ -143,6 +144,9 @@ impl Walk<'_> {
             }
             let was_certain = std::mem::replace(&mut self.is_certain, false);
             statement.blocks().for_each(|inner| self.block(inner));
+            if let Statement::Collect(collect) = statement {
+                self.collected(collect);
+            }
             let merges = matches!(statement, Statement::If { after, .. } | Statement::Region { after, .. } if !self.program.receivers[*after].is_empty());
             self.is_certain = was_certain && !merges;
         }
@@ -152,16 +156,63 @@ impl Walk<'_> {
     fn push(&mut self, push: &Push) {
         let graph = if let Facts::Graph(graph) = self.known(push.graph.value) { Some(graph) } else { None };
         let repeats = self.program.values[push.changed].depth > 0;
-        self.found.edge_loops.push(EdgeLoop::of(
+        let (cluster, strips) = (self.options.cluster, self.found.expected.layout_of(push.graph.value).cloned());
+        let own = EdgeLoop::of(
             &push.body,
             graph,
             push.frontier.is_some(),
-            repeats,
+            repeats || strips.is_some(),
             push.site,
             &self.options,
-        ));
+        );
+        self.found.edge_loops.push(EdgeLoop { is_in_parts: strips.is_some(), ..own });
+        if strips.is_none() {
+            push.operands.iter().chain(&push.frontier).for_each(|operand| self.gather(operand.value, push.site));
+        }
+        let layout = strips.filter(|strips| cluster.keeps_by_vertex(8.0 * strips.size()[0] as f64));
         for (&result, operand) in push.results.iter().zip(&push.operands) {
             self.set(result, self.known(operand.value), self.guessed.contains(&operand.value));
+            self.found.expected.values.insert(result, Expected::likely(layout.clone()));
+        }
+    }
+
+    /// Notes that a value comes to the driver, if it is elsewhere.
+    fn gather(&mut self, value: ValueId, site: SiteId) {
+        let bytes = self.known(value).stored_shape().filter(|_| !self.is_guess(value)).map(|shape| shape.bytes());
+        if self.is_distributed(value)
+            && !self.found.gathers.iter().any(|known| (known.value, known.site) == (value, site))
+        {
+            self.found.gathers.push(Gather { site, value, bytes });
+        }
+    }
+
+    /// Its rounds run on the driver, and a large result goes to the nodes strip by strip.
+    fn collected(&mut self, collect: &Collect) {
+        let count =
+            self.known(collect.count).constant().and_then(Constant::int).and_then(|count| usize::try_from(count).ok());
+        let mut tables = Vec::new();
+        collect.body.for_each_block(&mut |block| {
+            let applies = block.statements.iter().flat_map(Statement::applies);
+            tables.extend(applies.filter(|apply| apply.op == Op::Element).map(|apply| apply.args[0].value));
+        });
+        for table in tables {
+            let bytes = self.known(table).stored_shape().map_or(0.0, |shape| shape.bytes());
+            if count.is_none_or(|count| is_worth_gathering(bytes, count)) {
+                self.gather(table, collect.site);
+            }
+        }
+        if collect.kind != Collection::Rows {
+            return;
+        }
+        let item = self.program.receivers[collect.item][0];
+        let row = self.known(item).matrix().copied().unwrap_or(MatrixFacts::doubles(Some(1), Some(1)));
+        let (cluster, checked) = (self.options.cluster, self.known(collect.result).matrix().copied());
+        if let (Some(checked), Some(_)) = (checked, count.and(row.cols)) {
+            let whole = MatrixFacts { element: checked.element.or(row.element), ..row.sized(count, row.cols) };
+            let layout =
+                whole.shape().filter(|shape| cluster.spreads(shape.bytes())).map(|shape| cluster.row_strips(&shape));
+            self.set(collect.result, whole.into(), self.is_guess(collect.count) || self.guessed.contains(&item));
+            self.found.expected.values.insert(collect.result, Expected::likely(layout));
         }
     }
 
@@ -188,8 +239,8 @@ impl Walk<'_> {
     /// The first jump to a label decides. Where that is not the way that a run takes, sizes may differ.
     fn jump(&mut self, jump: &Jump, enters_loop: bool) {
         for (&receiver, given) in self.program.receivers[jump.label].iter().zip(&jump.values) {
-            let layout = self.found.expected.get(&given.value).and_then(|given| given.layout.clone());
-            let expected = self.found.expected.entry(receiver).or_default();
+            let layout = self.found.expected.layout_of(given.value).cloned();
+            let expected = self.found.expected.values.entry(receiver).or_default();
             (expected.layout, expected.is_estimate) = (layout.or(expected.layout.take()), true);
             if let Some(recipe) = self.recipes.get(&given.value).filter(|_| !self.facts.contains_key(&receiver)) {
                 self.recipes.insert(receiver, recipe.clone());
@@ -214,8 +265,8 @@ impl Walk<'_> {
         let args: Vec<Facts> = apply.args.iter().map(|arg| self.known(arg.value)).collect();
         let inferred = || infer(&apply.op, &args.iter().collect::<Vec<_>>()).ok().map(|inferred| inferred.facts);
         let facts = self.probed(apply).or_else(inferred).unwrap_or(Facts::Unknown);
-        let shape = facts.matrix().and_then(MatrixFacts::shape);
-        layouts::place_unplanned(apply, &args, shape, &self.options.cluster, &mut self.found.expected);
+        let gathered = layouts::place_unplanned(apply, &args, &facts, &self.options.cluster, &mut self.found.expected);
+        gathered.into_iter().for_each(|arg| self.gather(apply.args[arg].value, apply.site));
         self.set(apply.result, facts, apply.args.iter().any(|arg| self.guessed.contains(&arg.value)));
     }
 
@@ -223,9 +274,10 @@ impl Walk<'_> {
         let Some(recipe) = self.recipes.remove(&value) else { return };
         let plan = recipe.plan(self.options);
         // Its loads and its result are numbered by themselves.
-        let mut expected = (0..plan.loads.len()).map(|leaf| (leaf, Expected::default())).collect();
-        let placed = layouts::place_steps(&plan, &self.options.cluster, &|_| None, true, &mut expected);
-        self.found.expected.extend(expected.remove(&0).map(|built| (value, built)));
+        let values = (0..plan.loads.len()).map(|leaf| (leaf, Expected::default())).collect();
+        let mut expected = Known { values, vertices: None };
+        let placed = layouts::place_steps(&plan, &self.options.cluster, &|_| Facts::Unknown, true, &mut expected);
+        self.found.expected.values.extend(expected.values.remove(&0).map(|built| (value, built)));
         let known_sizes = self.guessed.contains(&value).then(Vec::new);
         self.found.sections.push(Section {
             plan,
@@ -270,7 +322,7 @@ impl Walk<'_> {
                 self.recipes.extend(recipe.map(|recipe| (value, recipe)));
             }
             let mut expected = std::mem::take(&mut self.found.expected);
-            let read = |id: NodeId| Inputs::facts(self, planned.dag[id].value?).matrix()?.shape();
+            let read = |id: NodeId| planned.dag[id].value.map_or(Facts::Unknown, |value| Inputs::facts(self, value));
             let placed = layouts::place_steps(&planned, &self.options.cluster, &read, is_guess, &mut expected);
             self.found.expected = expected;
             if segment.depth > 0 && self.options.optimize {

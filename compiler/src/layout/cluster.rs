@@ -16,7 +16,7 @@ pub const DRIVER: usize = 0;
 /// Strips are dealt out in turn, several to a node, so that a range of rows keeps every node busy.
 const STRIPS_PER_NODE: usize = 16;
 const STRIP_BYTES: Range<f64> = 4e6..128e6;
-/// A product runs at full speed on strips of this many rows.
+/// A product runs at full speed on strips with this many elements in a column, since it prepares its other operand for each.
 const TALL_STRIP: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -113,19 +113,38 @@ impl Cluster {
         (self.memory / 3.0).min(4e9)
     }
 
+    /// How many of these bytes cross between nodes if each is as likely to go to any.
+    pub fn exchanged(&self, bytes: f64) -> f64 {
+        bytes * (1.0 - 1.0 / self.nodes as f64)
+    }
+
+    /// The most for one strip.
+    pub fn strip_bytes(&self) -> f64 {
+        STRIP_BYTES.end.min(self.task_bytes() / 4.0)
+    }
+
     /// How many strips to make of this many bytes.
     pub fn strip_count(&self, bytes: f64, length: usize) -> usize {
+        self.strips_of(bytes, length, 1.0)
+    }
+
+    fn strips_along(&self, shape: &Shape, length: usize) -> usize {
+        self.strips_of(shape.bytes(), length, if shape.sparse { shape.density } else { 1.0 })
+    }
+
+    fn strips_of(&self, bytes: f64, length: usize, density: f64) -> usize {
         if let Some(split) = self.forced.split {
             return split.min(length);
         }
-        let fine = ((bytes / STRIP_BYTES.start) as usize).min(length / TALL_STRIP) / self.nodes;
-        let needed = (bytes / STRIP_BYTES.end.min(self.task_bytes() / 4.0) / self.nodes as f64).ceil() as usize;
+        let fine =
+            ((bytes / STRIP_BYTES.start) as usize).min((length as f64 * density) as usize / TALL_STRIP) / self.nodes;
+        let needed = (bytes / self.strip_bytes() / self.nodes as f64).ceil() as usize;
         (self.nodes * fine.min(STRIPS_PER_NODE).max(needed).max(1)).min(length)
     }
 
     /// The layout of a matrix that has no reason for another: strips of rows, or of columns if it is very wide.
     pub fn natural(&self, shape: &Shape) -> Layout {
-        let strips = |length: usize| self.strip_count(shape.bytes(), length);
+        let strips = |length: usize| self.strips_along(shape, length);
         self.dealt(
             shape,
             match self.forced.split {
@@ -136,8 +155,18 @@ impl Cluster {
         )
     }
 
+    /// How a graph in parts is expected to divide its vertices. The run goes by their edges.
+    pub fn vertex_strips(&self, vertices: usize) -> Layout {
+        self.dealt_at([even_cuts(0..vertices, self.forced.split.unwrap_or(self.nodes)), vec![0, 1]])
+    }
+
+    /// Whether a vector of this size that comes from a graph in parts stays in blocks.
+    pub fn keeps_by_vertex(&self, bytes: f64) -> bool {
+        if self.is_remote { !self.brings_back(bytes) } else { self.spreads(bytes) }
+    }
+
     pub fn row_strips(&self, shape: &Shape) -> Layout {
-        self.dealt(shape, [self.strip_count(shape.bytes(), shape.rows), 1])
+        self.dealt(shape, [self.strips_along(shape, shape.rows), 1])
     }
 
     /// Up to this many nearly equal blocks a side.

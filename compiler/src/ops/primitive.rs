@@ -125,7 +125,7 @@ pub enum BlockForm {
     Gather,
     /// The kernel makes each tile of the result from the same tile of the first operand, or from a rule.
     EachTile,
-    /// The kernel gives each strip of the result from the rows of the first operand that hold the same elements.
+    /// Each tile of the result comes from the parts of the first operand that hold the same elements.
     Reshapes,
     /// In many rounds of tasks, by the method that this gives for the first operand and for the second as a count.
     /// Without a method it gathers.
@@ -134,6 +134,13 @@ pub enum BlockForm {
     Reads,
     /// The nodes write their own parts of the second operand, where the format allows.
     Writes,
+    /// The first operand is a graph in parts, or the matrix in blocks of which one is made.
+    OnParts,
+}
+
+impl BlockForm {
+    pub const BY_EXCHANGE: BlockForm = BlockForm::Rounds(|_, _| Some(Method::Exchange));
+    pub const IN_PASSES: BlockForm = BlockForm::Rounds(|_, _| Some(Method::Passes));
 }
 
 /// What `grad` does at it. Each list has the operands whose small changes can change the result.

@@ -14,6 +14,7 @@ use npyz::{AutoSerialize, DType, Serialize, WriterBuilder};
 use super::format1::{Item, Reader};
 use super::{STATE, damaged, failure};
 use crate::base::{Context, Result};
+use crate::formats::RowLabels;
 use crate::formats::{self, Strips, parts};
 use crate::graph::{Graph, Labels};
 use crate::kernels::join::join;
@@ -113,8 +114,11 @@ impl Exporter<'_> {
 
     fn graph(&mut self, name: &str, graph: &Graph) -> Result<()> {
         let (lists, _, labels) = graph.parts();
-        let line =
-            self.matrix(name, &Matrix::from(lists.to_matrix_with_zeros()?), &format!(", {}", graph.to_text()))?;
+        let line = self.matrix(
+            name,
+            &Matrix::from(lists.to_matrix_with_zeros()?),
+            &format!(", {}", graph.outline().to_text()),
+        )?;
         self.listing += &line;
         let labels = (0..graph.vertices()).map(|vertex| match labels {
             Labels::CountedFrom(first) => Value::Int(first.wrapping_add(vertex as i64)),
@@ -218,7 +222,7 @@ impl Strips for Tiles<'_> {
         Ok(())
     }
 
-    fn write_in_parts(&self, _: &Context, _: parts::Writing) -> Result<()> {
+    fn write_in_parts(&self, _: &Context, _: parts::Writing, _: Option<&RowLabels>) -> Result<()> {
         Err(fault!("a saved matrix is exported as one file"))
     }
 }

@@ -254,7 +254,7 @@ impl Reader {
         };
         require(count == vertices && weights.as_ref().is_none_or(|weights| weights.len() == targets.len()))?;
         Ok(Value::Graph(
-            graph::Graph::new(Adjacency { starts, targets, weights }.into(), directed, labels.into()).into(),
+            graph::Graph::new(Adjacency::new(starts, targets, weights).into(), directed, labels.into()).into(),
         ))
     }
 }

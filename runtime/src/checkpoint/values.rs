@@ -62,6 +62,7 @@ impl Saver<'_> {
                 return self.driver.for_each_tile(self.context, blocks, |tile| self.matrix(tile));
             }
             Value::Graph(graph) => return self.graph(graph),
+            Value::Parts(parts) => return self.graph(&*self.driver.whole_graph(self.context, parts)?),
             Value::List(items) => (Record::List(items.len()), &items[..]),
             Value::Tuple(items) => (Record::Tuple(items.len()), &items[..]),
             Value::Factors(factors) => {
@@ -105,6 +106,7 @@ impl Loader<'_> {
 
     fn value(&mut self) -> Result<Value> {
         Ok(match self.reader.item()? {
+            Item::Whole(graph @ Value::Graph(_)) => self.driver.spread_graph(self.context, graph)?,
             Item::Whole(value) => value,
             Item::Blocks(layout) => self.driver.of_tiles(self.context, &layout, |size| self.reader.tile(size))?,
             Item::List(count) => Value::List(self.values(count)?.into()),

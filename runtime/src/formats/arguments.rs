@@ -1,5 +1,7 @@
 //! The arguments of `read`, `levels` and `write`, checked.
 
+use std::borrow::Cow;
+
 use encoding_rs::Encoding;
 use marlin_compiler::facts::Shape;
 use marlin_compiler::fault;
@@ -7,6 +9,7 @@ use marlin_compiler::fault;
 use super::Format;
 use super::partitions::Partition;
 use crate::base::Result;
+use crate::graph::Labels;
 use crate::value::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -156,7 +159,21 @@ impl<'a> ReadOptions<'a> {
 /// The text that `write` puts beside the numbers. With labels, the first of the columns names theirs.
 pub struct Names<'a> {
     pub columns: Option<Vec<&'a str>>,
-    pub labels: Option<Vec<&'a str>>,
+    pub labels: Option<RowLabels<'a>>,
+}
+
+pub enum RowLabels<'a> {
+    Listed(Vec<&'a str>),
+    OfGraph(&'a Labels),
+}
+
+impl RowLabels<'_> {
+    pub fn of(&self, row: usize) -> Cow<'_, str> {
+        match self {
+            RowLabels::Listed(texts) => texts[row].into(),
+            RowLabels::OfGraph(labels) => labels.of(row).into(),
+        }
+    }
 }
 
 impl<'a> Names<'a> {
@@ -173,7 +190,14 @@ impl<'a> Names<'a> {
                 None => Err(fault!("`{argument}` takes Strings")),
             }
         };
-        let labels = args[4].given().map(|labels| strings(labels, "labels", rows)).transpose()?;
+        let labels = |labels: &'a Value| match labels {
+            Value::Graph(_) | Value::Parts(_) => match labels.outline() {
+                graph if graph.facts.vertices == rows => Ok(RowLabels::OfGraph(graph.labels)),
+                graph => Err(fault!("`labels` has {} names, but {rows} are needed", graph.facts.vertices)),
+            },
+            _ => strings(labels, "labels", rows).map(RowLabels::Listed),
+        };
+        let labels = args[4].given().map(labels).transpose()?;
         let columns =
             args[3].given().map(|names| strings(names, "columns", cols + usize::from(labels.is_some()))).transpose()?;
         Ok(Names { columns, labels })

@@ -34,6 +34,7 @@ use marlin_compiler::diagnostic::quoted_list;
 use marlin_compiler::fault;
 
 use crate::base::Result;
+pub use arguments::RowLabels;
 pub use characters::read as read_characters;
 pub use edges::read as read_graph;
 pub use listing::Listing;

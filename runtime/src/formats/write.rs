@@ -4,9 +4,8 @@ use std::path::Path;
 
 use marlin_compiler::facts::Shape;
 use marlin_compiler::fault;
-use marlin_compiler::layout::Window;
 
-use super::arguments::Names;
+use super::arguments::{Names, RowLabels};
 use super::links::Target;
 use super::{Format, delimited, indexed_rows, input, matrix_market, npy, npz, output, parquet, parts};
 use crate::base::{Context, Result};
@@ -20,7 +19,7 @@ pub trait Strips {
     /// Shows each strip of rows (axis 0) or of columns in order, with its first row or column.
     fn visit(&self, axis: usize, visitor: &mut dyn FnMut(usize, &Matrix) -> Result<()>) -> Result<()>;
     /// Has each strip of rows written by whoever holds it.
-    fn write_in_parts(&self, context: &Context, writing: parts::Writing) -> Result<()>;
+    fn write_in_parts(&self, context: &Context, writing: parts::Writing, labels: Option<&RowLabels>) -> Result<()>;
 }
 
 impl Strips for Matrix {
@@ -36,23 +35,21 @@ impl Strips for Matrix {
         visitor(0, self)
     }
 
-    fn write_in_parts(&self, context: &Context, writing: parts::Writing) -> Result<()> {
-        writing.part(context, &Window::whole(self.shape().size()), self)
+    fn write_in_parts(&self, context: &Context, writing: parts::Writing, labels: Option<&RowLabels>) -> Result<()> {
+        writing.for_rows(0..self.rows(), labels).part(context, 0, self)
     }
 }
 
 /// The operands are those of the primitive `write`, with `strips` for its matrix.
 pub fn write(context: &Context, args: &[Value], strips: &dyn Strips) -> Result<()> {
-    if let Value::Graph(graph) = &args[4] {
-        let labels = (0..graph.vertices()).map(|vertex| Value::String(graph.labels().of(vertex).into()));
-        return write(context, &[&args[..4], &[Value::Tuple(labels.collect())]].concat(), strips);
-    }
     let (text, path) = (args[0].text(), Path::new(args[0].text()));
     let is_npy = || Format::of(path, args[2].given().map(Value::text)).is_ok_and(|format| format == Format::Npy);
     let is_replaced = |target| matches!(target, Target::Path(target) if target.is_file() || !target.exists());
     let has_plain_draft = || !input::is_gzip(path) && Target::of(path).is_ok_and(is_replaced);
     let written = Names::of_write(args, &strips.shape()).and_then(|names| match args[1] {
-        _ if text.ends_with(std::path::is_separator) => parts::write_folder(context, args, strips),
+        _ if text.ends_with(std::path::is_separator) => {
+            parts::write_folder(context, args, names.labels.as_ref(), strips)
+        }
         Value::Blocks(_) if is_npy() && has_plain_draft() && names.is_empty() => {
             parts::write_npy(context, path, strips)
         }

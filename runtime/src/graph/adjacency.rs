@@ -10,16 +10,16 @@ use rayon::prelude::*;
 use super::order::Order;
 use crate::base::{Result, parallel};
 use crate::matrix::{Csr, Pattern, Sparse};
-use crate::memory::Array;
+use crate::memory::{Array, Held};
 
 #[derive(Debug)]
 pub struct Adjacency {
     /// Each vertex's first edge, and then the number of edges.
-    pub starts: Array<usize>,
+    pub starts: Held<usize>,
     /// Strictly ascending for each vertex, and all below the number of vertices.
-    pub targets: Array<u32>,
+    pub targets: Held<u32>,
     /// `None` if all are 1.
-    pub weights: Option<Array<f64>>,
+    pub weights: Option<Held<f64>>,
 }
 
 pub fn as_atomic(numbers: &mut [u32]) -> &[AtomicU32] {
@@ -33,6 +33,11 @@ pub fn check_vertex_count(vertices: usize) -> Result<()> {
     } else {
         Err(fault!("a graph can have up to {} vertices, but this has {vertices}", u32::MAX - 1))
     }
+}
+
+/// Of two ranges of weights.
+pub fn wider([low, high]: [f64; 2], [a, b]: [f64; 2]) -> [f64; 2] {
+    [if a < low || a.is_nan() { a } else { low }, high.max(b)]
 }
 
 /// The running totals of the counts, from 0.
@@ -49,6 +54,10 @@ pub(super) fn starts_of(counts: impl ExactSizeIterator<Item = usize>) -> Result<
 }
 
 impl Adjacency {
+    pub fn new(starts: Array<usize>, targets: Array<u32>, weights: Option<Array<f64>>) -> Adjacency {
+        Adjacency { starts: starts.into(), targets: targets.into(), weights: weights.map(Held::from) }
+    }
+
     pub fn vertices(&self) -> usize {
         self.starts.len() - 1
     }
@@ -101,7 +110,7 @@ impl Adjacency {
         let starts = starts_of(degrees)?;
         let edges = starts[starts.len() - 1];
         let weights = is_weighted.then(|| Array::scratch(edges)).transpose()?;
-        let mut lists = Adjacency { starts, targets: Array::scratch(edges)?, weights };
+        let mut lists = Adjacency::new(starts, Array::scratch(edges)?, weights);
         lists.for_each_list(|state, vertex, targets, weights| {
             fill(state, vertex, targets, weights);
             Ok(0)
@@ -117,8 +126,11 @@ impl Adjacency {
         let (tasks, mut results) = (self.tasks(), Array::scratch(self.vertices())?);
         let starts = &self.starts;
         let lengths = || tasks.iter().map(|vertices| starts[vertices.end] - starts[vertices.start]);
-        let weights = parallel::split(self.weights.as_deref_mut().unwrap_or_default(), lengths());
-        let rooms = parallel::split(&mut self.targets, lengths()).into_iter().zip(weights);
+        fn own<T: bytemuck::Pod>(held: &mut Held<T>) -> &mut [T] {
+            held.as_own().expect("only new lists are changed")
+        }
+        let weights = parallel::split(self.weights.as_mut().map(own).unwrap_or_default(), lengths());
+        let rooms = parallel::split(own(&mut self.targets), lengths()).into_iter().zip(weights);
         let rooms = rooms.zip(parallel::split(&mut results, tasks.iter().map(Range::len)));
         parallel::map(
             tasks.iter().cloned().zip(rooms).collect(),
@@ -150,10 +162,9 @@ impl Adjacency {
     }
 
     /// An edge of weight 0 is lost.
-    fn all_entries(&self) -> Result<Csr> {
-        let (size, columns) =
-            (self.vertices(), Array::collect(self.edges(), self.targets.iter().map(|&target| target as usize))?);
-        let pattern = Pattern::new(size, size, Array::copy_of(&self.starts)?, columns);
+    fn all_entries(&self, cols: usize) -> Result<Csr> {
+        let columns = Array::collect(self.edges(), self.targets.iter().map(|&target| target as usize))?;
+        let pattern = Pattern::new(self.vertices(), cols, Array::copy_of(&self.starts)?, columns);
         let values = self
             .weights
             .as_deref()
@@ -161,14 +172,20 @@ impl Adjacency {
         Ok(Csr::new(pattern, values))
     }
 
-    pub fn to_matrix(&self) -> Result<Sparse> {
-        let Csr { pattern, values } = self.all_entries()?;
+    pub fn to_matrix(&self, cols: usize) -> Result<Sparse> {
+        let Csr { pattern, values } = self.all_entries(cols)?;
         Ok(Sparse::new(Csr::with_values(pattern, values.into_own()?)?, Element::F64))
     }
 
     /// With an entry for each edge, even of weight 0. It is fit only for being written.
     pub fn to_matrix_with_zeros(&self) -> Result<Sparse> {
-        Ok(Sparse::new(self.all_entries()?, Element::F64))
+        Ok(Sparse::new(self.all_entries(self.vertices())?, Element::F64))
+    }
+
+    /// The least weight, or nan if there is one, and the greatest.
+    pub fn weight_range(&self) -> [f64; 2] {
+        let weights = self.weights.as_deref().unwrap_or(&[1.0]).par_iter();
+        weights.map(|&weight| [weight; 2]).reduce(|| [f64::INFINITY, f64::NEG_INFINITY], wider)
     }
 
     pub fn count_in_degrees(&self) -> Result<Array<u32>> {

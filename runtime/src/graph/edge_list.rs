@@ -3,9 +3,12 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use marlin_compiler::diagnostic::Fault;
 use marlin_compiler::fault;
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
+use super::Labels;
 use super::adjacency::{Adjacency, check_vertex_count, sort_list, starts_of};
 use crate::base::Result;
 use crate::memory::Array;
@@ -18,7 +21,7 @@ pub trait Edges: Sync {
 }
 
 /// What becomes of the weights of an edge that is listed more than once.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Repeats {
     MustAgree,
     Sum,
@@ -38,6 +41,22 @@ impl Repeats {
     }
 }
 
+/// An edge that is listed with two weights.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Clash {
+    pub source: usize,
+    pub target: usize,
+    pub weights: [f64; 2],
+}
+
+impl Clash {
+    pub fn fault(self, labels: &Labels) -> Fault {
+        let ([source, target], [a, b]) = ([self.source, self.target].map(|vertex| labels.of(vertex)), self.weights);
+        fault!("the edge from {source} to {target} is listed with the weights {a} and {b}")
+            .help("say what becomes of them: `repeats = \"sum\"`, `\"min\"` or `\"max\"`")
+    }
+}
+
 /// Lets threads write to different elements of one array.
 struct Shared<T>(*mut T);
 
@@ -45,13 +64,13 @@ struct Shared<T>(*mut T);
 unsafe impl<T: Send> Sync for Shared<T> {}
 
 impl Adjacency {
-    /// With `both_ways`, each edge but a self-loop is also added in reverse. `name` says what a vertex is called.
+    /// With `both_ways`, each edge but a self-loop is also added in reverse.
     pub fn of_edges(
         vertices: usize,
         edges: &impl Edges,
         both_ways: bool,
         repeats: Repeats,
-        name: &(dyn Fn(usize) -> String + Sync),
+        refuse: &(dyn Fn(Clash) -> Fault + Sync),
     ) -> Result<Adjacency> {
         check_vertex_count(vertices)?;
         let mut next = Array::<usize>::zeroed(vertices)?;
@@ -63,9 +82,8 @@ impl Adjacency {
         next.iter().zip(&*starts).for_each(|(next, &start)| next.store(start, Ordering::Relaxed));
         let count = starts[vertices];
         let weights = (edges.is_weighted() || repeats == Repeats::Sum).then(|| Array::scratch(count)).transpose()?;
-        let mut listed = Adjacency { starts, targets: Array::scratch(count)?, weights };
-        let places =
-            (Shared(listed.targets.as_mut_ptr()), listed.weights.as_mut().map(|weights| Shared(weights.as_mut_ptr())));
+        let mut listed = Adjacency::new(starts, Array::scratch(count)?, weights);
+        let places = (Shared(listed.targets.raw()), listed.weights.as_ref().map(|weights| Shared(weights.raw())));
         for_each_edge(edges, both_ways, |source, target, weight| {
             let (edge, (targets, weights)) = (take(source), &places);
             assert!(edge < listed.starts[source as usize + 1], "both passes see the same edges");
@@ -77,14 +95,8 @@ impl Adjacency {
         });
         let kept = listed.for_each_list(|pairs, source, targets, weights| {
             sort_list(pairs, targets, weights);
-            merge_repeats(targets, weights, repeats).map_err(|(target, [a, b])| {
-                fault!(
-                    "the edge from {} to {} is listed with the weights {a} and {b}",
-                    name(source),
-                    name(target as usize)
-                )
-                .help("say what becomes of them: `repeats = \"sum\"`, `\"min\"` or `\"max\"`")
-            })
+            merge_repeats(targets, weights, repeats)
+                .map_err(|(target, weights)| refuse(Clash { source, target: target as usize, weights }))
         })?;
         listed.trimmed(&kept)
     }
@@ -109,7 +121,12 @@ impl Adjacency {
     }
 
     pub fn transposed(&self) -> Result<Adjacency> {
-        Adjacency::of_edges(self.vertices(), &self.listed(true, true), false, Repeats::Min, &|_| String::new())
+        Adjacency::of_distinct(self.vertices(), &self.listed(true, true))
+    }
+
+    /// For edges of which none is listed twice.
+    pub fn of_distinct(vertices: usize, edges: &impl Edges) -> Result<Adjacency> {
+        Adjacency::of_edges(vertices, edges, false, Repeats::Min, &|_| unreachable!("`min` settles any weights"))
     }
 
     pub fn listed(&self, reversed: bool, with_weights: bool) -> impl Edges {

@@ -6,6 +6,7 @@ pub mod distances;
 mod edge_list;
 mod labels;
 pub mod order;
+pub mod part;
 pub mod triangles;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -18,8 +19,8 @@ use rayon::prelude::*;
 use crate::base::Result;
 use crate::matrix::{Dense, Matrix};
 use crate::memory::Array;
-pub use adjacency::Adjacency;
-pub use edge_list::{Edges, Repeats};
+pub use adjacency::{Adjacency, check_vertex_count, wider};
+pub use edge_list::{Clash, Edges, Repeats};
 pub use labels::Labels;
 use order::Order;
 
@@ -29,7 +30,9 @@ pub struct Graph {
     /// An undirected edge is there both ways, a self-loop once.
     pub(crate) out: Arc<Adjacency>,
     pub(crate) directed: bool,
-    labels: Arc<Labels>,
+    pub(crate) labels: Arc<Labels>,
+    /// Whether its vertices are already numbered by falling in-degree.
+    pub(crate) is_sorted: bool,
     incoming: OnceLock<Arc<Adjacency>>,
     out_degrees: OnceLock<Dense>,
     in_degrees: OnceLock<Array<u32>>,
@@ -57,6 +60,7 @@ impl Graph {
             out,
             directed,
             labels,
+            is_sorted: false,
             incoming,
             out_degrees,
             in_degrees,
@@ -67,6 +71,12 @@ impl Graph {
             full_passes,
             missed_pulls,
         }
+    }
+
+    /// For lists that are ready for RADAR, with edges into the first `with_in_edges` vertices only.
+    pub fn of_sorted(out: Adjacency, with_in_edges: usize) -> Graph {
+        let (traits, plain) = (Traits { is_skewed: true, with_in_edges }, Labels::CountedFrom(0).into());
+        Graph { is_sorted: true, traits: traits.into(), full_passes: 1.into(), ..Graph::new(out.into(), true, plain) }
     }
 
     /// What [`Graph::new`] was given.
@@ -82,30 +92,14 @@ impl Graph {
         &self.labels
     }
 
-    pub fn facts(&self) -> GraphFacts {
-        GraphFacts { vertices: self.vertices(), edges: self.out.edges(), directed: self.directed, traits: None }
+    pub fn outline(&self) -> Outline<'_> {
+        let facts =
+            GraphFacts { vertices: self.vertices(), edges: self.out.edges(), directed: self.directed, traits: None };
+        Outline { facts, is_weighted: self.out.weights.is_some(), labels: &self.labels }
     }
 
     pub fn to_matrix(&self) -> Result<Matrix> {
-        self.out.to_matrix().map(Matrix::from)
-    }
-
-    /// As `print` shows it.
-    pub fn to_text(&self) -> String {
-        let weighted = if self.out.weights.is_some() { ", weighted" } else { "" };
-        let kind = if self.directed { "directed" } else { "undirected" };
-        format!("{kind} graph of {} vertices{weighted}", self.vertices())
-    }
-
-    /// A number as one of its vertices.
-    #[inline]
-    pub fn vertex(&self, number: f64) -> Result<u32> {
-        let (vertex, count) = (number as u32, self.vertices());
-        if f64::from(vertex) == number && (vertex as usize) < count {
-            return Ok(vertex);
-        }
-        Err(fault!("{number} is not a vertex of this graph, which has {count}")
-            .help("vertices are numbered from 0; `vertex(G, label)` gives the number of a label"))
+        self.out.to_matrix(self.vertices()).map(Matrix::from)
     }
 
     /// The same vertices with other edges.
@@ -123,14 +117,6 @@ impl Graph {
         let has_loop = |&vertex: &usize| self.out.neighbours(vertex).binary_search(&(vertex as u32)).is_ok();
         let loops = || (0..self.vertices()).into_par_iter().filter(has_loop).count();
         if self.directed { self.out.edges() } else { (self.out.edges() + loops()) / 2 }
-    }
-
-    /// The least weight, or nan if there is one, and the greatest.
-    pub fn weight_range(&self) -> [f64; 2] {
-        let wider =
-            |[low, high]: [f64; 2], [a, b]: [f64; 2]| [if a < low || a.is_nan() { a } else { low }, high.max(b)];
-        let weights = self.out.weights.as_deref().unwrap_or(&[1.0]).par_iter();
-        weights.map(|&weight| [weight; 2]).reduce(|| [f64::INFINITY, f64::NEG_INFINITY], wider)
     }
 
     pub fn out_degrees(&self) -> Result<Dense> {
@@ -180,6 +166,50 @@ impl Graph {
     }
 }
 
+/// A number as one of this many vertices.
+#[inline]
+pub fn vertex(number: f64, count: usize) -> Result<u32> {
+    let vertex = number as u32;
+    if f64::from(vertex) == number && (vertex as usize) < count {
+        return Ok(vertex);
+    }
+    Err(fault!("{number} is not a vertex of this graph, which has {count}")
+        .help("vertices are numbered from 0; `vertex(G, label)` gives the number of a label"))
+}
+
+#[inline]
+pub fn vertex_in_frontier(number: f64, count: usize) -> Result<u32> {
+    vertex(number, count).map_err(|fault| fault.within("in the frontier"))
+}
+
+/// What can be asked of a graph wherever its edges are.
+#[derive(Clone, Copy)]
+pub struct Outline<'a> {
+    pub facts: GraphFacts,
+    pub is_weighted: bool,
+    pub labels: &'a Arc<Labels>,
+}
+
+impl Outline<'_> {
+    /// As `print` shows it.
+    pub fn to_text(self) -> String {
+        let weighted = if self.is_weighted { ", weighted" } else { "" };
+        let kind = if self.facts.directed { "directed" } else { "undirected" };
+        format!("{kind} graph of {} vertices{weighted}", self.facts.vertices)
+    }
+}
+
 pub fn count(counter: &AtomicUsize, happens: bool) -> usize {
     if happens { counter.fetch_add(1, Ordering::Relaxed) } else { counter.load(Ordering::Relaxed) }
+}
+
+/// The vertices in the words of a bitmap, ascending.
+pub fn members(bitmap: impl Iterator<Item = u64>) -> impl Iterator<Item = u32> {
+    let of_word = |(word, bits): (usize, u64)| {
+        let rests = std::iter::successors(Some(bits).filter(|&bits| bits != 0), |bits| {
+            Some(bits & (bits - 1)).filter(|&rest| rest != 0)
+        });
+        rests.map(move |bits| 64 * word as u32 + bits.trailing_zeros())
+    };
+    bitmap.enumerate().flat_map(of_word)
 }

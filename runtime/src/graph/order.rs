@@ -1,6 +1,7 @@
 //! The numbering of vertices by falling in-degree, and vectors in it.
 
-use crate::base::{PerProcess, Result, parallel};
+use crate::base::{PerProcess, Result};
+use crate::kernels::select::rows_at;
 use crate::matrix::{Dense, Real, with_real};
 use crate::memory::Array;
 
@@ -45,9 +46,8 @@ impl Order {
         if with_real!(matrix.precision(), T => is_uniform::<T>(&matrix)) {
             return Ok(matrix);
         }
-        let mut moved = Dense::scratch(matrix.rows(), matrix.cols(), matrix.element())?;
         let sources = [&self.position, &self.original][to];
-        with_real!(matrix.precision(), T => gather::<T>(&matrix.clone().row_major()?, sources, moved.as_mut_slice()));
+        let moved = rows_at(&matrix, sources.len(), sources.len(), |row| sources[row] as usize)?;
         // The owner of a lent matrix may change it once the call has ended, and this outlasts the call.
         if !matrix.is_sole_owner() && !matrix.is_lent() {
             let mut pairs = pairs();
@@ -60,7 +60,7 @@ impl Order {
 }
 
 /// A stable counting sort.
-fn by_falling_key(
+pub fn by_falling_key(
     vertices: impl ExactSizeIterator<Item = u32> + Clone,
     key: impl Fn(usize) -> usize,
 ) -> Result<Array<u32>> {
@@ -87,18 +87,4 @@ fn is_uniform<T: Real>(matrix: &Dense) -> bool {
     let (elements, first) = (matrix.as_slice::<T>(), matrix.get(0, 0).to_bits());
     let is_same = |piece: &[T]| piece.iter().fold(true, |same, element| same & (element.wide().to_bits() == first));
     is_same(&elements[..elements.len().min(64)]) && elements.par_chunks(1 << 16).all(is_same)
-}
-
-fn gather<T: Real>(matrix: &Dense, sources: &[u32], result: &mut [T]) {
-    let (elements, width) = (matrix.as_slice::<T>(), matrix.cols());
-    parallel::for_each_piece(result, parallel::rows_per_task(width) * width, |start, piece| {
-        let sources = sources[start / width..].iter().map(|&source| source as usize);
-        match width {
-            1 => piece.iter_mut().zip(sources).for_each(|(slot, source)| *slot = elements[source]),
-            _ => piece
-                .chunks_exact_mut(width)
-                .zip(sources)
-                .for_each(|(row, source)| row.copy_from_slice(&elements[source * width..][..width])),
-        }
-    });
 }

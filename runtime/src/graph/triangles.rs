@@ -12,8 +12,11 @@ const BATCH: usize = 256;
 
 pub fn per_vertex(context: &Context, graph: &Graph) -> Result<Array<f64>> {
     let vertices = graph.vertices();
-    let undirected =
-        || Adjacency::of_edges(vertices, &graph.out.listed(false, false), true, Repeats::Min, &|_| String::new());
+    let undirected = || {
+        Adjacency::of_edges(vertices, &graph.out.listed(false, false), true, Repeats::Min, &|clash| {
+            clash.fault(graph.labels())
+        })
+    };
     let both_ways = graph.directed.then(undirected).transpose()?;
     let lists = both_ways.as_ref().unwrap_or(&graph.out);
     let order =

@@ -13,6 +13,7 @@ pub mod positions;
 pub mod product;
 pub mod random;
 pub mod row_picks;
+pub mod running;
 pub mod select;
 pub mod sparse;
 pub mod structure;

@@ -9,7 +9,7 @@ use marlin_compiler::ops::{Flags, one_index_fault, to_index};
 use marlin_compiler::units::counted;
 
 use crate::base::Result;
-use crate::matrix::Matrix;
+use crate::matrix::{Dense, Matrix};
 use crate::memory::Array;
 
 /// Adding 2^52 leaves a whole number in the low bits, which is several times as fast as a conversion there and back.
@@ -126,11 +126,15 @@ pub fn listed(vector: &Matrix, size: usize, noun: &str) -> Result<Array<usize>> 
 
 /// For an index that is as long as its dimension, and that the script may mean as a mask.
 pub fn refuse_flags(flags: Flags, vector: &Matrix) -> Result<()> {
+    refuse_flags_unless(flags, || {
+        Ok(vector.to_f64()?.as_slice::<f64>().iter().any(|&number| number != 0.0 && number != 1.0))
+    })
+}
+
+pub fn refuse_flags_unless(flags: Flags, has_other_numbers: impl FnOnce() -> Result<bool>) -> Result<()> {
     let what = match flags {
         Flags::Counts => "is computed from masks",
-        _ if vector.to_f64()?.as_slice::<f64>().iter().all(|&number| number == 0.0 || number == 1.0) => {
-            "holds only 0 and 1"
-        }
+        _ if !has_other_numbers()? => "holds only 0 and 1",
         _ => return Ok(()),
     };
     Err(fault!("this index {what} and is as long as a mask would be, but it is a vector of numbers")
@@ -151,4 +155,10 @@ pub fn nonzeros(vector: &Matrix) -> Result<Array<usize>> {
     }
     positions.truncate(count);
     Ok(positions)
+}
+
+/// The same as a column, for a vector that starts at `first`.
+pub fn of_nonzeros(vector: &Matrix, first: usize) -> Result<Dense> {
+    let found = nonzeros(vector)?;
+    Array::collect(found.len(), found.iter().map(|&position| (first + position) as f64)).map(Dense::column)
 }

@@ -49,3 +49,20 @@ fn gather<T: Real>(source: ArrayView2<T>, rows: &Positions, cols: &Positions, re
         }
     });
 }
+
+/// A matrix of `room` rows, of which the first `count` are the rows that `row` names. The others hold any numbers.
+pub fn rows_at(matrix: &Dense, room: usize, count: usize, row: impl Fn(usize) -> usize + Sync) -> Result<Dense> {
+    let (source, width) = (matrix.clone().row_major()?, matrix.cols());
+    let mut result = Dense::scratch(room, width, matrix.element())?;
+    with_real!(matrix.precision(), T => {
+        let (elements, slots) = (source.as_slice::<T>(), &mut result.as_mut_slice::<T>()[..count * width]);
+        parallel::for_each_piece(slots, parallel::rows_per_task(width) * width, |start, piece| {
+            let rows = (start / width..).map(&row);
+            match width {
+                1 => piece.iter_mut().zip(rows).for_each(|(slot, row)| *slot = elements[row]),
+                _ => piece.chunks_exact_mut(width).zip(rows).for_each(|(slots, row)| slots.copy_from_slice(&elements[row * width..][..width])),
+            }
+        });
+    });
+    Ok(result)
+}

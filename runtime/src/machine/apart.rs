@@ -20,7 +20,7 @@ impl Machine<'_> {
         // Other rounds of a `stack`, and tasks on blocks, may still read what is lent.
         if !op.is_some_and(|op| op.is(Conduct::Unstoppable))
             || self.edge_loops.have_company
-            || args.iter().any(|arg| arg.blocks().is_some())
+            || args.iter().any(|arg| arg.blocks().is_some() || arg.parts().is_some())
         {
             return work(self, args).inspect(|_| self.pass_on_warnings(site));
         }

@@ -52,6 +52,8 @@ impl Loop {
 /// Of a `for` with a known step, whose rounds start by comparing the counter with the limit.
 #[derive(Clone, Copy)]
 pub struct Counter {
+    /// How many loops lie around what is made in its rounds.
+    pub depth: usize,
     pub word: Word,
     /// A word of its own, so that a part of the rounds can be run.
     pub limit: Word,
@@ -79,6 +81,15 @@ pub struct Collecting {
     pub item: ValueId,
     pub result: ValueId,
     pub site: SiteId,
+}
+
+/// The words of the part of a column that is being filled.
+#[derive(Clone, Copy)]
+pub struct Strip {
+    /// The number of its first row in the whole.
+    pub first: Word,
+    pub place: Word,
+    pub limit: Word,
 }
 
 pub enum Instruction {
@@ -125,10 +136,17 @@ pub enum Instruction {
         after: Address,
     },
     Return,
-    /// Makes the column of a `stack` of numbers and sets its index to 0, for the ordinary loop with this number to fill.
+    /// Makes the column of a `stack` of numbers, or its first strip, for the ordinary loop with this number to fill.
     StartColumn {
         collect: Collecting,
+        strip: Strip,
         number: usize,
+    },
+    /// If another strip follows, that loop runs `again`.
+    EndColumn {
+        collect: Collecting,
+        strip: Strip,
+        again: Address,
     },
 }
 
@@ -153,8 +171,12 @@ impl Instruction {
                 ([first, value].into_iter().chain(second).collect(), smallvec![])
             }
             Instruction::JumpIf { condition, .. } => (smallvec![condition], smallvec![]),
-            Instruction::Collect { collect, .. } | Instruction::StartColumn { collect, .. } => {
-                (smallvec![collect.count], smallvec![collect.index])
+            Instruction::Collect { collect, .. } => (smallvec![collect.count], smallvec![collect.index]),
+            Instruction::StartColumn { collect, strip: Strip { first, place, limit }, .. } => {
+                (smallvec![collect.count], smallvec![first, place, limit])
+            }
+            Instruction::EndColumn { collect, strip: Strip { first, place, limit }, .. } => {
+                (smallvec![collect.count, first], smallvec![first, place, limit])
             }
             Instruction::Push(ref push) => {
                 (push.operands.iter().map(|operand| operand.value).filter(is_scalar).collect(), smallvec![])

@@ -52,7 +52,7 @@ pub fn prove(rounds: &Rounds, carried: &[ValueId], is_stack: bool) -> Option<Ind
         let uses: Vec<&Access> = accesses.iter().filter(|access| access.cell == cell && !is_size(access)).collect();
         [Some(0), Some(1), None].into_iter().find_map(|axis| along(rounds, cell, axis, &uses))
     };
-    let is_outer = |value: &ValueId| program.values[*value].depth < program.values[rounds.counter.word].depth;
+    let is_outer = |value: &ValueId| program.values[*value].depth < rounds.counter.depth;
     let read = applies().flat_map(|apply| &apply.args).map(|arg| arg.value).filter(is_outer);
     let read = read
         .filter(|&value| matches!(program.ty(value), Type::Matrix | Type::Graph))

@@ -118,7 +118,10 @@ impl Machine<'_> {
                     }
                     next = after;
                 }
-                Instruction::StartColumn { collect, number } => self.start_column(&collect, number)?,
+                Instruction::StartColumn { collect, strip, number } => self.start_column(&collect, strip, number)?,
+                Instruction::EndColumn { collect, strip, again } => {
+                    next = if self.end_column(&collect, strip)? { next } else { again }
+                }
                 Instruction::Return => return Ok(()),
             }
         }

@@ -2,13 +2,12 @@
 
 use std::ops::Range;
 
-use marlin_compiler::facts::Element;
 use marlin_compiler::ops::{Conduct, IntOp, Op};
-use marlin_compiler::program::{Apply, Block, Collect, Collection, Jump, Label, Operand, Program, Statement, ValueId};
+use marlin_compiler::program::{Apply, Block, Collect, Collection, Jump, Label, Program, Statement, ValueId};
 use marlin_compiler::types::Type;
 use rustc_hash::FxHashMap;
 
-use super::code::{Address, Code, Collecting, Counter, Instruction, Loop};
+use super::code::{Address, Code, Collecting, Counter, Instruction, Loop, Strip};
 use super::rounds::Rounds;
 use super::scalar::{Scalar, Word};
 use super::{independence, relayout, uniform};
@@ -231,8 +230,10 @@ impl Lowering<'_> {
         let limit = self.spare_word();
         self.emit(Instruction::Scalar(Scalar::Copy { from: end, to: limit }));
         self.carried.insert(self.code.loops.len(), carried.to_vec());
-        let (counter, test) =
-            (Counter { word, limit, step, exit: 0, first_work: 0 }, Scalar::Int { op, a, b: limit, to, site });
+        let (counter, test) = (
+            Counter { depth: self.program.values[word].depth, word, limit, step, exit: 0, first_work: 0 },
+            Scalar::Int { op, a, b: limit, to, site },
+        );
         Some(Counted { counter, test, leaving: otherwise, work: [&then.statements, work], repeat: body.exit.as_ref() })
     }
 
@@ -254,19 +255,28 @@ impl Lowering<'_> {
 
     /// A `stack` of numbers as a counted loop, which can be compiled.
     fn column(&mut self, collect: &Collect, head: Collecting) {
-        let Collecting { count, index, item, result, site, .. } = head;
+        let Collecting { index, item, result, site, .. } = head;
         let (number, cell, limit, goes_on) =
             (self.code.loops.len(), self.cell(result), self.spare_word(), self.spare_word());
-        self.emit(Instruction::StartColumn { collect: head, number });
-        self.emit(Instruction::Scalar(Scalar::Copy { from: count, to: limit }));
+        let strip = Strip { first: self.spare_word(), place: self.spare_word(), limit };
+        let Strip { first, place, .. } = strip;
+        self.emit(Instruction::StartColumn { collect: head, strip, number });
         let start = self.emit(Instruction::Boundary { number, is_start: true }) + 1;
-        self.emit(Instruction::Scalar(Scalar::Int { op: IntOp::Less, a: index, b: limit, to: goes_on, site }));
+        self.emit(Instruction::Scalar(Scalar::Int { op: IntOp::Less, a: place, b: limit, to: goes_on, site }));
         self.emit(Instruction::JumpIf { condition: goes_on, holds: true, to: start + 4 });
         let (exit, leave) = (self.emit(Instruction::EndOfRounds(number)), self.emit(Instruction::Jump(0)));
-        let counter = Some(Counter { word: index, limit, step: 1, exit, first_work: leave + 1 });
+        let counter = Some(Counter {
+            depth: self.program.values[index].depth,
+            word: place,
+            limit,
+            step: 1,
+            exit,
+            first_work: leave + 1,
+        });
         self.code.loops.push(Loop { body: start..start, counter, ..Loop::default() });
         self.carried.insert(number, vec![result]);
 
+        self.emit(Instruction::Scalar(Scalar::Int { op: IntOp::Add, a: place, b: first, to: index, site }));
         self.open_loops.push((None, number));
         self.block_before(&collect.body, Some(collect.item));
         self.open_loops.pop();
@@ -275,15 +285,12 @@ impl Lowering<'_> {
             value = self.spare_word();
             self.emit(Instruction::Scalar(Scalar::ToFloat { from: item, to: value }));
         }
-        self.emit(Instruction::SetElement { cell, first: index, second: None, value, site });
-        self.emit(Instruction::Scalar(Scalar::Next(index)));
+        self.emit(Instruction::SetElement { cell, first: place, second: None, value, site });
+        self.emit(Instruction::Scalar(Scalar::Next(place)));
         self.emit(Instruction::Repeat(number));
         self.land(leave);
         self.code.loops[number].body.end = self.emit(Instruction::Boundary { number, is_start: false });
-        if *self.program.ty(item) == Type::Bool {
-            let (op, args) = (Op::Convert(Element::Mask), [Operand { value: result, last: true }][..].into());
-            self.emit(Instruction::Apply(Apply { op, args, result, result_unused: false, site }.into()));
-        }
+        self.emit(Instruction::EndColumn { collect: head, strip, again: start - 1 });
     }
 
     fn release(&mut self, value: ValueId) {

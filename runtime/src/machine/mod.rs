@@ -95,6 +95,8 @@ struct Machine<'a> {
     checkpoints: Option<Checkpoints>,
     /// How many calls of `list` or `stack` are under way.
     collecting: usize,
+    /// The column of a `stack` that is going to the nodes.
+    column: Option<collect::Strips>,
     /// `None` on the runtime's own threads.
     caller: Option<Caller<'a>>,
 }
@@ -160,6 +162,7 @@ impl Run<'_> {
             keys: Keys::new(settings.seed),
             checkpoints: None,
             collecting: 0,
+            column: None,
             caller,
             stats: settings.gather_stats.then(Stats::default),
             world: Some(World {
@@ -224,6 +227,7 @@ impl<'a> Machine<'a> {
             stats: None,
             world: None,
             checkpoints: None,
+            column: None,
             caller: None,
             ..*self
         }

@@ -7,9 +7,10 @@ use smallvec::SmallVec;
 
 use super::stats::Measure;
 use super::{Flow, Machine};
-use crate::matrix::{Dense, Matrix};
+use crate::blocks::driver::{Pass, Pushed};
+use crate::matrix::Dense;
 use crate::memory;
-use crate::push::Request;
+use crate::push::{Finished, Outcome, Request};
 use crate::value::Value;
 
 impl Machine<'_> {
@@ -19,31 +20,46 @@ impl Machine<'_> {
             .chain(&push.frontier)
             .try_for_each(|operand| self.widen_truths(operand.value, push.site))?;
         let started = self.stats.is_some().then(|| (Instant::now(), memory::take_peak()));
-        let (graph, mut frontier) = (self.load(push.graph), push.frontier.map(|frontier| self.load(frontier)));
+        let (mut graph, mut frontier) = (self.load(push.graph), push.frontier.map(|frontier| self.load(frontier)));
         let mut operands: SmallVec<[Value; 4]> = push.operands.iter().map(|&operand| self.load(operand)).collect();
-        // An edge loop runs on the driver's cores.
-        let mut distributed = operands.iter_mut().chain(&mut frontier).filter(|operand| operand.blocks().is_some());
-        let brought = distributed.try_for_each(|operand| self.driver.bring(&self.context, operand));
-        brought
-            .and_then(|()| frontier.iter_mut().try_for_each(Value::make_plain))
-            .map_err(|fault| self.stop(fault, push.site))?;
-        let request = Request {
-            body: &push.body,
-            graph: graph.graph(),
-            frontier: frontier.as_ref().map(Value::matrix),
-            wants_changed: !push.changed_unused,
-        };
-        let finished = self.edge_loops.run(&self.context, request, &mut operands);
-        let finished = finished.map_err(|failure| self.stop(failure.fault, failure.site.unwrap_or(push.site)))?;
+        let changed = self.run_pass(push, &mut graph, frontier.as_mut(), &mut operands);
+        let changed = changed.map_err(|failure| self.stop(failure.fault, failure.site.unwrap_or(push.site)))?;
+        self.pass_on_warnings(push.site);
         if let (Some((started, _)), Some(stats)) = (started, &mut self.stats) {
             let (time, peak_bytes, between_nodes) = (started.elapsed(), memory::take_peak(), self.driver.take_moved());
             stats.record(vec![push.site], Measure { runs: 1, time, peak_bytes, between_nodes, ..Measure::default() });
-            stats.record_edge_loop(push.site, &finished);
         }
         push.results.iter().zip(operands).for_each(|(&result, vector)| self.store(result, vector));
         if !push.changed_unused {
-            self.store(push.changed, Matrix::from(Dense::column(finished.changed)).into());
+            self.store(push.changed, changed);
         }
         Ok(())
+    }
+
+    /// Gives the vertices that have changed.
+    fn run_pass(
+        &mut self,
+        push: &Push,
+        graph: &mut Value,
+        mut frontier: Option<&mut Value>,
+        operands: &mut [Value],
+    ) -> Outcome<Value> {
+        let (body, wants_changed) = (&push.body, !push.changed_unused);
+        frontier.iter_mut().try_for_each(|frontier| frontier.make_plain())?;
+        if self.driver.is_needed_for(None) {
+            let pass = Pass { body, frontier: frontier.as_deref(), wants_changed, options: self.edge_loops.options };
+            if let Some(Pushed { changed, choice }) = self.driver.push(&self.context, graph, pass, operands)? {
+                for (stats, choice) in self.stats.iter_mut().zip(choice) {
+                    stats.record_edge_loop(push.site, choice, Default::default());
+                }
+                return Ok(changed);
+            }
+            frontier.iter_mut().try_for_each(|frontier| self.driver.bring(&self.context, frontier))?;
+        }
+        let request =
+            Request { body, graph: graph.graph(), frontier: frontier.as_deref().map(Value::matrix), wants_changed };
+        let Finished { changed, choice, preparation } = self.edge_loops.run(&self.context, request, operands)?;
+        self.stats.iter_mut().for_each(|stats| stats.record_edge_loop(push.site, choice, preparation));
+        Ok(Dense::column(changed).into())
     }
 }

@@ -73,7 +73,10 @@ impl Machine<'_> {
     /// What `list` has gathered so far is in no register, so nothing is saved inside it.
     #[inline]
     pub(super) fn save_if_due(&mut self, address: Address) -> Flow<()> {
-        if self.checkpoints.as_ref().is_some_and(Checkpoints::is_due) && self.collecting == 0 && self.sharing.is_none()
+        if self.checkpoints.as_ref().is_some_and(Checkpoints::is_due)
+            && self.collecting == 0
+            && self.column.is_none()
+            && self.sharing.is_none()
         {
             self.save(address)
         } else {

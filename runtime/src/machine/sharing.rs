@@ -101,7 +101,9 @@ impl Machine<'_> {
     /// A loop that reads a sparse matrix or a graph leaves the threads to its products, which can then run over edges.
     /// Those round differently, so the choice must not depend on a clock.
     pub(super) fn may_be_shared(&self, number: usize) -> bool {
-        let is_sparse = |&cell: &usize| matches!(self.cells[cell], Value::Matrix(Matrix::Sparse(_)) | Value::Graph(_));
+        let is_sparse = |&cell: &usize| {
+            matches!(self.cells[cell], Value::Matrix(Matrix::Sparse(_)) | Value::Graph(_) | Value::Parts(_))
+        };
         self.code.loops[number].independent.as_ref().is_some_and(|own| own.is_stack || !own.read.iter().any(is_sparse))
     }
 

@@ -4,14 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::time::Duration;
 
-use marlin_compiler::edges::Kind;
+use marlin_compiler::edges::{Choice, Kind};
 use marlin_compiler::plan::WIDENED;
 use marlin_compiler::program::{Program, SiteId};
 use marlin_compiler::sources::Sources;
 use marlin_compiler::units;
 use rustc_hash::FxHashMap;
-
-use crate::push::Finished;
 
 /// The totals of one step, over all its runs.
 #[derive(Clone, Copy, Debug, Default)]
@@ -63,10 +61,10 @@ impl Stats {
         total.runs += measure.runs;
     }
 
-    pub(crate) fn record_edge_loop(&mut self, site: SiteId, finished: &Finished) {
-        let (passes, hubs, preparation) = self.edge_loops.entry((site, finished.choice.kind)).or_default();
-        (*passes, *hubs) = (*passes + 1, finished.choice.hubs.max(*hubs));
-        *preparation = [0, 1].map(|kind| preparation[kind] + finished.preparation[kind]);
+    pub(crate) fn record_edge_loop(&mut self, site: SiteId, choice: Choice, spent: [Duration; 2]) {
+        let (passes, hubs, preparation) = self.edge_loops.entry((site, choice.kind)).or_default();
+        (*passes, *hubs) = (*passes + 1, choice.hubs.max(*hubs));
+        *preparation = [0, 1].map(|kind| preparation[kind] + spent[kind]);
     }
 
     pub fn report(&self, program: &Program, sources: &Sources) -> String {

@@ -173,7 +173,9 @@ impl Machine<'_> {
         if repeats && is_free && op == Some(&Op::Product) && plan.may_run_over_edges(step.nodes[0]) {
             let finished = push::product::over_edges(&self.context, &mut self.edge_loops, args);
             if let Some(finished) = finished.map_err(|fault| self.stop(fault, step.site))? {
-                self.stats.iter_mut().for_each(|stats| stats.record_edge_loop(step.site, &finished));
+                self.stats
+                    .iter_mut()
+                    .for_each(|stats| stats.record_edge_loop(step.site, finished.choice, finished.preparation));
                 return Ok(Some(smallvec![std::mem::take(&mut args[1])]));
             }
         }

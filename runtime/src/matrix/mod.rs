@@ -1,6 +1,7 @@
 //! Matrices. Cloning one shares its elements; changing a shared one copies them first.
 
 mod compress;
+mod container;
 mod csr;
 mod dense;
 pub(crate) mod display;

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use marlin_compiler::facts::Shape;
 use marlin_compiler::layout::Window;
-use marlin_compiler::ops::{Conduct, Primitive};
+use marlin_compiler::ops::{Cell, Conduct, End, Primitive};
 
 use super::Strip;
 use crate::base::{Context, Result};
-use crate::graph::Graph;
+use crate::graph::{Graph, Repeats};
 use crate::linalg::Determinant;
 use crate::matrix::Matrix;
 use crate::tiles::Blocks;
-use crate::value::Value;
+use crate::value::{Parts, Value};
 
 /// Of a kernel that hands all its work to faer, which then picks its own threads.
 pub const LIBRARY_CALL: &[Conduct] = &[Conduct::Unstoppable, Conduct::Threaded];
@@ -75,6 +75,34 @@ pub trait Nodes {
     /// `whole` reads the files on the driver.
     fn read(&mut self, whole: &Entry, args: &mut [Value]) -> Result<Value>;
     fn write(&mut self, args: &[Value]) -> Result<()>;
+    fn sorted(&mut self, sorting: Sorting, matrix: &Blocks, descending: bool) -> Result<Value>;
+    /// The elements at two places of the ascending order, or `None` if there is a nan.
+    fn ranked(&mut self, matrix: &Blocks, places: [f64; 2]) -> Result<Option<[f64; 2]>>;
+    fn running(&mut self, cell: Cell, matrix: &Blocks) -> Result<Value>;
+    fn nonzero_positions(&mut self, vector: &Blocks) -> Result<Value>;
+    fn read_graph(&mut self, whole: &Entry, args: &mut [Value]) -> Result<Value>;
+    /// The matrix may be anywhere.
+    fn graph_of(&mut self, matrix: Value) -> Result<Value>;
+    fn on_parts(&mut self, work: GraphWork, graph: &Arc<Parts>) -> Result<Value>;
+}
+
+/// What is given in order.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sorting {
+    Values,
+    Positions,
+    Distinct,
+}
+
+/// What is made of a graph in parts.
+#[derive(Clone, Copy)]
+pub enum GraphWork {
+    Adjacency,
+    Reversed,
+    Undirected(Repeats),
+    Degrees(End),
+    Components,
+    Distances(u32),
 }
 
 /// What is done to the triangle that a tall matrix has been reduced to.
@@ -111,7 +139,12 @@ impl Call<'_> {
 
     /// The first operand.
     pub fn blocks(&self) -> &Blocks {
-        self.args[0].blocks().expect("only a matrix in blocks is factored on the nodes")
+        self.args[0].blocks().expect("only a matrix in blocks has work on the nodes")
+    }
+
+    /// The first operand.
+    pub fn parts(&self) -> &Arc<Parts> {
+        self.args[0].parts().expect("only a graph in parts has work on the nodes")
     }
 
     /// The part that is wanted of a result of this size.

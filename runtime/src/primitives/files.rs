@@ -70,11 +70,13 @@ pub static READ_GRAPH: Entry = Entry::new(
         name: "read_graph",
         operands: &[Kind::String, Kind::Bool, FLAG, TEXT, TEXT, FLAG, TEXT, TEXT, Kind::Any, TEXT],
         result: Kind::Graph,
+        on_blocks: BlockForm::Reads,
         paths: &[0, 4],
         ..READING
     },
     |call| Ok(formats::read_graph(call.args)?.into()),
-);
+)
+.on_nodes(|nodes, call| nodes.read_graph(&READ_GRAPH, call.args));
 
 /// `(path, format, header, separator, skip, empty_rows, column, encoding)`
 pub static LEVELS: Entry = Entry::new(

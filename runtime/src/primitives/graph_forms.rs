@@ -6,8 +6,8 @@ use marlin_compiler::facts::{Facts, GraphFacts, MatrixFacts};
 use marlin_compiler::fault;
 use marlin_compiler::ops::{Derivative, Kind, Operands, Primitive, agree};
 
-use super::Entry;
 use super::graph_queries::{ON_A_GRAPH, graph_facts};
+use super::{Entry, GraphWork};
 use crate::base::Result;
 use crate::graph::{Adjacency, Graph, Labels, Repeats};
 use crate::value::Value;
@@ -25,7 +25,8 @@ pub static GRAPH: Entry = Entry::new(
         let lists = Adjacency::of_matrix(call.only().to_sparse()?.by_rows()?)?;
         Ok(Graph::new(lists.into(), true, Labels::CountedFrom(0).into()).into())
     },
-);
+)
+.on_nodes(|nodes, call| nodes.graph_of(std::mem::take(&mut call.args[0])));
 
 fn shape_of_graph(operands: &mut Operands) -> Result<Facts> {
     let a = operands.matrix(0);
@@ -53,7 +54,8 @@ pub static ADJACENCY: Entry = Entry::new(
         ..ON_A_GRAPH
     },
     |call| Ok(call.graph().to_matrix()?.into()),
-);
+)
+.on_nodes(|nodes, call| nodes.on_parts(GraphWork::Adjacency, call.parts()));
 
 pub static REVERSE: Entry = Entry::new(
     Primitive {
@@ -64,7 +66,8 @@ pub static REVERSE: Entry = Entry::new(
         ..ON_A_GRAPH
     },
     |call| if call.graph().directed { Ok(call.graph().reversed()?.into()) } else { Ok(call.args[0].clone()) },
-);
+)
+.on_nodes(|nodes, call| nodes.on_parts(GraphWork::Reversed, call.parts()));
 
 pub static UNDIRECTED: Entry = Entry::new(
     Primitive {
@@ -88,8 +91,12 @@ pub static UNDIRECTED: Entry = Entry::new(
         if !graph.directed {
             return Ok(Value::Graph(graph));
         }
-        let (edges, label) = (graph.out.listed(false, true), |vertex| graph.labels().of(vertex));
-        let lists = Adjacency::of_edges(graph.vertices(), &edges, true, repeats, &label)?;
+        let edges = graph.out.listed(false, true);
+        let lists = Adjacency::of_edges(graph.vertices(), &edges, true, repeats, &|clash| clash.fault(graph.labels()))?;
         Ok(graph.with_edges(lists.into(), false).into())
     },
-);
+)
+.on_nodes(|nodes, call| {
+    let repeats = Repeats::named(call.args[1].given().map(Value::text))?;
+    nodes.on_parts(GraphWork::Undirected(repeats), call.parts())
+});

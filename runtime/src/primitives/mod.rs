@@ -36,8 +36,9 @@ use marlin_compiler::ops::Primitive;
 
 pub(crate) use arange::{arange_length, is_arange};
 pub use entry::Entry;
-pub(crate) use entry::{Call, Nodes, Tree};
+pub(crate) use entry::{Call, GraphWork, Nodes, Sorting, Tree};
 use entry::{LIBRARY_CALL, in_f64};
+pub(crate) use reshape::reshaped;
 pub(crate) use strip::{Rows, Strip};
 
 pub static ALL: &[&Entry] = &[

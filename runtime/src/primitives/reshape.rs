@@ -37,6 +37,10 @@ fn shape(operands: &mut Operands) -> Result<Facts> {
 
 fn run(mut call: Call) -> Result<Value> {
     let (matrix, rows, cols): (Matrix, usize, usize) = call.take();
+    reshaped(matrix, rows, cols).map(Value::from)
+}
+
+pub fn reshaped(matrix: Matrix, rows: usize, cols: usize) -> Result<Matrix> {
     let sparse = match matrix {
         Matrix::Dense(dense) => return Ok(dense.reshaped(rows, cols)?.into()),
         Matrix::Sparse(sparse) => sparse,

@@ -1,16 +1,19 @@
 //! `sort`, `argsort` and `unique`.
 
 use marlin_compiler::facts::{Element, Facts, MatrixFacts};
-use marlin_compiler::ops::{Derivative, Kind, Numbers, Operands, Primitive};
+use marlin_compiler::ops::{BlockForm, Derivative, Kind, Numbers, Operands, Primitive};
 
-use super::{Entry, in_f64};
+use super::{Entry, Sorting, in_f64};
 use crate::base::{Result, parallel};
-use crate::kernels::order::{rank, unique};
+use crate::kernels::order::{rank, sorted_positions, unique};
 use crate::matrix::{Dense, Matrix};
-use crate::memory::Array;
 
-const OF_A_VECTOR: Primitive =
-    Primitive { operands: &[Kind::Matrix, Kind::Bool], flops: |_, made| made, ..Primitive::PLAIN };
+const OF_A_VECTOR: Primitive = Primitive {
+    operands: &[Kind::Matrix, Kind::Bool],
+    flops: |_, made| made,
+    on_blocks: BlockForm::BY_EXCHANGE,
+    ..Primitive::PLAIN
+};
 
 fn along_vector(operands: &Operands, element: Option<Element>) -> Result<Facts> {
     let vector = operands.length(0).map(|_| operands.matrix(0))?;
@@ -32,7 +35,8 @@ pub static SORT: Entry = Entry::new(
             Ok(())
         })
     },
-);
+)
+.on_nodes(|nodes, call| nodes.sorted(Sorting::Values, call.blocks(), call.args[1].holds()));
 
 pub static ARGSORT: Entry = Entry::new(
     Primitive {
@@ -45,23 +49,24 @@ pub static ARGSORT: Entry = Entry::new(
     |mut call| {
         let (vector, descending): (Matrix, bool) = call.take();
         let numbers = vector.to_f64()?;
-        let ranked = numbers.as_slice().iter().zip(0..).map(|(&number, position)| [rank(number, descending), position]);
-        let mut ranked = Array::collect(numbers.cells(), ranked)?;
-        parallel::sort_by_key(&mut ranked, |&[rank, position]| u128::from(rank) << 64 | u128::from(position));
-        let positions = Array::collect(ranked.len(), ranked.iter().map(|pair| pair[1] as f64))?;
+        let pairs = numbers.as_slice().iter().enumerate().map(|(position, &number)| (number, position as u64));
+        let positions = sorted_positions(pairs, descending)?;
         Ok(Dense::from_array(vector.rows(), vector.cols(), positions).into())
     },
-);
+)
+.on_nodes(|nodes, call| nodes.sorted(Sorting::Positions, call.blocks(), call.args[1].holds()));
 
 pub static UNIQUE: Entry = Entry::new(
     Primitive {
         name: "unique",
         shape: |operands| Ok(operands.dense(None, Some(1))),
         numbers: Numbers::Derived,
+        on_blocks: BlockForm::BY_EXCHANGE,
         ..Primitive::PLAIN
     },
     |mut call| {
         let matrix = call.only();
         Ok(unique(&matrix)?.converted(matrix.element().numeric())?.into())
     },
-);
+)
+.on_nodes(|nodes, call| nodes.sorted(Sorting::Distinct, call.blocks(), false));

@@ -3,10 +3,11 @@
 use marlin_compiler::edges::Combine;
 use rayon::prelude::*;
 
-use super::frontier::{bitmap_of, members};
+use super::frontier::bitmap_of;
 use super::spec::Sink;
 use super::{Job, Outcome, differs, frame};
 use crate::base::{Result, parallel};
+use crate::graph::members;
 use crate::matrix::{Dense, Real, with_real};
 use crate::memory::Array;
 use crate::simd::vectorized;
@@ -71,11 +72,12 @@ impl Job<'_> {
             });
         }
         if let Some(order) = self.order.filter(|_| self.spec.is_renumbered && self.wants_changed) {
-            changed = bitmap_of(members(&changed).map(|vertex| order.original[vertex as usize]), vertices)?;
+            changed =
+                bitmap_of(members(changed.iter().copied()).map(|vertex| order.original[vertex as usize]), vertices)?;
         }
         Ok(Array::collect(
             changed.iter().map(|word| word.count_ones() as usize).sum(),
-            members(&changed).map(f64::from),
+            members(changed.iter().copied()).map(f64::from),
         )?)
     }
 }

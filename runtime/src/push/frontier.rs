@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use marlin_compiler::facts::{Element, MatrixFacts};
+use marlin_compiler::facts::{Element, MatrixFacts, Shape};
 use marlin_compiler::fault;
 
 use crate::base::Result;
 use crate::graph::order::Order;
-use crate::graph::{Adjacency, Graph};
+use crate::graph::{Adjacency, Graph, members, vertex_in_frontier};
 use crate::kernels::positions;
 use crate::matrix::Matrix;
 use crate::memory::Array;
@@ -26,37 +26,30 @@ pub fn bitmap_of(members: impl Iterator<Item = u32>, vertices: usize) -> Result<
     Ok(bitmap)
 }
 
-/// Ascending.
-pub fn members(bitmap: &[u64]) -> impl Iterator<Item = u32> {
-    let of_word = |(word, &bits): (usize, &u64)| {
-        let rests = std::iter::successors(Some(bits).filter(|&bits| bits != 0), |bits| {
-            Some(bits & (bits - 1)).filter(|&rest| rest != 0)
-        });
-        rests.map(move |bits| 64 * word as u32 + bits.trailing_zeros())
-    };
-    bitmap.iter().enumerate().flat_map(of_word)
+/// Refuses what is neither a mask of the vertices nor a list.
+pub fn is_mask(shape: Shape, vertices: usize) -> Result<bool> {
+    let (is_vector, is_mask) = (shape.rows.min(shape.cols) <= 1, shape.element == Element::Mask);
+    if !is_vector || is_mask && shape.cells() != vertices as f64 {
+        let shape = MatrixFacts::from(shape);
+        return Err(fault!(
+            "a frontier is a vector of vertex numbers, or a mask of all {vertices} vertices, but this is {shape}"
+        ));
+    }
+    Ok(is_mask)
 }
 
 impl Frontier {
     pub fn of(graph: &Graph, given: Option<&Matrix>) -> Result<Frontier> {
         let Some(given) = given else { return Ok(Frontier { list: None, bitmap: None, edges: graph.out.edges() }) };
-        let (shape, vertices) = (given.shape(), graph.vertices());
-        let (is_vector, is_mask) = (shape.rows.min(shape.cols) <= 1, shape.element == Element::Mask);
-        if !is_vector || is_mask && shape.cells() != vertices as f64 {
-            let shape = MatrixFacts::from(shape);
-            return Err(fault!(
-                "a frontier is a vector of vertex numbers, or a mask of all {vertices} vertices, but this is {shape}"
-            ));
-        }
-        let mut list = Array::<u32>::default();
-        if is_mask {
+        let (vertices, mut list) = (graph.vertices(), Array::<u32>::default());
+        if is_mask(given.shape(), vertices)? {
             let members = positions::nonzeros(given)?;
             list = Array::collect(members.len(), members.iter().map(|&vertex| vertex as u32))?;
         } else {
             let numbers = given.to_f64()?;
             list.resize(numbers.cells())?;
             for (vertex, &number) in list.iter_mut().zip(numbers.as_slice()) {
-                *vertex = graph.vertex(number).map_err(|fault| fault.within("in the frontier"))?;
+                *vertex = vertex_in_frontier(number, vertices)?;
             }
         }
         if !list.is_sorted_by(|a, b| a < b) {
@@ -70,7 +63,7 @@ impl Frontier {
     pub fn renumber(&mut self, order: &Order) -> Result<()> {
         let Some(list) = &mut self.list else { return Ok(()) };
         let bitmap = bitmap_of(list.iter().map(|&vertex| order.position[vertex as usize]), order.position.len())?;
-        list.iter_mut().zip(members(&bitmap)).for_each(|(slot, vertex)| *slot = vertex);
+        list.iter_mut().zip(members(bitmap.iter().copied())).for_each(|(slot, vertex)| *slot = vertex);
         Ok(())
     }
 

@@ -8,6 +8,7 @@ mod frame;
 mod frontier;
 mod generate;
 mod listed;
+pub mod on_part;
 mod operands;
 pub mod product;
 mod scatter;
@@ -23,6 +24,7 @@ use marlin_compiler::facts::Traits;
 use marlin_compiler::fault;
 use marlin_compiler::program::SiteId;
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::base::Context;
@@ -33,6 +35,8 @@ use crate::matrix::Matrix;
 use crate::memory::Array;
 use crate::value::Value;
 use frontier::Frontier;
+pub use frontier::is_mask;
+pub use operands::{check_vertex_vector, is_read_by_vertex};
 use spec::{Sink, Spec};
 
 /// Threads take turns at chunks of about this many edges, and look for Ctrl-C between them.
@@ -53,6 +57,7 @@ pub struct Finished {
     pub preparation: [Duration; 2],
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Failure {
     pub fault: Fault,
     /// `None` for the loop as a whole.
@@ -65,7 +70,7 @@ impl From<Fault> for Failure {
     }
 }
 
-type Outcome<T> = std::result::Result<T, Failure>;
+pub type Outcome<T> = std::result::Result<T, Failure>;
 
 /// The loops that have been compiled, by the address of their body.
 #[derive(Clone)]
@@ -125,9 +130,10 @@ impl EdgeLoops {
         let choice @ Choice { kind, hubs, threads } =
             edges::choose(&pass, &self.options, || graph.traits().unwrap_or(unknown));
 
-        let is_new = [kind.renumbers() && graph.sorted.get().is_none(), kind == Kind::Pull && !pass.has_in_edges];
+        let renumbers = kind.renumbers() && !graph.is_sorted;
+        let is_new = [renumbers && graph.sorted.get().is_none(), kind == Kind::Pull && !pass.has_in_edges];
         let started = is_new.contains(&true).then(Instant::now);
-        let lists = if kind.renumbers() {
+        let lists = if renumbers {
             graph.sorted()?
         } else if kind == Kind::Pull {
             graph.incoming()?
@@ -136,8 +142,8 @@ impl EdgeLoops {
         };
         let preparation =
             is_new.map(|is_new| started.filter(|_| is_new).map_or(Duration::ZERO, |started| started.elapsed()));
-        let order = (kind.renumbers() || kind == Kind::Hubdup && hubs < vertices).then(|| graph.order()).transpose()?;
-        let renumbering = order.filter(|_| kind.renumbers());
+        let order = (renumbers || kind == Kind::Hubdup && hubs < vertices).then(|| graph.order()).transpose()?;
+        let renumbering = order.filter(|_| renumbers);
         renumbering.map_or(Ok(()), |order| frontier.renumber(order))?;
         if kind == Kind::Pull {
             frontier.make_bitmap(vertices)?;
@@ -147,7 +153,8 @@ impl EdgeLoops {
         let accesses =
             operands.iter().zip(&by_vertex).map(|(value, &by_vertex)| operands::access(value, by_vertex)).collect();
         let hubs_receive_all = kind == Kind::Radar && hubs >= graph.traits()?.with_in_edges;
-        let spec = Spec::of(&pass, choice, hubs_receive_all, lists, &frontier, accesses);
+        let spec =
+            Spec { is_renumbered: renumbers, ..Spec::of(&pass, choice, hubs_receive_all, lists, &frontier, accesses) };
         let key = (std::ptr::from_ref(body).addr(), spec);
         if !self.compiled.contains_key(&key) {
             let function = generate::compile(body, &key.1)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use marlin_compiler::edges::{Body, Term, TermId};
-use marlin_compiler::facts::{MatrixFacts, Precision};
+use marlin_compiler::facts::{MatrixFacts, Precision, Shape};
 use marlin_compiler::fault;
 use smallvec::SmallVec;
 
@@ -63,9 +63,7 @@ impl Vectors {
     }
 }
 
-/// Makes it dense, and numbers in place of truth values.
-pub fn as_vertex_vector(vector: &mut Value, vertices: usize) -> Result<()> {
-    let Some(shape) = vector.shape() else { return Ok(()) };
+pub fn check_vertex_vector(shape: Shape, vertices: usize) -> Result<()> {
     if shape.size() != [vertices, 1] && shape.size() != [1, vertices] {
         let help = "make it like `zeros(G.vertex_count, 1)`";
         return Err(fault!(
@@ -74,6 +72,13 @@ pub fn as_vertex_vector(vector: &mut Value, vertices: usize) -> Result<()> {
         )
         .help(help));
     }
+    Ok(())
+}
+
+/// Makes it dense, and numbers in place of truth values.
+pub fn as_vertex_vector(vector: &mut Value, vertices: usize) -> Result<()> {
+    let Some(shape) = vector.shape() else { return Ok(()) };
+    check_vertex_vector(shape, vertices)?;
     if shape.sparse || shape.element != shape.element.numeric() {
         vector.make_plain()?;
         *vector = Matrix::from(vector.take_matrix().into_dense()?.relabelled(shape.element.numeric())).into();

@@ -85,7 +85,7 @@ impl Spec {
             looks_ahead: pass.vertices >= scatter::FEWEST_VERTICES
                 && frontier.list.is_none()
                 && frontier.bitmap.is_none(),
-            is_renumbered: kind.renumbers(),
+            is_renumbered: false,
             is_weighted: lists.weights.is_some(),
             sinks: (0..pass.body.vectors.len()).map(sink).collect(),
             accesses,

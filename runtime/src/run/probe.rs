@@ -25,7 +25,9 @@ impl Runtime {
     pub fn probe(&self, op: &Op, args: &[Constant]) -> Option<Facts> {
         from_header(op, args).or_else(|| {
             self.look_at(op, args, |value| match value {
-                Value::Graph(graph) => Facts::Graph(GraphFacts { traits: graph.traits().ok(), ..graph.facts() }),
+                Value::Graph(graph) => {
+                    Facts::Graph(GraphFacts { traits: graph.traits().ok(), ..graph.outline().facts })
+                }
                 Value::Matrix(matrix) => Facts::Matrix(matrix.exact_shape().into()),
                 other => other.facts(),
             })

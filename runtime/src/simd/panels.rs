@@ -114,7 +114,7 @@ pub fn pack<T: Real, const GROUP: usize>(source: ArrayView2<T>, run: usize, pane
         }
         return;
     }
-    for first in (0..cols).step_by(GROUP) {
+    for first in (0..cols).step_by(GROUP).filter(|_| depth > 0) {
         let start = first / run * run * depth + first % run;
         if first + GROUP <= cols && source.strides()[0] == 1 {
             let columns: [&[T]; GROUP] = std::array::from_fn(|col| {

@@ -1,6 +1,7 @@
 //! What the driver holds of a matrix in blocks: handles, and windows on them.
 
 mod block;
+mod exchange;
 mod panels;
 
 use marlin_compiler::facts::{Element, Shape};
@@ -8,6 +9,7 @@ use marlin_compiler::layout::{Grid, Layout, Window};
 
 use crate::matrix::Matrix;
 pub use block::{Ancestry, Block, Handle, Input, Tile, held};
+pub use exchange::Exchange;
 pub use panels::{Panels, Strip};
 
 /// A matrix whose tiles are windows on blocks, so that ranges, transposes and joins move nothing.

@@ -5,6 +5,7 @@
 mod factored;
 mod indices;
 mod list;
+mod parts;
 pub(crate) mod renumbered;
 pub(crate) mod truths;
 mod tuple;
@@ -18,8 +19,8 @@ use marlin_compiler::types::{Fields, Type, label};
 use marlin_compiler::{fault, units};
 
 use crate::base::Result;
-use crate::graph::Graph;
 use crate::graph::order::Numbering;
+use crate::graph::{Graph, Outline};
 use crate::matrix::{Dense, Matrix, Operand, Sparse};
 use crate::memory::Array;
 use crate::tiles::Blocks;
@@ -27,6 +28,8 @@ pub(crate) use factored::FactorPlace;
 pub use factored::Factored;
 pub(crate) use indices::positions_of;
 pub use list::List;
+pub use parts::Parts;
+pub(crate) use parts::{PlacedEdges, PlacedPart};
 use renumbered::Renumbered;
 use truths::Truths;
 pub use tuple::Tuple;
@@ -52,6 +55,8 @@ pub enum Value {
     /// Nor is this: a matrix that only plans read, as the recipe that makes it.
     Unbuilt(Arc<Unbuilt>),
     Graph(Arc<Graph>),
+    /// A graph in parts.
+    Parts(Arc<Parts>),
     Factors(Arc<Factored>),
     List(List),
     Tuple(Tuple),
@@ -159,6 +164,15 @@ impl Value {
         if let Value::Graph(graph) = self { graph } else { self.mistyped("a Graph") }
     }
 
+    pub(crate) fn parts(&self) -> Option<&Arc<Parts>> {
+        if let Value::Parts(parts) = self { Some(parts) } else { None }
+    }
+
+    /// Of a graph, wherever it is.
+    pub(crate) fn outline(&self) -> Outline<'_> {
+        self.parts().map_or_else(|| self.graph().outline(), |parts| parts.outline())
+    }
+
     pub(crate) fn dense(&self) -> &Dense {
         if let Matrix::Dense(dense) = self.matrix() { dense } else { self.mistyped("dense") }
     }
@@ -212,7 +226,7 @@ impl Value {
             Value::Renumbered(vector) => Facts::Matrix(vector.dense.shape().into()),
             Value::Truths(truths) => Facts::Matrix(truths.shape().into()),
             Value::Unbuilt(matrix) => Facts::Matrix(matrix.recipe.shape().into()),
-            Value::Graph(graph) => Facts::Graph(graph.facts()),
+            Value::Graph(_) | Value::Parts(_) => Facts::Graph(self.outline().facts),
             Value::Factors(factors) => Facts::Matrix(factors.shape().into()),
             Value::Tuple(items) => Facts::Tuple(
                 items
@@ -246,7 +260,9 @@ impl Value {
             (Value::Tuple(items), Type::Tuple(types, _)) => {
                 items.len() == types.len() && items.iter().zip(&**types).all(|(item, ty)| item.is_nothing_or(ty))
             }
-            (Value::Nothing, _) | (Value::Graph(_), Type::Graph) | (Value::Factors(_), Type::Factors) => true,
+            (Value::Nothing, _)
+            | (Value::Graph(_) | Value::Parts(_), Type::Graph)
+            | (Value::Factors(_), Type::Factors) => true,
             (_, Type::Matrix) => self.shape().is_some(),
             _ => self.constant().is_some_and(|constant| constant.ty() == *ty),
         }
@@ -305,7 +321,7 @@ impl Value {
         };
         match self {
             Value::Matrix(matrix) => matrix.to_text(decimals),
-            Value::Graph(graph) => graph.to_text(),
+            Value::Graph(_) | Value::Parts(_) => self.outline().to_text(),
             Value::List(items) => format!("[{}]", listed(items, &None)),
             Value::Tuple(items) => format!("({})", listed(items, &items.fields)),
             _ => self.constant().map(|constant| constant_text(&constant, decimals)).unwrap_or_default(),

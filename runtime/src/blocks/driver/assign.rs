@@ -7,7 +7,8 @@ use marlin_compiler::layout::{Grid, Window, ranges};
 use marlin_compiler::ops::{Index, Op, Selection, Update};
 
 use super::dispatch::Dispatch;
-use super::select::{Grouped, as_indices};
+use super::errands::column;
+use super::select::Grouped;
 use crate::base::Result;
 use crate::kernels::assign::check_fit;
 use crate::kernels::positions::Positions;
@@ -91,7 +92,7 @@ impl Dispatch<'_> {
                 if !order.is_sorted() && args[1].shape().is_some_and(|shape| shape.size()[axis] > 1) {
                     args[1] = self.pick_along(&args[1], axis, &order)?;
                 }
-                args.push(as_indices(&within)?);
+                args.push(column(&within)?);
                 let share = |(number, places): (usize, Range<usize>)| {
                     let index = vec![Operand::Part(args.len() - 1, Window([places.clone(), 0..1]))];
                     Share { band: band(number), places, index }

@@ -1,15 +1,18 @@
 //! The tasks of one step on their way through the engine, and the count of what they move.
 
+use std::any::Any;
+use std::collections::VecDeque;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, PoisonError};
 
 use marlin_compiler::layout::{Cluster, DRIVER};
+use serde::de::DeserializeOwned;
 
 use super::draft::Draft;
 use super::{Driver, lineage};
 use crate::base::{Context, Result};
-use crate::blocks::Job;
 use crate::blocks::worker::Work;
+use crate::blocks::{Job, wire};
 use crate::formats::parts::Findings;
 use crate::matrix::Matrix;
 use crate::tiles::{Block, Handle, Input};
@@ -18,9 +21,12 @@ pub struct Dispatch<'a> {
     pub driver: &'a Driver,
     pub cluster: &'a Cluster,
     pub context: &'a Context<'a>,
-    pending: Vec<Pending>,
+    pending: VecDeque<Pending>,
     /// What the tasks that read files have found there, in the order of the tasks.
     pub findings: Vec<Findings>,
+    remarks: Vec<Vec<u8>>,
+    /// What must last as long as the next tasks may run again.
+    pub keeps: Vec<Arc<dyn Any + Send + Sync>>,
 }
 
 struct Pending {
@@ -32,11 +38,21 @@ struct Pending {
 
 impl<'a> Dispatch<'a> {
     pub fn new(driver: &'a Driver, context: &'a Context<'a>) -> Self {
-        Dispatch { driver, cluster: &driver.cluster, context, pending: Vec::new(), findings: Vec::new() }
+        Dispatch {
+            driver,
+            cluster: &driver.cluster,
+            context,
+            pending: VecDeque::new(),
+            findings: Vec::new(),
+            remarks: Vec::new(),
+            keeps: Vec::new(),
+        }
     }
 
     pub fn draft(&self, node: usize, work: Work) -> Draft {
-        Draft::new(node, work, self.cluster.cores, self.context.backend)
+        let mut draft = Draft::new(node, work, self.cluster.cores, self.context.backend);
+        draft.keeps.clone_from(&self.keeps);
+        draft
     }
 
     /// Gives each task's outputs, which later tasks can take as inputs at once.
@@ -58,7 +74,7 @@ impl<'a> Dispatch<'a> {
         for (submitted, (node, inputs, ancestry)) in self.driver.engine.submit(jobs)?.into_iter().zip(records) {
             let block = |handle| Block::new(node, Input::Stored(handle), Arc::clone(&ancestry));
             let outputs: Vec<_> = submitted.outputs.into_iter().map(block).collect();
-            self.pending.push(Pending { report: Some(submitted.report), inputs, outputs: outputs.clone() });
+            self.pending.push_back(Pending { report: Some(submitted.report), inputs, outputs: outputs.clone() });
             made.push(outputs);
         }
         Ok(made)
@@ -73,14 +89,18 @@ impl<'a> Dispatch<'a> {
         let matrix = |content: Input| if let Input::Inline(matrix) = content { Some(matrix) } else { fetched.next() };
         draft.task.threads = self.context.threads;
         let (outputs, _) = draft.task.run(contents.into_iter().filter_map(matrix).collect(), self.context.cancel)?;
-        self.pending.push(Pending { report: None, inputs: draft.inputs, outputs: Vec::new() });
+        self.pending.push_back(Pending { report: None, inputs: draft.inputs, outputs: Vec::new() });
         outputs.into_iter().map(Matrix::detached).collect()
     }
 
     /// Waits for every task so far. So an error is reported at its own step, and blocks have their true shapes.
     pub fn settle(&mut self) -> Result<()> {
+        self.settle_first(self.pending.len())
+    }
+
+    pub fn settle_first(&mut self, count: usize) -> Result<()> {
         let (driver_node, mut measured) = (self.driver.engine.driver_node(), 0.0);
-        for Pending { report, inputs, outputs } in std::mem::take(&mut self.pending) {
+        for Pending { report, inputs, outputs } in std::iter::from_fn(|| self.pending.pop_front()).take(count) {
             let mut node = driver_node;
             if let Some(report) = report {
                 let (ran_on, report) = self.driver.engine.wait(self.context, &report)?;
@@ -90,6 +110,7 @@ impl<'a> Dispatch<'a> {
                     output.state().seen_on.push(node);
                 }
                 self.findings.extend(report.findings);
+                self.remarks.extend(report.remarks);
                 self.driver.progress.done.fetch_add(1, Ordering::Relaxed);
             }
             for input in inputs {
@@ -107,8 +128,21 @@ impl<'a> Dispatch<'a> {
         Ok(())
     }
 
+    /// What routines have said since the last call, in the order of their tasks.
+    pub fn take_remarks<T: DeserializeOwned>(&mut self) -> Result<Vec<T>> {
+        self.remarks.drain(..).map(|remark| wire::decode(&remark)).collect()
+    }
+
     pub fn pending_count(&self) -> usize {
         self.pending.len()
+    }
+
+    /// As [`Dispatch::abandon`], once none of them is still at work.
+    pub fn wait_out(&mut self) {
+        for report in self.pending.iter().filter_map(|pending| pending.report.as_ref()) {
+            drop(self.driver.engine.wait(self.context, report));
+        }
+        self.abandon();
     }
 
     /// Forgets the tasks of an attempt that has failed.
@@ -116,6 +150,7 @@ impl<'a> Dispatch<'a> {
         let unfinished = self.pending.drain(..).filter(|pending| pending.report.is_some()).count();
         self.driver.progress.done.fetch_add(unfinished, Ordering::Relaxed);
         self.findings.clear();
+        self.remarks.clear();
     }
 
     /// Estimated, and measured.

@@ -47,10 +47,10 @@ fn is_long(ancestry: &Ancestry) -> bool {
 }
 
 impl Dispatch<'_> {
-    pub fn cut_long_lineage(&mut self, args: &[Value]) -> Result<()> {
+    pub fn cut_long_lineage<'v>(&mut self, args: impl IntoIterator<Item = &'v Value>) -> Result<()> {
         let mut seen = FxHashSet::default();
         let blocks =
-            args.iter().filter_map(Value::blocks).flat_map(|blocks| &blocks.grid.tiles).map(|tile| &tile.block);
+            args.into_iter().filter_map(Value::blocks).flat_map(|blocks| &blocks.grid.tiles).map(|tile| &tile.block);
         let long: Vec<&Arc<Block>> =
             blocks.filter(|block| is_long(&block.state().ancestry) && seen.insert(Arc::as_ptr(block))).collect();
         if long.is_empty() {

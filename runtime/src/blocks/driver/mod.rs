@@ -4,21 +4,26 @@ mod assign;
 mod delivery;
 mod dispatch;
 mod draft;
+mod errands;
 mod execute;
 mod factored;
+mod graphs;
 mod largest;
 mod lineage;
+mod lookup;
 mod nodes;
+mod ordering;
 mod panels;
 mod read;
 mod rearrange;
+mod running;
 mod select;
 mod tall;
 mod transfer;
 mod write;
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use marlin_compiler::blocks::{self, Held, Placement, Request};
 use marlin_compiler::diagnostic::Fault;
@@ -29,11 +34,15 @@ use marlin_compiler::plan::Work;
 
 use super::Engine;
 use crate::base::{Context, Progress, Result};
+use crate::graph::Graph;
 use crate::matrix::Matrix;
+use crate::push::Outcome;
 use crate::tiles::Blocks;
-use crate::value::Value;
+use crate::value::{Parts, Value};
 pub use delivery::{Reuse, Sent};
 use dispatch::Dispatch;
+pub use errands::stack_of;
+pub use graphs::{Pass, Pushed};
 pub use lineage::MOST_BYTES_THROUGH_DRIVER;
 pub use read::ReadFiles;
 
@@ -47,6 +56,7 @@ pub struct Driver {
     is_in_use: AtomicBool,
     /// The bytes that have crossed between nodes: estimated, and measured.
     moved: Mutex<[f64; 2]>,
+    latest_graph: Mutex<Weak<Parts>>,
 }
 
 /// What a plan says of a step, apart from its operands.
@@ -71,7 +81,16 @@ pub struct Setup {
 impl Driver {
     pub fn new(Setup { engine, cluster, progress, gathers_stats, files, has_blocks }: Setup) -> Driver {
         let is_in_use = (has_blocks || cluster.is_active()).into();
-        Driver { engine, cluster, progress, gathers_stats, files, is_in_use, moved: Mutex::default() }
+        Driver {
+            engine,
+            cluster,
+            progress,
+            gathers_stats,
+            files,
+            is_in_use,
+            moved: Mutex::default(),
+            latest_graph: Mutex::default(),
+        }
     }
 
     /// Whether [`Driver::run`] must see a step. `op` is `None` for a stage.
@@ -99,16 +118,24 @@ impl Driver {
         {
             return Ok(Some(vec![solved]));
         }
-        let placement =
-            blocks::place(&Request { cluster: &self.cluster, work, operands: &held(args), results, wants_rows });
+        let graph = self.latest_graph.lock().unwrap_or_else(PoisonError::into_inner).upgrade();
+        let vertices = graph.as_ref().filter(|graph| graph.whole.get().is_none()).map(|graph| &graph.layout);
+        let placement = blocks::place(&Request {
+            cluster: &self.cluster,
+            work,
+            operands: &held(args),
+            results,
+            wants_rows,
+            vertices,
+        });
         match (placement, work) {
             (Placement::Tasks(schedule) | Placement::Product(schedule, _), _) => {
                 dispatch.run(schedule, args, reuse).map(Some)
             }
-            (Placement::Factored(..), Work::Apply(Op::Call(primitive))) => {
+            (Placement::InRounds(..), Work::Apply(Op::Call(primitive))) => {
                 Ok(Some(vec![dispatch.call(primitive, args)?]))
             }
-            (Placement::Factored(..), _) => {
+            (Placement::InRounds(..), _) => {
                 Ok(Some(vec![dispatch.factor(args[0].blocks().expect("it is in blocks"))?.into()]))
             }
             (Placement::Rearranged(rearrangement), Work::Apply(op)) => {
@@ -121,6 +148,45 @@ impl Driver {
     /// Cuts a matrix into blocks, if it is one that belongs on the nodes.
     pub fn spread(&self, context: &Context, value: Value) -> Result<Value> {
         if self.cluster.is_active() { Dispatch::new(self, context).spread(value) } else { Ok(value) }
+    }
+
+    /// The same for a graph.
+    pub fn spread_graph(&self, context: &Context, graph: Value) -> Result<Value> {
+        Dispatch::new(self, context).spread_graph(graph)
+    }
+
+    pub fn whole_graph(&self, context: &Context, graph: &Parts) -> Result<Arc<Graph>> {
+        Dispatch::new(self, context).whole_graph(graph)
+    }
+
+    /// From now on, new vectors with an element for each of its vertices go where those lie.
+    fn follow(&self, graph: &Arc<Parts>) {
+        *self.latest_graph.lock().unwrap_or_else(PoisonError::into_inner) = Arc::downgrade(graph);
+    }
+
+    /// Gives `None` for a pass that is to run on the driver, which then has the graph and the operands.
+    pub fn push(
+        &self,
+        context: &Context,
+        graph: &mut Value,
+        pass: Pass,
+        operands: &mut [Value],
+    ) -> Outcome<Option<Pushed>> {
+        let mut dispatch = Dispatch::new(self, context);
+        if let Value::Parts(parts) = graph {
+            dispatch.gather_for_short_passes(parts)?;
+            if pass.frontier.is_none() || parts.whole.get().is_none() {
+                self.follow(parts);
+                operands.iter_mut().try_for_each(Value::make_plain)?;
+                return dispatch.push(parts, pass, operands).map(Some);
+            }
+        }
+        Ok([graph].into_iter().chain(operands).try_for_each(|value| dispatch.bring(value)).map(|()| None)?)
+    }
+
+    /// Hands a strip of a matrix to its node.
+    pub fn place(&self, context: &Context, strip: Matrix, node: usize) -> Result<Value> {
+        Dispatch::new(self, context).copied_to([Ok((node, strip.into()))]).map(|mut copies| copies.swap_remove(0))
     }
 
     /// Calls `visit` with each tile, row by row.
@@ -172,7 +238,7 @@ fn held(args: &[Value]) -> Vec<Held<'_>> {
     args.iter()
         .map(|arg| Held {
             shape: arg.shape(),
-            layout: arg.blocks().map(|blocks| &blocks.layout),
+            layout: arg.blocks().map(|blocks| &blocks.layout).or(arg.parts().map(|graph| &graph.layout)),
             constant: arg.constant(),
         })
         .collect()

@@ -1,13 +1,15 @@
 //! What primitives may ask of the driver.
 
-use marlin_compiler::ops::Primitive;
+use std::sync::Arc;
+
+use marlin_compiler::ops::{Cell, Primitive};
 
 use super::dispatch::Dispatch;
 use crate::base::Result;
 use crate::linalg::Determinant;
-use crate::primitives::{Call, Entry, Nodes, Tree, entry_of};
+use crate::primitives::{Call, Entry, GraphWork, Nodes, Sorting, Tree, entry_of};
 use crate::tiles::Blocks;
-use crate::value::Value;
+use crate::value::{Parts, Value};
 
 impl Dispatch<'_> {
     /// Runs a primitive's own block form.
@@ -44,5 +46,33 @@ impl Nodes for Dispatch<'_> {
 
     fn write(&mut self, args: &[Value]) -> Result<()> {
         Dispatch::write(self, args)
+    }
+
+    fn sorted(&mut self, sorting: Sorting, matrix: &Blocks, descending: bool) -> Result<Value> {
+        Dispatch::sorted(self, sorting, matrix, descending)
+    }
+
+    fn ranked(&mut self, matrix: &Blocks, places: [f64; 2]) -> Result<Option<[f64; 2]>> {
+        Dispatch::ranked(self, matrix, places)
+    }
+
+    fn running(&mut self, cell: Cell, matrix: &Blocks) -> Result<Value> {
+        Dispatch::running(self, cell, matrix)
+    }
+
+    fn nonzero_positions(&mut self, vector: &Blocks) -> Result<Value> {
+        Dispatch::nonzero_positions(self, vector)
+    }
+
+    fn read_graph(&mut self, whole: &Entry, args: &mut [Value]) -> Result<Value> {
+        Dispatch::read_graph(self, whole, args)
+    }
+
+    fn graph_of(&mut self, matrix: Value) -> Result<Value> {
+        Dispatch::graph_of(self, matrix)
+    }
+
+    fn on_parts(&mut self, work: GraphWork, graph: &Arc<Parts>) -> Result<Value> {
+        Dispatch::on_parts(self, work, graph)
     }
 }

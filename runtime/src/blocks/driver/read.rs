@@ -136,7 +136,8 @@ impl Dispatch<'_> {
         self.run_reading(reading, &Schedule { kernel: Kernel::Copy, calls, results: vec![target; outputs] })
     }
 
-    fn run_reading(&mut self, reading: &Reading, schedule: &Schedule) -> Result<Vec<Value>> {
+    /// While this lasts, the files' contents can be read again.
+    pub fn keeper_of(&self, files: &[Version]) -> Arc<dyn Any + Send + Sync> {
         let mut known = self.driver.files.0.lock();
         known.retain(|_, source| source.strong_count() > 0);
         let source = |version: &Version| {
@@ -147,9 +148,11 @@ impl Dispatch<'_> {
             known.insert(version.clone(), Arc::downgrade(&own));
             own
         };
-        let sources: Vec<Arc<Source>> = reading.files.iter().map(source).collect();
-        drop(known);
-        let keeps = vec![Arc::new(sources) as Arc<dyn Any + Send + Sync>];
+        Arc::new(files.iter().map(source).collect::<Vec<Arc<Source>>>())
+    }
+
+    fn run_reading(&mut self, reading: &Reading, schedule: &Schedule) -> Result<Vec<Value>> {
+        let keeps = vec![self.keeper_of(&reading.files)];
         let mut tiles =
             self.run_for_tiles(schedule, Some(Instead { work: Work::Read(reading.clone()), keeps }), &[], None)?;
         // A part without rows may not know the width.

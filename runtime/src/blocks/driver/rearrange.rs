@@ -1,6 +1,6 @@
 //! The operators that move matrices in blocks about, or look at them.
 
-use marlin_compiler::blocks::{Destination, Rearrangement, Schedule, Target};
+use marlin_compiler::blocks::{self, Destination, Rearrangement, Schedule, Target};
 use marlin_compiler::facts::Element;
 use marlin_compiler::layout::{Grid, Window};
 use marlin_compiler::ops::text::{self, Decimals};
@@ -8,6 +8,7 @@ use marlin_compiler::ops::{Index, Op, Reduction, Selection, Update};
 
 use super::dispatch::Dispatch;
 use super::execute::as_blocks;
+use super::held;
 use crate::base::Result;
 use crate::kernels::positions::{self, Positions};
 use crate::matrix::{Dense, Matrix, display};
@@ -22,7 +23,7 @@ impl Dispatch<'_> {
         if let Some(arg) = spread {
             args[arg] = self.spread(std::mem::take(&mut args[arg]))?;
         }
-        args[gathered].iter_mut().try_for_each(|arg| self.bring(arg))?;
+        gathered.into_iter().try_for_each(|arg| self.bring(&mut args[arg]))?;
         let target = if let Destination::Copied { to, .. } = result { Some(to) } else { None };
         let first =
             args.first().and_then(|arg| if let Value::Blocks(blocks) = arg { Some(blocks.clone()) } else { None });
@@ -62,6 +63,14 @@ impl Dispatch<'_> {
                     indices,
                 )?
             }
+            (&Op::Select(selection), _) if let Some(listed) = blocks::listed_in_blocks(selection, &held(args)) => {
+                let part = self.select_by_blocks(selection, args, listed)?;
+                self.settled(part)?
+            }
+            (&Op::AsIndex(flags), Some(index)) => {
+                positions::refuse_flags_unless(flags, || self.has_other_than_flags(&index))?;
+                Value::Blocks(index)
+            }
             (&Op::Select(selection), Some(blocks)) => {
                 let part = self.select(&blocks, selection, args)?;
                 match target {
@@ -90,6 +99,13 @@ impl Dispatch<'_> {
         let grids = items.iter().map(grid).collect::<Result<Vec<_>>>()?;
         let joined = Blocks::new(Grid::of_literal(row_lengths, grids), shape.element, shape.sparse);
         self.make(Schedule::copying(target), &[joined.into()])
+    }
+
+    fn has_other_than_flags(&mut self, index: &Blocks) -> Result<bool> {
+        if self.total(index, Reduction::Min)? < 0.0 || self.total(index, Reduction::Max)? > 1.0 {
+            return Ok(true);
+        }
+        Ok(self.total(index, Reduction::Sum)? != self.total(index, Reduction::Count)?)
     }
 
     pub fn count_nonzeros(&mut self, blocks: &Blocks) -> Result<usize> {

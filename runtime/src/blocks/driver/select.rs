@@ -3,18 +3,18 @@
 use std::ops::Range;
 
 use marlin_compiler::blocks::{self, Call, Kernel, Operand, Schedule, Target};
-use marlin_compiler::facts::Shape;
+use marlin_compiler::facts::{Element, Shape};
 use marlin_compiler::layout::{Grid, TINY_BYTES, Window, ranges};
 use marlin_compiler::ops::{Index, Op, Selection};
 
 use super::dispatch::Dispatch;
+use super::errands::{column, transposed_if, upright};
 use super::held;
 use crate::base::Result;
 use crate::blocks::empty;
+use crate::blocks::worker::Bound;
 use crate::kernels::positions::Positions;
 use crate::kernels::select::{Sharing, select};
-use crate::matrix::{Dense, Matrix};
-use crate::memory::Array;
 use crate::tiles::Blocks;
 use crate::value::{Value, positions_of};
 
@@ -44,11 +44,6 @@ impl Grouped {
     }
 }
 
-pub fn as_indices(positions: &[usize]) -> Result<Value> {
-    let numbers = Array::collect(positions.len(), positions.iter().map(|&position| position as f64))?;
-    Ok(Matrix::from(Dense::column(numbers)).into())
-}
-
 fn listed_along(axis: usize) -> Selection {
     if axis == 0 { Selection::Grid(Index::Listed, Index::All) } else { Selection::Grid(Index::All, Index::Listed) }
 }
@@ -63,6 +58,34 @@ impl Dispatch<'_> {
         } else {
             self.picked(blocks, positions_of(blocks.size(), selection, &args[1..])?)
         }
+    }
+
+    /// `args` are the matrix, which may be anywhere, and its indices, of which the one with the number `listed` is in blocks.
+    pub fn select_by_blocks(&mut self, selection: Selection, args: &[Value], listed: usize) -> Result<Value> {
+        let shape = args[0].shape().expect("only a matrix is indexed");
+        let (rows, cols) = selection.indices(shape.cols);
+        let axis = usize::from(listed > rows.operand_count());
+        let others = [&args[1..listed], &args[listed + 1..]].concat();
+        let unlisted = if axis == 0 { Selection::Grid(Index::All, cols) } else { Selection::Grid(rows, Index::All) };
+        let positions = positions_of((shape.rows, shape.cols), unlisted, &others)?;
+        let table = match args[0].blocks() {
+            Some(blocks) => self.picked(blocks, positions)?,
+            None => select(args[0].matrix(), positions, Sharing::AlsoContiguousParts)?.into(),
+        };
+        let index = match args[listed].blocks().filter(|index| index.shape.element == Element::Mask) {
+            Some(mask) => self.nonzero_positions(mask)?,
+            None => upright(&args[listed]),
+        };
+        let size = table.shape().map_or([0; 2], |shape| shape.size());
+        if index.blocks().is_none() || size.contains(&0) {
+            let positions = positions_of(size.into(), listed_along(axis), &[self.gather(&index)?.into()])?;
+            return match table.blocks() {
+                Some(blocks) => self.picked(blocks, positions),
+                None => Ok(select(table.matrix(), positions, Sharing::LargePartsOnly)?.into()),
+            };
+        }
+        let bound = if axis == 0 { Bound::Rows(size[0]) } else { Bound::Columns(size[1]) };
+        self.looked_up(&transposed_if(table, axis == 1), &index, bound).map(|rows| transposed_if(rows, axis == 1))
     }
 
     pub fn picked(&mut self, blocks: &Blocks, positions: [Positions; 2]) -> Result<Value> {
@@ -86,7 +109,7 @@ impl Dispatch<'_> {
     /// The matrix may be anywhere. There is at least one position.
     pub fn pick_along(&mut self, matrix: &Value, axis: usize, positions: &[usize]) -> Result<Value> {
         let Some(blocks) = matrix.blocks() else {
-            let picked = positions_of(matrix.matrix().size(), listed_along(axis), &[as_indices(positions)?])?;
+            let picked = positions_of(matrix.matrix().size(), listed_along(axis), &[column(positions)?])?;
             return Ok(select(matrix.matrix(), picked, Sharing::LargePartsOnly)?.into());
         };
         let Grouped { order, within, groups } = Grouped::of(positions, &blocks.layout.cuts[axis]);
@@ -150,6 +173,6 @@ impl Dispatch<'_> {
         let [rows, cols] = layout.size();
         let target = Target::kept(Shape { rows, cols, ..blocks.shape }, layout);
         let schedule = Schedule { kernel: Kernel::Apply(Op::Select(listed_along(axis))), calls, results: vec![target] };
-        self.make(schedule, &[blocks.clone().into(), as_indices(within)?])
+        self.make(schedule, &[blocks.clone().into(), column(within)?])
     }
 }

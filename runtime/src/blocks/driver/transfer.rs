@@ -10,6 +10,7 @@ use super::delivery::Delivery;
 use super::dispatch::Dispatch;
 use crate::base::Result;
 use crate::blocks::worker::Work;
+use crate::graph::kept;
 use crate::kernels::join::join;
 use crate::matrix::{Dense, Matrix};
 use crate::memory;
@@ -40,7 +41,7 @@ impl Dispatch<'_> {
         }
     }
 
-    /// Gathers every matrix in a value.
+    /// Gathers every matrix and graph in a value.
     pub fn bring(&mut self, value: &mut Value) -> Result<()> {
         match value {
             Value::Blocks(blocks) => {
@@ -50,6 +51,7 @@ impl Dispatch<'_> {
                 })?;
                 *value = self.gather(value)?.into();
             }
+            Value::Parts(graph) => *value = Value::Graph(kept(&graph.whole, || self.whole_graph(graph))?.clone()),
             Value::List(items) => items.items_mut()?.iter_mut().try_for_each(|item| self.bring(item))?,
             Value::Tuple(tuple) => Arc::make_mut(&mut tuple.items).iter_mut().try_for_each(|item| self.bring(item))?,
             _ => {}

@@ -3,16 +3,15 @@
 use std::cell::RefCell;
 use std::path::Path;
 
-use marlin_compiler::blocks::{Call, Kernel, Operand, Schedule};
 use marlin_compiler::facts::Shape;
 use marlin_compiler::layout::{LARGE_BYTES, Window, even_cuts, ranges};
 
 use super::dispatch::Dispatch;
-use super::execute::Instead;
+use super::errands::int;
 use crate::base::{Context, Result};
 use crate::blocks::worker::Work;
 use crate::formats::parts::Writing;
-use crate::formats::{self, Strips};
+use crate::formats::{self, RowLabels, Strips};
 use crate::matrix::Matrix;
 use crate::tiles::Blocks;
 use crate::value::Value;
@@ -61,20 +60,26 @@ impl Strips for Streamed<'_, '_> {
         })
     }
 
-    fn write_in_parts(&self, _: &Context, writing: Writing) -> Result<()> {
+    fn write_in_parts(&self, context: &Context, writing: Writing, labels: Option<&RowLabels>) -> Result<()> {
         let mut dispatch = self.dispatch.borrow_mut();
-        let layout = &self.blocks.layout;
-        let call = |(number, region): (usize, Window)| Call {
-            node: layout.tiles[layout.number_at(region.corner()) + number % layout.bands(1)],
-            operands: vec![Operand::Part(0, region.clone())],
-            targets: Vec::new(),
-            region,
+        let (layout, cluster) = (&self.blocks.layout, dispatch.cluster);
+        // A label takes several times as much as a number.
+        let bands =
+            self.bands(0, if labels.is_some() { cluster.strip_bytes() / 8.0 } else { cluster.task_bytes() / 2.0 });
+        let own = |band: &Window| writing.for_rows(band.0[0].clone(), labels);
+        let errand = |(number, band): (usize, &Window)| {
+            let node = layout.tiles[layout.number_at(band.corner()) + number % layout.bands(1)];
+            Ok((Work::Write(own(band)), (node, vec![self.blocks.window(band).into(), int(band.corner()[0])])))
         };
-        let calls = self.bands(0, dispatch.cluster.task_bytes() / 2.0).into_iter().enumerate().map(call).collect();
-        let (schedule, instead) = (
-            Schedule { kernel: Kernel::Copy, calls, results: Vec::new() },
-            Instead { work: Work::Write(writing), keeps: Vec::new() },
-        );
-        dispatch.run_for_tiles(&schedule, Some(instead), &[self.blocks.clone().into()], None).map(drop)
+        match dispatch.varied_errands(0, bands.iter().enumerate().map(errand)) {
+            // The nodes may not see the driver's folder. If that was not the cause, the driver finds it too.
+            Err(_) if cluster.is_remote && !context.cancel.is_set() => {
+                dispatch.wait_out();
+                bands.iter().try_for_each(|band| {
+                    own(band).part(context, band.corner()[0], &dispatch.gather(&self.blocks.window(band).into())?)
+                })
+            }
+            outcome => outcome.map(drop),
+        }
     }
 }

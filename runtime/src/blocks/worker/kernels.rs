@@ -8,11 +8,12 @@ use marlin_compiler::plan::stage::Fold;
 
 use crate::apply;
 use crate::base::{Context, Result};
+use crate::kernels::join::join;
 use crate::kernels::summary::Summary;
 use crate::kernels::{create, product, sparse};
 use crate::matrix::{Dense, Matrix, with_real};
 use crate::memory::Array;
-use crate::primitives::{self, Call};
+use crate::primitives::{self, Call, reshaped};
 use crate::stage::{self, Accumulator};
 use crate::value::Value;
 
@@ -28,6 +29,19 @@ pub fn run(context: &Context, kernel: &Kernel, region: &Window, args: &mut [Valu
         }
         Kernel::Apply(op) => apply::apply(context, op, args)?.take_matrix(),
         Kernel::Diag => create::diag_part(args[0].matrix(), [0, region.0[0].start], region.size())?.into(),
+        Kernel::Reflow => {
+            let size = [args[0].size(), args[1].size()];
+            let flat = |part: &mut Value| {
+                let part = part.take_matrix();
+                let cells = part.rows() * part.cols();
+                reshaped(part, 1, cells).map(Value::from)
+            };
+            let all = match &mut args[2..] {
+                [only] => only.take_matrix(),
+                parts => join(&[parts.len()], true, &parts.iter_mut().map(flat).collect::<Result<Vec<_>>>()?)?,
+            };
+            reshaped(all, size[0], size[1])?
+        }
         Kernel::Product => return product(context, args, None),
         &Kernel::Summarize(reduction, axis) => {
             placed(&summaries(reduction, axis, args[1].holds(), args[0].matrix())?, reduction, axis, region)?

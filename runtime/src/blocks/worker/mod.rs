@@ -2,6 +2,7 @@
 
 mod kernels;
 mod mosaic;
+mod routines;
 mod saved;
 mod shares;
 
@@ -20,6 +21,7 @@ use crate::matrix::Matrix;
 use crate::value::Value;
 use mosaic::{Fetch, Inputs};
 pub use mosaic::{Mosaic, Piece};
+pub use routines::{Bound, Built, Routine, Routing};
 pub use shares::Finish;
 use shares::Slot;
 
@@ -32,6 +34,7 @@ pub enum Work {
     Save(PathBuf),
     Load(PathBuf),
     Panel(Panel),
+    Routine(Routine),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -72,6 +75,8 @@ pub struct Task {
 pub struct Report {
     pub(super) shapes: Vec<Shape>,
     pub(super) findings: Vec<Findings>,
+    /// What routines have to say, encoded.
+    pub(super) remarks: Vec<Vec<u8>>,
 }
 
 impl Task {
@@ -88,7 +93,11 @@ impl Task {
 
     /// Whether it does so much with each input that making that again is in proportion.
     pub(super) fn is_pipeline(&self) -> bool {
-        matches!(self.work, Work::Kernel(Kernel::Stage(_) | Kernel::Summarize(..)))
+        matches!(
+            self.work,
+            Work::Kernel(Kernel::Stage(_) | Kernel::Summarize(..))
+                | Work::Routine(Routine::Sample | Routine::Route(_) | Routine::Total(_))
+        )
     }
 
     pub(super) fn takes_part_of(&self, input: usize) -> bool {
@@ -138,7 +147,7 @@ impl Task {
             .arguments
             .iter()
             .filter_map(|argument| if let Argument::Matrix(mosaic) = argument { Some(mosaic) } else { None });
-        let (mut inputs, mut findings) = (Inputs::new(count, fetch, mosaics), Vec::new());
+        let (mut inputs, mut findings, mut remarks) = (Inputs::new(count, fetch, mosaics), Vec::new(), Vec::new());
         for call in self.calls.iter().filter(is_needed) {
             context.check_cancelled()?;
             let mut args = Vec::with_capacity(call.arguments.len());
@@ -168,11 +177,12 @@ impl Task {
                     findings.push(found);
                     results
                 })?,
-                Work::Write(writing) => writing.part(context, &call.region, args[0].matrix()).map(|()| Vec::new())?,
+                Work::Write(writing) => writing.part(context, args[1].size(), args[0].matrix()).map(|()| Vec::new())?,
                 Work::Save(path) => saved::save(path, args[0].take_matrix()).map(|()| Vec::new())?,
                 Work::Panel(step) => {
                     step.run(context, &mut args.iter_mut().map(Value::take_matrix).collect::<Vec<_>>())?
                 }
+                Work::Routine(routine) => routine.run(context, &mut args, &mut remarks)?,
                 Work::Load(path) => vec![saved::load(path)?],
             };
             drop(args);
@@ -186,6 +196,6 @@ impl Task {
         };
         let outputs = outputs.iter().map(output).collect::<Result<Vec<_>>>()?;
         let shapes = outputs.iter().map(Matrix::exact_shape).collect();
-        Ok((outputs, Report { shapes, findings }))
+        Ok((outputs, Report { shapes, findings, remarks }))
     }
 }

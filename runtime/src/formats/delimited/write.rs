@@ -22,7 +22,7 @@ pub fn write(out: &mut Output, strips: &dyn Strips, separator: char, names: &Nam
     }
     let push_line = |line: &mut String, first: usize, matrix: &Matrix, row: usize| {
         if let Some(labels) = &names.labels {
-            push_text(line, labels[first + row], false);
+            push_text(line, &labels.of(first + row), false);
             line.extend((matrix.cols() > 0).then_some(separator));
         }
         push_row(line, matrix, row, separator);

@@ -14,7 +14,7 @@ use crate::formats::matrix_market::Header;
 
 /// How many lines are looked at.
 pub const OPENING: usize = 50;
-const COMMENT_MARKS: [char; 2] = ['#', '%'];
+pub const COMMENT_MARKS: [char; 2] = ['#', '%'];
 pub const ABOUT_MARKS: &str =
     "save the weights with one decimal mark and no grouped thousands, or pass over them with `weighted = false`";
 

@@ -15,7 +15,6 @@ use crate::base::{Result, parallel};
 use crate::formats::cells::records::unguarded;
 use crate::formats::cells::{is_missing, starts_like_a_tag};
 use crate::formats::lines::{at_line, parse_number, quoted};
-use crate::formats::matrix_market::expect_count;
 use crate::formats::table::Dictionary;
 use crate::graph::Labels;
 use crate::memory::Array;
@@ -34,10 +33,9 @@ fn renumber(pieces: &mut [Piece], number: impl Fn(usize, i64) -> usize + Sync) {
         .for_each(|(piece, own)| own.ends.iter_mut().for_each(|end| *end = number(piece, *end) as i64));
 }
 
-pub fn of_matrix(mut pieces: Vec<Piece>, matrix: Matrix) -> Result<Numbering> {
-    expect_count(pieces.iter().map(|piece| piece.ends.len() / 2).sum(), matrix.entries as u128)?;
+pub fn of_matrix(mut pieces: Vec<Piece>, matrix: Matrix) -> Numbering {
     renumber(&mut pieces, |_, label| label as usize - 1);
-    Ok((pieces, Labels::CountedFrom(1), matrix.vertices))
+    (pieces, Labels::CountedFrom(1), matrix.vertices)
 }
 
 pub fn of_numbers(mut pieces: Vec<Piece>) -> Result<Numbering> {
@@ -53,8 +51,16 @@ pub fn of_numbers(mut pieces: Vec<Piece>) -> Result<Numbering> {
     } else {
         by_sorting(&mut pieces)?
     };
-    let (count, is_consecutive) = (numbers.len(), high.abs_diff(low).checked_add(1) == Some(numbers.len() as u64));
-    Ok((pieces, if is_consecutive { Labels::CountedFrom(low) } else { Labels::Numbers(numbers) }, count))
+    let count = numbers.len();
+    Ok((pieces, labels_of_numbers(numbers), count))
+}
+
+/// They must be ascending and distinct.
+pub fn labels_of_numbers(numbers: Array<i64>) -> Labels {
+    match *numbers {
+        [low, .., high] if high.abs_diff(low) == numbers.len() as u64 - 1 => Labels::CountedFrom(low),
+        _ => Labels::Numbers(numbers),
+    }
 }
 
 /// A label's number is how many bits are set before its own.
@@ -108,17 +114,8 @@ pub fn of_text(sources: &[Source], are_names: bool) -> Result<Numbering> {
     let mut names: Vec<&str> = dictionaries.iter().flat_map(|known| &known.names).map(String::as_str).collect();
     names.par_sort_unstable();
     names.dedup();
-    let odd: Vec<&str> = names.iter().copied().filter(|name| !are_names && whole_number(name).is_none()).collect();
-    let is_placeholder = |name: &str| {
-        let upper = name.to_uppercase();
-        is_missing(&upper) || matches!(&*upper, "NONE" | "UNKNOWN") || !name.contains(char::is_alphanumeric)
-    };
-    let is_damage = |name: &&str| {
-        parse_number(name).is_some()
-            || is_missing(name)
-            || 2 * odd.len() < names.len() && (name.starts_with(char::is_numeric) || is_placeholder(name))
-    };
-    if !odd.is_empty() && (100 * odd.len() < names.len() || odd.iter().all(is_damage)) {
+    let (has_words, is_damaged) = judge(&names, are_names);
+    if is_damaged {
         let refuse = |_: &mut (), text: &str| {
             let fault = || {
                 fault!("the label {} is not a whole number", quoted(text))
@@ -130,24 +127,47 @@ pub fn of_text(sources: &[Source], are_names: bool) -> Result<Numbering> {
     }
     for mark in ['#', '%'] {
         let starts_a_label = names.iter().any(|name| name.starts_with(mark));
-        if starts_a_label || are_names || !odd.is_empty() {
+        if starts_a_label || has_words {
             sources.iter().try_for_each(|source| refuse_labels_as_comments(source, mark, starts_a_label))?;
         }
     }
-    let (labels, count) = if are_names || !odd.is_empty() {
-        (Labels::Names(names.iter().map(|&name| name.into()).collect()), names.len())
-    } else {
-        let mut numbers: Vec<i128> = names.iter().filter_map(|name| whole_number(name)).collect();
-        numbers.par_sort_unstable();
-        numbers.dedup();
-        let count = numbers.len();
-        (Labels::Huge(numbers), count)
-    };
-    let find = |name: &String| labels.find(name).or_else(|| labels.find(&whole_number(name)?.to_string())).unwrap_or(0);
+    let (labels, count) = labels_of_text(&names, has_words);
+    let find = |name: &String| number_of(name, &labels);
     let numbers: Vec<Vec<usize>> =
         dictionaries.par_iter().map(|known| known.names.iter().map(find).collect()).collect();
     renumber(&mut pieces, |piece, code| numbers[piece][code as usize]);
     Ok((pieces, labels, count))
+}
+
+/// Whether these distinct labels are names rather than long numbers, and whether they look like numbers with some damage.
+pub fn judge(names: &[&str], are_names: bool) -> (bool, bool) {
+    let odd: Vec<&str> = names.iter().copied().filter(|name| !are_names && whole_number(name).is_none()).collect();
+    let is_placeholder = |name: &str| {
+        let upper = name.to_uppercase();
+        is_missing(&upper) || matches!(&*upper, "NONE" | "UNKNOWN") || !name.contains(char::is_alphanumeric)
+    };
+    let is_damage = |name: &&str| {
+        parse_number(name).is_some()
+            || is_missing(name)
+            || 2 * odd.len() < names.len() && (name.starts_with(char::is_numeric) || is_placeholder(name))
+    };
+    (are_names || !odd.is_empty(), !odd.is_empty() && (100 * odd.len() < names.len() || odd.iter().all(is_damage)))
+}
+
+/// From ascending, distinct texts. Also gives how many there are.
+pub fn labels_of_text(names: &[&str], has_words: bool) -> (Labels, usize) {
+    if has_words {
+        return (Labels::Names(names.iter().map(|&name| name.into()).collect()), names.len());
+    }
+    let mut numbers: Vec<i128> = names.iter().filter_map(|name| whole_number(name)).collect();
+    numbers.par_sort_unstable();
+    numbers.dedup();
+    let count = numbers.len();
+    (Labels::Huge(numbers), count)
+}
+
+pub fn number_of(text: &str, labels: &Labels) -> usize {
+    labels.find(text).or_else(|| labels.find(&whole_number(text)?.to_string())).unwrap_or(0)
 }
 
 /// Among names, a line such as `#rust,ann` may be an edge: if other labels start so, or if it has an edge's form.

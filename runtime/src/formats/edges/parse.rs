@@ -180,6 +180,13 @@ pub struct Numbered {
     pub pieces: Vec<Piece>,
 }
 
+impl Numbered {
+    /// How many lines had an edge.
+    pub fn listed(&self) -> usize {
+        self.pieces.iter().map(|piece| piece.ends.len() / 2).sum()
+    }
+}
+
 impl Edges for Numbered {
     fn is_weighted(&self) -> bool {
         self.pieces.iter().any(|piece| !piece.weights.is_empty())

@@ -14,7 +14,7 @@ use parquet::schema::types::Type;
 
 use crate::base::Result;
 use crate::formats::Strips;
-use crate::formats::arguments::Names;
+use crate::formats::arguments::{Names, RowLabels};
 use crate::formats::output::Output;
 use crate::matrix::Dense;
 
@@ -24,7 +24,7 @@ pub fn write(out: &mut Output, strips: &dyn Strips, names: &Names) -> Result<()>
     let failed = |error: ParquetError| fault!("{error}");
     let mut writer = begin(out, &strips.shape(), names).map_err(failed)?;
     strips.visit(0, &mut |first, matrix| {
-        write_rows(&mut writer, &matrix.to_dense()?, names.labels.as_ref().map(|labels| &labels[first..]))
+        write_rows(&mut writer, &matrix.to_dense()?, names.labels.as_ref().map(|labels| (labels, first)))
             .map_err(failed)
     })?;
     writer.close().map(drop).map_err(failed)
@@ -57,7 +57,7 @@ fn begin<W: Write + Send>(out: W, shape: &Shape, names: &Names) -> parquet::erro
 fn write_rows<W: Write + Send>(
     writer: &mut SerializedFileWriter<W>,
     dense: &Dense,
-    labels: Option<&[&str]>,
+    labels: Option<(&RowLabels, usize)>,
 ) -> parquet::errors::Result<()> {
     let labelled = usize::from(labels.is_some());
     for first in (0..dense.rows()).step_by(ROW_GROUP) {
@@ -65,8 +65,8 @@ fn write_rows<W: Write + Send>(
         while let Some(mut column) = group.next_column()? {
             let numbers = || rows.clone().map(|row| dense.get(row, position - labelled));
             match (labels.filter(|_| position == 0), dense.element()) {
-                (Some(labels), _) => {
-                    let texts: Vec<ByteArray> = labels[rows.clone()].iter().map(|&label| label.into()).collect();
+                (Some((labels, first)), _) => {
+                    let texts: Vec<ByteArray> = rows.clone().map(|row| (*labels.of(first + row)).into()).collect();
                     column.typed::<ByteArrayType>().write_batch(&texts, None, None)
                 }
                 (_, Element::Mask) => {

@@ -8,27 +8,29 @@ mod writing;
 use marlin_compiler::facts::Constant;
 use serde::{Deserialize, Serialize};
 
+pub use super::edges::{EdgeReading, LabelsOfPart, Union};
 use crate::value::Value;
 pub use reading::{Division, Findings, Part, Reading};
+pub(super) use text::{Head, line_ranges};
 pub use version::Version;
 pub use writing::{Writing, write_folder, write_npy};
 
 /// An argument of `read` or `write`, in a form that can travel.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-enum Plain {
+pub(super) enum Plain {
     One(Constant),
     Several(Vec<Plain>),
 }
 
 impl Plain {
-    fn of(value: &Value) -> Plain {
+    pub fn of(value: &Value) -> Plain {
         match value {
             Value::List(_) | Value::Tuple(_) => Plain::Several(value.items().iter().map(Plain::of).collect()),
             _ => Plain::One(value.constant().unwrap_or(Constant::Nothing)),
         }
     }
 
-    fn value(&self) -> Value {
+    pub fn value(&self) -> Value {
         match self {
             Plain::One(constant) => constant.into(),
             Plain::Several(items) => Value::Tuple(items.iter().map(Plain::value).collect()),

@@ -69,10 +69,7 @@ impl Reading {
     /// `None` unless all the files are regular ones. Other processes need `absolute` paths.
     pub fn of(is_libsvm: bool, args: &[Value], listing: &Listing, absolute: bool) -> Result<Option<Reading>> {
         let options = if is_libsvm { ReadOptions::default() } else { ReadOptions::of_read(args)? };
-        let version = |path| Version::of(if absolute { std::path::absolute(path).ok()? } else { path });
-        let Some(files) = listing.files.iter().map(|file| version(file.path.clone())).collect() else {
-            return Ok(None);
-        };
+        let Some(files) = Version::all_of(listing, absolute) else { return Ok(None) };
         let levels =
             options.levels_from.map(|path| formats::levels_in(path, &options)).transpose()?.map(|levels| levels.names);
         Ok(Some(Reading {

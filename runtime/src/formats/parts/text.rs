@@ -25,7 +25,7 @@ pub struct Head {
 
 impl Head {
     pub fn of(path: &Path, options: &ReadOptions) -> Result<Head> {
-        let (mut reader, mut bytes) = (BufReader::new(File::open(path).map_err(io_fault)?).take(1 << 28), Vec::new());
+        let (mut reader, mut bytes) = (BufReader::new(input::open(path)?.reader).take(1 << 28), Vec::new());
         (0..HEAD_LINES + options.skip.unwrap_or(0).min(1 << 28))
             .try_for_each(|_| reader.read_until(b'\n', &mut bytes).map(drop))
             .map_err(io_fault)?;

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempPath;
 
 use crate::base::Result;
+use crate::formats::Listing;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Version {
@@ -35,6 +36,12 @@ impl Version {
             length,
             modified,
         })
+    }
+
+    /// Other processes need `absolute` paths.
+    pub fn all_of(listing: &Listing, absolute: bool) -> Option<Vec<Version>> {
+        let version = |path| Version::of(if absolute { std::path::absolute(path).ok()? } else { path });
+        listing.files.iter().map(|file| version(file.path.clone())).collect()
     }
 
     fn spare_in(&self, folder: &Path) -> PathBuf {

@@ -2,18 +2,18 @@
 
 use std::fs::{self, File};
 use std::io::{self, Seek, SeekFrom, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use marlin_compiler::facts::{Constant, Element};
 use marlin_compiler::fault;
-use marlin_compiler::layout::Window;
 use serde::{Deserialize, Serialize};
 
 use super::Plain;
 use crate::base::{Context, Draft, Result};
 use crate::formats::input::io_fault;
 use crate::formats::links::Target;
-use crate::formats::{self, FORMATS, Format, Strips, npy, output};
+use crate::formats::{self, FORMATS, Format, RowLabels, Strips, npy, output};
 use crate::matrix::Matrix;
 use crate::value::Value;
 
@@ -33,9 +33,17 @@ enum Destination {
 }
 
 impl Writing {
-    /// Writes whole rows. Doing it again changes nothing.
-    pub fn part(&self, context: &Context, region: &Window, matrix: &Matrix) -> Result<()> {
-        let rows = region.0[0].clone();
+    /// The same for one part alone, which is given only its own `labels`.
+    pub fn for_rows(&self, rows: Range<usize>, labels: Option<&RowLabels>) -> Writing {
+        let mut own = self.clone();
+        if let (Destination::Folder { args, .. }, Some(labels)) = (&mut own.0, labels) {
+            args[4] = Plain::Several(rows.map(|row| Plain::One(Constant::String(labels.of(row).into()))).collect());
+        }
+        own
+    }
+
+    /// Writes whole rows, from the one with the number `first` on. Doing it again changes nothing.
+    pub fn part(&self, context: &Context, first: usize, matrix: &Matrix) -> Result<()> {
         match &self.0 {
             Destination::Npy { path, header } => {
                 let width = if matrix.element() == Element::Mask { 1 } else { matrix.element().precision().bytes() };
@@ -44,19 +52,16 @@ impl Writing {
                         .within("a node cannot open it")
                         .help("files must be on storage that all nodes share")
                 })?;
-                file.seek(SeekFrom::Start(header + (rows.start * matrix.cols() * width) as u64)).map_err(io_fault)?;
+                file.seek(SeekFrom::Start(header + (first * matrix.cols() * width) as u64)).map_err(io_fault)?;
                 npy::write_elements(&mut file, &matrix.to_dense()?)?;
                 file.sync_all().map_err(io_fault)
             }
             Destination::Folder { path, ending, args } => {
                 let mut args: Vec<Value> = args.iter().map(Plain::value).collect();
                 args[0] = (&Constant::String(
-                    path.join(format!("{PART}{:0ROW_DIGITS$}.{ending}", rows.start)).to_string_lossy().into(),
+                    path.join(format!("{PART}{:0ROW_DIGITS$}.{ending}", first)).to_string_lossy().into(),
                 ))
                     .into();
-                if let Value::Tuple(labels) = &args[4] {
-                    args[4] = Value::Tuple(labels[rows].into());
-                }
                 formats::write_file(context, &args, matrix)
             }
         }
@@ -73,12 +78,13 @@ pub fn write_npy(context: &Context, path: &Path, strips: &dyn Strips) -> Result<
                 path: std::path::absolute(draft).map_err(io_fault)?,
                 header: header.len() as u64,
             }),
+            None,
         )
     })
 }
 
 /// The format is the one given, or that of the folder's own ending, or else NumPy's or SciPy's.
-pub fn write_folder(context: &Context, args: &[Value], strips: &dyn Strips) -> Result<()> {
+pub fn write_folder(context: &Context, args: &[Value], labels: Option<&RowLabels>, strips: &dyn Strips) -> Result<()> {
     let given = std::path::absolute(args[0].text()).map_err(io_fault)?;
     let Target::Path(target) = Target::of(&given).map_err(io_fault)? else {
         return Err(fault!("it is an open file, not a folder"));
@@ -103,8 +109,8 @@ pub fn write_folder(context: &Context, args: &[Value], strips: &dyn Strips) -> R
         }
     }
     let (draft, ()) = Draft::beside(context.cancel, &target, |path| fs::create_dir(path)).map_err(io_fault)?;
-    let (path, args) = (draft.path.clone(), args.iter().map(Plain::of).collect());
-    strips.write_in_parts(context, Writing(Destination::Folder { path, ending, args }))?;
+    let (path, args) = (draft.path.clone(), args[..4].iter().chain([&Value::Nothing]).map(Plain::of).collect());
+    strips.write_in_parts(context, Writing(Destination::Folder { path, ending, args }), labels)?;
     draft.commit(|draft| if is_old { exchange(draft, &target) } else { fs::rename(draft, &target) }).map_err(io_fault)
 }
 

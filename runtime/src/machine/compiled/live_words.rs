@@ -19,7 +19,9 @@ pub fn live_words(program: &Program, code: &Code, number: usize) -> FxHashMap<Ad
             Instruction::Jump(to) => before[to].push(address),
             Instruction::Repeat(number) => before[code.loops[number].body.start].push(address),
             Instruction::Return => {}
-            Instruction::JumpIf { to, .. } => [to, address + 1].into_iter().for_each(|next| before[next].push(address)),
+            Instruction::JumpIf { to, .. } | Instruction::EndColumn { again: to, .. } => {
+                [to, address + 1].into_iter().for_each(|next| before[next].push(address))
+            }
             Instruction::Collect { collect, after } => {
                 [after, address + 1].into_iter().for_each(|next| before[next].extend([address, after - 1]));
                 reads.push((after - 1, collect.item));
