@@ -21,6 +21,7 @@ from race import input_folder, measure, script_of
 
 MARLINC = [sys.executable, "-m", "marlin"]
 SIDE = 6144
+SECONDS_TO_REST = 5
 #: The share of the one-process rate that `local:2` should keep.
 TARGETS = {"product": 0.85, "crmm": 0.85, "dnn": 0.8, "kmeans": 0.8, "logistic": 0.7, "sparse_dense": 0.65}
 TARGETS |= {"nmf": 0.6, "sparse_sparse": 0.5, "pagerank": 0.5}
@@ -47,18 +48,27 @@ def dask_product(side: int) -> None:
         print(f"seconds {time.perf_counter() - start}\ncheck 0")
 
 
+def measure_at_rest(command: list[str]) -> tuple[float, float]:
+    """A virtual machine may hand free pages back to its host after some seconds, and they then cost 50 times as much to
+    touch. A cluster takes that long to start, so one process must not find the pages of the run before it either."""
+    time.sleep(SECONDS_TO_REST)
+    return measure(command)
+
+
 def speed(names: list[str], rounds: int, scale: float) -> bool:
     """Gives whether every answer agrees and every target is met."""
     side, is_met = int(SIDE * scale), True
     for name in names:
         is_product = name in ("product", "crmm")
-        script = ["-e", PRODUCT.format(side)] if is_product else [str(script_of(name)), f"dir={input_folder(name, scale)}"]
+        script = (
+            ["-e", PRODUCT.format(side)] if is_product else [str(script_of(name)), f"dir={input_folder(name, scale)}"]
+        )
         commands = {"one process": [*MARLINC, "run", *script]}
         forced = ["--multiply", "crmm"] if name == "crmm" else []
         commands["local:2"] = [*commands["one process"], "--cluster", "local:2", *forced]
         if name == "product":
             commands["dask"] = [sys.executable, __file__, "dask", "--scale", str(scale)]
-        results = [{who: measure(command) for who, command in commands.items()} for _ in range(rounds)]
+        results = [{who: measure_at_rest(command) for who, command in commands.items()} for _ in range(rounds)]
         best = {who: min(result[who][0] for result in results) for who in commands}
         agrees = all(math.isclose(each["local:2"][1], each["one process"][1], rel_tol=1e-10) for each in results)
         times = "  ".join(f"{who} {seconds:.3f}s" for who, seconds in best.items())

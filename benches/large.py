@@ -1,12 +1,14 @@
 #!/usr/bin/env python3
 """Work that does not fit, and the planner's choices.
 
-    large.py [memory] [cholesky] [grid] [--marlinc PATH]
+    large.py [memory] [cholesky] [grid] [strategies] [--marlinc PATH] [--cluster local:2]
 
 `memory` needs only marlinc and the race's requirements. The others need the Python package with Ray.
+`strategies` is for a slow network, as in `tests/cluster/hosts 8 --rate 1gbit -- benches/large.py strategies --cluster auto`.
 """
 
 import argparse
+import json
 import math
 import os
 import re
@@ -40,7 +42,7 @@ GRID = [
     *((n, n, n, a, a) for n, a in [(10_000, 0.001), (20_000, 0.001), (2000, 0.05)]),
 ]
 STRATEGIES = ("auto", "local", "broadcast", "rmm", "cpmm", "crmm")
-# Each timing has operands of its own, since Ray keeps a copy of any block that a node has fetched.
+# Each timing has operands of its own, since a node keeps a copy of any block that it has fetched.
 TIMING = """
     def time(m, k, n, a, b, strategy) {
       val (A, B) = (cache(rand(m, k, density = a)), cache(rand(k, n, density = b)))
@@ -86,14 +88,14 @@ def cholesky() -> None:
     )
 
 
-def grid() -> None:
+def grid(cluster: str) -> None:
     calls = [f'time({str(row)[1:-1]}, "{name}")' for row in GRID for _ in range(3) for name in STRATEGIES]
     with tempfile.TemporaryDirectory() as folder:
         script, own = Path(folder, "grid.marlin"), os.environ | {"XDG_STATE_HOME": folder}
         script.write_text(TIMING + "\n".join(calls))
-        subprocess.run([*WITH_RAY, "calibrate", "--cluster", "local:2"], env=own, check=True)
+        subprocess.run([*WITH_RAY, "calibrate", "--cluster", cluster], env=own, check=True)
         lines = subprocess.check_output(
-            [*WITH_RAY, "run", script, "--cluster", "local:2"], env=own, text=True
+            [*WITH_RAY, "run", script, "--cluster", cluster], env=own, text=True
         ).splitlines()
     ratios, per_row = [], len(lines) // len(GRID)
     for number, (m, k, n, a, b) in enumerate(GRID):
@@ -107,13 +109,28 @@ def grid() -> None:
     print(f"geometric mean {math.prod(ratios) ** (1 / len(ratios)):.2f}")
 
 
+def strategies(cluster: str) -> None:
+    for m, k, n in [(3000, 3000, 3000), (2600, 5000, 2600), (500, 40_000, 500), (5000, 1300, 5000)]:
+        for name in ("rmm", "cpmm", "crmm"):
+            script = f'{TIMING}for round in 0..2 {{ time({m}, {k}, {n}, 1, 1, "{name}") }}'
+            plan = [*WITH_RAY, "explain", "-e", f"print(norm(cache(rand({m}, {k})) * cache(rand({k}, {n}))))"]
+            plan += ["--multiply", name, "--format", "json", "--cluster", cluster]
+            product = json.loads(subprocess.check_output(plan))["products"][0]
+            lines = subprocess.check_output([*WITH_RAY, "run", "-e", script, "--cluster", cluster], text=True)
+            seconds = min(float(line.split()[1]) for line in lines.splitlines())
+            modelled = f"{product['split']} | {product['bytes_moved'] / 1e6:.0f} MB"
+            print(f"| {m:,} × {k:,} × {n:,} | {name} | {modelled} | {seconds:.2f} s |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", default=["memory", "cholesky", "grid"])
     parser.add_argument("--marlinc", default="target/release/marlinc")
+    parser.add_argument("--cluster", default="local:2")
     args = parser.parse_args()
+    on_cluster = {"grid": lambda: grid(args.cluster), "strategies": lambda: strategies(args.cluster)}
     for part in args.parts:
-        {"memory": lambda: memory(args.marlinc), "cholesky": cholesky, "grid": grid}[part]()
+        {"memory": lambda: memory(args.marlinc), "cholesky": cholesky, **on_cluster}[part]()
 
 
 if __name__ == "__main__":

@@ -14,14 +14,6 @@ import numpy as np
 import psutil
 from marlin._private import private_cluster
 
-# Ray would notice a dead node only after 15 seconds.
-os.environ.update(
-    RAY_health_check_initial_delay_ms="0",
-    RAY_health_check_period_ms="500",
-    RAY_health_check_timeout_ms="2000",
-    RAY_health_check_failure_threshold="3",
-)
-
 
 class Listener(io.StringIO):
     def __init__(self, react):
@@ -40,28 +32,22 @@ def run(cluster, source, outputs=(), react=lambda line: None, scratch=True, **op
         return marlin.run(source, outputs=outputs, cluster=cluster.address, **options), printed.getvalue()
 
 
-def log_tasks(cluster):
-    """Gives a function that counts the tasks that have started more than once."""
-    import ray
-    from marlin import _ray
-
-    log = cluster.scratch / "tasks"
-
-    def logged(*arguments):
-        with open(log, "a") as file:
-            print(ray.get_runtime_context().get_task_id(), file=file)
-        return sys.modules["marlin._ray"].run_task(*arguments)
-
-    _ray.run_task = logged
-    return lambda: len(ids := log.read_text().split()) - len(set(ids))
-
-
 def kill_a_node(cluster):
     cluster.nodes.remove_node(next(iter(cluster.nodes.worker_nodes)), allow_graceful=False)
 
 
 def bytes_in(folder):
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file() and path.name != "tasks")
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+def unnamed_bytes_in(folder):
+    """Of the files there that the nodes hold open."""
+    sizes = {}
+    for process in psutil.Process().children(recursive=True):
+        for descriptor in Path(f"/proc/{process.pid}/fd").iterdir():
+            if descriptor.readlink().is_relative_to(folder):
+                sizes[descriptor.stat().st_ino] = descriptor.stat().st_size
+    return sum(sizes.values())
 
 
 def lost_during_product():
@@ -69,21 +55,19 @@ def lost_during_product():
         val A = cache(randn(3000, 3000))
         print("ready")
         assert(now() >= 0)
-        val C = multiply(A, A, strategy = "crmm")"""
+        var C = A
+        for power in 0..4 { C = multiply(C, A, strategy = "crmm") }"""
     with private_cluster(3, memory=4 << 30) as cluster:
-        repeats = log_tasks(cluster)
         undisturbed = run(cluster, source, ["C"])[0]["C"]
-        assert repeats() == 0
-        killer = threading.Timer(0.4, kill_a_node, [cluster])
+        killer = threading.Timer(0.1, kill_a_node, [cluster])
         disturbed = run(cluster, source, ["C"], lambda line: killer.start())[0]["C"]
         assert disturbed.tobytes() == undisturbed.tobytes()
-        assert repeats() > 0
 
 
 def lost_late_in_a_loop():
-    """Each step sends 160 kB from the driver, which Ray would keep for as long as it keeps the history."""
+    """Each step sends 160 kB from the driver, which it keeps for as long as it keeps the history."""
     source = """
-                var X = partition(rand(8, 20_000), 2, 1)
+        var X = partition(rand(8, 20_000), 2, 1)
         var w = randn(1, 20_000)
         for step in 0..5000 {
           X = 0.999 * X + 0.001 * tanh(X .* w)
@@ -91,17 +75,15 @@ def lost_late_in_a_loop():
           if step % 500 == 250 { print(step) }
         }"""
     with private_cluster(2, memory=400 << 20) as cluster:
-        repeats, held, stored = log_tasks(cluster), [], []
+        held, stored = [], []
 
         def react(step):
             held.append(psutil.Process().memory_full_info().uss)
             stored.append(bytes_in(cluster.scratch))
             if step == "4750":
-                assert repeats() == 0
                 kill_a_node(cluster)
 
         disturbed = run(cluster, source, ["X"], react)[0]["X"]
-        assert repeats() > 0
     assert disturbed.tobytes() == marlin.run(source, outputs=["X"])["X"].tobytes()
     assert max(held[5:]) - held[2] < 40e6, held
     assert 0 < max(stored) < 20e6, stored
@@ -109,15 +91,14 @@ def lost_late_in_a_loop():
 
 def lost_after_overwriting_the_input():
     with private_cluster(2) as cluster, tempfile.TemporaryDirectory() as folder:
-        repeats, path, data = log_tasks(cluster), Path(folder, "X.npy"), np.arange(7e6).reshape(-1, 100)
+        path, data = Path(folder, "X.npy"), np.arange(7e6).reshape(-1, 100)
         np.save(path, data)
         source = f'val X = read("{path}")\nwrite("{path}", -X)\nprint("written")\nassert(now() >= 0)\nval s = sum(X)'
         assert run(cluster, source, ["s"], lambda line: kill_a_node(cluster))[0]["s"] == data.sum()
-        assert repeats() > 0
         assert (np.load(path) == -data).all() and os.listdir(folder) == ["X.npy"]
 
 
-def three_times_the_object_store():
+def three_times_the_nodes_memory():
     source = """
         val X = cache(rand(160_000, 500))
         val Y = cache(sqrt(X) * (eye(500) + 0.001))
@@ -126,9 +107,9 @@ def three_times_the_object_store():
         spilled, done = [0], threading.Event()
 
         def watch():
-            while not done.wait(0.2):
-                with contextlib.suppress(FileNotFoundError):
-                    spilled.append(bytes_in(cluster.scratch))
+            while not done.wait(0.05):
+                with contextlib.suppress(FileNotFoundError, PermissionError):
+                    spilled.append(unnamed_bytes_in(cluster.scratch))
 
         threading.Thread(target=watch, daemon=True).start()
         result = run(cluster, source, ["G"])[0]["G"]

@@ -65,7 +65,7 @@ def joined():
         "lost_during_product",
         "lost_late_in_a_loop",
         "lost_after_overwriting_the_input",
-        "three_times_the_object_store",
+        "three_times_the_nodes_memory",
         "scripts",
         "factorizations",
         "without_scratch",
@@ -74,6 +74,7 @@ def joined():
 def test_scenario(name):
     done = subprocess.run([*SCENARIOS, name], capture_output=True, text=True, timeout=900, check=False)
     assert done.returncode == 0, done.stderr[-3000:]
+    assert done.stderr.count("is lost") == name.startswith("lost"), done.stderr[-3000:]
 
 
 def test_cargos_marlinc_hands_over_and_trains_the_example(leaves_nothing):
@@ -185,3 +186,29 @@ def test_an_unreachable_cluster_is_named(joined):
         address = f"127.0.0.1:{closed.getsockname()[1]}"
         done = joined("run", "-e", "print(1)", address=address)
     assert done.returncode == 1 and f"cannot reach a Ray cluster at {address}" in done.stderr
+
+
+@pytest.mark.parametrize(("ports", "cause"), [("7100", "not a range of ports"), ("7100-7100", "cannot open a port")])
+def test_ports_that_cannot_serve_are_named(joined, ports, cause):
+    done = joined("run", "-e", "print(1)", MARLIN_PORTS=ports)
+    assert done.returncode == 1 and cause in done.stderr and "MARLIN_PORTS" in done.stderr, done.stderr
+
+
+def test_nodes_listen_on_the_given_ports_and_answer_no_stranger():
+    source = 'print("up")\nwhile true { }'
+    options = {"stdout": subprocess.PIPE, "env": os.environ | {"MARLIN_PORTS": "7200-7201"}}
+    with subprocess.Popen([*MARLINC, "run", "-e", source, "--cluster", "local:2"], **options) as process:
+        try:
+            assert process.stdout.readline() == b"up\n"
+            for port in (7200, 7201):
+                with socket.create_connection(("127.0.0.1", port), timeout=10) as stranger:
+                    stranger.sendall(bytes(32))
+                    assert stranger.recv(1) == b""
+        finally:
+            process.send_signal(signal.SIGINT)
+
+
+def test_a_cluster_that_encrypts_is_not_bypassed_unasked():
+    code = "from marlin._ray import started; started(None, False).__enter__()"
+    done = marlinc("-c", code, command=[sys.executable], RAY_USE_TLS="1")
+    assert done.returncode == 1 and "send their blocks unencrypted" in done.stderr, done.stderr

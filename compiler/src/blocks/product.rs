@@ -218,8 +218,8 @@ impl Product<'_> {
         }
     }
 
-    /// Gives a part to the node that holds most of what it needs, among those that have had the fewest.
-    fn node_for(&self, parts: [&Part; 3], loads: &mut [usize]) -> usize {
+    /// Gives a part to the node that holds most of what it needs, among those that have had fewer than `most`.
+    fn node_for(&self, parts: [&Part; 3], loads: &mut [usize], most: usize) -> usize {
         let mut held: FxHashMap<usize, f64> = FxHashMap::default();
         for (side, shape) in self.shapes.iter().enumerate() {
             let Some(layout) = self.operands[side].layout else { continue };
@@ -231,7 +231,7 @@ impl Product<'_> {
             }
         }
         let fewest = loads.iter().copied().min().unwrap_or(0);
-        let free = held.into_iter().filter(|&(node, _)| loads[node] == fewest);
+        let free = held.into_iter().filter(|&(node, _)| loads[node] < most.max(fewest + 1));
         let best = free.max_by(|a, b| a.1.total_cmp(&b.1).then(b.0.cmp(&a.0))).map(|(node, _)| node);
         let node = best.or_else(|| loads.iter().position(|&load| load == fewest)).unwrap_or(DRIVER);
         loads[node] += 1;
@@ -244,12 +244,13 @@ impl Product<'_> {
         let (mut calls, mut loads) = (Vec::new(), vec![0; self.cluster.nodes]);
         // A node that has several parts takes terms of the same block, which it then need not send.
         let together = if self.cluster.forced.split.is_some() { 1 } else { terms_together(split, self.cluster.nodes) };
+        let most = split.iter().product::<usize>() / together / self.cluster.nodes;
         // The nodes that have a term of each block of the result, by the block's corner.
         let mut makers: FxHashMap<[usize; 2], Vec<usize>> = FxHashMap::default();
         for (m_part, n_part) in parts[0].iter().flat_map(|m_part| parts[2].iter().map(move |n_part| (m_part, n_part))) {
             for k_parts in parts[1].chunks(together) {
                 let k_part = &k_parts.concat();
-                let node = self.node_for([m_part, k_part, n_part], &mut loads);
+                let node = self.node_for([m_part, k_part, n_part], &mut loads, most);
                 for block in m_part.iter().flat_map(|m| n_part.iter().map(move |n| Window([m.clone(), n.clone()]))) {
                     makers.entry(block.corner()).or_default().push(node);
                     calls.extend(k_part.iter().map(|k| Call {

@@ -76,6 +76,10 @@ pub fn product(context: &Context, args: &[Value], total: Option<&mut Dense>) -> 
         }
         return Ok(own.into_iter().map(Matrix::from).collect());
     }
+    if let (Matrix::Sparse(left), Value::List(strips)) = (&left, &args[1]) {
+        let strips: Vec<Dense> = strips.iter().map(Value::dense).cloned().collect();
+        return Ok(vec![sparse::product_with_strips(context, left, &strips)?]);
+    }
     Ok(match (&left, args[1].matrix(), total) {
         (Matrix::Dense(a), Matrix::Dense(b), Some(total)) => {
             product::add_product(context, a, b, args[2].float(), total).map(|()| Vec::new())?

@@ -84,11 +84,14 @@ impl Task {
         self.outputs.len()
     }
 
-    fn is_right_of_dense_products(&self, argument: usize) -> bool {
-        let is_other_and_dense =
-            |left: usize| left != argument && matches!(&self.arguments[left], Argument::Matrix(left) if !left.sparse);
+    /// Whether it is only the right side of products, which can take it in strips. A sparse left side may join those
+    /// after all, which must not happen twice.
+    fn may_stay_in_strips(&self, argument: usize) -> bool {
+        let is_dense = |left: usize| matches!(&self.arguments[left], Argument::Matrix(left) if !left.sparse);
+        let lefts = || self.calls.iter().map(|call| call.arguments[0]);
         matches!(self.work, Work::Kernel(Kernel::Product))
-            && self.calls.iter().all(|call| is_other_and_dense(call.arguments[0]))
+            && lefts().all(|left| left != argument)
+            && (self.calls.len() == 1 || lefts().all(is_dense))
     }
 
     /// Whether it does so much with each input that making that again is in proportion.
@@ -156,7 +159,7 @@ impl Task {
                     (Value::Nothing, Argument::Scalar(constant)) => constant.into(),
                     (Value::Nothing, Argument::Matrix(mosaic)) => {
                         let pieces = inputs.pieces_of(mosaic)?;
-                        if self.is_right_of_dense_products(argument) && mosaic.has_deep_strips() {
+                        if self.may_stay_in_strips(argument) && mosaic.has_deep_strips() {
                             mosaic.strips(pieces)?
                         } else {
                             mosaic.assemble(pieces)?.into()

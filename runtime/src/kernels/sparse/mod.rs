@@ -14,7 +14,7 @@ mod times_sparse;
 pub use centre::centre;
 pub use entries::{Entries, entries, sum, union};
 pub use masked::masked_product;
-pub use product::product;
+pub use product::{product, product_with_strips};
 pub use reduce::{reduce, summaries};
 pub use sampled::evaluate;
 pub use select::{assign, select};

@@ -4,8 +4,9 @@ use marlin_compiler::facts::Element;
 
 use super::{times_dense, times_sparse};
 use crate::base::{Context, Result};
+use crate::kernels::join::join;
 use crate::kernels::{product as dense, structure};
-use crate::matrix::{Dense, Matrix, Sparse, with_real};
+use crate::matrix::{Dense, Matrix, Operand, Sparse, with_real};
 use crate::memory;
 
 /// Measured nanoseconds on one core, for one multiply-add by each kernel.
@@ -24,6 +25,19 @@ pub fn product(context: &Context, a: &Matrix, b: &Matrix) -> Result<Matrix> {
             with_dense(context, &b.to_sparse()?.transposed(), a.to_dense()?.transposed(), element)?.transposed().into()
         }
     })
+}
+
+/// For a dense operand in strips of rows, of one element.
+pub fn product_with_strips(context: &Context, a: &Sparse, strips: &[Dense]) -> Result<Matrix> {
+    let [as_sparse, as_dense] = times_with_dense(a, strips[0].cols() as f64);
+    if as_sparse <= as_dense
+        && a.element().max(strips[0].element()).numeric() == strips[0].element()
+        && let Some(result) = times_dense::product_with_strips(context, a, strips)?
+    {
+        return Ok(result.into());
+    }
+    let strips: Vec<Matrix> = strips.iter().cloned().map(Matrix::from).collect();
+    product(context, &a.clone().into(), &join(&vec![1; strips.len()], true, strips.iter().map(Operand::Matrix))?)
 }
 
 fn cells(sparse: &Sparse) -> f64 {

@@ -68,13 +68,15 @@ impl Job<'_> {
     fn run(&self, slots: Range<usize>, values: &mut [f64]) -> Result<()> {
         let (pattern, tile) = (self.pattern, values.len().clamp(1, TILE));
         let mut scratch = Array::<f64>::scratch((self.streams.len() + 1 + self.kernel.temporaries()) * tile)?;
-        let mut rows_of_entries =
-            slots.clone().flat_map(|slot| std::iter::repeat_n(pattern.row_in(slot), pattern.entries_in(slot).len()));
-        let (mut rows, mut tiles) = (Vec::with_capacity(tile), Vec::new());
+        let (mut rows, mut tiles, mut slot) = (Vec::with_capacity(tile), Vec::new(), slots.start);
         for (first, values) in (pattern.starts[slots.start]..).step_by(tile).zip(values.chunks_mut(tile)) {
             let entries = first..first + values.len();
             rows.clear();
-            rows.extend(rows_of_entries.by_ref().take(values.len()));
+            while rows.len() < values.len() {
+                let end = pattern.starts[slot + 1];
+                rows.resize(end.min(entries.end) - first, pattern.row_in(slot));
+                slot += usize::from(end <= entries.end);
+            }
             for (stream, destination) in self.streams.iter().zip(scratch.chunks_mut(tile)) {
                 stream.gather(
                     entries.clone(),

@@ -28,7 +28,7 @@ pub fn product(context: &Context, a: &Sparse, b: Dense) -> Result<Dense> {
             Some(rows) if banded::suits::<T>(context, rows, width) => {
                 banded::product::<T>(context, rows, b.as_slice(), width, result.as_mut_slice())?;
             }
-            Some(rows) => by_rows::<T>(context, rows, b.as_slice(), width, result.as_mut_slice())?,
+            Some(rows) => by_rows::<T>(context, rows, &[b.as_slice()], width, result.as_mut_slice())?,
             None if width == 1 => vector_by_columns::<T>(context, a.as_stored().0, b.as_slice(), result.as_mut_slice())?,
             None => by_columns::<T>(context, a.as_stored().0, b.as_slice(), width, result.as_mut_slice())?,
         });
@@ -36,16 +36,31 @@ pub fn product(context: &Context, a: &Sparse, b: Dense) -> Result<Dense> {
     Ok(result)
 }
 
-/// Each row of the result is a weighted sum of rows of `b`. Those are fetched at random, so a large `b` that is
-/// fetched often goes a panel of columns at a time, which stays in the cache.
-fn by_rows<T: Real>(context: &Context, a: &Csr, b: &[T], width: usize, result: &mut [T]) -> Result<()> {
+/// For a dense operand in strips of rows, of one element. `None` unless it goes by panels, which needs no whole copy.
+pub fn product_with_strips(context: &Context, a: &Sparse, strips: &[Dense]) -> Result<Option<Dense>> {
+    let (Some(rows), width) = (a.by_rows_if_ready(), strips[0].cols()) else { return Ok(None) };
+    with_real!(strips[0].precision(), T => {
+        if banded::suits::<T>(context, rows, width) || panel_width::<T>(rows, width) == width || !strips.iter().all(Dense::is_row_major) {
+            return Ok(None);
+        }
+        let mut result = Dense::scratch(a.size().0, width, strips[0].element())?;
+        let strips: Vec<&[T]> = strips.iter().map(Dense::as_slice).collect();
+        by_rows::<T>(context, rows, &strips, width, result.as_mut_slice()).map(|()| Some(result))
+    })
+}
+
+/// The dense operand's rows are fetched at random, so a large one that is fetched often goes a panel of columns at a
+/// time, which stays in the cache.
+fn panel_width<T: Real>(a: &Csr, width: usize) -> usize {
     let inner = a.pattern.cols;
     let fitting = (PANEL_BYTES / size_of::<T>() / inner.max(1)).next_power_of_two() / 2;
-    let panel_width = if a.nnz() > 8 * inner && size_of_val(b) > PANEL_BYTES && fitting >= 8 {
-        fitting.max(32).min(width)
-    } else {
-        width
-    };
+    let pays = a.nnz() > 8 * inner && inner * width * size_of::<T>() > PANEL_BYTES && fitting >= 8;
+    if pays { fitting.max(32).min(width) } else { width }
+}
+
+/// Each row of the result is a weighted sum of the dense rows. Only if those go by panels may they be in several strips.
+fn by_rows<T: Real>(context: &Context, a: &Csr, strips: &[&[T]], width: usize, result: &mut [T]) -> Result<()> {
+    let (inner, panel_width) = (a.pattern.cols, panel_width::<T>(a, width));
     let mut packed = Array::<T>::scratch(if panel_width < width { inner * panel_width } else { 0 })?;
     let bounds = a.pattern.balanced_slots(panel_width.div_ceil(4));
     let first_row = |slot: usize| match slot {
@@ -58,8 +73,9 @@ fn by_rows<T: Real>(context: &Context, a: &Csr, b: &[T], width: usize, result: &
         bounds.iter().map(|slots| first_row(slots.start)).zip(ends).map(|(start, end)| start..end).collect();
     for first_col in (0..width).step_by(panel_width) {
         let cols = first_col..width.min(first_col + panel_width);
-        if panel_width < width {
-            parallel::for_each_piece(&mut packed[..inner * cols.len()], 1024 * cols.len(), |start, piece| {
+        let places = parallel::split(&mut packed, strips.iter().map(|strip| strip.len() / width * cols.len()));
+        for (b, place) in strips.iter().zip(places).filter(|_| panel_width < width) {
+            parallel::for_each_piece(place, 1024 * cols.len(), |start, piece| {
                 let rows = b[start / cols.len() * width..].chunks_exact(width);
                 piece
                     .chunks_exact_mut(cols.len())
@@ -67,7 +83,7 @@ fn by_rows<T: Real>(context: &Context, a: &Csr, b: &[T], width: usize, result: &
                     .for_each(|(to, from)| to.copy_from_slice(&from[cols.clone()]));
             });
         }
-        let panel = if panel_width < width { &packed[..inner * cols.len()] } else { b };
+        let panel = if panel_width < width { &packed[..inner * cols.len()] } else { strips[0] };
         let pieces = parallel::split(result, tasks.iter().map(|rows| rows.len() * width));
         parallel::map(tasks.iter().cloned().zip(pieces).collect(), |(rows, piece)| {
             vectorized!(|level| for (row, sums) in rows.zip(piece.chunks_exact_mut(width)) {
