@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from unittest import mock
 
 from marlin import _native
 from marlin._errors import Failure
@@ -70,7 +71,9 @@ def _joined(address: str) -> Iterator[None]:
     if address != "auto":
         _reach(address)
     try:
-        ray.init(address, log_to_driver=False, logging_level=logging.CRITICAL)
+        # That thread would print Ray's notices, as of a lost node, amid the script's own output.
+        with mock.patch("ray._private.worker.listen_error_messages", create=True):
+            ray.init(address, log_to_driver=False, logging_level=logging.CRITICAL)
     except Exception as error:
         ray.shutdown()
         raise _refusal(address, error) from None

@@ -101,5 +101,5 @@ def test_a_slow_network_is_noticed_and_planned_for(hosts):
         ]
         chosen = json.loads(on_head(f"marlinc explain -e {source} --cluster auto --format json").out)["products"][0]
         forced = [json.loads(on_head(plan).out)["products"][0] for plan in plans]
-        assert "1 Gbit/s" in on_head(f"marlinc explain -e {source} --cluster auto").out
+        assert "network of 1 Gbit/s" in on_head(f"marlinc explain -e {source} --cluster auto").out
     assert chosen["bytes_moved"] <= min(product["bytes_moved"] for product in forced)

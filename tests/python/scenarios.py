@@ -33,19 +33,24 @@ def run(cluster, source, outputs=(), react=lambda line: None, scratch=True, **op
 
 
 def kill_a_node(cluster):
-    cluster.nodes.remove_node(next(iter(cluster.nodes.worker_nodes)), allow_graceful=False)
+    node = next(iter(cluster.nodes.worker_nodes))
+    workers = psutil.Process(node.all_processes["raylet"][0].process.pid).children(recursive=True)
+    for worker in workers:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            worker.kill()
+    cluster.nodes.remove_node(node, allow_graceful=False)
 
 
 def bytes_in(folder):
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
-def unnamed_bytes_in(folder):
-    """Of the files there that the nodes hold open."""
+def spilled_bytes():
+    """Of the unnamed files that the nodes hold open."""
     sizes = {}
     for process in psutil.Process().children(recursive=True):
         for descriptor in Path(f"/proc/{process.pid}/fd").iterdir():
-            if descriptor.readlink().is_relative_to(folder):
+            if descriptor.readlink().is_relative_to(tempfile.gettempdir()) and not descriptor.stat().st_nlink:
                 sizes[descriptor.stat().st_ino] = descriptor.stat().st_size
     return sum(sizes.values())
 
@@ -109,7 +114,7 @@ def three_times_the_nodes_memory():
         def watch():
             while not done.wait(0.05):
                 with contextlib.suppress(FileNotFoundError, PermissionError):
-                    spilled.append(unnamed_bytes_in(cluster.scratch))
+                    spilled.append(spilled_bytes())
 
         threading.Thread(target=watch, daemon=True).start()
         result = run(cluster, source, ["G"])[0]["G"]

@@ -5,6 +5,7 @@ use crate::base::effort::Rates;
 use crate::base::units::{bytes, counted, flops};
 use crate::forecast::{Gather, Placed, Section};
 use crate::layout::Choice;
+use crate::layout::Cluster;
 use crate::ops::{Op, Reduction};
 use crate::plan::{End, NodeId, Step, Work};
 
@@ -41,6 +42,11 @@ pub fn render(report: &Report) -> String {
         (report.cluster.rates.flops != Rates::USUAL.flops)
             .then(|| "The costs of products rest on rates that `marlinc calibrate` has measured.".into()),
     );
+    if let Cluster { is_remote: true, nodes, cores, rates, .. } = report.cluster {
+        let (nodes, cores) = (counted(nodes, "node"), counted(cores, "core"));
+        let gigabits = (rates.network / 125e3).round() / 1e3;
+        page.push(format!("Planned for {nodes} of {cores}, on a network of {gigabits} Gbit/s."));
+    }
     page.join("\n") + "\n"
 }
 

@@ -42,13 +42,20 @@ impl Dispatch<'_> {
             && let Ok(Some(reading)) = Reading::of(is_libsvm, args, &listing, self.cluster.is_remote)
             && is_worthwhile(&reading)
         {
-            return listing.unless_changed(self.read_on_nodes(reading, if is_libsvm { 2 } else { 1 }));
+            match listing.unless_changed(self.read_on_nodes(&reading, if is_libsvm { 2 } else { 1 })) {
+                // No node may see the files. If that was not the cause, the driver finds it too.
+                Err(_) if self.cluster.is_remote && reading.most_bytes() <= memory::budget() as f64 => {
+                    self.context.check_cancelled()?;
+                    self.abandon();
+                }
+                outcome => return outcome,
+            }
         }
         let value = whole.run(self.context, args)?;
         if self.cluster.is_active() { self.placed(value) } else { Ok(value) }
     }
 
-    fn read_on_nodes(&mut self, reading: Reading, outputs: usize) -> Result<Value> {
+    fn read_on_nodes(&mut self, reading: &Reading, outputs: usize) -> Result<Value> {
         let attempt = self.read_in_parts(reading.clone()).or_else(|_| {
             self.context.check_cancelled()?;
             self.abandon();
@@ -63,7 +70,7 @@ impl Dispatch<'_> {
             _ => {
                 self.context.check_cancelled()?;
                 self.abandon();
-                let mut values = self.read_parts(&reading, &[Part::ALL], outputs)?;
+                let mut values = self.read_parts(reading, &[Part::ALL], outputs)?;
                 if outputs == 1 { values.swap_remove(0) } else { Value::Tuple(values.into()) }
             }
         };
