@@ -13,3 +13,8 @@ pub fn parse_speed(text: &str) -> Result<f64, String> {
     let (amount, bits) = amount.strip_suffix("it").map_or((amount, 1.0), |bits| (bits, 8.0));
     parse_size(amount).map(|size| size as f64 / bits).map_err(|_| "give a speed, as in `1Gbit` or `125MB/s`".into())
 }
+
+pub fn parse_seconds(text: &str) -> Result<std::time::Duration, String> {
+    let seconds = text.parse().ok().and_then(|seconds| std::time::Duration::try_from_secs_f64(seconds).ok());
+    seconds.ok_or_else(|| "give a number of seconds, as in `60` or `0.5`".into())
+}

@@ -3,6 +3,7 @@
 pub mod ast;
 mod build;
 mod habits;
+pub mod spelling;
 mod syntax_error;
 mod visit;
 

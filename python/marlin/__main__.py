@@ -2,7 +2,6 @@
 
 import sys
 from contextlib import ExitStack
-from pathlib import Path
 
 from marlin import _native
 from marlin._cluster import connected
@@ -12,7 +11,7 @@ def main() -> int:
     try:
         with ExitStack() as cleanup:
 
-            def connect(address: str, scratch: Path | None, threads: int | None, memory: int | None) -> object:
+            def connect(address: str, scratch: str | None, threads: int | None, memory: int | None) -> object:
                 return cleanup.enter_context(connected(address, scratch, threads, memory))
 
             return _native.main(["marlinc", *sys.argv[1:]], connect)

@@ -113,7 +113,7 @@ def _request(script: str | Path, inputs: Mapping[str, Any] | None, outputs: Iter
         optimize=options.get("optimize", True),
         split=options.get("split"),
         multiply=options.get("multiply"),
-        scratch=Path(options["scratch"]) if "scratch" in options else None,
+        scratch=os.fspath(options["scratch"]) if "scratch" in options else None,
     )
 
 

@@ -18,13 +18,14 @@ _SECONDS_TO_CONNECT = 5
 
 
 @contextmanager
-def connected(address: str, scratch: Path | None, threads: int | None, memory: int | None) -> Iterator[object]:
+def connected(address: str, scratch: str | None, threads: int | None, memory: int | None) -> Iterator[object]:
     """Gives the nodes. `local:N` changes this process's environment, and must come before Ray is imported."""
     if importlib.util.find_spec("ray") is None:
         raise Failure("a cluster needs Ray: run `pip install 'ray>=2.61'`")
     with ExitStack() as cleanup:
         try:
-            folder = scratch and cleanup.enter_context(_run_folder(scratch))
+            on_s3 = scratch if scratch and scratch.startswith("s3://") else None
+            folder = cleanup.enter_context(_run_folder(Path(scratch))) if scratch and not on_s3 else None
             if nodes := _native.check_address(address):
                 from marlin._private import private_cluster
 
@@ -33,7 +34,7 @@ def connected(address: str, scratch: Path | None, threads: int | None, memory: i
             cleanup.enter_context(_joined(address))
             from marlin._ray import started
 
-            yield cleanup.enter_context(started(folder, spills_to_scratch=bool(nodes)))
+            yield cleanup.enter_context(started(folder, spills_to_scratch=bool(nodes), on_s3=on_s3))
         finally:
             with _uninterrupted():
                 cleanup.close()

@@ -29,7 +29,7 @@ class Nodes:
     cores: int
     #: The bytes of blocks that each can hold.
     memory: float
-    scratch: Path | None
+    scratch: Path | str | None
     #: Past the last node if the driver's machine has none.
     driver_node: int
 
@@ -37,12 +37,17 @@ class Nodes:
 def _host() -> type:
     # A nested class is sent by value, so that it also runs on a machine without the package.
     class Host:
-        def start(self, version: str, mark: str | None, spill: str | None, *settings: Any) -> int | tuple[str, str]:
+        def start(
+            self, version: str, mark: str | None, spill: str | None, s3: dict[str, str], *settings: Any
+        ) -> int | tuple[str, str]:
             """Gives the node's port, or what is wrong and what to do about it."""
             import importlib
             import os
             import tempfile
 
+            if "AWS_ACCESS_KEY_ID" in s3:
+                os.environ.pop("AWS_SESSION_TOKEN", None)
+            os.environ.update(s3)
             install = "install the same version of `marlin-lang` on every node"
             try:
                 native = importlib.import_module("marlin._native")
@@ -61,7 +66,8 @@ def _host() -> type:
 
 
 @contextmanager
-def started(scratch: Path | None, spills_to_scratch: bool) -> Iterator[Nodes]:
+def started(scratch: Path | None, spills_to_scratch: bool, on_s3: str | None = None) -> Iterator[Nodes]:
+    """A scratch folder `on_s3` takes the place of the local one, except for spilling."""
     _refuse_to_bypass_tls()
     here = ray.get_runtime_context().get_node_id()
     machines, cores, memory = _divided(here)
@@ -69,14 +75,15 @@ def started(scratch: Path | None, spills_to_scratch: bool) -> Iterator[Nodes]:
     mark, secret, ports = scratch and scratch / secrets.token_hex(8), secrets.token_bytes(32), _ports()
     if mark:
         mark.touch()
-    common = (_native.VERSION, mark and str(mark), str(scratch) if spills_to_scratch else None)
+    common = (_native.VERSION, mark and str(mark), str(scratch) if spills_to_scratch else None, _s3_settings())
     # It reserves no CPUs: a model or a REPL would hold them while idle, and its owner's own tasks would never run.
     host: Any = ray.remote(num_cpus=0)(_host())
     actors = [host.options(scheduling_strategy=_on(machine)).remote() for machine in machines]
     try:
         starts = [actor.start.remote(*common, ip, ports, secret, cores, memory) for actor, ip in zip(actors, hosts)]
         addresses = [(str(ip), _port_of(start, str(ip))) for start, ip in zip(starts, hosts)]
-        yield Nodes(addresses, secret, cores, memory, scratch, 0 if machines[0]["NodeID"] == here else len(machines))
+        driver_node = 0 if machines[0]["NodeID"] == here else len(machines)
+        yield Nodes(addresses, secret, cores, memory, on_s3 or scratch, driver_node)
     finally:
         for actor in actors if ray.is_initialized() else []:
             ray.kill(actor)
@@ -99,6 +106,12 @@ def _divided(here: str) -> tuple[list[dict[str, Any]], int, float]:
 
 def _on(machine: dict[str, Any]) -> NodeAffinitySchedulingStrategy:
     return NodeAffinitySchedulingStrategy(machine["NodeID"], soft=False)
+
+
+def _s3_settings() -> dict[str, str]:
+    """The driver's, but for those that name a file or a service of its own machine."""
+    own = ("AWS_CONTAINER_", "AWS_WEB_IDENTITY_", "AWS_ROLE_")
+    return {name: value for name, value in os.environ.items() if name.startswith("AWS_") and not name.startswith(own)}
 
 
 def _ports() -> list[int]:

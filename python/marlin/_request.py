@@ -23,7 +23,7 @@ class Request:
     optimize: bool
     split: int | None
     multiply: str | None
-    scratch: Path | None
+    scratch: str | None
 
     @contextmanager
     def _started(self, cluster: str | None) -> Iterator[tuple[_native.Script, object]]:

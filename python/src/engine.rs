@@ -24,8 +24,7 @@ struct Nodes {
 pub fn of(nodes: &Bound<PyAny>) -> PyResult<Arc<dyn Engine>> {
     let Nodes { addresses, secret, cores, memory, scratch, driver_node } = nodes.extract()?;
     let addresses = addresses.into_iter().map(SocketAddr::from).collect();
-    let spill = scratch.clone().unwrap_or_else(std::env::temp_dir);
-    let settings = MeshSettings { addresses, secret, cores, memory, scratch, driver_node, spill };
+    let settings = MeshSettings { addresses, secret, cores, memory, scratch, driver_node };
     Ok(Arc::new(nodes.py().detach(|| Mesh::join(settings)).map_err(to_exception)?))
 }
 

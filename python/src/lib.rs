@@ -7,6 +7,7 @@ mod parcel;
 mod script;
 
 use std::ffi::OsString;
+use std::path::Path;
 
 use marlin::cli::ClusterRequest;
 use marlin::{Error, ErrorKind};
@@ -43,7 +44,7 @@ fn to_fault(py: Python, error: PyErr) -> Fault {
 fn main(py: Python, arguments: Vec<OsString>, connect: Py<PyAny>) -> u8 {
     let connect = |&ClusterRequest { address, scratch, threads, memory }: &ClusterRequest| {
         Python::attach(|py| {
-            let connected = connect.call1(py, (address, scratch, threads, memory));
+            let connected = connect.call1(py, (address, scratch.map(Path::as_os_str), threads, memory));
             connected.and_then(|ray| engine::of(ray.bind(py))).map_err(|error| {
                 let kind = if error.is_instance_of::<PyKeyboardInterrupt>(py) {
                     ErrorKind::Cancelled

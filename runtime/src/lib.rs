@@ -5,6 +5,8 @@ mod base;
 
 pub mod memory;
 
+mod storage;
+
 mod threads;
 
 mod simd;

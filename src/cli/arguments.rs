@@ -9,7 +9,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 
 use super::cluster::{ClusterRequest, parse_address, private_nodes};
 use super::executable;
-use crate::units::{parse_size, parse_speed};
+use crate::units::{parse_seconds, parse_size, parse_speed};
 use crate::{Backend, ExplainFormat, Machines, PushKind, Script, Strategy};
 
 /// Compiles and runs scripts in Marlin, a linear-algebra language. Without a command, starts the REPL.
@@ -45,6 +45,9 @@ pub enum Command {
         /// Save the run in this folder at intervals, and resume from there
         #[arg(long, value_name = "DIR")]
         checkpoint: Option<PathBuf>,
+        /// Save this often, whatever it costs [default: every 2 seconds, or as seldom as keeps saving under 5%]
+        #[arg(long, value_name = "SECONDS", requires = "checkpoint", value_parser = parse_seconds)]
+        checkpoint_every: Option<std::time::Duration>,
         /// Show this help, or after FILE the script's params
         #[arg(short, long)]
         help: bool,

@@ -123,8 +123,9 @@ fn execute(
                 show(std::io::stdout(), &format!("\n{}", options.render_help()));
             }
         }
-        Command::Run { source, checkpoint, .. } => {
-            let script = checkpoint.iter().cloned().fold(settings.apply(source.script()?), Script::checkpoint);
+        Command::Run { source, checkpoint, checkpoint_every, .. } => {
+            let saving = |script: Script, folder| script.checkpoint(folder, *checkpoint_every);
+            let script = checkpoint.iter().cloned().fold(settings.apply(source.script()?), saving);
             if line.needs_cluster() {
                 script.check_with_params()?;
             }

@@ -82,7 +82,8 @@ impl Script {
     }
 
     /// Drops any calibration, since a new one would change the plans, and so the bits, of a run that resumes.
-    pub(crate) fn checkpoint(mut self, folder: PathBuf) -> Script {
+    pub(crate) fn checkpoint(mut self, folder: PathBuf, interval: Option<std::time::Duration>) -> Script {
+        self.settings.checkpoint_interval = interval;
         (self.settings.checkpoint, self.settings.rates) = (Some(folder), Rates::USUAL);
         self
     }

@@ -1,4 +1,4 @@
-"""A checkpoint that the release cee6f1f saved opens whole in NumPy and SciPy."""
+"""A stored checkpoint of each format opens whole in NumPy and SciPy, and that of format 2 resumes."""
 
 import os
 import shutil
@@ -70,3 +70,34 @@ def test_an_export_overwrites_nothing_and_takes_nothing_damaged(saved, tmp_path)
     state = saved / "marlin.state"
     state.write_bytes(state.read_bytes()[:-9])
     assert "damaged" in marlinc("checkpoint", "export", saved, "-o", tmp_path / "out").stderr
+
+
+@pytest.fixture
+def second(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parents[1] / "checkpoint-2", tmp_path / "second"))
+    Path("late.csv").write_text("1\n")
+
+
+@pytest.mark.parametrize("options", [[], ["--split", "2"], ["--no-optimize", "--split", "3"]])
+def test_format_2_resumes(second, options):
+    resumed = marlinc("run", "script.marlin", "--checkpoint", "saved", *options)
+    assert (resumed.returncode, resumed.stdout) == (0, marlinc("run", "script.marlin").stdout), resumed.stderr
+    assert not Path("saved").exists()
+
+
+def test_format_2_exports_values_by_their_names(second):
+    done = marlinc("checkpoint", "export", "saved", "-o", "out")
+    assert done.returncode == 0, done.stderr
+    arrays = {
+        "dense": np.array([[2, 0.5], [0, 4]]),
+        "single": np.array([[0.1], [0.2]], np.float32),
+        "mask": np.array([[True, False], [False, True]]),
+        "rounds": np.array(6),
+        "round": np.array(4),
+        "polish.weight": np.array(4.0),
+        "model.notes": np.array(["größe 6.5", "round 0", "round 1", "round 2", "round 3"]),
+    }
+    for name, wanted in arrays.items():
+        np.testing.assert_array_equal(np.load(f"out/{name}.npy"), wanted, strict=True)
+    assert sp.load_npz("out/thin.npz").sum() == -4 and sp.load_npz("out/roads.npz").sum() == 7
+    assert np.load("out/polish.x.npy").shape == np.load("out/model.w.npy").shape == (2, 1)

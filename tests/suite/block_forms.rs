@@ -207,3 +207,15 @@ fn explain_says_when_the_driver_alone_is_quicker() {
     assert!(advises("val A = rand(4000, 4000)\nprint(sum(A .* A.t))"));
     assert!(!advises("val X = rand(9_000_000, 100)\nprint(X.t * exp(X))"));
 }
+
+#[test]
+fn a_running_sum_that_overflows_inside_a_tile_stays_infinite() {
+    assert_same_in_blocks("val y = ones(4, 1) .* [1e308; 0; 1e308; -1e308]\nprint(cumsum([y; y * 0]).t)");
+}
+
+#[test]
+fn a_small_sparse_vector_with_a_large_dense_result_is_ordered_within_the_budget() {
+    let source = "val S = sparse([5; 8_000_000], [0; 0], [2; -3], 9_000_000, 1)
+        print(cumsum(S)[-1], sort(S)[0], argsort(S)[-1])";
+    assert_eq!(printed(&Script::new(source).memory(64_000_000)).unwrap(), "-1.0 -3.0 5.0\n");
+}

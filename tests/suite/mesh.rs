@@ -45,15 +45,7 @@ fn gate(node: SocketAddr, left: Arc<AtomicI64>) -> SocketAddr {
 }
 
 fn join(addresses: Vec<SocketAddr>, secret: Secret, memory: f64) -> Result<Arc<Mesh>, String> {
-    let settings = MeshSettings {
-        addresses,
-        secret,
-        cores: 1,
-        memory,
-        scratch: None,
-        driver_node: 0,
-        spill: std::env::temp_dir(),
-    };
+    let settings = MeshSettings { addresses, secret, cores: 1, memory, scratch: None, driver_node: 0 };
     Mesh::join(settings).map(Arc::new).map_err(|fault| fault.message().into())
 }
 

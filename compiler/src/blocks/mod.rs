@@ -54,7 +54,7 @@ pub enum Placement {
 
 /// `None` if the first operand is gathered. Sparse factors are made on the driver, where they stay sparse.
 fn in_rounds(request: &Request, op: &Op) -> Option<Placement> {
-    let a = request.operands.first().filter(|held| held.layout.is_some())?.shape?;
+    let Held { shape: Some(a), layout: in_blocks, .. } = *request.operands.first()? else { return None };
     let method = match op {
         Op::Factor | Op::Solve | Op::SolveTransposed | Op::Inverse if !a.sparse => Method::Panels,
         Op::Call(Primitive { on_blocks: BlockForm::Rounds(method), .. }) => {
@@ -64,6 +64,10 @@ fn in_rounds(request: &Request, op: &Op) -> Option<Placement> {
         _ => return None,
     };
     let keeps_blocks = matches!(method, Method::Panels | Method::Exchange | Method::Passes);
+    // A small sparse vector may have a large dense result.
+    let grows = matches!(method, Method::Exchange | Method::Passes) && a.sparse;
+    let is_large = |shape: Shape| !shape.sparse && request.cluster.spreads(shape.bytes());
+    (in_blocks.is_some() || grows && request.results[0].is_some_and(is_large)).then_some(())?;
     let stays = |shape: &Shape| *op == Op::Factor || keeps_blocks && !request.cluster.brings_back(shape.bytes());
     let own = || request.operands[0].layout.cloned();
     let layout = match request.results[0] {

@@ -34,6 +34,7 @@ impl<'a> Checker<'a> {
         dotted: bool,
         span: Span,
     ) -> Val<'a> {
+        let held = self.held_count();
         let function = (!dotted).then(|| self.callee(callee));
         let arg = |argument: &'a Argument| Arg {
             name: argument.name.as_ref(),
@@ -63,6 +64,8 @@ impl<'a> Checker<'a> {
             self.last_error_holds_for_any_call();
             return Val::Poison;
         }
+        // The parameters will name them.
+        self.drop_held(held);
         self.call(&function, args, span)
     }
 
@@ -122,6 +125,12 @@ impl<'a> Checker<'a> {
         if standard && !self.is_standard(span) {
             self.program.sites[self.site].standard_callee = closure.name.clone();
         }
+        if standard
+            && closure.name.as_deref() == Some("write")
+            && let Some(given) = given.first_chunk()
+        {
+            self.place_before_write(span, given.each_ref().map(|arg| Some(&arg.as_ref()?.value)));
+        }
         let frame = Frame {
             chain: FxBuildHasher.hash_one((self.frame.chain, span)),
             call_depth: self.frame.call_depth + 1,
@@ -130,7 +139,7 @@ impl<'a> Checker<'a> {
             pure_for: self.frame.pure_for.clone(),
             ..Frame::default()
         };
-        self.in_scope(closure.scope.child(closure.limit), |checker| {
+        let inline = |checker: &mut Self| {
             if !checker.bind_arguments(closure, given, span) {
                 return Val::Poison;
             }
@@ -141,6 +150,9 @@ impl<'a> Checker<'a> {
             let result = checker.function_body(&closure.function.body);
             checker.frame = outer;
             result
+        };
+        self.in_call(span, closure.function.body.span, |checker| {
+            checker.in_scope(closure.scope.child(closure.limit), inline)
         })
     }
 

@@ -91,6 +91,12 @@ impl<'a> Checker<'a> {
         std::mem::replace(&mut self.block, outer.block)
     }
 
+    /// So that no value without a name is needed beyond this point.
+    pub(super) fn forget_computed(&mut self) {
+        self.computed.results.clear();
+        self.sums.clear();
+    }
+
     /// Applies an operator. `None` means that an error has been reported.
     pub(super) fn emit(&mut self, op: Op, args: &[ValueId], ty: Type) -> Option<ValueId> {
         if let Some(function) =

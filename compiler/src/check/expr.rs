@@ -32,7 +32,11 @@ impl Text {
 
 impl<'a> Checker<'a> {
     pub(super) fn expr(&mut self, expr: &'a Expr) -> Val<'a> {
-        self.within_limits(expr.span, |checker| checker.expr_by_kind(expr))
+        let held = self.held_count();
+        let value = self.within_limits(expr.span, |checker| checker.expr_by_kind(expr));
+        self.drop_held(held);
+        self.hold_result(expr.span, "", &value);
+        value
     }
 
     fn expr_by_kind(&mut self, expr: &'a Expr) -> Val<'a> {

@@ -48,7 +48,14 @@ impl<'a> Checker<'a> {
         over: &'a Sequence,
         body: &'a Expr,
     ) -> Val<'a> {
+        let held = self.held_count();
         let driver = self.counter(pattern, over).unwrap_or(Driver::Broken(pattern));
+        self.drop_held(held);
+        if let Driver::Count { end, step, items, .. } = driver {
+            for (role, value) in [(".end", Some(end)), (".step", Some(step)), (".items", items)] {
+                self.hold_result(whole.span, role, &value.into());
+            }
+        }
         self.looping(whole, &driver, body)
     }
 
@@ -117,7 +124,8 @@ impl<'a> Checker<'a> {
             let repeat = self.open_target(vars.clone());
             self.loop_depth += 1;
             let (counter, receivers) = self.carry(whole.span, driver, &vars, &entry);
-            let (block, ()) = self.in_block(false, |checker| checker.round(driver, counter, body, leave, repeat));
+            let (block, place) =
+                self.in_block(false, |checker| checker.round(driver, counter, [whole, body], leave, repeat));
             self.loop_depth -= 1;
             let (repeat, leave) = (self.close_target(), self.close_target());
 
@@ -155,7 +163,7 @@ impl<'a> Checker<'a> {
                     enter: Jump { label: repeat.label, values },
                     body: block,
                     after: leave.label,
-                    course: Some(Course { line, range }),
+                    course: Some(Course { line, range, place }),
                 });
                 return self.meet(leave, "loop");
             }
@@ -187,16 +195,28 @@ impl<'a> Checker<'a> {
         (counter, counter.into_iter().chain(carried).collect())
     }
 
-    fn round(&mut self, driver: &Driver<'a>, counter: Option<ValueId>, body: &'a Expr, leave: usize, repeat: usize) {
+    /// Gives the place at its start.
+    fn round(
+        &mut self,
+        driver: &Driver<'a>,
+        counter: Option<ValueId>,
+        [whole, body]: [&'a Expr; 2],
+        leave: usize,
+        repeat: usize,
+    ) -> Option<usize> {
         let scope = self.scope.child(self.bindings.len());
         self.in_scope(scope, |checker| {
+            checker.hold_result(whole.span, ".counter", &counter.into());
+            let place = checker.place_at_loop(whole.span);
             let next = checker.start_round(driver, counter, leave, body.span);
+            checker.hold_result(whole.span, ".next", &next);
             let outer = checker.frame.innermost_loop.replace(LoopTargets { leave, repeat, next: next.clone() });
             if !matches!(checker.without_value(body), Val::Never) {
                 checker.jump(repeat, next, body.span);
             }
             checker.frame.innermost_loop = outer;
-        });
+            place
+        })
     }
 
     /// Leaves if the loop is over, and otherwise binds its variable. Returns the next round's counter.
@@ -253,6 +273,7 @@ impl<'a> Checker<'a> {
     ) -> Option<ValueId> {
         let site = self.site;
         self.loop_depth += 1;
+        self.trail.collecting += 1;
         let index = self.new_value(Type::Int, Facts::Unknown);
         let (mut body, item) = self.in_block(self.known_int(count) == Some(0), |checker| {
             let item = function(checker, index);
@@ -264,6 +285,7 @@ impl<'a> Checker<'a> {
         });
         let receiver = item.map(|item| self.new_value(self.ty(item).clone(), Facts::Unknown));
         self.loop_depth -= 1;
+        self.trail.collecting -= 1;
         if item.is_none() && kind == Collection::Rows {
             // The error may rest on a wrong guess at an enclosing loop's shapes, which only going on can show.
             return Some(self.new_value(Type::Matrix, Facts::Unknown));

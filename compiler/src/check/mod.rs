@@ -18,6 +18,7 @@ mod looping;
 mod names;
 mod operators;
 mod params;
+mod places;
 mod precision;
 mod primitives;
 mod push;
@@ -57,7 +58,7 @@ pub struct Request {
     pub outputs: Vec<String>,
     /// Lets required params stay unset. The program can then be examined, but not run.
     pub allow_unset_params: bool,
-    /// Keeps each `read` and `write` out of segments, so that a run can be saved just before one.
+    /// Marks the places at which a run can be saved.
     pub is_resumable: bool,
 }
 
@@ -117,10 +118,11 @@ fn check_with<'a, T>(
         (var_types, indexing, effort) =
             (checker.var_types, flags::Indexing::knowing(checker.indexing.known), checker.effort);
     };
+    let places = std::mem::take(&mut checker.program.places);
     checker.check_uncalled();
     errors.extend(checker.errors);
     if errors.is_empty() {
-        return Ok((Program { body: checker.block, ..checker.program }, result));
+        return Ok((Program { body: checker.block, places, ..checker.program }, result));
     }
     let mut seen = FxHashSet::default();
     errors.retain(|error| seen.insert((error.span, error.message.clone())));
@@ -197,6 +199,7 @@ struct Checker<'a> {
     effort: limits::Effort,
     /// Whether `computed` may hold factors, which must not be shared across `now()`.
     has_factors: bool,
+    trail: places::Trail<'a>,
 }
 
 impl<'a> Checker<'a> {
@@ -233,6 +236,7 @@ impl<'a> Checker<'a> {
             loop_facts: FxHashMap::default(),
             effort: limits::Effort::default(),
             has_factors: false,
+            trail: places::Trail::default(),
         }
     }
 
@@ -267,11 +271,13 @@ impl<'a> Checker<'a> {
     fn bind(&mut self, name: &Arc<str>, value: Val<'a>, var: Option<Instance>) {
         self.scope.declare(name, self.bindings.len());
         self.bindings.push(Binding { name: name.clone(), value, var });
+        self.hold_name(self.bindings.len() - 1);
     }
 
     fn in_scope<T>(&mut self, scope: Scope, check: impl FnOnce(&mut Self) -> T) -> T {
-        let outer = std::mem::replace(&mut self.scope, scope);
+        let (outer, held) = (std::mem::replace(&mut self.scope, scope), self.held_count());
         let result = check(self);
+        self.drop_held(held);
         self.scope = outer;
         result
     }

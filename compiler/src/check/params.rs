@@ -82,6 +82,7 @@ impl<'a> Checker<'a> {
             }
         };
         let value = self.annotated(parameter, value, name.span, &role, &mut Sizes::new());
+        given.into_iter().for_each(|given| self.note_param(&name.text, given, &value));
         self.give_name(name, &value);
         self.bind(&name.text, value, None);
     }

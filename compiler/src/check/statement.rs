@@ -28,8 +28,13 @@ impl<'a> Checker<'a> {
 
     pub(super) fn script(&mut self) {
         self.start();
-        for statement in self.modules.statements(self.sources.script()) {
+        self.drop_held(0);
+        for (number, statement) in (1..).zip(self.modules.statements(self.sources.script())) {
+            self.place_before_statement(number);
             self.statement(statement, false);
+        }
+        if self.request.is_resumable {
+            self.take_fingerprints();
         }
         self.site = 0;
         self.refuse_unknown_params();
@@ -67,6 +72,13 @@ impl<'a> Checker<'a> {
     }
 
     pub(super) fn statement(&mut self, statement: &'a Statement, gives_value: bool) -> Val<'a> {
+        let held = self.held_count();
+        let value = self.statement_by_kind(statement, gives_value);
+        self.drop_results(held);
+        value
+    }
+
+    fn statement_by_kind(&mut self, statement: &'a Statement, gives_value: bool) -> Val<'a> {
         match statement {
             Statement::Expr(expr) if gives_value => return self.expr(expr),
             Statement::Expr(expr) => return self.without_value(expr),

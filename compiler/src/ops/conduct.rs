@@ -44,6 +44,11 @@ impl Op {
         matches!(self, Op::Call(primitive) if !primitive.paths.is_empty()) || self.is(Conduct::WritesFile)
     }
 
+    /// A run that can be saved must see each `read` and `write` by itself.
+    pub fn ends_resumable_segment(&self) -> bool {
+        self.is(Conduct::Barrier) || self.touches_files()
+    }
+
     #[inline]
     fn conduct(&self) -> &'static [Conduct] {
         use Conduct::*;
@@ -53,7 +58,7 @@ impl Op {
 
             Print | Warn => &[Unplanned, Effect, Visible, Unstoppable],
             Assert | Output(_) => &[Unplanned, Effect, Visible],
-            Now | RandomPosition | Keep => &[Unplanned, Effect, Barrier],
+            Now | RandomPosition | Keep | Place(_) => &[Unplanned, Effect, Barrier],
             RandomKey => &[Unplanned, Effect, Total],
             ExpectSize(_) | EdgeUpdate(..) => &[Unplanned, Effect],
 

@@ -83,6 +83,8 @@ pub enum Op {
     Output(Arc<str>),
     /// Keeps its operands, where they are, as the inputs of the next run.
     Keep,
+    /// The run may be saved here, at the place with this number.
+    Place(usize),
 
     // Questions about a matrix.
     Rows,

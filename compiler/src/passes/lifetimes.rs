@@ -1,5 +1,7 @@
 //! Finds each value's last use, so that its memory is freed or updated in place, and removes dead code.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::ops::{Conduct, Op};
@@ -10,14 +12,22 @@ type Live = FxHashSet<ValueId>;
 
 pub fn mark(program: &mut Program) {
     let mut body = std::mem::take(&mut program.body);
-    Lifetimes { program, live_at: FxHashMap::default() }.block(&mut body, 0);
-    program.body = body;
+    let mut lifetimes = Lifetimes { program, live_at: FxHashMap::default(), at_places: BTreeMap::new() };
+    lifetimes.block(&mut body, 0);
+    let (at_places, mut counts) = (lifetimes.at_places, FxHashMap::<String, usize>::default());
+    let mut places = std::mem::take(&mut program.places);
+    for (number, live) in at_places {
+        let earlier = counts.entry(places.all[number].path.clone()).and_modify(|count| *count += 1).or_insert(0);
+        places.all[number].settle(program, &live, *earlier);
+    }
+    (program.body, program.places) = (body, places);
 }
 
 struct Lifetimes<'a> {
     program: &'a Program,
     /// What is live at each label of an enclosing statement, apart from its receivers.
     live_at: FxHashMap<Label, Live>,
+    at_places: BTreeMap<usize, Live>,
 }
 
 impl Lifetimes<'_> {
@@ -27,7 +37,12 @@ impl Lifetimes<'_> {
         let mut kept = Vec::with_capacity(block.statements.len());
         while let Some(mut statement) = block.statements.pop() {
             let needed = match &mut statement {
-                Statement::Apply(apply) => self.apply(apply, &mut live),
+                Statement::Apply(apply) => {
+                    if let Op::Place(place) = apply.op {
+                        self.at_places.insert(place, live.clone());
+                    }
+                    self.apply(apply, &mut live)
+                }
                 Statement::Segment(segment) => {
                     segment.applies.reverse();
                     segment.applies.retain_mut(|apply| self.apply(apply, &mut live));
@@ -117,10 +132,11 @@ impl Lifetimes<'_> {
                 }
             }
             Statement::Region { body, .. } => *live = self.block(body, depth),
-            Statement::Loop { enter, body, .. } => {
+            Statement::Loop { enter, body, course, .. } => {
                 let between_rounds = self.live_between_rounds(body, depth);
                 self.live_at.insert(enter.label, between_rounds.clone());
                 let at_start = self.block(body, depth + 1);
+                self.at_places.extend(course.and_then(|course| Some((course.place?, at_start.clone()))));
                 body.statements.splice(0..0, self.release(self.receivers(enter.label), &at_start));
                 *live = self.jump(enter);
                 self.live_at.remove(&enter.label);

@@ -10,7 +10,7 @@ use crate::ops::{Conduct, Op};
 use crate::program::{Apply, Block, Program, Segment, Statement, ValueId};
 
 pub fn form(program: &mut Program, is_resumable: bool) {
-    let is_barrier = |op: &Op| op.is(Conduct::Barrier) || is_resumable && op.touches_files();
+    let is_barrier = |op: &Op| if is_resumable { op.ends_resumable_segment() } else { op.is(Conduct::Barrier) };
     let mut body = std::mem::take(&mut program.body);
     form_in(program, &is_barrier, &mut body, 0, 0);
     program.body = body;

@@ -1,5 +1,7 @@
 //! A checked program: values that are assigned once, and control flow with explicit carried values.
 
+mod places;
+
 use std::sync::Arc;
 
 use marlin_grammar::Span;
@@ -14,6 +16,7 @@ use crate::base::types::Type;
 pub use crate::base::{SiteId, ValueId};
 use crate::edges::Body;
 use crate::ops::Op;
+pub use places::{Fingerprint, Place, Places};
 
 /// A place that control can jump to; [`Program::receivers`] lists the values that a jump sets.
 pub type Label = usize;
@@ -26,6 +29,7 @@ pub struct Program {
     pub receivers: Vec<Vec<ValueId>>,
     pub segment_count: usize,
     pub is_resumable: bool,
+    pub places: Places,
     /// The matrices that only plans read, so that they need not be built where they are defined.
     pub may_wait: FxHashMap<ValueId, Wait>,
     /// What is known of some values from the primitives that make them, and cannot be seen in one pass.
@@ -145,6 +149,8 @@ pub struct Course {
     pub line: usize,
     /// The start, the end and the step of a `for`.
     pub range: Option<[ValueId; 3]>,
+    /// The number of the place at which each round starts.
+    pub place: Option<usize>,
 }
 
 /// A loop over a graph's edges.

@@ -1,17 +1,27 @@
 //! Stopping a run, and the files and folders that it is still writing. None outlasts its run, even one that is abandoned.
 
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{fmt, fs, io};
 
 /// What a run shares with whoever may stop it.
 #[derive(Debug, Default)]
 pub struct Cancel {
     pub(crate) flag: Arc<AtomicBool>,
     /// A draft is begun, committed or removed only under this lock.
-    drafts: Mutex<Vec<PathBuf>>,
+    drafts: Mutex<Vec<Unfinished>>,
+}
+
+struct Unfinished {
+    path: PathBuf,
+    remove: Box<dyn FnOnce(&Path) + Send>,
+}
+
+impl fmt::Debug for Unfinished {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.path.fmt(out)
+    }
 }
 
 impl Cancel {
@@ -36,15 +46,14 @@ impl Cancel {
     }
 
     /// Fails once the run is cancelled.
-    fn drafts(&self) -> io::Result<MutexGuard<'_, Vec<PathBuf>>> {
+    fn drafts(&self) -> io::Result<MutexGuard<'_, Vec<Unfinished>>> {
         let drafts = self.drafts.lock().unwrap_or_else(PoisonError::into_inner);
         if self.is_set() { Err(io::Error::other("the run was cancelled")) } else { Ok(drafts) }
     }
 
     fn remove(&self, is_chosen: impl Fn(&Path) -> bool) {
-        for path in self.drafts.lock().unwrap_or_else(PoisonError::into_inner).extract_if(.., |path| is_chosen(path)) {
-            let _ = fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path));
-        }
+        let mut drafts = self.drafts.lock().unwrap_or_else(PoisonError::into_inner);
+        drafts.extract_if(.., |draft| is_chosen(&draft.path)).for_each(|Unfinished { path, remove }| remove(&path));
     }
 }
 
@@ -72,9 +81,18 @@ impl<'a> Draft<'a> {
     }
 
     pub fn begin<T>(cancel: &'a Cancel, make: impl FnOnce() -> io::Result<(PathBuf, T)>) -> io::Result<(Self, T)> {
+        Self::removed_by(cancel, make, |path| drop(fs::remove_file(path).or_else(|_| fs::remove_dir_all(path))))
+    }
+
+    /// For one that is no file. Its path only tells it from the others.
+    pub fn removed_by<T>(
+        cancel: &'a Cancel,
+        make: impl FnOnce() -> io::Result<(PathBuf, T)>,
+        remove: impl FnOnce(&Path) + Send + 'static,
+    ) -> io::Result<(Self, T)> {
         let mut drafts = cancel.drafts()?;
         let (path, made) = make()?;
-        drafts.push(path.clone());
+        drafts.push(Unfinished { path: path.clone(), remove: Box::new(remove) });
         Ok((Draft { cancel, path }, made))
     }
 

@@ -8,6 +8,7 @@ pub(crate) mod embedded;
 mod engine;
 pub mod mesh;
 pub(crate) mod spill;
+pub(crate) mod stored;
 pub mod wire;
 mod worker;
 

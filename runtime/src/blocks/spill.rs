@@ -140,3 +140,8 @@ impl Spilled {
         wire::unpack(self.header, &self.buffers.iter().map(map).collect::<Result<Vec<_>>>()?)
     }
 }
+
+/// Spilled blocks are read again and again, so they never go to S3.
+pub fn folder_for(scratch: Option<&Path>) -> PathBuf {
+    scratch.filter(|folder| !crate::storage::is_remote(folder)).map_or_else(std::env::temp_dir, PathBuf::from)
+}

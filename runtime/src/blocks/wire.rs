@@ -28,13 +28,17 @@ pub struct Packed {
     stored: Matrix,
 }
 
+pub fn is_stored_transposed(matrix: &Matrix) -> bool {
+    match matrix {
+        Matrix::Dense(dense) => !dense.is_row_major() && dense.strides()[0] == 1,
+        Matrix::Sparse(sparse) => sparse.as_stored().1,
+    }
+}
+
 impl Packed {
     /// Copies only a dense window whose elements lie apart.
     pub fn of(matrix: Matrix) -> Result<Packed> {
-        let transposed = match &matrix {
-            Matrix::Dense(dense) => !dense.is_row_major() && dense.strides()[0] == 1,
-            Matrix::Sparse(sparse) => sparse.as_stored().1,
-        };
+        let transposed = is_stored_transposed(&matrix);
         let stored = match if transposed { matrix.transposed() } else { matrix } {
             Matrix::Dense(dense) => dense.row_major()?.into(),
             sparse => sparse,

@@ -1,125 +1,121 @@
 //! Writes a checkpoint's values as NumPy's and SciPy's files, which need no Marlin to open.
 
-use std::cell::RefCell;
-use std::fs::File;
-use std::io::BufWriter;
+use std::collections::BTreeSet;
 use std::path::Path;
 
-use marlin_compiler::facts::{MatrixFacts, Shape};
+use marlin_compiler::facts::MatrixFacts;
 use marlin_compiler::fault;
-use marlin_compiler::layout::{Grid, Layout};
 use marlin_compiler::units::counted;
 use npyz::{AutoSerialize, DType, Serialize, WriterBuilder};
 
-use super::format1::{Item, Reader};
-use super::{STATE, damaged, failure};
+use super::folder::{Folder, STATE};
+use super::format1::{FIRST_LINE, Reader};
+use super::format2::Manifest;
+use super::{loading, records};
 use crate::base::{Context, Result};
-use crate::formats::RowLabels;
-use crate::formats::{self, Strips, parts};
+use crate::blocks::driver::Driver;
+use crate::blocks::stored::damaged;
+use crate::formats::{self, io_fault};
 use crate::graph::{Graph, Labels};
-use crate::kernels::join::join;
-use crate::matrix::Matrix;
+use crate::storage;
 use crate::value::Value;
 
-/// No type nests deeper.
-const DEEPEST: usize = 1000;
+/// File systems take 255 bytes, and a name may get a number and an ending.
+const LONGEST_NAME: usize = 200;
 
 /// Gives a line for each file. `folder` must be new or empty, so that no other file passes for one of the values.
-pub fn export(context: &Context, checkpoint: &Path, folder: &Path) -> Result<String> {
-    let work = || {
-        if !checkpoint.join(STATE).is_file() {
-            return Err(fault!("it holds no `{STATE}`").help("give the folder that `--checkpoint` named"));
+pub fn export(context: &Context, driver: &Driver, checkpoint: &Path, folder: &Path) -> Result<String> {
+    let work = || -> Result<String> {
+        let mut saved = Folder::for_reading(checkpoint)?;
+        let bytes = saved.manifest()?;
+        let bytes =
+            bytes.ok_or_else(|| fault!("it holds no `{STATE}`").help("give the folder that `--checkpoint` named"))?;
+        let start = || Exporter::into_empty(context, driver, folder);
+        if bytes.starts_with(FIRST_LINE) {
+            let (reader, opening) = Reader::open(&saved.path.join(STATE))?;
+            let (mut exporter, mut loader) = (start()?, records::Loader { context, driver, reader });
+            // The format does not say which of them a scalar is.
+            let words = || opening.position.words.iter();
+            let (floats, ints) = (words().map(|&word| f64::from_bits(word)), words().map(|&word| word as i64));
+            exporter.numbers("scalars_as_floats", floats.collect(), "each scalar, if it is a Float")?;
+            exporter.numbers("scalars_as_ints", ints.collect(), "each scalar, if it is an Int or a Bool")?;
+            (0..opening.values).try_for_each(|number| exporter.value(&loader.value()?, &number.to_string()))?;
+            return Ok(exporter.listing);
         }
-        let (reader, opening) = Reader::open(&checkpoint.join(STATE))?;
-        let cannot_make = |error| failure(error).within(format!("cannot make {}", folder.display()));
-        if std::fs::create_dir_all(folder).and_then(|()| folder.read_dir()).map_err(cannot_make)?.next().is_some() {
-            return Err(fault!("{} is not empty", folder.display()).help("give `-o` a new folder"));
-        }
-        let mut exporter = Exporter { context, reader: reader.into(), folder, listing: String::new() };
-        // The format does not say which of them a scalar is.
-        let words = &opening.position.words;
-        exporter.numbers(
-            "scalars_as_floats",
-            words.iter().map(|&word| f64::from_bits(word)).collect(),
-            "each scalar, if it is a Float",
-        )?;
-        exporter.numbers(
-            "scalars_as_ints",
-            words.iter().map(|&word| word as i64).collect(),
-            "each scalar, if it is an Int or a Bool",
-        )?;
-        for number in 0..opening.values {
-            let item = exporter.reader.get_mut().item()?;
-            exporter.item(item, &number.to_string(), 0)?;
+        let manifest = Manifest::from_bytes(&bytes)?;
+        let (mut exporter, mut taken) = (start()?, BTreeSet::new());
+        let mut loader = loading::Loader::new(context, driver, &saved.path, &manifest.files, false);
+        for entry in &manifest.values {
+            let value = loader.value(&entry.value)?;
+            // Of a value's own names, not those that it has as an argument too.
+            let depth = |key: &String| key.matches('/').count();
+            let mut outermost =
+                entry.keys.iter().filter(|key| entry.keys.iter().all(|other| depth(other) >= depth(key)));
+            outermost.try_for_each(|key| exporter.value(&value, &name_for(key, &mut taken)))?;
         }
         Ok(exporter.listing)
     };
     work().map_err(|fault| fault.within(format!("cannot export {}", checkpoint.display())))
 }
 
+/// `fit#1/w` becomes `fit.w`. Some file systems take `X` and `x` for one name, so the second gets a number.
+fn name_for(key: &str, taken: &mut BTreeSet<String>) -> String {
+    let steps: Vec<&str> = key.split('/').map(|step| step.split('@').next().unwrap_or(step)).collect();
+    let name = (steps.join(".") + ".").replace("#1.", ".");
+    let name = name[name.ceil_char_boundary(name.len().saturating_sub(LONGEST_NAME))..].trim_matches('.');
+    let mut names = (1..).map(|count| if count == 1 { name.into() } else { format!("{name}~{count}") });
+    names.find(|name: &String| taken.insert(name.to_lowercase())).expect("the numbers do not end")
+}
+
 struct Exporter<'a> {
     context: &'a Context<'a>,
-    reader: RefCell<Reader>,
+    driver: &'a Driver,
     folder: &'a Path,
     listing: String,
 }
 
-impl Exporter<'_> {
-    fn item(&mut self, item: Item, name: &str, depth: usize) -> Result<()> {
-        self.context.check_cancelled()?;
-        let line = match item {
-            _ if depth > DEEPEST => return Err(damaged()),
-            Item::Whole(Value::Matrix(matrix)) => self.matrix(name, &matrix, "")?,
-            Item::Whole(Value::Graph(graph)) => return self.graph(name, &graph),
-            Item::Whole(Value::Nothing) => return Ok(()),
-            Item::Whole(scalar) => return self.scalars(name, &[scalar], &[]),
-            Item::Blocks(layout) => {
-                let tiles = Tiles::found_by(&self.reader, &layout)?;
-                let end = self.reader.borrow_mut().place()?;
-                self.matrix(name, &tiles, "").and_then(|line| self.reader.borrow_mut().go_to(end).map(|()| line))?
-            }
-            Item::Factors => {
-                let factored = self.reader.get_mut().item()?;
-                return self.item(factored, name, depth + 1);
-            }
-            Item::List(count) | Item::Tuple(count) => {
-                // The numbers or Strings of a List go together.
-                let (is_list, mut scalars) = (matches!(item, Item::List(_)), Vec::new());
-                for position in 0..count {
-                    match self.reader.get_mut().item()? {
-                        Item::Whole(value) if is_list && value.constant().is_some() => scalars.push(value),
-                        part => self.item(part, &format!("{name}.{position}"), depth + 1)?,
-                    }
-                }
-                return if count == 0 || !scalars.is_empty() {
-                    self.scalars(name, &scalars, &[scalars.len()])
-                } else {
-                    Ok(())
-                };
-            }
-        };
-        self.listing += &line;
-        Ok(())
+impl<'a> Exporter<'a> {
+    fn into_empty(context: &'a Context<'a>, driver: &'a Driver, folder: &'a Path) -> Result<Self> {
+        let made = if storage::is_remote(folder) { Ok(()) } else { std::fs::create_dir_all(folder) };
+        let cannot_make = |error| io_fault(error).within(format!("cannot make {}", folder.display()));
+        if !made.and_then(|()| storage::names_in(folder)).map_err(cannot_make)?.is_empty() {
+            return Err(fault!("{} is not empty", folder.display()).help("give `-o` a new folder"));
+        }
+        Ok(Exporter { context, driver, folder, listing: String::new() })
     }
 
-    /// Gives its line.
-    fn matrix(&self, name: &str, matrix: &dyn Strips, note: &str) -> Result<String> {
-        let file = format!("{name}.{}", if matrix.shape().sparse { "npz" } else { "npy" });
-        let mut args = vec![Value::Nothing; 5];
+    fn value(&mut self, value: &Value, name: &str) -> Result<()> {
+        self.context.check_cancelled()?;
+        match value {
+            Value::Nothing => Ok(()),
+            Value::Graph(graph) => self.graph(name, graph),
+            Value::Parts(graph) => self.graph(name, &*self.driver.whole_graph(self.context, graph)?),
+            Value::Factors(factors) => self.value(factors.original.get().ok_or_else(damaged)?, name),
+            // The numbers or Strings of a List go together.
+            Value::List(items) if items.iter().all(|item| item.constant().is_some() && item.given().is_some()) => {
+                self.scalars(name, items, &[items.len()])
+            }
+            Value::List(_) | Value::Tuple(_) => (0..)
+                .zip(value.items())
+                .try_for_each(|(position, item)| self.value(item, &format!("{name}.{position}"))),
+            _ if value.constant().is_some() => self.scalars(name, std::slice::from_ref(value), &[]),
+            _ => self.matrix(name, value.clone(), ""),
+        }
+    }
+
+    fn matrix(&mut self, name: &str, matrix: Value, note: &str) -> Result<()> {
+        let shape = matrix.shape().ok_or_else(damaged)?;
+        let file = format!("{name}.{}", if shape.sparse { "npz" } else { "npy" });
         let path = self.folder.join(&file).into_os_string().into_string();
-        args[0] = Value::String(path.map_err(|_| fault!("the folder's name is not UTF-8"))?.into());
-        formats::write(self.context, &args, matrix)?;
-        Ok(format!("{file}: {}{note}\n", MatrixFacts::from(matrix.shape()).described()))
+        let path = Value::String(path.map_err(|_| fault!("the folder's name is not UTF-8"))?.into());
+        self.driver.write(self.context, &[path, matrix, Value::Nothing, Value::Nothing, Value::Nothing])?;
+        self.listing += &format!("{file}: {}{note}\n", MatrixFacts::from(shape).described());
+        Ok(())
     }
 
     fn graph(&mut self, name: &str, graph: &Graph) -> Result<()> {
         let (lists, _, labels) = graph.parts();
-        let line = self.matrix(
-            name,
-            &Matrix::from(lists.to_matrix_with_zeros()?),
-            &format!(", {}", graph.outline().to_text()),
-        )?;
-        self.listing += &line;
+        self.matrix(name, lists.to_matrix_with_zeros()?.into(), &format!(", {}", graph.outline().to_text()))?;
         let labels = (0..graph.vertices()).map(|vertex| match labels {
             Labels::CountedFrom(first) => Value::Int(first.wrapping_add(vertex as i64)),
             Labels::Numbers(numbers) => Value::Int(numbers[vertex]),
@@ -165,64 +161,13 @@ impl Exporter<'_> {
         what: &str,
     ) -> Result<()> {
         let (file, shape) = (format!("{name}.npy"), shape.iter().map(|&size| size as u64).collect::<Vec<_>>());
-        let write = || {
-            let out = BufWriter::new(File::create(self.folder.join(&file))?);
-            let mut writer = npyz::WriteOptions::<T>::new().dtype(dtype).shape(&shape).writer(out).begin_nd()?;
-            items.into_iter().try_for_each(|item| writer.push(item)).and_then(|()| writer.finish())
-        };
-        write().map_err(|error| failure(error).within(format!("cannot write {file}")))?;
+        let written = formats::replace_file(self.context, &self.folder.join(&file), |out| {
+            let options = npyz::WriteOptions::<T>::new().dtype(dtype).shape(&shape);
+            let mut writer = options.writer(out).begin_nd().map_err(io_fault)?;
+            items.into_iter().try_for_each(|item| writer.push(item)).and_then(|()| writer.finish()).map_err(io_fault)
+        });
+        written.map_err(|fault| fault.within(format!("cannot write {file}")))?;
         self.listing += &format!("{file}: {what}\n");
         Ok(())
-    }
-}
-
-/// A matrix in blocks, which stays in the file but for one band of rows at a time.
-struct Tiles<'a> {
-    reader: &'a RefCell<Reader>,
-    places: Grid<u64>,
-    shape: Shape,
-    nonzeros: usize,
-}
-
-impl<'a> Tiles<'a> {
-    fn found_by(reader: &'a RefCell<Reader>, layout: &Layout) -> Result<Tiles<'a>> {
-        let (mut places, mut shapes, mut nonzeros) = (Vec::new(), Vec::new(), 0);
-        for (window, _) in layout.iter() {
-            places.push(reader.borrow_mut().place()?);
-            let tile = reader.borrow_mut().tile(window.size())?;
-            nonzeros += if let Matrix::Sparse(sparse) = &tile { sparse.nnz() } else { 0 };
-            shapes.push(tile.shape());
-        }
-        let ([rows, cols], sparse) = (layout.size(), shapes.iter().all(|shape| shape.sparse));
-        let element = shapes.iter().fold(shapes[0].element, |widest, shape| widest.max(shape.element));
-        let shape = Shape { rows, cols, element, sparse, density: 1.0 };
-        Ok(Tiles { reader, places: Grid { cuts: layout.cuts.clone(), tiles: places }, shape, nonzeros })
-    }
-}
-
-impl Strips for Tiles<'_> {
-    fn shape(&self) -> Shape {
-        self.shape
-    }
-
-    fn nonzeros(&self) -> Result<usize> {
-        Ok(self.nonzeros)
-    }
-
-    /// Only by rows, which is all that `.npy` and `.npz` ask for.
-    fn visit(&self, _: usize, visitor: &mut dyn FnMut(usize, &Matrix) -> Result<()>) -> Result<()> {
-        let tiles: Vec<_> = self.places.iter().collect();
-        for band in tiles.chunks(self.places.bands(1)) {
-            let mut reader = self.reader.borrow_mut();
-            reader.go_to(*band[0].1)?;
-            let tiles = band.iter().map(|(window, _)| reader.tile(window.size()).map(Value::from));
-            let joined = join(&[band.len()], true, &tiles.collect::<Result<Vec<_>>>()?)?;
-            visitor(band[0].0.corner()[0], &joined.converted(self.shape.element)?)?;
-        }
-        Ok(())
-    }
-
-    fn write_in_parts(&self, _: &Context, _: parts::Writing, _: Option<&RowLabels>) -> Result<()> {
-        Err(fault!("a saved matrix is exported as one file"))
     }
 }

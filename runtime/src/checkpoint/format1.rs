@@ -1,24 +1,26 @@
-//! Format 1, frozen: its records, and a reader that checks what it finds. `docs/large.md` describes the layout.
+//! Format 1, frozen: its records, and a reader that checks what it finds. `docs/checkpoints.md` describes the layout.
 //!
 //! These types are the format, down to the order of their fields and variants. They are copies, so that the types of a
 //! running program can change.
 
-use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bytemuck::Pod;
 use flate2::CrcReader;
-use marlin_compiler::{facts, fault, layout};
+use marlin_compiler::layout;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{damaged, failure};
+use super::rebuild::graph_from;
 use crate::base::Result;
-use crate::graph::{self, Adjacency};
-use crate::matrix::{Csr, Dense, Matrix, Pattern, Sparse};
+use crate::blocks::stored::{Arrays, Form, are_cuts, damaged, require};
+use crate::formats::io_fault;
+use crate::graph;
+use crate::matrix::Matrix;
 use crate::memory::Array;
+use crate::storage::Source;
 use crate::value::Value;
 
 pub const FIRST_LINE: &[u8; 20] = b"marlin checkpoint 1\n";
@@ -55,9 +57,9 @@ pub struct Position {
 #[derive(Serialize, Deserialize)]
 pub enum Record {
     Constant(Constant),
-    /// And the number of its buffers. A dense matrix has one, row by row, with a mask as f64. A sparse one has the row
+    /// A dense matrix has one, row by row, with a mask as f64. A sparse one has the row
     /// starts, the columns and the values as 64-bit numbers, and then the numbers of the stored rows if those are not all.
-    Matrix(Header, usize),
+    Matrix(Form),
     /// The bounds of the bands down and across, and the node of each tile. The tiles follow, row by row.
     Blocks([Vec<usize>; 2], Vec<usize>),
     List(usize),
@@ -82,22 +84,6 @@ pub enum Constant {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Header {
-    /// As stored.
-    pub size: [usize; 2],
-    pub element: Element,
-    /// Whether the matrix is the transpose of what is stored.
-    pub transposed: bool,
-}
-
-#[derive(Serialize, Deserialize)]
-pub enum Element {
-    Mask,
-    F32,
-    F64,
-}
-
-#[derive(Serialize, Deserialize)]
 pub enum Labels {
     CountedFrom(i64),
     Numbers(Vec<i64>),
@@ -114,47 +100,24 @@ pub enum Item {
     Factors,
 }
 
-trait Bytes: Read + Seek {}
-
-impl<T: Read + Seek> Bytes for T {}
-
 pub struct Reader {
-    file: Box<dyn Bytes>,
+    file: Box<dyn Read>,
     length: u64,
-}
-
-fn require(holds: bool) -> Result<()> {
-    if holds { Ok(()) } else { Err(damaged()) }
-}
-
-fn ascends_below<T: Copy + Ord>(items: &[T], end: T) -> bool {
-    items.is_sorted_by(|a, b| a < b) && items.last().is_none_or(|&last| last < end)
-}
-
-/// Whether `starts` cuts the items into `count` lists, each of them ascending and below `end`.
-fn are_lists<T: Copy + Ord>(starts: &[usize], items: &[T], count: usize, end: T) -> bool {
-    (starts.len().checked_sub(1), starts.first(), starts.last()) == (Some(count), Some(&0), Some(&items.len()))
-        && starts
-            .array_windows()
-            .all(|&[start, next]| items.get(start..next).is_some_and(|list| ascends_below(list, end)))
 }
 
 impl Reader {
     /// Finds the checksum right before it reads anything else.
     pub fn open(path: &Path) -> Result<(Reader, Opening)> {
         let (mut file, mut first_line, mut sum) =
-            (BufReader::new(File::open(path).map_err(failure)?), [0; FIRST_LINE.len()], [0; 4]);
-        let length = file.get_ref().metadata().map_err(failure)?.len().saturating_sub(sum.len() as u64);
+            (BufReader::new(Source::at(path).open().map_err(io_fault)?), [0; FIRST_LINE.len()], [0; 4]);
+        let length = file.get_ref().length().map_err(io_fault)?.unwrap_or(0).saturating_sub(sum.len() as u64);
         let mut body = CrcReader::new((&mut file).take(length));
         body.read_exact(&mut first_line).and_then(|()| io::copy(&mut body, &mut io::sink())).map_err(|_| damaged())?;
         let found = body.crc().sum();
         file.read_exact(&mut sum).map_err(|_| damaged())?;
-        require(found == u32::from_le_bytes(sum))?;
-        if first_line != *FIRST_LINE {
-            return Err(fault!("its format is that of a later version of Marlin"));
-        }
+        require(found == u32::from_le_bytes(sum) && first_line == *FIRST_LINE)?;
+        file.seek(SeekFrom::Start(FIRST_LINE.len() as u64)).map_err(io_fault)?;
         let mut reader = Reader { file: Box::new(file), length };
-        reader.go_to(FIRST_LINE.len() as u64)?;
         reader.record().map(|opening| (reader, opening))
     }
 
@@ -163,26 +126,8 @@ impl Reader {
         Reader { length: bytes.len() as u64, file: Box::new(io::Cursor::new(bytes)) }
     }
 
-    pub fn place(&mut self) -> Result<u64> {
-        self.file.stream_position().map_err(failure)
-    }
-
-    pub fn go_to(&mut self, place: u64) -> Result<()> {
-        self.file.seek(SeekFrom::Start(place)).map(drop).map_err(failure)
-    }
-
-    fn buffer<T: Pod>(&mut self) -> Result<Array<T>> {
-        let mut length = [0; 8];
-        self.file.read_exact(&mut length).map_err(|_| damaged())?;
-        let length = u64::from_le_bytes(length);
-        require(length <= self.length && length.is_multiple_of(size_of::<T>() as u64))?;
-        let mut items = Array::<T>::scratch(length as usize / size_of::<T>())?;
-        self.file.read_exact(bytemuck::cast_slice_mut(&mut items)).map_err(|_| damaged())?;
-        Ok(items)
-    }
-
     fn record<T: DeserializeOwned>(&mut self) -> Result<T> {
-        postcard::from_bytes(&self.buffer::<u8>()?).map_err(|_| damaged())
+        postcard::from_bytes(&self.next::<u8>()?).map_err(|_| damaged())
     }
 
     pub fn item(&mut self) -> Result<Item> {
@@ -192,10 +137,10 @@ impl Reader {
             Record::Constant(Constant::Int(value)) => Value::Int(value),
             Record::Constant(Constant::Float(value)) => Value::Float(value),
             Record::Constant(Constant::String(text)) => Value::String(text.into()),
-            Record::Matrix(header, buffers) => self.matrix(header, buffers)?.into(),
+            Record::Matrix(form) => self.matrix(form)?.into(),
             Record::Graph { directed, is_weighted, labels } => self.graph(directed, is_weighted, labels)?,
             Record::Blocks(cuts, tiles) => {
-                require(cuts.iter().all(|cuts| cuts.len() > 1 && cuts[0] == 0 && ascends_below(cuts, usize::MAX)))?;
+                require(cuts.iter().all(|cuts| are_cuts(cuts)))?;
                 require((cuts[0].len() - 1).checked_mul(cuts[1].len() - 1) == Some(tiles.len()))?;
                 return Ok(Item::Blocks(layout::Layout { cuts, tiles }));
             }
@@ -213,48 +158,25 @@ impl Reader {
         }
     }
 
-    fn matrix(&mut self, Header { size: [rows, cols], element, transposed }: Header, buffers: usize) -> Result<Matrix> {
-        let element = match element {
-            Element::Mask => facts::Element::Mask,
-            Element::F32 => facts::Element::F32,
-            Element::F64 => facts::Element::F64,
-        };
-        let stored: Matrix = match buffers {
-            1 if element == facts::Element::F32 => self.dense::<f32>(rows, cols)?.into(),
-            1 => self.dense::<f64>(rows, cols)?.converted(element)?.into(),
-            3 | 4 => {
-                let (starts, columns, values) = (self.buffer()?, self.buffer()?, self.buffer::<f64>()?);
-                let row_ids = (buffers == 4).then(|| self.buffer()).transpose()?;
-                require(
-                    row_ids.as_deref().is_none_or(|ids| ascends_below(ids, rows)) && values.len() == columns.len(),
-                )?;
-                require(are_lists(&starts, &columns, row_ids.as_ref().map_or(rows, |ids| ids.len()), cols))?;
-                Sparse::new(Csr::new(Pattern::new(rows, cols, starts, columns).with_row_ids(row_ids), values), element)
-                    .into()
-            }
-            _ => return Err(damaged()),
-        };
-        Ok(if transposed { stored.transposed() } else { stored })
-    }
-
-    fn dense<T: crate::matrix::Real>(&mut self, rows: usize, cols: usize) -> Result<Dense> {
-        let elements = self.buffer::<T>()?;
-        require(rows.checked_mul(cols) == Some(elements.len())).map(|()| Dense::from_array(rows, cols, elements))
-    }
-
     fn graph(&mut self, directed: bool, is_weighted: bool, labels: Labels) -> Result<Value> {
-        let (starts, targets) = (self.buffer::<usize>()?, self.buffer::<u32>()?);
-        let (weights, vertices) = (is_weighted.then(|| self.buffer()).transpose()?, starts.len().saturating_sub(1));
-        require(u32::try_from(vertices).is_ok_and(|end| are_lists(&starts, &targets, vertices, end)))?;
-        let (count, labels) = match labels {
-            Labels::CountedFrom(first) => (vertices, graph::Labels::CountedFrom(first)),
-            Labels::Numbers(numbers) => (numbers.len(), graph::Labels::Numbers(Array::copy_of(&numbers)?)),
-            Labels::Huge(numbers) => (numbers.len(), graph::Labels::Huge(numbers)),
-            Labels::Names(names) => (names.len(), graph::Labels::Names(names)),
+        let labels = match labels {
+            Labels::CountedFrom(first) => graph::Labels::CountedFrom(first),
+            Labels::Numbers(numbers) => graph::Labels::Numbers(Array::copy_of(&numbers)?),
+            Labels::Huge(numbers) => graph::Labels::Huge(numbers),
+            Labels::Names(names) => graph::Labels::Names(names),
         };
-        require(count == vertices && weights.as_ref().is_none_or(|weights| weights.len() == targets.len()))?;
-        Ok(Value::Graph(
-            graph::Graph::new(Adjacency::new(starts, targets, weights).into(), directed, labels.into()).into(),
-        ))
+        graph_from(self, directed, is_weighted, labels)
+    }
+}
+
+impl Arrays for Reader {
+    fn next<T: Pod>(&mut self) -> Result<Array<T>> {
+        let mut length = [0; 8];
+        self.file.read_exact(&mut length).map_err(|_| damaged())?;
+        let length = u64::from_le_bytes(length);
+        require(length <= self.length && length.is_multiple_of(size_of::<T>() as u64))?;
+        let mut items = Array::<T>::scratch(length as usize / size_of::<T>())?;
+        self.file.read_exact(bytemuck::cast_slice_mut(&mut items)).map_err(|_| damaged())?;
+        Ok(items)
     }
 }

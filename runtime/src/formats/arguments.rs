@@ -133,6 +133,11 @@ impl<'a> ReadOptions<'a> {
     }
 
     /// The file's format, if all the arguments that were given are meant for it.
+    /// Whether reading takes all of a file's bytes.
+    pub(super) fn needs_all_of(&self, path: &std::path::Path) -> bool {
+        self.columns.is_none() || !matches!(self.format_of(path), Ok(Format::Parquet))
+    }
+
     pub(super) fn format_of(&self, path: &std::path::Path) -> Result<Format> {
         let format = Format::of(path, self.format)?;
         let delimited = (matches!(format, Format::Delimited(_)), "delimited text");

@@ -1,18 +1,17 @@
 //! A text as the Unicode numbers of its characters.
 
-use std::path::Path;
-
 use marlin_compiler::fault;
 
 use super::{arguments, in_file, input};
 use crate::base::Result;
 use crate::matrix::Dense;
 use crate::memory::Array;
+use crate::storage::Source;
 use crate::value::Value;
 
 /// `(path, encoding)`
 pub fn read(args: &[Value]) -> Result<Dense> {
-    let (path, encoding) = (Path::new(args[0].text()), arguments::encoding(&args[1])?);
+    let (path, encoding) = (&Source::at(args[0].text()), arguments::encoding(&args[1])?);
     let codes = |text: &str| {
         input::expect_text(text)?;
         if let Some(line) = text.lines().position(|line| line.contains(char::REPLACEMENT_CHARACTER)) {

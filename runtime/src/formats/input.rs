@@ -1,7 +1,6 @@
 //! Getting at a file's bytes, and at its text.
 
 use std::borrow::Cow;
-use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
@@ -12,6 +11,7 @@ use marlin_compiler::fault;
 
 use crate::base::Result;
 use crate::memory::Array;
+use crate::storage::{Opened, Source};
 
 pub fn io_fault(error: io::Error) -> Fault {
     match error.kind() {
@@ -30,9 +30,20 @@ pub struct Input<'a> {
     pub length: Option<u64>,
 }
 
-pub fn open(path: &Path) -> Result<Input<'static>> {
-    let file = File::open(path).map_err(io_fault)?;
-    let length = file.metadata().ok().filter(|metadata| metadata.is_file()).map(|metadata| metadata.len());
+/// For a look at its start.
+pub fn open(path: &Source) -> Result<Input<'static>> {
+    open_expecting(path, 0)
+}
+
+/// For reading all of it.
+pub fn open_whole(path: &Source) -> Result<Input<'static>> {
+    open_expecting(path, u64::MAX)
+}
+
+fn open_expecting(path: &Source, bytes: u64) -> Result<Input<'static>> {
+    let mut file = path.open().map_err(io_fault)?;
+    let length = file.length().unwrap_or_default();
+    file.expect(Some(0..bytes));
     let file = Unshortened { file, length: length.unwrap_or(0), taken: 0 };
     Ok(match is_gzip(path) {
         true => Input { reader: Box::new(MultiGzDecoder::new(file)), length: None },
@@ -42,7 +53,7 @@ pub fn open(path: &Path) -> Result<Input<'static>> {
 
 /// Fails at the end of a file that has been cut short since it was opened, whose text could pass for all of it.
 struct Unshortened {
-    file: File,
+    file: Opened,
     length: u64,
     taken: u64,
 }
@@ -52,7 +63,7 @@ impl Read for Unshortened {
         let count = self.file.read(buffer)?;
         self.taken += count as u64;
         // The system's own files, as in `/sys`, state a length that they never had.
-        if count == 0 && !buffer.is_empty() && self.taken < self.length && self.file.metadata()?.len() != self.length {
+        if count == 0 && !buffer.is_empty() && self.taken < self.length && self.file.length()? != Some(self.length) {
             return Err(io::Error::other("the file was cut short while it was being read"));
         }
         Ok(count)
@@ -69,8 +80,8 @@ impl AsRef<[u8]> for Contents {
 }
 
 /// The unpacked bytes, in memory that counts against the budget.
-pub fn contents(path: &Path) -> Result<Array<u8>> {
-    let Input { mut reader, length } = open(path)?;
+pub fn contents(path: &Source) -> Result<Array<u8>> {
+    let Input { mut reader, length } = open_whole(path)?;
     let (mut bytes, mut filled) = (Array::scratch(length.map_or(1 << 16, |length| length as usize + 1))?, 0);
     loop {
         if filled == bytes.len() {
@@ -91,7 +102,7 @@ pub fn decode<'a>(bytes: &'a [u8], encoding: Option<&'static Encoding>) -> Cow<'
 }
 
 pub fn with_text<T>(
-    path: &Path,
+    path: &Source,
     encoding: Option<&'static Encoding>,
     work: impl FnOnce(&str) -> Result<T>,
 ) -> Result<T> {

@@ -9,14 +9,19 @@ use marlin_compiler::fault;
 use super::Format;
 use super::input::io_fault;
 use super::partitions::Partition;
+use super::tree::Tree;
 use crate::base::Result;
+use crate::storage::{self, Object, Source};
+
+/// A listing does not fit the manifest if the folder was replaced just then.
+const LISTINGS: usize = 3;
 
 #[derive(PartialEq)]
 pub struct Listed {
-    pub path: PathBuf,
+    pub source: Source,
     /// Of the folders between the path that was given and the file.
     pub partitions: Vec<Partition>,
-    /// `None` for a file that was named by itself, which is read through one handle.
+    /// `None` for a file that was named by itself, which is read through one handle, and for an object.
     stamp: Option<Stamp>,
 }
 
@@ -41,13 +46,20 @@ pub struct Listing<'a> {
 impl<'a> Listing<'a> {
     pub fn of(path: &'a str) -> Result<Self> {
         // A folder looks empty to whoever opened it just before it was replaced.
-        let files = list(path).or_else(|_| list(path));
+        let files =
+            if storage::is_remote(path.as_ref()) { list_objects(path) } else { list(path).or_else(|_| list(path)) };
         Ok(Listing { path, files: files.map_err(|fault| fault.within(format!("cannot `read` {path}")))? })
+    }
+
+    pub fn sources(&self) -> Vec<Source> {
+        self.files.iter().map(|file| file.source.clone()).collect()
     }
 
     /// Passes on what came of reading the files, unless they may have been of different versions.
     pub fn unless_changed<T>(&self, outcome: Result<T>) -> Result<T> {
-        if self.files.iter().all(|file| file.stamp.is_none()) && self.files[0].path == Path::new(self.path)
+        // Each request for an object makes sure of that by itself.
+        if storage::is_remote(self.path.as_ref())
+            || self.files.iter().all(|file| file.stamp.is_none()) && self.files[0].source.path == Path::new(self.path)
             || list(self.path).is_ok_and(|now| now == self.files)
         {
             return outcome;
@@ -57,14 +69,54 @@ impl<'a> Listing<'a> {
     }
 }
 
-fn list(path: &str) -> Result<Vec<Listed>> {
-    let is_pattern = |text: &str| text.contains(['*', '?', '[']);
-    let (root, found): (PathBuf, _) = match fs::metadata(path) {
-        Ok(metadata) if metadata.is_dir() => (path.into(), entries(Path::new(path))?),
-        Ok(_) => return Ok(vec![Listed { path: path.into(), partitions: Vec::new(), stamp: None }]),
-        Err(_) if is_pattern(path) => {
-            (Path::new(path).iter().take_while(|part| !is_pattern(&part.to_string_lossy())).collect(), matches(path)?)
+fn is_pattern(text: &str) -> bool {
+    text.contains(['*', '?', '['])
+}
+
+/// The folder before the first wildcard, or the path itself.
+pub fn root_of(path: &str) -> &Path {
+    let is_plain = |folder: &&Path| !is_pattern(&folder.to_string_lossy());
+    Path::new(path).ancestors().find(is_plain).unwrap_or(Path::new(""))
+}
+
+fn alone(source: Source) -> Vec<Listed> {
+    vec![Listed { source, partitions: Vec::new(), stamp: None }]
+}
+
+fn list_objects(path: &str) -> Result<Vec<Listed>> {
+    let (given, object) = (Path::new(path), Object::at(path.as_ref()).map_err(io_fault)?);
+    let own = if path.ends_with('/') || object.is_bucket() { Ok(None) } else { object.stamp() };
+    // An empty object may mark a folder, and credentials may reach only what is inside one.
+    match own {
+        Ok(Some(stamp)) if stamp.length > 0 => return Ok(alone(Source::known(path.into(), Some(stamp)))),
+        Err(error) if error.kind() != io::ErrorKind::PermissionDenied => return Err(io_fault(error)),
+        _ => {}
+    }
+    let mut mismatch = String::new();
+    for _ in 0..LISTINGS {
+        let tree = &Tree::below(root_of(path))?;
+        let (root, found) = match () {
+            _ if tree.is_folder(given) => (given, entries(tree, given)?),
+            _ if is_pattern(path) => (root_of(path), matches(tree, path)?),
+            _ => {
+                let stamp = own.map_err(io_fault)?.ok_or_else(|| fault!("there is no such object or folder"))?;
+                return Ok(alone(Source::known(path.into(), Some(stamp))));
+            }
+        };
+        match tree.committed(without_folders(tree, found)?)? {
+            Ok(paths) => return in_order(tree, root, paths),
+            Err(message) => mismatch = message,
         }
+    }
+    Err(fault!("{mismatch}").help("if parts were removed on purpose, remove that object too"))
+}
+
+fn list(path: &str) -> Result<Vec<Listed>> {
+    let tree = &Tree::Local;
+    let (root, found) = match fs::metadata(path) {
+        Ok(metadata) if metadata.is_dir() => (Path::new(path), entries(tree, Path::new(path))?),
+        Ok(_) => return Ok(alone(Source::at(path))),
+        Err(_) if is_pattern(path) => (root_of(path), matches(tree, path)?),
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             let folder = std::env::current_dir().unwrap_or_default();
             let help = format!("paths are relative to the working directory, {}", folder.display());
@@ -72,7 +124,10 @@ fn list(path: &str) -> Result<Vec<Listed>> {
         }
         Err(error) => return Err(io_fault(error)),
     };
-    let mut paths = without_folders(found)?;
+    in_order(tree, root, without_folders(tree, found)?)
+}
+
+fn in_order(tree: &Tree, root: &Path, mut paths: Vec<PathBuf>) -> Result<Vec<Listed>> {
     if paths.is_empty() {
         return Err(fault!("no files are there"));
     }
@@ -83,7 +138,12 @@ fn list(path: &str) -> Result<Vec<Listed>> {
         // A glob leaves out a leading `./`.
         let folders = path.parent().into_iter().flatten().filter(|part| *part != ".");
         let below_root = folders.skip(root.iter().filter(|part| *part != ".").count());
-        Listed { partitions: below_root.filter_map(Partition::of).collect(), stamp: stamp(&path), path }
+        let (partitions, object) = (below_root.filter_map(Partition::of).collect(), tree.stamp(&path));
+        Listed {
+            partitions,
+            stamp: object.is_none().then(|| stamp(&path)).flatten(),
+            source: Source::known(path, object),
+        }
     };
     Ok(paths.into_iter().map(listed).collect())
 }
@@ -93,37 +153,35 @@ fn name_of(path: &Path) -> std::borrow::Cow<'_, str> {
 }
 
 /// Spark and Hadoop leave `_SUCCESS` and `.crc` files beside the parts, and `_temporary` until all parts are there.
-fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
-    let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut entries: Vec<PathBuf> = entries.map_err(io_fault)?;
+fn entries(tree: &Tree, folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut entries = tree.entries(folder)?;
     if let Some(unfinished) = entries.iter().find(|entry| name_of(entry) == "_temporary") {
         return Err(fault!("{} shows that a job has not finished writing the parts", unfinished.display())
             .help("wait for the job; a glob such as `data/part-*` reads the parts that are there"));
     }
-    entries.retain(|entry| !name_of(entry).starts_with(['.', '_']) || is_partition(entry));
+    entries.retain(|entry| !name_of(entry).starts_with(['.', '_']) || is_partition(tree, entry));
     Ok(entries)
 }
 
-fn matches(pattern: &str) -> Result<Vec<PathBuf>> {
-    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-    let matches = glob::glob_with(pattern, options).map_err(|error| fault!("{}", error.msg))?;
-    let mut paths: Vec<PathBuf> = matches.collect::<std::result::Result<_, _>>().map_err(|error| fault!("{error}"))?;
-    let is_marker = |path: &Path| path.extension().is_none() && Format::of(path, None).is_err() && !is_partition(path);
+fn matches(tree: &Tree, pattern: &str) -> Result<Vec<PathBuf>> {
+    let mut paths = tree.matches(pattern)?;
+    let is_marker =
+        |path: &Path| path.extension().is_none() && Format::of(path, None).is_err() && !is_partition(tree, path);
     paths.retain(|path| !(name_of(path).starts_with('_') && is_marker(path)));
     Ok(paths)
 }
 
-fn is_partition(path: &Path) -> bool {
-    path.file_name().and_then(Partition::of).is_some() && path.is_dir()
+fn is_partition(tree: &Tree, path: &Path) -> bool {
+    path.file_name().and_then(Partition::of).is_some() && tree.is_folder(path)
 }
 
 /// Puts the files of each folder such as `year=2023` in its place.
-fn without_folders(mut pending: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
+fn without_folders(tree: &Tree, mut pending: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     while let Some(path) = pending.pop() {
-        if is_partition(&path) {
-            pending.extend(entries(&path)?);
-        } else if path.is_dir() {
+        if is_partition(tree, &path) {
+            pending.extend(entries(tree, &path)?);
+        } else if tree.is_folder(&path) {
             return Err(
                 fault!("{} is a folder", path.display()).help("name the files with a glob, as in `data/*/*.csv`")
             );

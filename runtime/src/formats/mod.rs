@@ -13,6 +13,7 @@ mod libsvm;
 mod lines;
 mod links;
 mod listing;
+mod manifest;
 mod matrix_market;
 mod named;
 mod npy;
@@ -26,6 +27,7 @@ mod probe;
 mod read;
 mod safetensors;
 mod table;
+mod tree;
 mod write;
 
 use std::path::Path;
@@ -37,13 +39,15 @@ use crate::base::Result;
 pub use arguments::RowLabels;
 pub use characters::read as read_characters;
 pub use edges::read as read_graph;
-pub use listing::Listing;
+pub use input::io_fault;
+pub use listing::{Listing, root_of};
 pub use named::write_record;
+pub use npy::{extent as npy_extent, header_for as npy_header_for, read_window as read_npy_window};
+pub use output::replace as replace_file;
 pub use plot::plot;
 pub use probe::{shape_in_header, versions};
 use read::{coded_and_stacked, in_file, levels_in, read_file, read_libsvm_files};
-pub use read::{levels, names, read, read_libsvm};
-use write::write_file;
+pub use read::{levels, names, read, read_libsvm, read_listed};
 pub use write::{Strips, write};
 
 #[derive(Clone, Copy, Debug, PartialEq)]

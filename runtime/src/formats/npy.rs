@@ -1,8 +1,6 @@
 //! NumPy's `.npy` arrays.
 
-use std::fs::File;
 use std::io::{BufWriter, Read, Seek, SeekFrom, Write};
-use std::path::Path;
 
 use marlin_compiler::facts::{Element, Shape};
 use marlin_compiler::layout::Window;
@@ -15,6 +13,7 @@ use super::input::{Input, io_fault};
 use super::output::Output;
 use crate::base::Result;
 use crate::matrix::{Dense, Real, with_real};
+use crate::storage::Source;
 
 const SAVE_PLAINLY: &str = "save a plain array, or save the table as Parquet or CSV";
 
@@ -130,31 +129,38 @@ pub fn shape(input: Input) -> Result<Shape> {
     Ok(Shape { rows, cols, element: stored.coding()?.element, sparse: false, density: 1.0 })
 }
 
+/// Reads a header, in a file of this length. Gives how many elements follow, and the bytes of each.
+pub fn extent(reader: &mut dyn Read, length: u64) -> Result<(usize, usize)> {
+    let Stored { header, ty, .. } = Stored::open(Input { reader: Box::new(reader), length: Some(length) })?;
+    Ok((header.len() as usize, ty.size_field() as usize))
+}
+
 /// Reads one window of an uncompressed file's matrix.
-pub fn read_window(path: &Path, window: &Window) -> Result<Dense> {
-    let (mut file, length) =
-        File::open(path).and_then(|file| Ok((file.try_clone()?, file.metadata()?.len()))).map_err(io_fault)?;
-    // The clone shares its position with the reader, which takes the header's bytes and no more.
-    let mut stored =
-        Stored::open(Input { reader: Box::new(file.try_clone().map_err(io_fault)?), length: Some(length) })?;
-    let (start, (rows, cols), coding @ Coding { element, .. }) =
-        (file.stream_position().map_err(io_fault)?, stored.size()?, stored.coding()?);
-    let width = stored.ty.size_field();
+pub fn read_window(path: &Source, window: &Window) -> Result<Dense> {
+    let mut file = path.open().map_err(io_fault)?;
+    let length = file.length().map_err(io_fault)?.unwrap_or(0);
+    let stored = Stored::open(Input { reader: Box::new(&mut file), length: Some(length) })?;
+    let ((rows, cols), coding @ Coding { element, .. }) = (stored.size()?, stored.coding()?);
+    let (width, is_flipped, sizes) =
+        (stored.ty.size_field(), stored.header.order() == Order::Fortran, stored.flattened());
+    drop(stored);
+    let start = file.stream_position().map_err(io_fault)?;
     if start + rows as u64 * cols as u64 * width != length {
         return Err(fault!("the file's length is not the one that its header gives"));
     }
-    let is_flipped = stored.header.order() == Order::Fortran;
     let (Window([lines, along]), stride) =
         if is_flipped { (window.transposed(), rows) } else { (window.clone(), cols) };
     let mut dense = Dense::scratch(lines.len(), along.len(), element)?;
-    let sizes = stored.flattened();
     let is_shuffled = is_flipped && sizes.len() > 1;
     let run = if along.len() == stride && !is_shuffled { dense.cells() } else { along.len() };
+    let starts = lines.take(dense.cells() / run).map(|line| {
+        let line = if is_shuffled { in_other_order(line, sizes.iter().rev()) } else { line };
+        start + (line * stride + along.start) as u64 * width
+    });
+    file.expect(starts.clone().map(|start| start..start + run as u64 * width));
     with_real!(dense.precision(), T => {
-        for (line, elements) in lines.zip(dense.as_mut_slice::<T>().chunks_mut(run)) {
-            let line = if is_shuffled { in_other_order(line, sizes.iter().rev()) } else { line };
-            file.seek(SeekFrom::Start(start + (line * stride + along.start) as u64 * width)).map_err(io_fault)?;
-            coding.fill(&mut stored.input.reader, elements).map_err(io_fault)?;
+        for (start, elements) in starts.zip(dense.as_mut_slice::<T>().chunks_mut(run)) {
+            file.seek(SeekFrom::Start(start)).and_then(|_| coding.fill(&mut file, elements)).map_err(io_fault)?;
         }
     });
     Ok(if is_flipped { dense.transposed() } else { dense })

@@ -1,8 +1,6 @@
 //! `.npz` archives of NumPy's arrays, and of SciPy's sparse matrices.
 
-use std::fs::File;
 use std::io::{BufReader, BufWriter, Cursor, Read, Seek, Write};
-use std::path::Path;
 
 use marlin_compiler::diagnostic::Fault;
 use marlin_compiler::facts::{Element, Shape};
@@ -20,13 +18,14 @@ use crate::base::Result;
 use crate::kernels::sparse::Entries;
 use crate::matrix::{Csr, Matrix, Pattern, Sparse, is_affordable};
 use crate::memory::Array;
+use crate::storage::Source;
 use crate::value::Value;
 
-trait Source: Read + Seek {}
+trait Bytes: Read + Seek {}
 
-impl<T: Read + Seek> Source for T {}
+impl<T: Read + Seek> Bytes for T {}
 
-struct Archive(ZipArchive<Box<dyn Source>>);
+struct Archive(ZipArchive<Box<dyn Bytes>>);
 
 fn corrupt(what: impl std::fmt::Display) -> Fault {
     fault!("the archive is truncated or corrupt: {what}")
@@ -34,9 +33,13 @@ fn corrupt(what: impl std::fmt::Display) -> Fault {
 
 impl Archive {
     /// Reads only the arrays that are wanted, where the file lets it.
-    fn at(path: &Path) -> Result<Archive> {
-        let source: Box<dyn Source> = match path.is_file() && !input::is_gzip(path) {
-            true => Box::new(BufReader::with_capacity(1 << 16, File::open(path).map_err(io_fault)?)),
+    fn at(path: &Source) -> Result<Archive> {
+        let source: Box<dyn Bytes> = match path.is_regular() && !input::is_gzip(path) {
+            true => {
+                let mut file = path.open().map_err(io_fault)?;
+                file.expect_tail().map_err(io_fault)?;
+                Box::new(BufReader::with_capacity(1 << 16, file))
+            }
             false => Box::new(Cursor::new(input::Contents(input::contents(path)?))),
         };
         ZipArchive::new(source).map(Archive).map_err(corrupt)
@@ -65,11 +68,11 @@ impl Archive {
     }
 }
 
-pub fn names(path: &Path) -> Result<Vec<String>> {
+pub fn names(path: &Source) -> Result<Vec<String>> {
     Ok(Archive::at(path)?.names())
 }
 
-pub fn read(path: &Path, name: Option<&str>) -> Result<Matrix> {
+pub fn read(path: &Source, name: Option<&str>) -> Result<Matrix> {
     let mut archive = Archive::at(path)?;
     let names = archive.names();
     let has = |wanted: &str| names.iter().any(|name| name == wanted);

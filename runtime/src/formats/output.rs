@@ -12,11 +12,21 @@ use super::input::{io_fault, is_gzip};
 use super::links::Target;
 use crate::base::{Context, Draft, Result, parallel};
 use crate::matrix::Matrix;
+use crate::storage::{self, ObjectWriter, Receipt, Upload};
 
 pub type Output<'a> = dyn Write + Send + 'a;
 
 pub fn replace(context: &Context, path: &Path, fill: impl FnOnce(&mut Output) -> Result<()>) -> Result<()> {
-    replace_by_draft(context, path, |file, _| fill_file(context, file, is_gzip(path), fill))
+    if storage::is_remote(path) {
+        let fill = |out: &mut ObjectWriter| fill_file(context, out, is_gzip(path), fill);
+        return ObjectWriter::replace(context.cancel, path, fill).map_err(io_fault)?;
+    }
+    replace_by_draft(context, path, |mut file, _| fill_file(context, &mut file, is_gzip(path), fill))
+}
+
+/// Sends an object that cannot be seen until the driver completes it.
+pub fn stage(context: &Context, upload: &Upload, fill: impl FnOnce(&mut Output) -> Result<()>) -> Result<Receipt> {
+    ObjectWriter::stage(upload, |out| fill_file(context, out, is_gzip(&upload.path), fill)).map_err(io_fault)?
 }
 
 /// `fill` gets the draft and its path; or the file itself, if that is a pipe, a device or already open.
@@ -39,7 +49,12 @@ pub fn replace_by_draft(context: &Context, path: &Path, fill: impl FnOnce(&File,
     file.sync_all().and_then(|()| draft.commit(|path| std::fs::rename(path, &target))).map_err(io_fault)
 }
 
-fn fill_file(context: &Context, file: &File, gzip: bool, fill: impl FnOnce(&mut Output) -> Result<()>) -> Result<()> {
+fn fill_file(
+    context: &Context,
+    file: &mut Output,
+    gzip: bool,
+    fill: impl FnOnce(&mut Output) -> Result<()>,
+) -> Result<()> {
     let mut out = BufWriter::with_capacity(1 << 20, Cancellable { context, file });
     if gzip {
         let mut packer = BufWriter::new(GzEncoder::new(&mut out, Compression::default()));
@@ -52,12 +67,12 @@ fn fill_file(context: &Context, file: &File, gzip: bool, fill: impl FnOnce(&mut 
 }
 
 /// Fails once the run is cancelled, so that the draft is removed.
-struct Cancellable<'a> {
+struct Cancellable<'a, 'b> {
     context: &'a Context<'a>,
-    file: &'a File,
+    file: &'a mut Output<'b>,
 }
 
-impl Write for Cancellable<'_> {
+impl Write for Cancellable<'_, '_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.context.check_cancelled().map_err(|fault| io::Error::other(fault.message()))?;
         self.file.write(&bytes[..bytes.len().min(1 << 22)])

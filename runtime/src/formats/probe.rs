@@ -1,17 +1,16 @@
 //! What can be found out about files without reading them.
 
-use std::path::Path;
-
 use marlin_compiler::facts::Shape;
 
 use super::arguments::ReadOptions;
 use super::{Format, Listing, input, matrix_market, npy, parts};
+use crate::storage::Source;
 use crate::value::Value;
 
 /// What `read` would give, for the formats whose header tells.
 pub fn shape_in_header(args: &[Value]) -> Option<Shape> {
-    let (path, options) = (Path::new(args[0].text()), ReadOptions::of_read(args).ok()?);
-    match options.format_of(path).ok().filter(|_| path.is_file() && options.columns.is_none())? {
+    let (path, options) = (&Source::at(args[0].text()), ReadOptions::of_read(args).ok()?);
+    match options.format_of(path).ok().filter(|_| path.is_regular() && options.columns.is_none())? {
         Format::Npy => npy::shape(input::open(path).ok()?).ok(),
         Format::MatrixMarket => matrix_market::shape(input::open(path).ok()?).ok(),
         _ => None,
@@ -19,7 +18,10 @@ pub fn shape_in_header(args: &[Value]) -> Option<Shape> {
 }
 
 /// The regular files that a path stands for, as they are now.
-pub fn versions(path: &str) -> impl Iterator<Item = parts::Version> {
-    let files = Listing::of(path).into_iter().flat_map(|listing| listing.files);
-    files.filter_map(|file| parts::Version::of(std::path::absolute(file.path).ok()?))
+pub fn versions(path: &str) -> Vec<parts::Version> {
+    Listing::of(path)
+        .iter()
+        .flat_map(|listing| &listing.files)
+        .filter_map(|file| parts::Version::of(&file.source, false))
+        .collect()
 }

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use marlin_compiler::fault;
 
 use super::arguments::{self, ReadOptions};
-use super::listing::{Listed, Listing};
+use super::listing::Listing;
 use super::table::{self, Table};
 use super::{Format, delimited, idx, indexed_rows, input, libsvm, matrix_market, npy, npz, parquet, safetensors};
 use crate::base::Result;
 use crate::kernels::join::join;
 use crate::matrix::Matrix;
+use crate::storage::{self, Source};
 use crate::value::Value;
 
 pub(super) fn in_file<T>(path: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -19,8 +20,12 @@ pub(super) fn in_file<T>(path: &Path, work: impl FnOnce() -> Result<T>) -> Resul
 
 /// The operands are those of the primitive `read`.
 pub fn read(args: &[Value]) -> Result<Matrix> {
+    ReadOptions::of_read(args).and_then(|_| read_listed(&Listing::of(args[0].text())?, args))
+}
+
+pub fn read_listed(listing: &Listing, args: &[Value]) -> Result<Matrix> {
     let options = ReadOptions::of_read(args)?;
-    let tables = read_tables(args[0].text(), &options)?;
+    let tables = read_tables(listing, &options)?;
     coded_and_stacked(tables, options.levels_from.map(|path| levels_in(path, &options)).transpose()?, &options)
 }
 
@@ -39,7 +44,7 @@ pub(super) fn levels_in<'a>(path: &'a str, options: &ReadOptions) -> Result<tabl
     let only_categories = ReadOptions { columns: Some(options.categories.clone()), ..options.clone() };
     Ok(table::Levels {
         source: path,
-        names: table::sorted_levels(&read_tables(path, &only_categories)?, options.categories.len()),
+        names: table::sorted_levels(&read_tables(&Listing::of(path)?, &only_categories)?, options.categories.len()),
     })
 }
 
@@ -51,7 +56,7 @@ pub fn levels(args: &[Value]) -> Result<Value> {
 
 /// The operands are those of the primitive `names`.
 pub fn names(args: &[Value]) -> Result<Value> {
-    let path = Path::new(args[0].text());
+    let path = &Source::at(args[0].text());
     in_file(path, || match Format::of(path, None) {
         Ok(Format::Npz) | Err(_) => npz::names(path).map(list_of),
         Ok(Format::Safetensors) => safetensors::names(path).map(list_of),
@@ -66,37 +71,40 @@ fn list_of(names: Vec<String>) -> Value {
 /// The operands are those of the primitive `read_libsvm`.
 pub fn read_libsvm(args: &[Value]) -> Result<Value> {
     let listing = Listing::of(args[0].text())?;
-    listing.unless_changed(read_libsvm_files(listing.files.iter().map(|file| file.path.clone()).collect(), args))
+    listing.unless_changed(read_libsvm_files(&listing.sources(), args))
 }
 
-pub(super) fn read_libsvm_files(files: Vec<PathBuf>, args: &[Value]) -> Result<Value> {
+pub(super) fn read_libsvm_files(files: &[Source], args: &[Value]) -> Result<Value> {
     let cols = args[1].given().map(|cols| arguments::count(cols, "cols")).transpose()?;
     let zero_based = args[2].given().map(Value::holds);
-    let read_one = |path: PathBuf| {
-        let examples = input::with_text(&path, None, |text| libsvm::Examples::of(text, zero_based));
+    let read_one = |_, path: &Source| {
+        let examples = input::with_text(path, None, |text| libsvm::Examples::of(text, zero_based));
         examples
             .map_err(|fault| fault.within(format!("cannot `read` {}", path.display())))
-            .map(|examples| (path, examples))
+            .map(|examples| (path.to_path_buf(), examples))
     };
-    libsvm::stack(files.into_iter().map(read_one).collect::<Result<_>>()?, cols)
+    libsvm::stack(storage::read_each(files, true, read_one)?, cols)
 }
 
-fn read_tables(path: &str, options: &ReadOptions) -> Result<Vec<(PathBuf, Table)>> {
-    let read_one = |Listed { path, partitions, .. }: &Listed| {
-        let table = in_file(path, || read_file(path, &ReadOptions { partitions, ..options.clone() }))?;
-        Ok((path.clone(), table))
+fn read_tables(listing: &Listing, options: &ReadOptions) -> Result<Vec<(PathBuf, Table)>> {
+    let read_one = |number: usize, path: &Source| {
+        let options = ReadOptions { partitions: &listing.files[number].partitions, ..options.clone() };
+        Ok((path.to_path_buf(), in_file(path, || read_file(path, &options))?))
     };
-    let listing = Listing::of(path)?;
-    listing.unless_changed(listing.files.iter().map(read_one).collect())
+    listing.unless_changed(storage::read_each(
+        &listing.sources(),
+        options.needs_all_of(&listing.files[0].source),
+        read_one,
+    ))
 }
 
-pub(super) fn read_file(path: &Path, options: &ReadOptions) -> Result<Table> {
+pub(super) fn read_file(path: &Source, options: &ReadOptions) -> Result<Table> {
     let matrix = match options.format_of(path)? {
         Format::Delimited(_) => return input::with_text(path, options.encoding, |text| delimited::read(text, options)),
         Format::Parquet => return parquet::read(path, options),
         Format::MatrixMarket => input::with_text(path, options.encoding, matrix_market::read)?,
         Format::IndexedRows => input::with_text(path, options.encoding, indexed_rows::read)?.into(),
-        Format::Npy => npy::read(input::open(path)?)?.into(),
+        Format::Npy => npy::read(input::open_whole(path)?)?.into(),
         Format::Npz => npz::read(path, options.name)?,
         Format::Safetensors => safetensors::read(path, options.name)?.into(),
         Format::Idx => idx::read(&input::contents(path)?)?.into(),

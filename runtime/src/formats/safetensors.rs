@@ -1,9 +1,7 @@
 //! `.safetensors` files, in which most pretrained networks are published.
 
 use std::cmp::Reverse;
-use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::path::Path;
 
 use marlin_compiler::diagnostic::Fault;
 use marlin_compiler::facts::Element;
@@ -18,6 +16,7 @@ use super::named::{Leaf, chosen};
 use super::output::Output;
 use crate::base::Result;
 use crate::matrix::{Dense, with_real};
+use crate::storage::Source;
 use crate::value::Value;
 
 /// The format's own limit.
@@ -51,7 +50,7 @@ fn sorted_names(metadata: &Metadata) -> Vec<String> {
     names
 }
 
-pub fn names(path: &Path) -> Result<Vec<String>> {
+pub fn names(path: &Source) -> Result<Vec<String>> {
     Ok(sorted_names(&header(&mut input::open(path)?)?.0))
 }
 
@@ -67,12 +66,12 @@ fn coding(dtype: Dtype) -> Option<Coding> {
     Coding::of(kind, dtype.bitsize() / 8, Endianness::Little)
 }
 
-pub fn read(path: &Path, name: Option<&str>) -> Result<Dense> {
+pub fn read(path: &Source, name: Option<&str>) -> Result<Dense> {
     let mut input = input::open(path)?;
     let (metadata, start) = header(&mut input)?;
     let names = sorted_names(&metadata);
     let name = chosen(&names, name)?;
-    let TensorInfo { dtype, shape, data_offsets: (offset, _) } = metadata.info(name).expect("it is among the names");
+    let TensorInfo { dtype, shape, data_offsets: (offset, end) } = metadata.info(name).expect("it is among the names");
     let coding = coding(*dtype)
         .ok_or_else(|| fault!("`{name}` holds the type `{dtype}`, which is not a kind of number that Marlin reads"))?;
     let (rows, cols) = as_matrix(&shape.iter().map(|&size| size as u64).collect::<Vec<_>>())?;
@@ -80,8 +79,10 @@ pub fn read(path: &Path, name: Option<&str>) -> Result<Dense> {
     let mut fill =
         |reader: &mut dyn Read| with_real!(dense.precision(), T => coding.fill(reader, dense.as_mut_slice::<T>()));
     let filled = match input.length {
-        Some(_) => File::open(path)
-            .and_then(|mut file| file.seek(SeekFrom::Start(start + *offset as u64)).and_then(|_| fill(&mut file))),
+        Some(_) => path.open().and_then(|mut file| {
+            file.expect(Some(start + *offset as u64..start + *end as u64));
+            file.seek(SeekFrom::Start(start + *offset as u64)).and_then(|_| fill(&mut file))
+        }),
         // Reading on to the end is what makes gzip verify its checksum.
         None => io::copy(&mut input.reader.by_ref().take(*offset as u64), &mut io::sink())
             .and_then(|_| fill(&mut input.reader))

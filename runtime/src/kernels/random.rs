@@ -13,6 +13,9 @@ use rand_distr::StandardNormal;
 use crate::base::{Result, parallel};
 use crate::matrix::{CsrBuilder, Dense, Matrix, Sparse};
 
+/// A checkpoint records it. It must change whenever a key would give other numbers.
+pub const GENERATOR: &str = "chacha8/1";
+
 const BLOCK: usize = 1 << 13;
 /// A block of a sparse matrix is as many elements as hold this many entries on average.
 const SPARSE_BLOCK: f64 = 256.0;

@@ -36,6 +36,8 @@ pub struct Loop {
     pub segments: Vec<(usize, usize)>,
     /// Of an outermost loop, with the first value that it carries: a `for`'s counter.
     pub course: Option<(Course, Option<Word>)>,
+    /// At the start of each round.
+    pub place: Option<usize>,
     pub counter: Option<Counter>,
     pub independent: Option<Independent>,
     pub swept: Vec<Swept>,
@@ -57,6 +59,8 @@ pub struct Counter {
     pub word: Word,
     /// A word of its own, so that a part of the rounds can be run.
     pub limit: Word,
+    /// What that is set from before the loop.
+    pub end: Word,
     pub step: i64,
     /// The first instruction after the test if that fails, and if it holds.
     pub exit: Address,

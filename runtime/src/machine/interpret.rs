@@ -54,17 +54,15 @@ impl Machine<'_> {
                 Instruction::Apply(ref apply) if self.caller.is_some() && !self.may_apply_here(&apply.op) => {
                     return self.move_on(next - 1);
                 }
-                Instruction::Apply(ref apply) => {
-                    self.mind_files(apply, next - 1).and_then(|()| self.run_apply(apply))?
-                }
-                Instruction::Segment(ref segment) => match self.run_segment(segment, 0)? {
-                    Some(rest) => {
+                Instruction::Apply(ref apply) if let Op::Place(place) = apply.op => self.pass_place(place)?,
+                Instruction::Apply(ref apply) => self.mind_files(apply).and_then(|()| self.run_apply(apply))?,
+                Instruction::Segment(ref segment) => {
+                    if let Some(rest) = self.run_segment(segment, 0)? {
                         return self.on_pool(|machine| {
                             machine.run_segment(segment, rest).and_then(|_| machine.interpret(next))
                         });
                     }
-                    None => self.save_if_due(next)?,
-                },
+                }
                 Instruction::Push(_) if self.caller.is_some() => return self.move_on(next - 1),
                 Instruction::Push(ref push) => self.push(push)?,
                 Instruction::Transfer(ref moves) => self.transfer(moves),
@@ -79,7 +77,7 @@ impl Machine<'_> {
                 },
                 Instruction::Repeat(number) => {
                     self.context.check_cancelled().map_err(|_| Stop::Cancelled)?;
-                    self.save_if_due(next - 1)?;
+                    self.save_if_due(code.loops[number].place)?;
                     self.count_round(number);
                     if self.paces[number].may_run_in_parts {
                         self.paces[number].may_run_in_parts = self.run_in_parts(number)?;
@@ -91,28 +89,16 @@ impl Machine<'_> {
                 Instruction::EndOfRounds(number) if self.sharing == Some(number) => return Ok(()),
                 Instruction::EndOfRounds(_) => {}
                 Instruction::Boundary { number, is_start } => {
-                    self.plans.forget_for(&code.loops[number]);
-                    self.paces[number].is_fresh = code.loops[number].independent.is_some();
-                    self.paces[number].may_run_in_parts = code.loops[number].uniform.is_some();
+                    self.cross_boundary(number, is_start);
                     if is_start && !code.loops[number].swept.is_empty() {
                         self.lay_out_for(number);
-                    }
-                    if let Some((course, _)) = code.loops[number].course.filter(|_| self.world.is_some()) {
-                        self.progress.line.store(if is_start { course.line } else { 0 }, Ordering::Relaxed);
-                        self.progress.rounds_done.store(0, Ordering::Relaxed);
-                        self.progress.rounds.store(
-                            course.range.map_or(0, |range| self.rounds_until(range[1], range)),
-                            Ordering::Relaxed,
-                        );
                     }
                     if is_start && self.caller.is_none() && matches!(self.loops[number], Heat::Compiled { .. }) {
                         next = self.shared_or_next_round(number)?;
                     }
                 }
                 Instruction::Collect { collect, after } => {
-                    self.collecting += 1;
                     self.collect(&collect, next..after)?;
-                    self.collecting -= 1;
                     if !self.affords(0.0) {
                         return self.move_on(after);
                     }
@@ -124,6 +110,22 @@ impl Machine<'_> {
                 }
                 Instruction::Return => return Ok(()),
             }
+        }
+    }
+
+    /// At the start or the end of a loop.
+    #[inline]
+    pub(super) fn cross_boundary(&mut self, number: usize, is_start: bool) {
+        let own = &self.code.loops[number];
+        self.plans.forget_for(own);
+        self.paces[number].is_fresh = own.independent.is_some();
+        self.paces[number].may_run_in_parts = own.uniform.is_some();
+        if let Some((course, _)) = own.course.filter(|_| self.world.is_some()) {
+            self.progress.line.store(if is_start { course.line } else { 0 }, Ordering::Relaxed);
+            self.progress.rounds_done.store(0, Ordering::Relaxed);
+            self.progress
+                .rounds
+                .store(course.range.map_or(0, |range| self.rounds_until(range[1], range)), Ordering::Relaxed);
         }
     }
 

@@ -177,10 +177,11 @@ impl Lowering<'_> {
                 let counted = course.and_then(|course| self.counted(enter, body, course.range?));
                 // A `return` leaves without passing the end, so the start must forget too.
                 let start = self.emit(Instruction::Boundary { number, is_start: true }) + 1;
+                let place = course.and_then(|course| course.place);
                 let course = course
                     .filter(|_| self.open_loops.iter().all(|open| open.0.is_none()))
                     .zip(Some(self.program.receivers[enter.label].first().copied()));
-                self.code.loops.push(Loop { body: start..start, course, ..Loop::default() });
+                self.code.loops.push(Loop { body: start..start, course, place, ..Loop::default() });
                 self.open_loops.push((Some(enter.label), number));
                 match counted {
                     Some(counted) => self.counted_rounds(number, counted),
@@ -231,7 +232,7 @@ impl Lowering<'_> {
         self.emit(Instruction::Scalar(Scalar::Copy { from: end, to: limit }));
         self.carried.insert(self.code.loops.len(), carried.to_vec());
         let (counter, test) = (
-            Counter { depth: self.program.values[word].depth, word, limit, step, exit: 0, first_work: 0 },
+            Counter { depth: self.program.values[word].depth, word, limit, end, step, exit: 0, first_work: 0 },
             Scalar::Int { op, a, b: limit, to, site },
         );
         Some(Counted { counter, test, leaving: otherwise, work: [&then.statements, work], repeat: body.exit.as_ref() })
@@ -269,6 +270,7 @@ impl Lowering<'_> {
             depth: self.program.values[index].depth,
             word: place,
             limit,
+            end: limit,
             step: 1,
             exit,
             first_work: leave + 1,

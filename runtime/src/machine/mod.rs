@@ -93,8 +93,6 @@ struct Machine<'a> {
     stats: Option<Stats>,
     world: Option<World<'a>>,
     checkpoints: Option<Checkpoints>,
-    /// How many calls of `list` or `stack` are under way.
-    collecting: usize,
     /// The column of a `stack` that is going to the nodes.
     column: Option<collect::Strips>,
     /// `None` on the runtime's own threads.
@@ -161,7 +159,6 @@ impl Run<'_> {
             edge_loops,
             keys: Keys::new(settings.seed),
             checkpoints: None,
-            collecting: 0,
             column: None,
             caller,
             stats: settings.gather_stats.then(Stats::default),

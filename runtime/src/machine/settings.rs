@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use marlin_algebra::Backend;
 use marlin_compiler::edges::{EdgeOptions, Kind};
@@ -27,6 +28,8 @@ pub struct Settings {
     pub scratch: Option<PathBuf>,
     /// The folder in which the run is saved, and from which it resumes.
     pub checkpoint: Option<PathBuf>,
+    /// Between two saves. The default keeps saving to a small share of the run.
+    pub checkpoint_interval: Option<Duration>,
     pub rates: Rates,
     pub forced: Forced,
     pub push: Option<Kind>,
@@ -49,6 +52,7 @@ impl Default for Settings {
             memory: None,
             scratch: None,
             checkpoint: None,
+            checkpoint_interval: None,
             rates: Rates::USUAL,
             forced: Forced::default(),
             push: None,
@@ -77,7 +81,7 @@ impl Settings {
     }
 
     pub(crate) fn spill_folder(&self) -> PathBuf {
-        self.scratch.clone().unwrap_or_else(std::env::temp_dir)
+        spill::folder_for(self.scratch.as_deref())
     }
 
     pub fn options(&self) -> Options {

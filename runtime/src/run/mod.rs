@@ -73,7 +73,10 @@ impl Runtime {
 
     /// Writes each value of a checkpoint to a file, and gives a line for each.
     pub fn export_checkpoint(&self, checkpoint: &Path, folder: &Path) -> Result<String> {
-        let export = || checkpoint::export(&self.own_run().context(), checkpoint, folder);
+        let export = || {
+            let run = self.own_run();
+            checkpoint::export(&run.context(), &run.driver(&State::new(Vec::new())), checkpoint, folder)
+        };
         self.on_threads(&Account::new(self.settings.memory), export)?
     }
 }

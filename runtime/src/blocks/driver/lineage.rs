@@ -7,7 +7,6 @@ use std::any::Any;
 use std::sync::Arc;
 
 use marlin_compiler::blocks::Kernel;
-use marlin_compiler::fault;
 use marlin_compiler::layout::Window;
 use rustc_hash::FxHashSet;
 
@@ -15,6 +14,7 @@ use super::dispatch::Dispatch;
 use super::draft::Draft;
 use crate::base::Result;
 use crate::blocks::worker::Work;
+use crate::storage::{self, Temporary};
 use crate::tiles::{Ancestry, Block, Input, Tile};
 use crate::value::Value;
 
@@ -75,22 +75,14 @@ impl Dispatch<'_> {
     }
 
     fn through_storage(&mut self, blocks: &[&Arc<Block>], scratch: &std::path::Path) -> Result<Vec<Arc<Block>>> {
-        let file = |_| tempfile::Builder::new().prefix("block-").tempfile_in(scratch).map(|file| file.into_temp_path());
-        let files: Vec<_> = blocks
-            .iter()
-            .map(file)
-            .collect::<std::io::Result<_>>()
-            .map_err(|error| fault!("cannot write to the scratch folder {}: {error}", scratch.display()))?;
+        let file = |_| Temporary(scratch.join(format!("marlin-block-{}", storage::fresh_name())));
+        let files: Vec<_> = blocks.iter().map(file).collect();
         self.submit(
-            blocks
-                .iter()
-                .zip(&files)
-                .map(|(block, file)| self.on_whole(block, Work::Save(file.to_path_buf())))
-                .collect(),
+            blocks.iter().zip(&files).map(|(block, file)| self.on_whole(block, Work::Save(file.0.clone()))).collect(),
         )?;
         self.settle()?;
-        let loading = |(block, file): (&&Arc<Block>, tempfile::TempPath)| {
-            let mut draft = self.draft(block.node, Work::Load(file.to_path_buf()));
+        let loading = |(block, file): (&&Arc<Block>, Temporary)| {
+            let mut draft = self.draft(block.node, Work::Load(file.0.clone()));
             let slot = draft.slot(None);
             draft.call(Window::whole(block.shape().size()), Vec::new(), vec![slot]);
             draft.output(slot, None, None);

@@ -8,6 +8,7 @@ mod errands;
 mod execute;
 mod factored;
 mod graphs;
+mod keeping;
 mod largest;
 mod lineage;
 mod lookup;
@@ -28,7 +29,7 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use marlin_compiler::blocks::{self, Held, Placement, Request};
 use marlin_compiler::diagnostic::Fault;
 use marlin_compiler::facts::Shape;
-use marlin_compiler::layout::{Cluster, Layout, TINY_BYTES};
+use marlin_compiler::layout::{Cluster, Layout, Method, TINY_BYTES};
 use marlin_compiler::ops::{BlockForm, Op, Primitive};
 use marlin_compiler::plan::Work;
 
@@ -43,6 +44,7 @@ pub use delivery::{Reuse, Sent};
 use dispatch::Dispatch;
 pub use errands::stack_of;
 pub use graphs::{Pass, Pushed};
+pub use keeping::StoredTile;
 pub use lineage::MOST_BYTES_THROUGH_DRIVER;
 pub use read::ReadFiles;
 
@@ -132,7 +134,10 @@ impl Driver {
             (Placement::Tasks(schedule) | Placement::Product(schedule, _), _) => {
                 dispatch.run(schedule, args, reuse).map(Some)
             }
-            (Placement::InRounds(..), Work::Apply(Op::Call(primitive))) => {
+            (Placement::InRounds(method, _), Work::Apply(Op::Call(primitive))) => {
+                if let (Method::Exchange | Method::Passes, Value::Matrix(small)) = (method, &args[0]) {
+                    args[0] = dispatch.laid_out(&args[0], Layout::single(small.shape().size(), 0))?;
+                }
                 Ok(Some(vec![dispatch.call(primitive, args)?]))
             }
             (Placement::InRounds(..), _) => {

@@ -9,16 +9,16 @@ use marlin_compiler::blocks::{Call, Kernel, Merge, Operand, Schedule, Target};
 use marlin_compiler::facts::{Element, Shape};
 use marlin_compiler::layout::{LARGE_BYTES, Window, even_cuts};
 use marlin_compiler::ops::Kind;
-use tempfile::TempPath;
 
 use super::dispatch::Dispatch;
 use super::execute::Instead;
-use crate::base::{PerProcess, Result};
+use crate::base::{PerProcess, Result, parallel};
 use crate::blocks::worker::Work;
-use crate::formats::Listing;
 use crate::formats::parts::{Division, Part, Reading, Version};
+use crate::formats::{self, Listing};
 use crate::memory;
 use crate::primitives::Entry;
+use crate::storage::{self, Temporary};
 use crate::tiles::Tile;
 use crate::value::Value;
 
@@ -26,32 +26,41 @@ use crate::value::Value;
 struct Source {
     version: Version,
     /// A second name for its contents, once the script has replaced it.
-    spare: Mutex<Option<TempPath>>,
+    spare: Mutex<Option<Temporary>>,
 }
 
 /// The files that tasks may read again. They outlast a run, as the blocks that a REPL holds do.
 #[derive(Debug, Default)]
 pub struct ReadFiles(PerProcess<BTreeMap<Version, Weak<Source>>>);
 
+/// `None` leaves it to the plain reader, which has the better message if the other arguments are wrong too. A server that
+/// has failed is not asked again.
+pub fn listing_of(path: &str) -> Result<Option<Listing<'_>>> {
+    Listing::of(path).map(Some).or_else(|fault| if storage::is_remote(path.as_ref()) { Err(fault) } else { Ok(None) })
+}
+
 impl Dispatch<'_> {
     pub fn read(&mut self, whole: &Entry, args: &mut [Value]) -> Result<Value> {
         let is_libsvm = matches!(whole.primitive.result, Kind::Tuple(_));
-        let is_worthwhile = |reading: &Reading| self.cluster.spreads(reading.most_bytes().min(self.cluster.large[1]));
-        // The plain reader has the better message for what is wrong with the arguments.
-        if let Ok(listing) = Listing::of(args[0].text())
-            && let Ok(Some(reading)) = Reading::of(is_libsvm, args, &listing, self.cluster.is_remote)
+        let is_worthwhile = |reading: &Reading| self.cluster.spreads(reading.most_bytes.min(self.cluster.large[1]));
+        let listing = listing_of(args[0].text())?;
+        if let Some(listing) = &listing
+            && let Ok(Some(reading)) = Reading::of(is_libsvm, args, listing, self.cluster.is_remote)
             && is_worthwhile(&reading)
         {
             match listing.unless_changed(self.read_on_nodes(&reading, if is_libsvm { 2 } else { 1 })) {
                 // No node may see the files. If that was not the cause, the driver finds it too.
-                Err(_) if self.cluster.is_remote && reading.most_bytes() <= memory::budget() as f64 => {
+                Err(_) if self.cluster.is_remote && reading.most_bytes <= memory::budget() as f64 => {
                     self.context.check_cancelled()?;
                     self.abandon();
                 }
                 outcome => return outcome,
             }
         }
-        let value = whole.run(self.context, args)?;
+        let value = match listing.filter(|_| !is_libsvm) {
+            Some(listing) => formats::read_listed(&listing, args)?.into(),
+            None => whole.run(self.context, args)?,
+        };
         if self.cluster.is_active() { self.placed(value) } else { Ok(value) }
     }
 
@@ -65,12 +74,12 @@ impl Dispatch<'_> {
         });
         let value = match attempt {
             Ok(Some(value)) => value,
-            Err(fault) if reading.most_bytes() > memory::budget() as f64 => return Err(fault),
+            Err(fault) if reading.most_bytes > memory::budget() as f64 => return Err(fault),
             // Where the parts fail or disagree, the whole decides, and has the line numbers for a message.
             _ => {
                 self.context.check_cancelled()?;
                 self.abandon();
-                let mut values = self.read_parts(reading, &[Part::ALL], outputs)?;
+                let mut values = self.read_parts(reading, &[Part::files(0..reading.files.len())], outputs)?;
                 if outputs == 1 { values.swap_remove(0) } else { Value::Tuple(values.into()) }
             }
         };
@@ -78,7 +87,7 @@ impl Dispatch<'_> {
     }
 
     /// Puts what has been read where its size says, and evens out blocks that are too few or too large.
-    fn placed(&mut self, value: Value) -> Result<Value> {
+    pub fn placed(&mut self, value: Value) -> Result<Value> {
         if let Value::Tuple(items) = &value {
             return Ok(Value::Tuple(items.iter().map(|item| self.placed(item.clone())).collect::<Result<_>>()?));
         }
@@ -129,7 +138,7 @@ impl Dispatch<'_> {
 
     /// Each part gives rows of each output, and nobody knows how many before it has.
     fn read_parts(&mut self, reading: &Reading, parts: &[Part], outputs: usize) -> Result<Vec<Value>> {
-        let cols = (reading.most_bytes().min(LARGE_BYTES * parts.len() as f64) / 8.0 / parts.len() as f64) as usize + 1;
+        let cols = (reading.most_bytes.min(LARGE_BYTES * parts.len() as f64) / 8.0 / parts.len() as f64) as usize + 1;
         let stand_in = Shape { rows: parts.len(), cols, element: Element::F64, sparse: false, density: 1.0 };
         let layout = self.cluster.dealt_at([even_cuts(0..parts.len(), parts.len()), vec![0, cols]]);
         let call = |((region, &node), part): ((Window, &usize), &Part)| Call {
@@ -170,13 +179,14 @@ impl Dispatch<'_> {
 
     /// Before the script replaces a file or a folder, keeps what a task that runs again would need of it.
     pub fn spare_sources(&self, target: &Path) {
-        let Ok(target) = target.canonicalize() else { return };
-        for source in self.driver.files.0.lock().values().filter_map(Weak::upgrade) {
+        let Ok(target) = storage::real(target) else { return };
+        let sources = self.driver.files.0.lock().values().filter_map(Weak::upgrade).collect();
+        parallel::for_each(sources, |source: Arc<Source>| {
             let mut spare = source.spare.lock().unwrap_or_else(PoisonError::into_inner);
             if spare.is_none() {
                 *spare = source.version.spare_from(&target);
             }
-        }
+        });
     }
 }
 

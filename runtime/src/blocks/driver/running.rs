@@ -26,6 +26,7 @@ impl Dispatch<'_> {
         let errand = |((tile, node), carried): (&(Window, &usize), Option<Matrix>)| -> Result<Errand> {
             Ok((**node, vec![matrix.window(tile).into(), carried.map_or(Value::Nothing, Value::from)]))
         };
+        let is_finite = |sum: &Matrix| (0..sum.cols()).all(|col| sum.get(0, col).is_finite());
         let mut carried: Vec<Option<Matrix>> = vec![None; across];
         // Products of tiles could overflow where the running product does not.
         if self.cluster.nodes > 1 && cell != Cell::Multiply {
@@ -36,7 +37,6 @@ impl Dispatch<'_> {
                 carried.push(Some(sum));
             }
             // So could their sums.
-            let is_finite = |sum: &Matrix| (0..sum.cols()).all(|col| sum.get(0, col).is_finite());
             if cell == Cell::Add && !carried.iter().flatten().all(is_finite) {
                 carried.truncate(across);
             }
@@ -46,9 +46,13 @@ impl Dispatch<'_> {
             let known = std::mem::take(&mut carried);
             let [results, ends] =
                 self.errands(Routine::Running(cell), tiles[made.len()..].iter().zip(known).map(errand))?;
-            made.extend(results.iter().filter_map(Value::blocks).map(|result| result.grid.tiles[0].clone()));
-            for end in ends.iter().filter(|_| made.len() < tiles.len()) {
-                carried.push(Some(self.gather_uncounted(end)?));
+            // A running sum that has overflowed inside a tile stays so, although the tile's total may be finite.
+            for (results, ends) in results.chunks(across).zip(ends.chunks(across)) {
+                made.extend(results.iter().filter_map(Value::blocks).map(|result| result.grid.tiles[0].clone()));
+                carried = ends.iter().map(|end| self.gather_uncounted(end).map(Some)).collect::<Result<_>>()?;
+                if cell == Cell::Add && !carried.iter().flatten().all(is_finite) {
+                    break;
+                }
             }
         }
         self.settled(

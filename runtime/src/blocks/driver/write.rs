@@ -10,9 +10,10 @@ use super::dispatch::Dispatch;
 use super::errands::int;
 use crate::base::{Context, Result};
 use crate::blocks::worker::Work;
-use crate::formats::parts::Writing;
-use crate::formats::{self, RowLabels, Strips};
+use crate::formats::parts::Plan;
+use crate::formats::{self, Strips};
 use crate::matrix::Matrix;
+use crate::storage::Receipt;
 use crate::tiles::Blocks;
 use crate::value::Value;
 
@@ -60,26 +61,27 @@ impl Strips for Streamed<'_, '_> {
         })
     }
 
-    fn write_in_parts(&self, context: &Context, writing: Writing, labels: Option<&RowLabels>) -> Result<()> {
+    fn write_in_parts(&self, context: &Context, plan: &Plan) -> Result<Vec<Receipt>> {
         let mut dispatch = self.dispatch.borrow_mut();
         let (layout, cluster) = (&self.blocks.layout, dispatch.cluster);
         // A label takes several times as much as a number.
         let bands =
-            self.bands(0, if labels.is_some() { cluster.strip_bytes() / 8.0 } else { cluster.task_bytes() / 2.0 });
-        let own = |band: &Window| writing.for_rows(band.0[0].clone(), labels);
+            self.bands(0, if plan.has_labels() { cluster.strip_bytes() / 8.0 } else { cluster.task_bytes() / 2.0 });
+        let own = |band: &Window| plan.for_rows(band.0[0].clone());
         let errand = |(number, band): (usize, &Window)| {
             let node = layout.tiles[layout.number_at(band.corner()) + number % layout.bands(1)];
-            Ok((Work::Write(own(band)), (node, vec![self.blocks.window(band).into(), int(band.corner()[0])])))
+            Ok((Work::Write(own(band)?), (node, vec![self.blocks.window(band).into(), int(band.corner()[0])])))
         };
         match dispatch.varied_errands(0, bands.iter().enumerate().map(errand)) {
             // The nodes may not see the driver's folder. If that was not the cause, the driver finds it too.
             Err(_) if cluster.is_remote && !context.cancel.is_set() => {
                 dispatch.wait_out();
-                bands.iter().try_for_each(|band| {
-                    own(band).part(context, band.corner()[0], &dispatch.gather(&self.blocks.window(band).into())?)
-                })
+                let write = |band: &Window| {
+                    own(band)?.part(context, band.corner()[0], &dispatch.gather(&self.blocks.window(band).into())?)
+                };
+                bands.iter().map(write).collect()
             }
-            outcome => outcome.map(drop),
+            outcome => outcome.and_then(|_| dispatch.take_remarks()),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Connections within a mesh, and what is said on them.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -136,9 +136,17 @@ impl Peers {
     fn fetch_from(&self, holder: usize, names: Vec<Name>, arrive: &mut dyn FnMut(Result<Matrix>)) -> io::Result<()> {
         let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let known = idle()[holder].as_mut().ok_or(io::ErrorKind::HostUnreachable)?.pop();
-        let (mut link, count) =
-            (known.map_or_else(|| Link::open(&self.addresses[holder], &self.secret), Ok)?, names.len());
-        link.ask(&Request::Fetch(names))?;
+        let (count, request) = (names.len(), Request::Fetch(names));
+        let ask = |mut link: Link| match link.ask(&request).and_then(|()| link.input.fill_buf())?.is_empty() {
+            true => Err(io::Error::from(io::ErrorKind::UnexpectedEof)),
+            false => Ok(link),
+        };
+        let mut link = match known.map(ask) {
+            Some(Err(error)) if error.kind() == io::ErrorKind::WouldBlock => return Err(error),
+            Some(Ok(link)) => link,
+            // A firewall may have ended a connection that was idle.
+            _ => ask(Link::open(&self.addresses[holder], &self.secret)?)?,
+        };
         for _ in 0..count {
             arrive(wire::receive_matrix(&mut link.input)?);
         }

@@ -17,16 +17,18 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
+use bytes::Bytes;
 use marlin_compiler::diagnostic::Fault;
 use marlin_compiler::fault;
 use marlin_compiler::layout::Cluster;
 
-use super::spill::{Spill, resident_bytes};
+use super::spill::{self, Spill, resident_bytes};
 use super::wire::Packed;
 use super::{Engine, Handle, Input, Job, Report, Submitted, wire};
 use crate::base::{Context, Result};
 use crate::matrix::Matrix;
 use crate::memory::Account;
+use crate::storage::{self, Object};
 use crate::tiles::held;
 use ledger::{Ledger, Letter, Recipe, Source};
 pub use link::Secret;
@@ -47,8 +49,6 @@ pub struct MeshSettings {
     /// As [`Engine`] has them.
     pub scratch: Option<PathBuf>,
     pub driver_node: usize,
-    /// Where the driver spills the matrices that it has sent.
-    pub spill: PathBuf,
 }
 
 pub struct Mesh {
@@ -131,7 +131,14 @@ impl Drop for Claim {
 
 impl Mesh {
     pub fn join(settings: MeshSettings) -> Result<Mesh> {
-        let MeshSettings { addresses, secret, cores, memory, scratch, driver_node, spill } = settings;
+        let MeshSettings { addresses, secret, cores, memory, scratch, driver_node } = settings;
+        if let Some(folder) = scratch.as_ref().filter(|folder| storage::is_remote(folder)) {
+            let trial = folder.join(format!("marlin-trial-{}", storage::fresh_name()));
+            let refusal = |error| fault!("cannot use {} as the scratch folder: {error}", folder.display());
+            Object::at(&trial)
+                .and_then(|trial| trial.put(Bytes::new()).and_then(|()| trial.remove()))
+                .map_err(refusal)?;
+        }
         let lead = |address: &SocketAddr| {
             let greet = || -> io::Result<Link> {
                 let mut link = Link::open(address, &secret)?;
@@ -154,9 +161,9 @@ impl Mesh {
             shared,
             cluster: Cluster::remote(addresses.len(), cores, memory),
             peers: Peers::new(addresses, secret),
+            spill: Spill::new(spill::folder_for(scratch.as_deref())),
             scratch,
             driver_node,
-            spill: Spill::new(spill),
             last_number: SAMPLE.0.into(),
         };
         for (node, (Link { input, output }, letters)) in links.into_iter().zip(boxes).enumerate() {

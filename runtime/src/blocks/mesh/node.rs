@@ -74,7 +74,9 @@ impl Node {
                 Request::Fetch(names) => {
                     for name in names {
                         let sample = || Dense::zeros(SAMPLE_ROWS, 1, Element::F64).map(Into::into);
-                        let matrix = if name == SAMPLE { sample() } else { self.shelf.matrix(name) };
+                        let own = || self.shelf.find(name).map(|kept| kept?.matrix());
+                        // A node that the driver has given up has dropped its blocks, and must seem lost to all.
+                        let matrix = if name == SAMPLE { sample() } else { own().ok_or(io::ErrorKind::NotFound)? };
                         wire::send_matrix(&mut link.output, matrix.and_then(wire::Packed::of))?;
                     }
                     link.output.flush()?;

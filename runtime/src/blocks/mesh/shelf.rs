@@ -2,7 +2,6 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use marlin_compiler::fault;
 use rustc_hash::FxHashMap;
 
 use super::link::Name;
@@ -58,10 +57,6 @@ impl Shelf {
     pub fn find(&self, name: Name) -> Option<Result<Kept>> {
         let contents = self.contents();
         contents.own.get(&name).cloned().or_else(|| Some(Ok(Kept::Resident(contents.copies.get(&name)?.clone()))))
-    }
-
-    pub fn matrix(&self, name: Name) -> Result<Matrix> {
-        self.find(name).ok_or_else(|| fault!("a node no longer has a block that it was asked for"))??.matrix()
     }
 
     pub fn forget(&self, name: Name) {

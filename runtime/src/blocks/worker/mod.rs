@@ -14,6 +14,7 @@ use marlin_compiler::facts::{Constant, Shape};
 use marlin_compiler::layout::Window;
 use serde::{Deserialize, Serialize};
 
+use super::wire;
 use crate::base::{Cancel, Context, Result};
 use crate::formats::parts::{Findings, Reading, Writing};
 use crate::linalg::panels::Panel;
@@ -180,8 +181,11 @@ impl Task {
                     findings.push(found);
                     results
                 })?,
-                Work::Write(writing) => writing.part(context, args[1].size(), args[0].matrix()).map(|()| Vec::new())?,
-                Work::Save(path) => saved::save(path, args[0].take_matrix()).map(|()| Vec::new())?,
+                Work::Write(writing) => {
+                    remarks.push(wire::encode(&writing.part(context, args[1].size(), args[0].matrix())?)?);
+                    Vec::new()
+                }
+                Work::Save(path) => saved::save(context, path, args[0].take_matrix()).map(|()| Vec::new())?,
                 Work::Panel(step) => {
                     step.run(context, &mut args.iter_mut().map(Value::take_matrix).collect::<Vec<_>>())?
                 }

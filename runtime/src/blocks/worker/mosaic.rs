@@ -45,6 +45,9 @@ impl Piece {
 
 pub type Fetch<'a> = &'a dyn Fn(usize) -> Result<Matrix>;
 
+/// A view on a spilled block holds whole pages of it, which may have megabytes. So more than this many are copied.
+const MOST_VIEWS: usize = 16;
+
 /// Each input that is at hand, and how many pieces are still to be cut from it.
 pub struct Inputs<'a> {
     fetch: Fetch<'a>,
@@ -64,7 +67,8 @@ impl<'a> Inputs<'a> {
             let input = held.take().map_or_else(|| (self.fetch)(piece.input), Ok)?;
             *uses -= 1;
             *held = (*uses > 0).then(|| input.clone());
-            piece.cut_from(&input)
+            let part = piece.cut_from(&input)?;
+            if piece.window.is_some() && mosaic.pieces.tiles.len() > MOST_VIEWS { part.detached() } else { Ok(part) }
         };
         mosaic.pieces.tiles.iter().map(cut).collect()
     }

@@ -140,12 +140,14 @@ impl EdgeReading {
     pub fn divide(&self, cluster: &Cluster) -> Result<Vec<[usize; 3]>> {
         let total: u64 = self.files.iter().map(|file| file.length).sum();
         let (wanted, mut parts) = (cluster.strip_count(self.likely_bytes(), usize::MAX) as f64, Vec::new());
-        for (number, Version { path, length, .. }) in self.files.iter().enumerate() {
+        for (number, file @ Version { path, length, .. }) in self.files.iter().enumerate() {
             let (count, length) = ((wanted * *length as f64 / total as f64).round() as usize, *length as usize);
             let cut = |head: &Head, source: &Source| match head.allows_cuts() && source.layout.lines().next().is_some()
             {
-                true => line_ranges(path, head.start_of(source.layout.body).min(length)..length, count, false)
-                    .map_err(io_fault),
+                true => {
+                    line_ranges(&file.source(), head.start_of(source.layout.body).min(length)..length, count, false)
+                        .map_err(io_fault)
+                }
                 false => Ok(Vec::new()),
             };
             let mut ranges = if count > 1 && number < self.edge_files && !is_gzip(path) {

@@ -19,6 +19,7 @@ use super::{Format, Listing, input, matrix_market};
 use crate::base::Result;
 use crate::graph::{Adjacency, Graph, Repeats};
 use crate::memory::Array;
+use crate::storage;
 use crate::value::Value;
 pub use in_parts::{EdgeReading, LabelsOfPart, Union};
 use layout::{Layout, Weights};
@@ -142,9 +143,9 @@ pub fn read(args: &[Value]) -> Result<Graph> {
 
 fn read_files(path: &str) -> Result<(Vec<PathBuf>, Vec<Array<u8>>)> {
     let listing = Listing::of(path)?;
-    let contents = listing.files.iter().map(|file| in_file(&file.path, || input::contents(&file.path)));
-    let contents = listing.unless_changed(contents.collect())?;
-    Ok((listing.files.into_iter().map(|file| file.path).collect(), contents))
+    let contents = storage::read_each(&listing.sources(), true, |_, file| in_file(file, || input::contents(file)));
+    let contents = listing.unless_changed(contents)?;
+    Ok((listing.files.into_iter().map(|file| file.source.path).collect(), contents))
 }
 
 fn layout_of_edges<'t>(path: &Path, whole: &'t str, is_alone: bool, options: Options<'t>) -> Result<Layout<'t>> {

@@ -6,7 +6,6 @@ mod values;
 mod write;
 
 use std::ops::Range;
-use std::path::Path;
 
 use marlin_compiler::diagnostic::Fault;
 use marlin_compiler::facts::Element;
@@ -19,6 +18,7 @@ use super::table::{Coded, Dictionary, Pick, Table, column_title, mask_unless_mis
 use super::{input, partitions};
 use crate::base::{Result, parallel};
 use crate::matrix::Dense;
+use crate::storage::{self, Source};
 use schema::{Kind, Schema};
 use source::SharedFile;
 use values::Space;
@@ -28,30 +28,34 @@ fn corrupt(error: ParquetError) -> Fault {
     fault!("the file is truncated or corrupt: {error}")
 }
 
-pub fn read(path: &Path, options: &ReadOptions) -> Result<Table> {
+pub fn read(path: &Source, options: &ReadOptions) -> Result<Table> {
+    if path.is_regular() && !input::is_gzip(path) {
+        return with_file(path, |file, bytes| read_table(file, Some(bytes), 0..file.num_row_groups(), options));
+    }
     let bytes = bytes::Bytes::from_owner(input::Contents(input::contents(path)?));
     super::guarded(|| {
         let file = SerializedFileReader::new(bytes).map_err(corrupt)?;
-        read_table(&file, 0..file.num_row_groups(), options)
+        read_table(&file, None, 0..file.num_row_groups(), options)
     })
 }
 
-fn with_file<T>(path: &Path, work: impl FnOnce(&dyn FileReader) -> Result<T>) -> Result<T> {
+fn with_file<T>(path: &Source, work: impl FnOnce(&dyn FileReader, &SharedFile) -> Result<T>) -> Result<T> {
     let file = SharedFile::open(path).map_err(input::io_fault)?;
-    super::guarded(|| work(&SerializedFileReader::new(file).map_err(corrupt)?))
+    super::guarded(|| work(&SerializedFileReader::new(file.clone()).map_err(corrupt)?, &file))
 }
 
 /// The number of its row groups, and of its cells.
-pub fn outline(path: &Path) -> Result<(usize, f64)> {
-    with_file(path, |file| {
+pub fn outline(path: &Source) -> Result<(usize, f64)> {
+    with_file(path, |file, _| {
         let chunks = file.metadata().row_groups().iter().flat_map(|group| group.columns());
         Ok((file.num_row_groups(), chunks.map(|chunk| chunk.num_values() as f64).sum()))
     })
 }
 
 /// Touches only the bytes of these row groups, and of a column's first list.
-pub fn read_groups(path: &Path, groups: Range<usize>, options: &ReadOptions) -> Result<Table> {
-    with_file(path, |file| read_table(file, groups, options))
+pub fn read_groups(path: &Source, groups: Range<usize>, options: &ReadOptions) -> Result<Table> {
+    // A local file is read page by page, which holds less.
+    with_file(path, |file, bytes| read_table(file, storage::is_remote(path).then_some(bytes), groups, options))
 }
 
 /// A column of the file, and the columns of the result that it gives.
@@ -92,11 +96,22 @@ impl Picked {
     }
 }
 
-fn read_table(file: &dyn FileReader, groups: Range<usize>, options: &ReadOptions) -> Result<Table> {
+/// The picked columns are first loaded from `bytes`, all at once.
+fn read_table(
+    file: &dyn FileReader,
+    bytes: Option<&SharedFile>,
+    groups: Range<usize>,
+    options: &ReadOptions,
+) -> Result<Table> {
     let schema = Schema::of(file.metadata().file_metadata());
     let mut picks = picks(Some(&schema.names), schema.names.len(), |col| schema.columns[col].is_index, options)?;
     let picked = picks.own.iter().map(|&pick| Picked::of(file, &schema, pick, options.columns.is_some()));
     let picked = picked.collect::<Result<Vec<_>>>()?;
+    if let Some(bytes) = bytes {
+        let groups = file.metadata().row_groups()[groups.clone()].iter();
+        let chunks = groups.flat_map(|group| picked.iter().map(|one| group.column(one.pick.source).byte_range()));
+        bytes.load(chunks.map(|(start, length)| start..start.saturating_add(length)).collect())?;
+    }
     let mut starts = vec![0];
     picked.iter().for_each(|one| starts.push(starts[starts.len() - 1] + one.width()));
     let heights: Vec<usize> =

@@ -18,7 +18,9 @@ use crate::formats::arguments::{Names, RowLabels};
 use crate::formats::output::Output;
 use crate::matrix::Dense;
 
-const ROW_GROUP: usize = 1 << 20;
+/// A reader must hold a whole row group, so each has about this many cells, but enough rows to be worth its metadata.
+const GROUP_CELLS: usize = 1 << 20;
+const LEAST_GROUP_ROWS: usize = 1 << 12;
 
 pub fn write(out: &mut Output, strips: &dyn Strips, names: &Names) -> Result<()> {
     let failed = |error: ParquetError| fault!("{error}");
@@ -60,8 +62,9 @@ fn write_rows<W: Write + Send>(
     labels: Option<(&RowLabels, usize)>,
 ) -> parquet::errors::Result<()> {
     let labelled = usize::from(labels.is_some());
-    for first in (0..dense.rows()).step_by(ROW_GROUP) {
-        let (rows, mut group, mut position) = (first..dense.rows().min(first + ROW_GROUP), writer.next_row_group()?, 0);
+    let height = (GROUP_CELLS / dense.cols().max(1)).max(LEAST_GROUP_ROWS);
+    for first in (0..dense.rows()).step_by(height) {
+        let (rows, mut group, mut position) = (first..dense.rows().min(first + height), writer.next_row_group()?, 0);
         while let Some(mut column) = group.next_column()? {
             let numbers = || rows.clone().map(|row| dense.get(row, position - labelled));
             match (labels.filter(|_| position == 0), dense.element()) {

@@ -1,5 +1,6 @@
 //! Files in parts, which tasks read and write side by side.
 
+mod folders;
 mod reading;
 mod text;
 mod version;
@@ -10,10 +11,11 @@ use serde::{Deserialize, Serialize};
 
 pub use super::edges::{EdgeReading, LabelsOfPart, Union};
 use crate::value::Value;
+pub use folders::write_folder;
 pub use reading::{Division, Findings, Part, Reading};
 pub(super) use text::{Head, line_ranges};
 pub use version::Version;
-pub use writing::{Writing, write_folder, write_npy};
+pub use writing::{Plan, Writing, write_npy};
 
 /// An argument of `read` or `write`, in a form that can travel.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,7 +1,7 @@
 //! Divides a `read` into parts, and reads one of them.
 
 use std::ops::Range;
-use std::path::Path;
+use std::sync::OnceLock;
 
 use marlin_compiler::facts::Shape;
 use marlin_compiler::layout::{Cluster, Window, even_cuts, ranges};
@@ -16,7 +16,11 @@ use crate::formats::partitions::Partition;
 use crate::formats::table::{self, Levels, Table};
 use crate::formats::{self, Format, Listing, delimited, in_file, matrix_market, npy, parquet};
 use crate::matrix::Matrix;
+use crate::storage::{self, Source};
 use crate::value::Value;
+
+/// Of many objects, the headers of only so many are fetched to guess at the size of all.
+const SAMPLED_OBJECTS: usize = 4;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Reading {
@@ -31,17 +35,23 @@ pub struct Reading {
     promised: Option<usize>,
     /// Whether cuts keep out of quoted cells, which takes a look at the whole file.
     pub minds_quotes: bool,
+    /// A generous guess at the size of the matrix.
+    pub most_bytes: f64,
 }
 
-/// The number of a file, and a range of its bytes or of its row groups. A file's empty range is all of it.
+/// The number of a file, and a range of its bytes or of its row groups.
 #[derive(Clone, Copy)]
 pub struct Part(pub [i64; 3]);
 
 impl Part {
-    /// Every file, in full.
-    pub const ALL: Part = Part([-1, 0, 0]);
     /// The call's region of the only file.
     pub const WINDOW: Part = Part([-2, 0, 0]);
+    const FILES: i64 = -1;
+
+    /// These files, in full.
+    pub fn files(numbers: Range<usize>) -> Part {
+        Part([Part::FILES, numbers.start as i64, numbers.end as i64])
+    }
 }
 
 pub enum Division {
@@ -65,6 +75,29 @@ pub struct Findings {
     sides: [bool; 2],
 }
 
+fn most_bytes(files: &[Version], format: Option<&str>) -> f64 {
+    let bytes = |_, path: &Source| {
+        Ok(match Format::of(path, format) {
+            Ok(Format::Npy) => input::open(path).and_then(npy::shape).ok().map(|shape| shape.bytes()),
+            Ok(Format::Parquet) => parquet::outline(path).ok().map(|(_, cells)| 8.0 * cells),
+            _ => None,
+        })
+    };
+    let mut sample: Vec<&Version> = files.iter().collect();
+    if files[0].tag.is_some() {
+        sample.sort_by_key(|file| std::cmp::Reverse(file.length));
+        sample.truncate(SAMPLED_OBJECTS);
+    }
+    let sources: Vec<Source> = sample.iter().map(|file| file.source()).collect();
+    let stated = storage::read_each(&sources, false, bytes).unwrap_or_else(|_| vec![None; sample.len()]);
+    let guess = |(file, stated): (&&Version, Option<f64>)| {
+        stated.unwrap_or(file.length as f64 * if is_gzip(&file.path) { 20.0 } else { 4.0 })
+    };
+    let share = sample.iter().map(|file| file.length).sum::<u64>().max(1) as f64
+        / files.iter().map(|file| file.length).sum::<u64>().max(1) as f64;
+    sample.iter().zip(stated).map(guess).sum::<f64>() / share
+}
+
 impl Reading {
     /// `None` unless all the files are regular ones. Other processes need `absolute` paths.
     pub fn of(is_libsvm: bool, args: &[Value], listing: &Listing, absolute: bool) -> Result<Option<Reading>> {
@@ -74,6 +107,7 @@ impl Reading {
             options.levels_from.map(|path| formats::levels_in(path, &options)).transpose()?.map(|levels| levels.names);
         Ok(Some(Reading {
             is_libsvm,
+            most_bytes: most_bytes(&files, options.format),
             args: args.iter().map(Plain::of).collect(),
             files,
             partitions: listing.files.iter().map(|file| file.partitions.clone()).collect(),
@@ -85,20 +119,6 @@ impl Reading {
 
     fn args(&self) -> Vec<Value> {
         self.args.iter().map(Plain::value).collect()
-    }
-
-    /// A generous guess at the size of the matrix.
-    pub fn most_bytes(&self) -> f64 {
-        let format = self.args[1].value().given().filter(|_| !self.is_libsvm).cloned();
-        let bytes = |Version { path, length, .. }: &Version| {
-            let stated = match Format::of(path, format.as_ref().map(Value::text)) {
-                Ok(Format::Npy) => input::open(path).and_then(npy::shape).ok().map(|shape| shape.bytes()),
-                Ok(Format::Parquet) => parquet::outline(path).ok().map(|(_, cells)| 8.0 * cells),
-                _ => None,
-            };
-            stated.unwrap_or(*length as f64 * if is_gzip(path) { 20.0 } else { 4.0 })
-        };
-        self.files.iter().map(bytes).sum()
     }
 
     pub fn lacks_levels(&self) -> bool {
@@ -135,15 +155,26 @@ impl Reading {
         let args = self.args();
         let options = ReadOptions::of_read(&args)?;
         let total: u64 = self.files.iter().map(|file| file.length).sum();
-        let wanted = cluster.strip_count(self.most_bytes(), usize::MAX) as f64;
-        let mut parts = Vec::new();
+        let wanted = cluster.strip_count(self.most_bytes, usize::MAX) as f64;
+        // Small files share a part, up to about the size of the others.
+        let (mut parts, mut share_of_last) = (Vec::<Part>::new(), 0.0);
         for (number, file) in self.files.iter().enumerate() {
-            let count = (wanted * file.length as f64 / total as f64).round() as usize;
+            let share = wanted * file.length as f64 / total.max(1) as f64;
             let options = ReadOptions { partitions: &self.partitions[number], ..options.clone() };
-            let ranges = in_file(&file.path, || self.ranges_of(file, count, &options))?;
+            let ranges = in_file(&file.path, || self.ranges_of(file, share.round() as usize, &options))?;
+            match parts.last_mut() {
+                _ if !ranges.is_empty() => {}
+                Some(Part([Part::FILES, _, end])) if share_of_last + share / 2.0 < 1.0 => {
+                    (*end, share_of_last) = (*end + 1, share_of_last + share)
+                }
+                _ => {
+                    parts.push(Part::files(number..number + 1));
+                    share_of_last = share;
+                }
+            }
             parts.extend(ranges.into_iter().map(|range| Part([number, range.start, range.end].map(|int| int as i64))));
         }
-        let path = &self.files[0].path;
+        let path = &self.files[0].source();
         let format = Format::of(path, options.format).ok().filter(|_| self.takes_all(&options) && !is_gzip(path));
         let shape = match format {
             Some(Format::Npy) => in_file(path, || npy::shape(input::open(path)?))?,
@@ -160,16 +191,16 @@ impl Reading {
         Ok(if self.promised.is_some() { Division::Entries(shape, parts) } else { Division::Whole })
     }
 
-    /// About this many ranges of a file that can be read apart, or else the one empty range.
+    /// About this many ranges of a file that can be read apart, or else none.
     fn ranges_of(&self, file: &Version, count: usize, options: &ReadOptions) -> Result<Vec<Range<usize>>> {
-        let path = &file.path;
+        let path = &file.source();
         let lines = |body_start: &dyn Fn(&Head) -> Result<Option<usize>>| {
             let (head, length) = (Head::of(path, options)?, file.length as usize);
             let start = if head.allows_cuts() { body_start(&head)? } else { None };
             let cut = |start: usize| line_ranges(path, start.min(length)..length, count, self.minds_quotes);
             start.map_or(Ok(Vec::new()), cut).map_err(io_fault)
         };
-        let mut ranges = match options.format_of(path)? {
+        Ok(match options.format_of(path)? {
             _ if is_gzip(path) || count <= 1 => Vec::new(),
             Format::Delimited(_) => {
                 lines(&|head| Ok(delimited::body_of(&head.text(), options)?.map(|body| head.start_of(body))))?
@@ -179,9 +210,7 @@ impl Reading {
             }
             Format::Parquet => ranges(&even_cuts(0..parquet::outline(path)?.0, count)).collect(),
             _ => Vec::new(),
-        };
-        ranges.extend(ranges.is_empty().then_some(0..0));
-        Ok(ranges)
+        })
     }
 
     /// Whether it reads one file as it is.
@@ -194,45 +223,49 @@ impl Reading {
     pub fn part(&self, region: &Window, part: &[Value]) -> Result<(Vec<Matrix>, Findings)> {
         let args = self.args();
         if self.is_libsvm {
-            let files = self
-                .files
-                .iter()
-                .map(|file| file.with_path(|path| Ok(path.to_path_buf())))
-                .collect::<Result<Vec<_>>>()?;
-            let pair = formats::read_libsvm_files(files, &args)?;
+            let files =
+                self.files.iter().map(|file| file.with_path(|path| Ok(path.clone()))).collect::<Result<Vec<_>>>()?;
+            let pair = formats::read_libsvm_files(&files, &args)?;
             return Ok((pair.items().iter().map(|item| item.matrix().clone()).collect(), Findings::default()));
         }
         let (options, range) = (ReadOptions::of_read(&args)?, part[1].size()..part[2].size());
-        let mut findings = Findings::default();
-        let numbers = usize::try_from(part[0].int()).map_or(0..self.files.len(), |number| number..number + 1);
-        let mut read = |path: &Path, partitions: &[Partition]| {
+        let (is_whole, listed) = (part[0].int() == Part::FILES, OnceLock::new());
+        let first = if is_whole { range.start } else { part[0].int().max(0) as usize };
+        let files = &self.files[first..if is_whole { range.end } else { first + 1 }];
+        let read = |path: &Source, partitions: &[Partition]| {
             let options = ReadOptions { partitions, ..options.clone() };
             let numbers = |matrix: Matrix| Table::of_numbers(matrix, &options);
             match Format::of(path, options.format)? {
                 _ if part[0].int() == Part::WINDOW.0[0] => numbers(npy::read_window(path, region)?.into()),
-                _ if range.is_empty() => formats::read_file(path, &options),
+                _ if is_whole => formats::read_file(path, &options),
                 Format::Parquet => parquet::read_groups(path, range.clone(), &options),
                 Format::MatrixMarket => {
                     let head = Head::of(path, &options)?;
                     let listing = head.with_lines(path, &range, |own| matrix_market::read_lines(&head.text(), own))?;
-                    (findings.entries, findings.sides) = (listing.listed, listing.sides);
+                    listed.get_or_init(|| (listing.listed, listing.sides));
                     numbers(listing.matrix)
                 }
                 _ => {
-                    let (head, length) = (Head::of(path, &options)?, path.metadata().map_err(io_fault)?.len());
+                    let (head, length) = (Head::of(path, &options)?, files[0].length);
                     let ends = |body: &str| [range.start == head.start_of(body), range.end as u64 == length];
                     head.with_lines(path, &range, |own| delimited::read_lines(&head.text(), own, ends, &options))
                 }
             }
         };
-        let table = |number: usize| {
-            let file = &self.files[number];
-            let table = in_file(&file.path, || file.with_path(|path| read(path, &self.partitions[number])))?;
+        let table = |number: usize, fetched: &Source| {
+            let (file, read) = (&files[number], |path: &Source| read(path, &self.partitions[first + number]));
+            let table = in_file(fetched, || if file.tag.is_some() { read(fetched) } else { file.with_path(read) })?;
             Ok((file.path.clone(), table))
         };
-        let tables = numbers.map(table).collect::<Result<Vec<_>>>()?;
-        let Table { names, matrix, .. } = &tables[0].1;
-        (findings.names, findings.has_rows, findings.cols) = (names.clone(), matrix.rows() > 0, matrix.cols());
+        let sources: Vec<Source> = files.iter().map(Version::source).collect();
+        let tables = storage::read_each(&sources, is_whole && options.needs_all_of(&sources[0]), table)?;
+        let (entries, sides) = listed.into_inner().unwrap_or_default();
+        // Files with rows have the say, and of those the ones with a header.
+        let say = |table: &&Table| (table.matrix.rows() > 0, table.names.is_some());
+        let Table { names, matrix, .. } =
+            tables.iter().map(|table| &table.1).max_by_key(say).expect("a part has a file");
+        let (names, has_rows, cols) = (names.clone(), matrix.rows() > 0, matrix.cols());
+        let mut findings = Findings { names, has_rows, cols, levels: Vec::new(), entries, sides };
         if self.levels.is_none() {
             findings.levels = table::sorted_levels(&tables, options.categories.len());
         }

@@ -1,10 +1,8 @@
 //! Cuts a text file into runs of lines, and reads its head or one run.
 
 use std::borrow::Cow;
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
-use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8};
 use marlin_compiler::layout::{even_cuts, ranges};
@@ -13,6 +11,7 @@ use crate::base::Result;
 use crate::formats::BLANK_AT_END;
 use crate::formats::arguments::ReadOptions;
 use crate::formats::input::{self, io_fault};
+use crate::storage::Source;
 
 /// The start of a text file that is read to find out its layout has this many lines.
 const HEAD_LINES: usize = 400;
@@ -24,7 +23,7 @@ pub struct Head {
 }
 
 impl Head {
-    pub fn of(path: &Path, options: &ReadOptions) -> Result<Head> {
+    pub fn of(path: &Source, options: &ReadOptions) -> Result<Head> {
         let (mut reader, mut bytes) = (BufReader::new(input::open(path)?.reader).take(1 << 28), Vec::new());
         (0..HEAD_LINES + options.skip.unwrap_or(0).min(1 << 28))
             .try_for_each(|_| reader.read_until(b'\n', &mut bytes).map(drop))
@@ -49,9 +48,15 @@ impl Head {
     }
 
     /// Works on the text of a range of the file's bytes.
-    pub fn with_lines<T>(&self, path: &Path, range: &Range<usize>, work: impl FnOnce(&str) -> Result<T>) -> Result<T> {
-        let (mut file, mut bytes) = (File::open(path).map_err(io_fault)?, vec![0; range.len()]);
-        file.seek(SeekFrom::Start(range.start as u64)).and_then(|_| file.read_exact(&mut bytes)).map_err(io_fault)?;
+    pub fn with_lines<T>(
+        &self,
+        path: &Source,
+        range: &Range<usize>,
+        work: impl FnOnce(&str) -> Result<T>,
+    ) -> Result<T> {
+        let (mut file, mut bytes) = (path.open().map_err(io_fault)?, vec![0; range.len()]);
+        file.expect(Some(range.start as u64..range.end as u64));
+        file.read_at(range.start as u64, &mut bytes).map_err(io_fault)?;
         work(&self.encoding.decode_without_bom_handling(&bytes).0)
             .map_err(|fault| fault.within(format!("counting from byte {}", range.start)))
     }
@@ -59,12 +64,12 @@ impl Head {
 
 /// Cuts a range of bytes into about this many runs of whole lines.
 pub fn line_ranges(
-    path: &Path,
+    path: &Source,
     bytes: Range<usize>,
     count: usize,
     minds_quotes: bool,
 ) -> io::Result<Vec<Range<usize>>> {
-    let (mut reader, mut cuts) = (BufReader::new(File::open(path)?), even_cuts(bytes, count));
+    let (mut reader, mut cuts) = (BufReader::new(path.open()?), even_cuts(bytes, count));
     let (last, mut position, mut is_quoted, mut line) = (cuts.len() - 1, cuts[0], false, Vec::new());
     for cut in &mut cuts[1..last] {
         position = if minds_quotes { position } else { *cut };

@@ -1,14 +1,19 @@
 //! A file as it was when a script read it.
 
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use marlin_compiler::fault;
 use serde::{Deserialize, Serialize};
-use tempfile::TempPath;
 
 use crate::base::Result;
 use crate::formats::Listing;
+use crate::storage::{self, Object, Source, Stamp, Temporary};
+
+const MOST_LOOKED_UP_ALONE: usize = 16;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Version {
@@ -16,7 +21,10 @@ pub struct Version {
     /// With links followed.
     pub real: PathBuf,
     pub length: u64,
+    /// Of a local file, in nanoseconds since 1970.
     pub modified: u128,
+    /// Of an object.
+    pub tag: Option<String>,
 }
 
 /// The length and the time of the last change. `None` unless it is a regular file.
@@ -26,31 +34,51 @@ fn stamp(path: &Path) -> Option<(u64, u128)> {
 }
 
 impl Version {
-    /// `None` for what cannot be read twice, such as a pipe.
-    pub fn of(path: PathBuf) -> Option<Version> {
-        let ((length, modified), real) = (stamp(&path)?, path.canonicalize().ok()?);
+    /// `None` for what cannot be read twice, such as a pipe. Other processes need `absolute` paths.
+    pub fn of(source: &Source, absolute: bool) -> Option<Version> {
+        let path = if absolute { storage::absolute(source).ok()? } else { source.to_path_buf() };
+        let (real, tag) = (storage::real(&path).ok()?, source.stamp.as_ref().map(|stamp| stamp.tag.clone()));
+        let (length, modified) = source.stamp.as_ref().map_or_else(|| stamp(&path), |stamp| Some((stamp.length, 0)))?;
         // What stands for a process's own input would be another file on a node.
-        (!path.starts_with("/dev/fd") && !path.starts_with("/dev/stdin")).then_some(Version {
-            path,
-            real,
-            length,
-            modified,
-        })
+        let is_own_input = path.starts_with("/dev/fd") || path.starts_with("/dev/stdin");
+        (!is_own_input).then_some(Version { path, real, length, modified, tag })
     }
 
-    /// Other processes need `absolute` paths.
     pub fn all_of(listing: &Listing, absolute: bool) -> Option<Vec<Version>> {
-        let version = |path| Version::of(if absolute { std::path::absolute(path).ok()? } else { path });
-        listing.files.iter().map(|file| version(file.path.clone())).collect()
+        listing.files.iter().map(|file| Version::of(&file.source, absolute)).collect()
+    }
+
+    /// Only an object is then sure to be read in this version.
+    pub fn source(&self) -> Source {
+        Source::known(self.path.clone(), self.tag.clone().map(|tag| Stamp { length: self.length, tag }))
+    }
+
+    fn name(&self) -> Cow<'_, str> {
+        self.path.file_name().unwrap_or_default().to_string_lossy()
     }
 
     fn spare_in(&self, folder: &Path) -> PathBuf {
-        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
-        folder.join(format!(".marlin-{}-{name}", self.modified))
+        folder.join(format!(".marlin-{}-{}", self.modified, self.name()))
     }
 
-    pub fn is_current(&self) -> bool {
-        stamp(&self.path) == Some((self.length, self.modified))
+    /// One that is no longer as it was. Objects that share a folder are looked up in one listing.
+    pub fn first_changed(versions: &BTreeSet<Version>) -> io::Result<Option<&Version>> {
+        let versions: Vec<&Version> = versions.iter().collect();
+        for run in versions.chunk_by(|a, b| a.path.parent() == b.path.parent()) {
+            let folder = run[0].path.parent().filter(|_| run[0].tag.is_some() && run.len() > MOST_LOOKED_UP_ALONE);
+            let listing = folder.map(|folder| Object::at(folder)?.below()).transpose()?;
+            for &version in run {
+                let is_current = match (version.source().stamp, &listing) {
+                    (Some(own), Some(all)) if own.length > 0 => all.get(&*version.name()) == Some(&own),
+                    (Some(own), _) => Object::at(&version.path)?.stamp()? == Some(own),
+                    (None, _) => stamp(&version.path) == Some((version.length, version.modified)),
+                };
+                if !is_current {
+                    return Ok(Some(version));
+                }
+            }
+        }
+        Ok(None)
     }
 
     /// Whether replacing `target`, a file or a folder with links followed, would take its contents away.
@@ -59,15 +87,20 @@ impl Version {
     }
 
     /// Gives its contents a second name, if it needs one.
-    pub fn spare_from(&self, target: &Path) -> Option<TempPath> {
+    pub fn spare_from(&self, target: &Path) -> Option<Temporary> {
         self.is_replaced_with(target).then_some(())?;
+        if let Some(stamp) = self.source().stamp {
+            return Object::at(&self.path).ok()?.keep_spare(&stamp);
+        }
         let spare = self.spare_in(target.parent()?);
-        std::fs::hard_link(&self.real, &spare).ok()?;
-        TempPath::try_from_path(spare).ok()
+        std::fs::hard_link(&self.real, &spare).ok().map(|()| Temporary(spare))
     }
 
     /// Runs `read` on a path that has these contents, and fails if they change meanwhile.
-    pub fn with_path<T>(&self, read: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
+    pub fn with_path<T>(&self, read: impl FnOnce(&Source) -> Result<T>) -> Result<T> {
+        if self.tag.is_some() {
+            return read(&self.source());
+        }
         let is_same = |path: &PathBuf| stamp(path) == Some((self.length, self.modified));
         let spares = self.real.ancestors().skip(1).take(2).map(|folder| self.spare_in(folder));
         let changed = || match self.path.exists() {
@@ -76,7 +109,7 @@ impl Version {
                 .help("files must be on storage that all nodes share"),
         };
         let path = [self.path.clone()].into_iter().chain(spares).find(is_same).ok_or_else(changed)?;
-        let outcome = read(&path);
+        let outcome = read(&Source::at(&path));
         if is_same(&path) { outcome } else { Err(changed()) }
     }
 }

@@ -17,7 +17,11 @@ pub fn live_words(program: &Program, code: &Code, number: usize) -> FxHashMap<Ad
         reads.extend(words[address].0.iter().map(|&word| (address, word)));
         match *instruction {
             Instruction::Jump(to) => before[to].push(address),
-            Instruction::Repeat(number) => before[code.loops[number].body.start].push(address),
+            Instruction::Repeat(number) => {
+                let saved = code.loops[number].place.iter().flat_map(|&place| &program.places.all[place].values);
+                reads.extend(saved.map(|&(_, value)| (address, value)));
+                before[code.loops[number].body.start].push(address)
+            }
             Instruction::Return => {}
             Instruction::JumpIf { to, .. } | Instruction::EndColumn { again: to, .. } => {
                 [to, address + 1].into_iter().for_each(|next| before[next].push(address))

@@ -65,7 +65,7 @@ impl Dispatch<'_> {
     }
 
     /// An undirected graph's edges are listed both ways.
-    pub(super) fn graph_of_edges(
+    pub fn graph_of_edges(
         &mut self,
         edges: Value,
         vertices: usize,
@@ -81,6 +81,19 @@ impl Dispatch<'_> {
             .zip(0..)
             .map(|(pair, before)| (pair[0] as usize, count * f64::from(before) / sample.len() as f64));
         let layout = self.vertex_strips(&marks.chain([(vertices, count)]).collect::<Vec<_>>());
+        drop(pieces);
+        self.graph_cut_at(layout, edges, directed, labels, repeats)
+    }
+
+    pub fn graph_cut_at(
+        &mut self,
+        layout: Layout,
+        edges: Value,
+        directed: bool,
+        labels: Arc<Labels>,
+        repeats: Repeats,
+    ) -> Result<Value> {
+        let pieces = self.pieces(&edges, 24.0);
         let (grouped, _, exchange) = self.route(&pieces, bounds_at(&layout.cuts[0])?, Routing::default())?;
         drop((pieces, edges));
         let cuts = column(&layout.cuts[0])?;

@@ -50,10 +50,22 @@ impl Dispatch<'_> {
 
     /// With each edge reversed, or else both ways.
     fn turned(&mut self, graph: &Parts, both_ways: bool, repeats: Repeats) -> Result<Value> {
-        let flags = [both_ways, true, graph.outline().is_weighted].map(Value::Bool);
+        let edges = self.edges_of(graph, [both_ways, true])?;
+        self.graph_of_edges(edges, graph.layout.size()[0], !both_ways, graph.labels.clone(), repeats)
+    }
+
+    /// A row for each edge as it runs, for each one reversed, or for both.
+    pub fn edges_of(&mut self, graph: &Parts, [forwards, backwards]: [bool; 2]) -> Result<Value> {
+        let flags = [forwards, backwards, graph.outline().is_weighted].map(Value::Bool);
         let errands = graph.edges.parts.iter().map(|part| Ok(part.errand(graph, flags.clone())));
-        let [edges] = self.errands(Routine::EdgesOfPart, errands)?;
-        self.graph_of_edges(stack_of(&edges)?, graph.layout.size()[0], !both_ways, graph.labels.clone(), repeats)
+        self.errands(Routine::EdgesOfPart, errands).and_then(|[edges]| stack_of(&edges))
+    }
+
+    pub fn whole_if_small(&mut self, graph: Value) -> Result<Value> {
+        match graph.parts().filter(|parts| !self.cluster.spreads(parts.outline().facts.shape().bytes())) {
+            Some(parts) => self.whole_graph(parts).map(Value::Graph),
+            None => Ok(graph),
+        }
     }
 
     fn adjacency(&mut self, graph: &Parts) -> Result<Value> {

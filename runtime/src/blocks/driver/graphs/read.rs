@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::super::dispatch::Dispatch;
 use super::super::errands::{int, stack_of};
+use super::super::read::listing_of;
 use crate::base::Result;
 use crate::blocks::wire;
 use crate::blocks::worker::Routine;
-use crate::formats::Listing;
 use crate::formats::parts::{EdgeReading, LabelsOfPart, Union};
 use crate::graph::check_vertex_count;
 use crate::memory;
@@ -19,7 +19,7 @@ impl Dispatch<'_> {
     pub fn read_graph(&mut self, whole: &Entry, args: &mut [Value]) -> Result<Value> {
         // Where the parts fail or disagree, the whole decides, and has the line numbers for a message.
         let mut attempt = None;
-        if let Ok(listing) = Listing::of(args[0].text())
+        if let Some(listing) = listing_of(args[0].text())?
             && let Ok(Some(reading)) = EdgeReading::of(args, &listing, self.cluster.is_remote)
             && self.cluster.spreads(reading.likely_bytes().min(self.cluster.large[1]))
         {
@@ -32,10 +32,7 @@ impl Dispatch<'_> {
             self.abandon();
         }
         match attempt {
-            Some(Value::Parts(graph)) if !self.cluster.spreads(graph.outline().facts.shape().bytes()) => {
-                self.whole_graph(&graph).map(Value::Graph)
-            }
-            Some(graph) => Ok(graph),
+            Some(graph) => self.whole_if_small(graph),
             None if self.cluster.is_active() => {
                 whole.run(self.context, args).and_then(|graph| self.spread_graph(graph))
             }

@@ -5,9 +5,13 @@ mod rows;
 
 use marlin_compiler::edges::Combine;
 use marlin_compiler::ops::Cell;
+use std::path::PathBuf;
+
+use marlin_compiler::layout::Window;
 use serde::{Deserialize, Serialize};
 
 use crate::base::{Context, Result};
+use crate::blocks::stored::{self, Checksum, Form};
 use crate::blocks::wire;
 use crate::formats::parts::EdgeReading;
 use crate::graph::part::Part;
@@ -65,6 +69,10 @@ pub enum Routine {
     Pass(Box<PartLoop>),
     /// `(first, wants_changed)`, and then for each vector: it, and vertices and their updates for each end.
     Merge(Vec<Combine>),
+    /// `(matrix)`, and says how it is stored in that file of a checkpoint.
+    Store(PathBuf),
+    Verify(PathBuf, Checksum),
+    Restore(PathBuf, Form, Window),
 }
 
 impl Routine {
@@ -121,6 +129,12 @@ impl Routine {
                     own.run(context, part()?, rest[0].given().map(Value::matrix), rest[1].size(), &rest[2..])?,
                 );
             }
+            Routine::Store(path) => {
+                let stored = stored::write_file(context, path, |out| stored::write_matrix(out, matrix(0).clone()))?;
+                return say(remarks, (Vec::new(), stored));
+            }
+            Routine::Verify(path, checksum) => return stored::verify(path, *checksum).map(|()| Vec::new()),
+            Routine::Restore(path, form, window) => stored::read_matrix(path, *form, window)?,
             Routine::Merge(combines) => return on_part::merge(combines, size(0), args[1].holds(), &mut args[2..]),
         }])
     }

@@ -1,27 +1,35 @@
-//! A running program's values, to records and back.
+//! Values to the records of format 1, in which a compiled model is stored, and back.
 
 use std::io::Write;
 
 use bytemuck::Pod;
-use marlin_compiler::facts;
-use marlin_compiler::ops::Op;
-use marlin_compiler::plan::Work;
 use serde::Serialize;
 
-use super::format1::{Constant, Element, Header, Item, Labels, Reader, Record};
-use super::{damaged, failure};
-use crate::apply;
+use super::format1::{Constant, Item, Labels, Reader, Record};
+use super::rebuild::factors_of;
 use crate::base::{Context, Result};
-use crate::blocks::driver::{Driver, Step};
+use crate::blocks::driver::Driver;
+use crate::blocks::stored::Form;
 use crate::blocks::wire::{self, Packed};
+use crate::formats::io_fault;
 use crate::graph::{self, Adjacency, Graph};
 use crate::matrix::Matrix;
 use crate::value::Value;
 
-pub struct Saver<'a> {
-    pub context: &'a Context<'a>,
-    pub driver: &'a Driver,
-    pub out: &'a mut dyn Write,
+pub fn to_bytes(context: &Context, driver: &Driver, values: &[Value]) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let mut saver = Saver { context, driver, out: &mut bytes };
+    values.iter().try_for_each(|value| saver.value(value)).map(|()| bytes)
+}
+
+pub fn from_bytes(context: &Context, driver: &Driver, bytes: Vec<u8>, count: usize) -> Result<Vec<Value>> {
+    Loader { context, driver, reader: Reader::over(bytes) }.values(count)
+}
+
+struct Saver<'a> {
+    context: &'a Context<'a>,
+    driver: &'a Driver,
+    out: &'a mut dyn Write,
 }
 
 impl Saver<'_> {
@@ -30,26 +38,20 @@ impl Saver<'_> {
         [&(size_of_val(items) as u64).to_le_bytes(), bytemuck::cast_slice(items)]
             .into_iter()
             .try_for_each(|bytes| self.out.write_all(bytes))
-            .map_err(failure)
+            .map_err(io_fault)
     }
 
-    pub fn record(&mut self, record: &impl Serialize) -> Result<()> {
+    fn record(&mut self, record: &impl Serialize) -> Result<()> {
         self.buffer(&wire::encode(record)?)
     }
 
     fn matrix(&mut self, matrix: Matrix) -> Result<()> {
         let packed = Packed::of(matrix)?;
-        let wire::Header { size, element, transposed } = packed.header;
-        let element = match element {
-            facts::Element::Mask => Element::Mask,
-            facts::Element::F32 => Element::F32,
-            facts::Element::F64 => Element::F64,
-        };
-        self.record(&Record::Matrix(Header { size, element, transposed }, packed.buffers().len()))?;
+        self.record(&Record::Matrix(Form::of(&packed)))?;
         packed.buffers().into_iter().try_for_each(|buffer| self.buffer(buffer))
     }
 
-    pub fn value(&mut self, value: &Value) -> Result<()> {
+    fn value(&mut self, value: &Value) -> Result<()> {
         let constant = |constant| (Record::Constant(constant), &[][..]);
         let (record, inside) = match value {
             Value::Matrix(_) | Value::Renumbered(_) | Value::Truths(_) => {
@@ -100,29 +102,18 @@ pub struct Loader<'a> {
 }
 
 impl Loader<'_> {
-    pub fn values(&mut self, count: usize) -> Result<Vec<Value>> {
+    fn values(&mut self, count: usize) -> Result<Vec<Value>> {
         (0..count).map(|_| self.value()).collect()
     }
 
-    fn value(&mut self) -> Result<Value> {
+    pub fn value(&mut self) -> Result<Value> {
         Ok(match self.reader.item()? {
             Item::Whole(graph @ Value::Graph(_)) => self.driver.spread_graph(self.context, graph)?,
             Item::Whole(value) => value,
             Item::Blocks(layout) => self.driver.of_tiles(self.context, &layout, |size| self.reader.tile(size))?,
             Item::List(count) => Value::List(self.values(count)?.into()),
             Item::Tuple(count) => Value::Tuple(self.values(count)?.into()),
-            Item::Factors => {
-                let (original, work) = (self.value()?, Work::Apply(Op::Factor));
-                let shape = original.shape().filter(|shape| shape.rows == shape.cols).ok_or_else(damaged)?;
-                let (mut args, step) =
-                    ([original.clone()], Step { work: &work, results: &[Some(shape)], wants_rows: false, reuse: None });
-                let factors = match self.driver.run(self.context, step, &mut args)? {
-                    Some(mut results) => results.swap_remove(0),
-                    None => apply::apply(self.context, &Op::Factor, &mut args)?,
-                };
-                factors.factors().original.get_or_init(|| original);
-                factors
-            }
+            Item::Factors => factors_of(self.context, self.driver, self.value()?)?,
         })
     }
 }
