@@ -15,7 +15,7 @@ REGRESSION = shlex.quote("""
     param data: String
     param out: String
     val table = read(data)
-    val (X, y) = (table[.., ..-1], table[.., -1])
+    val (X, y) = (table[.., ..19], table[.., 19])
     var w = zeros(X.cols, 1)
     for step in 0..60 {
       w -= 0.1 * X.t * (X * w - y) / X.rows

@@ -215,7 +215,7 @@ fn a_running_sum_that_overflows_inside_a_tile_stays_infinite() {
 
 #[test]
 fn a_small_sparse_vector_with_a_large_dense_result_is_ordered_within_the_budget() {
-    let source = "val S = sparse([5; 8_000_000], [0; 0], [2; -3], 9_000_000, 1)
-        print(cumsum(S)[-1], sort(S)[0], argsort(S)[-1])";
+    let source = "val S = from_entries([5; 8_000_000], [0; 0], [2; -3], 9_000_000, 1)
+        print(cumsum(S)[S.rows - 1], sort(S)[0], argsort(S)[S.rows - 1])";
     assert_eq!(printed(&Script::new(source).memory(64_000_000)).unwrap(), "-1.0 -3.0 5.0\n");
 }

@@ -141,7 +141,7 @@ const VARIED: [&str; 8] = [
      val (X, Y) = (randn(300, 20), rand(300, 3))
      for epoch in 0..6 { for batch in 0..4 {
        val rows = sample(300, 50)
-       val (g, h) = grad((W, b) => sum((tanh(X[rows, ..] * W + b) - Y[rows, ..]) .^ 2), W, b)
+       val (_, g, h) = grad((W, b) => sum((tanh(X[rows, ..] * W + b) - Y[rows, ..]) .^ 2), W, b)
        W -= 0.001 * g; b -= 0.001 * h
        if epoch == 3 { STOP() }
      } }
@@ -160,7 +160,7 @@ const VARIED: [&str; 8] = [
      } }
      print(model.seen, sum(model.w), nnz(model.mask))",
     "import graph
-     val G = undirected(graph(rand(200, 200, density = 0.02)))
+     val G = undirected(graph(rand(200, 200, density = 0.02)), repeats = \"min\")
      var far = 0.0
      for source in 0..5 { far += sum(min(shortest_paths(G, source), 99)); if source == 2 { STOP() } }
      print(far, norm(pagerank(G, max_steps = 9, tol = 0)), sum(components(G)))",
