@@ -92,6 +92,7 @@ def test_format_2_exports_values_by_their_names(second):
         "dense": np.array([[2, 0.5], [0, 4]]),
         "single": np.array([[0.1], [0.2]], np.float32),
         "mask": np.array([[True, False], [False, True]]),
+        "layers.0.W": np.array([[2, 8.5]]),
         "rounds": np.array(6),
         "round": np.array(4),
         "polish.weight": np.array(4.0),

@@ -262,9 +262,11 @@ def test_of_two_writers_of_a_folder_the_slower_is_refused(place):
 
 def test_other_objects_in_a_folder_are_not_lost_and_missing_parts_are_noticed(place):
     place.run('write("@/X/", ones(4, 1))', "--split", "2")
-    place.put("X/notes.txt", b"1")
-    assert "holds notes.txt, which would be lost" in place.refusal('write("@/X/", ones(3, 1))')
-    place.s3.delete_object(Bucket=BUCKET, Key=f"{place.prefix}/{place.names()[-1]}")
+    place.put("X/part-000000000000000-backup.npy", npy(np.ones(1)))
+    assert "backup.npy, which would be lost" in place.refusal('write("@/X/", ones(3, 1))').replace("- ", "-")
+    place.put("Y.csv", b"1")
+    assert "would hide the folder" in place.refusal('write("@/Y.csv/", ones(3, 1))')
+    place.s3.delete_object(Bucket=BUCKET, Key=f"{place.prefix}/{next(name for name in place.names() if '02-' in name)}")
     assert "names 2 parts, but 1 of them" in place.refusal('print(read("@/X"))')
 
 
@@ -272,7 +274,10 @@ def test_other_objects_in_a_folder_are_not_lost_and_missing_parts_are_noticed(pl
 def test_each_cause_is_named_and_no_secret_is_shown(place, call):
     with socket.create_server(("127.0.0.1", 0)) as closed:
         down = f"127.0.0.1:{closed.getsockname()[1]}"
-    assert "there is no bucket `absent`" in place.refusal(call.format("s3://absent"))
+    # SeaweedFS denies a write to a missing bucket, where Amazon says that it is missing.
+    assert ("name of the bucket" if "[1])" in call and "/X/" not in call else "no bucket `absent`") in place.refusal(
+        call.format("s3://absent")
+    )
     assert "the name of a bucket" in place.refusal(call.format("s3://"))
     assert "cannot use a key with" in place.refusal(call.format("@//a"))
     call = call.format("@")

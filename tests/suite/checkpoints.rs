@@ -146,7 +146,7 @@ const VARIED: [&str; 8] = [
        if epoch == 3 { STOP() }
      } }
      print(norm(W), norm(b))",
-    "def settle(A, start) { var x = start; for k in 0..4 { x = solve(A, x); x /= norm(x); STOP() }; x }
+    "def settle(A, start) { var x = start; for k in 0..4 { x = solve(A, x); x /= norm(x); if k == 2 { STOP() } }; x }
      val A = randn(30, 30) + 9 * eye(30)
      var total = 0.0
      for i in 0..5 { total = 0.5 * total + sum((A * 2) * settle(A, rand(30, 1))) + sum(settle(A.t, ones(30, 1))) }
@@ -169,8 +169,8 @@ const VARIED: [&str; 8] = [
        if n == 1 { break }
        n = if n % 2 == 0 { int(n / 2) } else { 3 * n + 1 }
        var inner = 0.0
-       if steps % 20 == 0 { for j in n..n - 3 by -1 { inner += sqrt(float(j * j)); STOP() }; odd = -inf }
-       steps += 1 + int(inner) % 2
+       if steps % 20 == 0 { for j in n..n - 3 by -1 { inner += sqrt(float(j * j)); if steps > 0 && j < n { STOP() } }; odd = -inf }
+       steps += 1 + int(inner < 0)
        if steps > 30 { break }
      }
      print(n, steps, odd)",
@@ -276,4 +276,17 @@ fn a_large_matrix_is_saved_once_and_resumes_within_a_smaller_budget() {
     std::fs::write(folder.path().join("late.csv"), "0\n").unwrap();
     let (resumed, whole) = (run(folder.path(), source, &["--memory", "64MB"]), run(folder.path(), source, &[]));
     assert!(resumed.1.starts_with(&whole.1) && resumed.1.contains("memory: none"), "{resumed:?}");
+}
+
+#[test]
+fn a_function_that_moves_to_another_file_is_a_change() {
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: &str, text: &str| std::fs::write(folder.path().join(name), text).unwrap();
+    let source = format!("import \"a.marlin\"\nimport \"b.marlin\"\n{STOPPING}");
+    write("a.marlin", "def one() = 1");
+    write("b.marlin", "def _two() = 2\ndef three() = 3");
+    assert_eq!(run(folder.path(), &source, &["--checkpoint-every", "0"]).0, 1);
+    write("a.marlin", "def one() = 1\ndef _two() = 2");
+    write("b.marlin", "def three() = 3");
+    assert!(run(folder.path(), &source, &[]).1.contains("the script has changed"));
 }

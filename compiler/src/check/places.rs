@@ -187,13 +187,16 @@ impl<'a> Checker<'a> {
     /// Records what the script computes, by which a checkpoint knows it.
     pub(super) fn take_fingerprints(&mut self) {
         let files = self.modules.files_from(self.sources.script()).filter(|&file| !self.sources.get(file).standard);
+        let files: Vec<_> = files.collect();
         let fingerprint = |statement: &Syntax| {
             let span = statement.span();
             let position = format!("line {} of {}", self.sources.line(span), self.sources.get(span.file).name);
-            Fingerprint { hash: hash_of(&Spelling::of(statement)), position }
+            // What a statement means depends on the file that it is in.
+            let file = files.iter().position(|&file| file == span.file).unwrap_or(0);
+            Fingerprint { hash: format!("{file}:{}", hash_of(&Spelling::of(statement))), position }
         };
         self.program.places.statements =
-            files.flat_map(|file| self.modules.statements(file)).map(fingerprint).collect();
+            files.iter().flat_map(|&file| self.modules.statements(file)).map(fingerprint).collect();
     }
 
     pub(super) fn note_param(&mut self, name: &str, given: &ParamValue, value: &Val) {

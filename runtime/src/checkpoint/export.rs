@@ -18,7 +18,7 @@ use crate::blocks::stored::damaged;
 use crate::formats::{self, io_fault};
 use crate::graph::{Graph, Labels};
 use crate::storage;
-use crate::value::Value;
+use crate::value::{Tuple, Value};
 
 /// File systems take 255 bytes, and a name may get a number and an ending.
 const LONGEST_NAME: usize = 200;
@@ -94,6 +94,9 @@ impl<'a> Exporter<'a> {
             // The numbers or Strings of a List go together.
             Value::List(items) if items.iter().all(|item| item.constant().is_some() && item.given().is_some()) => {
                 self.scalars(name, items, &[items.len()])
+            }
+            Value::Tuple(Tuple { items, fields: Some(fields) }) => {
+                fields.iter().zip(&**items).try_for_each(|(field, item)| self.value(item, &format!("{name}.{field}")))
             }
             Value::List(_) | Value::Tuple(_) => (0..)
                 .zip(value.items())

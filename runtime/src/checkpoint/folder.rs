@@ -29,9 +29,7 @@ pub fn file_name(run: &str, number: usize) -> String {
 
 pub fn is_file_name(name: &str) -> bool {
     let middle = name.strip_prefix("marlin-").and_then(|rest| rest.strip_suffix(".npy")?.split_once('-'));
-    middle.is_some_and(|(run, number)| {
-        run.len() == 16 && u64::from_str_radix(run, 16).is_ok() && number.parse::<usize>().is_ok()
-    })
+    middle.is_some_and(|(run, number)| storage::is_fresh_name(run) && number.parse::<usize>().is_ok())
 }
 
 impl Folder {

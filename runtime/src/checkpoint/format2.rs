@@ -97,6 +97,10 @@ pub enum Saved {
     },
     List(Vec<Saved>),
     Tuple(Vec<Saved>),
+    Record {
+        fields: Vec<String>,
+        items: Vec<Saved>,
+    },
     /// The matrix that was factored.
     Factors(Box<Saved>),
     /// Its arrays are the starts, the 32-bit targets and any weights.
@@ -161,7 +165,9 @@ impl Saved {
         match self {
             Saved::Matrix { at, .. } | Saved::Graph { at, .. } => files.push(&at.file),
             Saved::Blocks { tiles, .. } => files.extend(tiles.iter().map(|tile| &tile.file)),
-            Saved::List(items) | Saved::Tuple(items) => items.iter().for_each(|item| item.add_files_to(files)),
+            Saved::List(items) | Saved::Tuple(items) | Saved::Record { items, .. } => {
+                items.iter().for_each(|item| item.add_files_to(files))
+            }
             Saved::Factors(inner) | Saved::Parts { edges: inner, .. } => inner.add_files_to(files),
             _ => {}
         }

@@ -15,7 +15,7 @@ use crate::base::{Context, Result};
 use crate::blocks::driver::{Driver, StoredTile};
 use crate::blocks::stored::{self, ArrayFile, Arrays, Checksum, are_cuts, damaged, require};
 use crate::graph;
-use crate::value::Value;
+use crate::value::{Tuple, Value};
 
 pub struct Loader<'a> {
     context: &'a Context<'a>,
@@ -82,6 +82,13 @@ impl<'a> Loader<'a> {
             Saved::Blocks { cuts, tiles } => self.blocks(cuts, tiles)?,
             Saved::List(items) => Value::List(self.values(items)?.into()),
             Saved::Tuple(items) => Value::Tuple(self.values(items)?.into()),
+            Saved::Record { fields, items } => {
+                require(
+                    fields.len() == items.len() && !fields.iter().any(|field| field.contains(std::path::is_separator)),
+                )?;
+                let fields = Some(fields.iter().map(|field| field.as_str().into()).collect());
+                Value::Tuple(Tuple { fields, ..self.values(items)?.into() })
+            }
             Saved::Factors(original) => factors_of(context, driver, self.value(original)?)?,
             Saved::Graph { at, directed, weighted, labels } => {
                 let labels = self.labels(labels)?;

@@ -19,6 +19,7 @@ use std::time::{Duration, Instant};
 use marlin_compiler::diagnostic::Fault;
 use marlin_compiler::fault;
 use marlin_compiler::program::{Fingerprint, ValueId};
+use marlin_compiler::types::Type;
 
 use crate::base::{Context, Result};
 use crate::blocks::driver::Driver;
@@ -34,13 +35,14 @@ use format2::{Entry, Input, Manifest, Saved};
 pub use format2::{Identity, Position};
 use loading::Loader;
 pub use records::{from_bytes, to_bytes};
-use saving::{LARGE_BYTES, Saver, bytes_of};
+use saving::{LARGE_BYTES, Saver, bytes_of, with_fields};
 use schedule::Schedule;
 
 /// A value of the running program, and what the script calls it.
 pub struct Keyed {
     pub keys: Vec<String>,
     pub value: Value,
+    pub ty: Type,
     /// Its number, if it is made once in a run. It then needs saving only once.
     pub once: Option<ValueId>,
 }
@@ -94,13 +96,14 @@ impl Checkpoints {
         self.schedule.is_due(last_resort)
     }
 
-    pub fn note_reading(&mut self, path: &str) {
-        let files = formats::versions(path);
+    pub fn note_reading(&mut self, path: &str) -> Result<()> {
+        let files = formats::versions(path)?;
         if files.first().is_some_and(|first| first.path != Path::new(path)) {
             let root = Some(formats::root_of(path)).filter(|root| !root.as_os_str().is_empty());
             self.listed.extend(storage::real(root.unwrap_or(Path::new("."))));
         }
         self.inputs.extend(files);
+        Ok(())
     }
 
     /// Whether the run must be saved before it writes this file, since going back further would read the new one.
@@ -144,7 +147,7 @@ impl Checkpoints {
         let mut saver = Saver { context, driver, folder, mark: run.clone(), count: 0, files: &mut files, shared: None };
         let entry = |keyed: &Keyed| {
             let saved = self.saved_before(keyed).cloned().map_or_else(|| saver.value(&keyed.value), Ok);
-            saved.map(|value| Entry { keys: keyed.keys.clone(), value })
+            saved.map(|value| Entry { keys: keyed.keys.clone(), value: with_fields(value, &keyed.ty) })
         };
         let entries = values.iter().map(entry).collect::<Result<Vec<_>>>()?;
         saver.flush()?;

@@ -5,6 +5,7 @@ use std::io::Write;
 use std::path::Path;
 
 use marlin_compiler::fault;
+use marlin_compiler::types::Type;
 use serde::Serialize;
 
 use super::folder::file_name;
@@ -39,6 +40,23 @@ pub fn bytes_of(value: &Value) -> f64 {
         Value::List(_) | Value::Tuple(_) => value.items().iter().map(bytes_of).sum(),
         Value::Graph(_) | Value::Parts(_) => value.outline().facts.shape().bytes(),
         _ => 16.0 + value.bytes(),
+    }
+}
+
+/// Only the type knows the names of the fields of a record inside a List.
+pub fn with_fields(saved: Saved, ty: &Type) -> Saved {
+    match (saved, ty) {
+        (Saved::List(items), Type::List(ty)) => {
+            Saved::List(items.into_iter().map(|item| with_fields(item, ty)).collect())
+        }
+        (Saved::Tuple(items), Type::Tuple(types, fields)) => {
+            let items = items.into_iter().zip(&**types).map(|(item, ty)| with_fields(item, ty)).collect();
+            match fields {
+                Some(names) => Saved::Record { fields: names.iter().map(ToString::to_string).collect(), items },
+                None => Saved::Tuple(items),
+            }
+        }
+        (other, _) => other,
     }
 }
 

@@ -51,6 +51,14 @@ impl<'a> Listing<'a> {
         Ok(Listing { path, files: files.map_err(|fault| fault.within(format!("cannot `read` {path}")))? })
     }
 
+    /// `None` leaves it to the plain reader, which has the better message if the other arguments are wrong too. A server
+    /// that has failed is not asked again.
+    pub fn if_there(path: &'a str) -> Result<Option<Self>> {
+        Listing::of(path)
+            .map(Some)
+            .or_else(|fault| if storage::is_remote(path.as_ref()) { Err(fault) } else { Ok(None) })
+    }
+
     pub fn sources(&self) -> Vec<Source> {
         self.files.iter().map(|file| file.source.clone()).collect()
     }

@@ -7,7 +7,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::Format;
-use crate::storage::{Object, Stamp};
+use crate::storage::{Object, Stamp, is_fresh_name};
 
 /// Other programs pass over a name that starts with `_`.
 pub const NAME: &str = "_marlin";
@@ -32,7 +32,7 @@ pub fn part_name(row: usize, mark: &str, ending: &str) -> String {
 /// `None` unless `write` names a part so.
 pub fn mark_of(name: &str) -> Option<&str> {
     let stem = name.strip_prefix(PART)?.split_once('.')?.0;
-    let (row, mark) = stem.split_once('-').unwrap_or((stem, ""));
+    let (row, mark) = stem.split_once('-').filter(|(_, mark)| is_fresh_name(mark)).unwrap_or((stem, ""));
     let is_row = row.len() == ROW_DIGITS && row.parse::<u64>().is_ok();
     (is_row && !name.contains('/') && Format::of(Path::new(name), None).is_ok()).then_some(mark)
 }

@@ -4,6 +4,7 @@ use marlin_compiler::facts::Shape;
 
 use super::arguments::ReadOptions;
 use super::{Format, Listing, input, matrix_market, npy, parts};
+use crate::base::Result;
 use crate::storage::Source;
 use crate::value::Value;
 
@@ -18,10 +19,7 @@ pub fn shape_in_header(args: &[Value]) -> Option<Shape> {
 }
 
 /// The regular files that a path stands for, as they are now.
-pub fn versions(path: &str) -> Vec<parts::Version> {
-    Listing::of(path)
-        .iter()
-        .flat_map(|listing| &listing.files)
-        .filter_map(|file| parts::Version::of(&file.source, false))
-        .collect()
+pub fn versions(path: &str) -> Result<Vec<parts::Version>> {
+    let listing = Listing::if_there(path)?;
+    Ok(listing.iter().flat_map(|own| &own.files).filter_map(|file| parts::Version::of(&file.source, false)).collect())
 }

@@ -54,7 +54,7 @@ impl Machine<'_> {
             ("processor", Some(format!("{:?}", Level::best()))),
             ("threads", Some(settings.threads.to_string())),
             ("memory", settings.memory.map(|memory| bytes(memory as f64))),
-            ("size of a large matrix", Some(bytes(cluster.large[0]))),
+            ("the machine's memory", (settings.memory.is_none() && !cluster.is_remote).then(|| bytes(cluster.memory))),
             ("optimizer", Some(if settings.optimize { "on" } else { "off" }.into())),
             ("products", Some(format!("{:?}", settings.backend))),
             ("nodes", cluster.is_remote.then(|| cluster.nodes.to_string())),
@@ -90,7 +90,7 @@ impl Machine<'_> {
             let once = (self.program.values[*value].depth == 0).then_some(*value);
             values
                 .entry(*value)
-                .or_insert(Keyed { keys: Vec::new(), value: Value::Nothing, once })
+                .or_insert(Keyed { keys: Vec::new(), value: Value::Nothing, ty: self.program.ty(*value).clone(), once })
                 .keys
                 .push(key.clone());
         }
@@ -168,15 +168,15 @@ impl Machine<'_> {
         let args: Vec<_> = apply.args.iter().map(|arg| self.peek(arg.value)).collect();
         let Some(checkpoints) = &mut self.checkpoints else { return Ok(()) };
         let paths = if let Op::Call(primitive) = apply.op { primitive.paths } else { &[] };
-        paths
+        let noted = paths
             .iter()
             .filter_map(|&position| args[position].given())
-            .for_each(|path| checkpoints.note_reading(path.text()));
+            .try_for_each(|path| checkpoints.note_reading(path.text()));
         // A `write` that has a place has been seen to there.
         if apply.op.is(Conduct::WritesFile) && checkpoints.must_precede_writing(args[0].text().as_ref()) {
             let fault = fault!("a run cannot be saved before this `write`, which is inside `list` or `grad`");
             return Err(self.stop(fault.help("write in a `for` loop, outside them"), apply.site));
         }
-        Ok(())
+        noted.map_err(|fault| self.stop(fault, apply.site))
     }
 }

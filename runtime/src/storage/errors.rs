@@ -62,7 +62,9 @@ pub fn of_request(error: Error, server: &str, bucket: &str) -> io::Error {
             format!("{server} refuses the credentials ({said}): check {KEYS}")
         }
         (_, _, Some(401 | 403)) => {
-            let message = format!("{server} denies access ({said}): check {KEYS}, and what those credentials may do");
+            let message = format!(
+                "{server} denies access ({said}): check {KEYS}, what those credentials may do, and the name of the bucket"
+            );
             return io::Error::new(ErrorKind::PermissionDenied, message);
         }
         (_, _, Some(429 | 500..)) => format!("{server} keeps failing ({said})"),

@@ -40,6 +40,10 @@ pub fn fresh_name() -> String {
     format!("{:016x}", RandomState::new().hash_one((std::process::id(), std::time::SystemTime::now())))
 }
 
+pub fn is_fresh_name(text: &str) -> bool {
+    text.len() == 16 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
 /// The names of what lies in a folder. On S3, a name in a folder below it has that folder's before it.
 pub fn names_in(folder: &Path) -> io::Result<Vec<String>> {
     match is_remote(folder) {

@@ -99,7 +99,10 @@ pub struct ObjectWriter<'a> {
 impl<'a> ObjectWriter<'a> {
     fn new(path: &Path, upload: &'a (dyn Fn() -> io::Result<Upload> + Sync)) -> io::Result<Self> {
         let (buffer, sending, receipt) = Default::default();
-        Ok(ObjectWriter { object: Object::at(path)?, upload, buffer, sending, receipt })
+        let object = Some(Object::at(path)?).filter(|object| !object.is_bucket());
+        let object =
+            object.ok_or_else(|| io::Error::other("that is a bucket; the name of an object must follow it"))?;
+        Ok(ObjectWriter { object, upload, buffer, sending, receipt })
     }
 
     /// Replaces the object with what `fill` writes, unless that fails.

@@ -33,17 +33,11 @@ struct Source {
 #[derive(Debug, Default)]
 pub struct ReadFiles(PerProcess<BTreeMap<Version, Weak<Source>>>);
 
-/// `None` leaves it to the plain reader, which has the better message if the other arguments are wrong too. A server that
-/// has failed is not asked again.
-pub fn listing_of(path: &str) -> Result<Option<Listing<'_>>> {
-    Listing::of(path).map(Some).or_else(|fault| if storage::is_remote(path.as_ref()) { Err(fault) } else { Ok(None) })
-}
-
 impl Dispatch<'_> {
     pub fn read(&mut self, whole: &Entry, args: &mut [Value]) -> Result<Value> {
         let is_libsvm = matches!(whole.primitive.result, Kind::Tuple(_));
         let is_worthwhile = |reading: &Reading| self.cluster.spreads(reading.most_bytes.min(self.cluster.large[1]));
-        let listing = listing_of(args[0].text())?;
+        let listing = Listing::if_there(args[0].text())?;
         if let Some(listing) = &listing
             && let Ok(Some(reading)) = Reading::of(is_libsvm, args, listing, self.cluster.is_remote)
             && is_worthwhile(&reading)

@@ -11,7 +11,7 @@ use crate::formats::input::io_fault;
 use crate::formats::links::Target;
 use crate::formats::manifest::{self, Manifest, mark_of};
 use crate::formats::{self, FORMATS, RowLabels, Strips};
-use crate::storage::{self, Receipt, Uploads};
+use crate::storage::{self, Object, Receipt, Uploads};
 use crate::value::Value;
 
 /// Writes the parts into a folder. On S3 it is given their mark and their uploads.
@@ -42,6 +42,14 @@ fn expect_only_parts(names: &[String], is_part: impl Fn(&str) -> bool) -> Result
 
 /// The parts stay unseen until all have been sent, so that other programs too see the old ones until the last moment.
 fn replace_objects(context: &Context, folder: &Path, fill: Fill) -> Result<()> {
+    let own = Object::at(folder).and_then(|own| if own.is_bucket() { Ok(None) } else { own.stamp() });
+    match own {
+        Ok(Some(stamp)) if stamp.length > 0 => {
+            return Err(fault!("an object has that name, and would hide the folder"));
+        }
+        Err(error) if error.kind() != io::ErrorKind::PermissionDenied => return Err(io_fault(error)),
+        _ => {}
+    }
     // Whoever has written the parts in this listing can commit them only before this run does.
     let (old, mut others) = (Manifest::of(folder).map_err(io_fault)?, storage::names_in(folder).map_err(io_fault)?);
     others.retain(|name| name != manifest::NAME && !name.starts_with(".marlin-"));

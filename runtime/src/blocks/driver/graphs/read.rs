@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::super::dispatch::Dispatch;
 use super::super::errands::{int, stack_of};
-use super::super::read::listing_of;
 use crate::base::Result;
 use crate::blocks::wire;
 use crate::blocks::worker::Routine;
+use crate::formats::Listing;
 use crate::formats::parts::{EdgeReading, LabelsOfPart, Union};
 use crate::graph::check_vertex_count;
 use crate::memory;
@@ -19,7 +19,7 @@ impl Dispatch<'_> {
     pub fn read_graph(&mut self, whole: &Entry, args: &mut [Value]) -> Result<Value> {
         // Where the parts fail or disagree, the whole decides, and has the line numbers for a message.
         let mut attempt = None;
-        if let Some(listing) = listing_of(args[0].text())?
+        if let Some(listing) = Listing::if_there(args[0].text())?
             && let Ok(Some(reading)) = EdgeReading::of(args, &listing, self.cluster.is_remote)
             && self.cluster.spreads(reading.likely_bytes().min(self.cluster.large[1]))
         {
