@@ -15,6 +15,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).with_name("race")))
@@ -128,9 +129,10 @@ def main() -> None:
     parser.add_argument("--marlinc", default="target/release/marlinc")
     parser.add_argument("--cluster", default="local:2")
     args = parser.parse_args()
-    on_cluster = {"grid": lambda: grid(args.cluster), "strategies": lambda: strategies(args.cluster)}
+    parts: dict[str, Callable[[], None]] = {"memory": lambda: memory(args.marlinc), "cholesky": cholesky}
+    parts |= {"grid": lambda: grid(args.cluster), "strategies": lambda: strategies(args.cluster)}
     for part in args.parts:
-        {"memory": lambda: memory(args.marlinc), "cholesky": cholesky, **on_cluster}[part]()
+        parts[part]()
 
 
 if __name__ == "__main__":

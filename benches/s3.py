@@ -2,6 +2,7 @@
 """Times reading Parquet from an S3 server on loopback against PyArrow, and what checkpoints cost.
 
 It needs the requirements of the tests, SeaweedFS and a release build. Both readers end with a matrix of doubles.
+`--reading` leaves out the checkpoints.
 """
 
 import os
@@ -82,7 +83,8 @@ def main() -> None:
         try:
             print("| Table | Marlin | PyArrow's table | PyArrow's matrix |")
             reading(endpoint)
-            saving(folder)
+            if "--reading" not in sys.argv:
+                saving(folder)
         finally:
             process.kill()
 

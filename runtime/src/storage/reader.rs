@@ -139,16 +139,17 @@ impl Seek for ObjectReader {
 }
 
 /// Reads each source, which `read` gets with its number. Small objects are fetched ahead and read side by side, or a
-/// folder of them would take a round trip for each. Unless all their bytes `are_needed`, only their ends are fetched.
+/// folder of them would take a round trip for each. Only their ends are fetched, unless they are tiny and all bytes `are_needed`.
 pub fn read_each<T: Send>(
     sources: &[Source],
     are_needed: bool,
     read: impl Fn(usize, &Source) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
-    let is_small = |source: &Source| source.stamp.as_ref().is_some_and(|stamp| stamp.length <= LARGEST_REQUEST / 4);
+    let is_small = |source: &Source| source.stamp.as_ref().is_some_and(|stamp| stamp.length <= MOST_BYTES_AHEAD);
     let request = |(_, source): &(usize, &Source)| {
         let stamp = source.stamp.as_ref().filter(|stamp| is_small(source) && stamp.length > 0)?;
-        let start = if are_needed { 0 } else { stamp.length.saturating_sub(SMALLEST_REQUEST) };
+        let is_whole = are_needed && stamp.length <= LARGEST_REQUEST / 4;
+        let start = if is_whole { 0 } else { stamp.length.saturating_sub(SMALLEST_REQUEST) };
         Some(Object::at(source).ok()?.fetch(stamp, start..stamp.length))
     };
     let numbered: Vec<_> = sources.iter().enumerate().collect();

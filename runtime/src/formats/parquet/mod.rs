@@ -24,6 +24,8 @@ use source::SharedFile;
 use values::Space;
 pub use write::write;
 
+const BATCH_BYTES: u64 = 16 << 20;
+
 fn corrupt(error: ParquetError) -> Fault {
     fault!("the file is truncated or corrupt: {error}")
 }
@@ -96,7 +98,25 @@ impl Picked {
     }
 }
 
-/// The picked columns are first loaded from `bytes`, all at once.
+/// How many of the picked columns to load at a time, and the runs of bytes of each such batch.
+fn batches(
+    file: &dyn FileReader,
+    bytes: &SharedFile,
+    groups: Range<usize>,
+    picked: &[Picked],
+) -> (usize, Vec<Vec<Range<u64>>>) {
+    let runs = |picked: &[Picked]| {
+        let groups = file.metadata().row_groups()[groups.clone()].iter();
+        let chunks = groups.flat_map(|group| picked.iter().map(|one| group.column(one.pick.source).byte_range()));
+        bytes.runs_of(chunks.map(|(start, length)| start..start.saturating_add(length)).collect())
+    };
+    let total: u64 = runs(picked).iter().map(|run| run.end - run.start).sum();
+    let width =
+        picked.len().div_ceil(total.div_ceil(BATCH_BYTES).max(1) as usize).max(1).next_multiple_of(parallel::threads());
+    (width, picked.chunks(width).map(runs).collect())
+}
+
+/// With `bytes`, some columns are loaded at a time, and the next are on their way while those are decoded.
 fn read_table(
     file: &dyn FileReader,
     bytes: Option<&SharedFile>,
@@ -107,11 +127,6 @@ fn read_table(
     let mut picks = picks(Some(&schema.names), schema.names.len(), |col| schema.columns[col].is_index, options)?;
     let picked = picks.own.iter().map(|&pick| Picked::of(file, &schema, pick, options.columns.is_some()));
     let picked = picked.collect::<Result<Vec<_>>>()?;
-    if let Some(bytes) = bytes {
-        let groups = file.metadata().row_groups()[groups.clone()].iter();
-        let chunks = groups.flat_map(|group| picked.iter().map(|one| group.column(one.pick.source).byte_range()));
-        bytes.load(chunks.map(|(start, length)| start..start.saturating_add(length)).collect())?;
-    }
     let mut starts = vec![0];
     picked.iter().for_each(|one| starts.push(starts[starts.len() - 1] + one.width()));
     let heights: Vec<usize> =
@@ -120,7 +135,7 @@ fn read_table(
 
     let mut columns = Dense::scratch(starts[picked.len()], rows, Element::F64)?;
     let spaces = parallel::split(columns.as_mut_slice::<f64>(), picked.iter().map(|one| one.width() * rows));
-    let dictionaries = parallel::map(picked.iter().zip(spaces).collect(), |(one, cells)| {
+    let decode = |(one, cells): (&Picked, &mut [f64])| {
         let (mut dictionary, mut first) = (Dictionary::default(), 0);
         let column = file.metadata().file_metadata().schema_descr().column(one.pick.source);
         for (group, &height) in groups.clone().zip(&heights) {
@@ -133,7 +148,17 @@ fn read_table(
             first += height;
         }
         Ok(dictionary)
-    })?;
+    };
+    let (mut waiting, mut dictionaries) = (picked.iter().zip(spaces), Vec::new());
+    if let Some(bytes) = bytes {
+        let (width, batches) = batches(file, bytes, groups.clone(), &picked);
+        bytes.expect(batches.iter().flatten().cloned());
+        for runs in &batches {
+            bytes.load(runs)?;
+            dictionaries.extend(parallel::map(waiting.by_ref().take(width).collect(), decode)?);
+        }
+    }
+    dictionaries.extend(parallel::map(waiting.collect(), decode)?);
     let coded = picked.iter().zip(&starts).zip(dictionaries).filter_map(|((one, &col), Dictionary { names, .. })| {
         Some(Coded { col, rows: 0..rows, category: one.pick.category?, names })
     });

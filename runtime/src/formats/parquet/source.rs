@@ -2,7 +2,7 @@
 
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 
 use bytes::Bytes;
 use parquet::errors::{ParquetError, Result};
@@ -17,7 +17,7 @@ use crate::storage::{Opened, Source};
 pub struct SharedFile {
     file: Arc<Mutex<Opened>>,
     /// Runs of bytes that are in memory, each with its start, in order.
-    loaded: Arc<OnceLock<Vec<(u64, Bytes)>>>,
+    loaded: Arc<RwLock<Vec<(u64, Bytes)>>>,
     length: u64,
     position: u64,
 }
@@ -38,26 +38,35 @@ impl SharedFile {
         self.file.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// What lies beyond the end is left for the decoder to complain of.
-    pub fn load(&self, mut ranges: Vec<Range<u64>>) -> base::Result<()> {
-        ranges.retain(|range| !range.is_empty() && range.end <= self.length);
-        ranges.sort_unstable_by_key(|range| range.start);
-        ranges.dedup_by(|next, run| (next.start <= run.end).then(|| run.end = run.end.max(next.end)).is_some());
-        let lengths = || ranges.iter().map(|range| (range.end - range.start) as usize);
+    /// Chunks that touch become one run. What lies beyond the end is left for the decoder to complain of.
+    pub fn runs_of(&self, mut chunks: Vec<Range<u64>>) -> Vec<Range<u64>> {
+        chunks.retain(|chunk| !chunk.is_empty() && chunk.end <= self.length);
+        chunks.sort_unstable_by_key(|chunk| chunk.start);
+        chunks.dedup_by(|next, run| (next.start <= run.end).then(|| run.end = run.end.max(next.end)).is_some());
+        chunks
+    }
+
+    /// Says what will be loaded, in this order.
+    pub fn expect(&self, runs: impl Iterator<Item = Range<u64>>) {
+        self.file().expect(runs);
+    }
+
+    /// In the place of those that were loaded before.
+    pub fn load(&self, runs: &[Range<u64>]) -> base::Result<()> {
+        let mut loaded = self.loaded.write().unwrap_or_else(PoisonError::into_inner);
+        loaded.clear();
+        let lengths = || runs.iter().map(|run| (run.end - run.start) as usize);
         let (mut bytes, mut file) = (Array::<u8>::scratch(lengths().sum())?, self.file());
-        file.expect(ranges.iter().cloned());
-        let mut spaces = ranges.iter().zip(parallel::split(&mut bytes, lengths()));
-        spaces.try_for_each(|(range, space)| file.read_at(range.start, space)).map_err(io_fault)?;
+        let mut spaces = runs.iter().zip(parallel::split(&mut bytes, lengths()));
+        spaces.try_for_each(|(run, space)| file.read_at(run.start, space)).map_err(io_fault)?;
         let mut rest = Bytes::from_owner(Contents(bytes));
-        self.loaded.get_or_init(|| {
-            ranges.iter().zip(lengths()).map(|(range, length)| (range.start, rest.split_to(length))).collect()
-        });
+        loaded.extend(runs.iter().zip(lengths()).map(|(run, length)| (run.start, rest.split_to(length))));
         Ok(())
     }
 
     /// What is in memory from a position on.
     fn loaded_from(&self, position: u64) -> Option<Bytes> {
-        let runs = self.loaded.get()?;
+        let runs = self.loaded.read().unwrap_or_else(PoisonError::into_inner);
         let (start, bytes) = &runs[runs.partition_point(|run| run.0 <= position).checked_sub(1)?];
         (position - start < bytes.len() as u64).then(|| bytes.slice((position - start) as usize..))
     }
