@@ -5,6 +5,7 @@ It needs the requirements of the tests, SeaweedFS and a release build. Both read
 `--reading` leaves out the checkpoints.
 """
 
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -42,14 +43,17 @@ def by_marlin(path: str, columns: list[str] | None) -> float:
     return float(subprocess.check_output([MARLINC, "run", "-e", source]))
 
 
-def by_arrow(endpoint: str, path: str, columns: list[str] | None) -> tuple[float, float]:
-    """The seconds until it has a table, and until it has a matrix."""
+def by_arrow(endpoint: str, path: str, columns: list[str] | None) -> float:
     keys = {"access_key": server.KEY, "secret_key": server.SECRET, "region": "us-east-1"}
     files, start = pyarrow.fs.S3FileSystem(endpoint_override=endpoint, **keys), time.perf_counter()
-    table = pq.read_table(path, columns=columns, filesystem=files)
-    has_table = time.perf_counter()
-    table.to_pandas().to_numpy()
-    return has_table - start, time.perf_counter() - start
+    pq.read_table(path, columns=columns, filesystem=files).to_pandas().to_numpy()
+    return time.perf_counter() - start
+
+
+def by_fresh_arrow(endpoint: str, path: str, columns: list[str] | None) -> float:
+    """As `marlinc` is timed: in a process that has no memory to reuse. Its start and its imports are left out."""
+    with multiprocessing.get_context("spawn").Pool(1) as fresh:
+        return fresh.apply(by_arrow, (endpoint, path, columns))
 
 
 def reading(endpoint: str) -> None:
@@ -59,7 +63,8 @@ def reading(endpoint: str) -> None:
             body = pd.DataFrame(random.random((rows, cols))).add_prefix("x").to_parquet()
             s3.put_object(Bucket=server.BUCKET, Key=f"{number}/{part}.parquet", Body=body)
         path = f"{server.BUCKET}/{number}" + ("/0.parquet" if count == 1 else "")
-        rounds = [(by_marlin(path, columns), *by_arrow(endpoint, path, columns)) for _ in range(ROUNDS)]
+        peers = (by_fresh_arrow, by_arrow)
+        rounds = [[by_marlin(path, columns), *(peer(endpoint, path, columns) for peer in peers)] for _ in range(ROUNDS)]
         print(
             f"| {name} |", " | ".join(f"{min(seconds):.3f}" for seconds in zip(*rounds, strict=True)), "|", flush=True
         )
@@ -81,7 +86,7 @@ def main() -> None:
         process, endpoint = server.start(folder)
         os.environ.update(server.variables(endpoint))
         try:
-            print("| Table | Marlin | PyArrow's table | PyArrow's matrix |")
+            print("| Table | Marlin | PyArrow's first read | PyArrow's later reads |")
             reading(endpoint)
             if "--reading" not in sys.argv:
                 saving(folder)
