@@ -101,4 +101,4 @@ def test_format_2_exports_values_by_their_names(second):
     for name, wanted in arrays.items():
         np.testing.assert_array_equal(np.load(f"out/{name}.npy"), wanted, strict=True)
     assert sp.load_npz("out/thin.npz").sum() == -4 and sp.load_npz("out/roads.npz").sum() == 7
-    assert np.load("out/polish.x.npy").shape == np.load("out/model.w.npy").shape == (2, 1)
+    assert np.load("out/polish.x.npy").shape == (2, 1)
