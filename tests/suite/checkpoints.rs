@@ -290,3 +290,16 @@ fn a_function_that_moves_to_another_file_is_a_change() {
     write("b.marlin", "def three() = 3");
     assert!(run(folder.path(), &source, &[]).1.contains("the script has changed"));
 }
+
+#[test]
+fn sums_over_a_skewed_graph_resume_with_the_same_bits() {
+    let source = "val (n, count) = (20_000, 200_000)
+        val A = from_entries(floor(n * rand(count, 1)), floor(n * rand(count, 1) .^ 4), rand(count, 1), n, n)
+        var x = randn(n, 1)
+        for round in 0..8 { x = sin(A.t * x); if round == 4 { x += sum(read(\"late.csv\")) } }
+        print(sum(x))";
+    let (folder, often) = (tempfile::tempdir().unwrap(), ["--checkpoint-every", "0", "--threads", "2"]);
+    assert_eq!(run(folder.path(), source, &often).0, 1);
+    std::fs::write(folder.path().join("late.csv"), "0\n").unwrap();
+    assert_eq!(run(folder.path(), source, &often), run(folder.path(), source, &often));
+}

@@ -58,6 +58,8 @@ pub struct EdgeOptions {
     pub hubs: Option<usize>,
     /// Of the last-level cache.
     pub cache_bytes: usize,
+    /// Whether the order of sums must not depend on earlier passes, which a run that resumes has not made.
+    pub is_resumable: bool,
 }
 
 pub struct Pass<'a> {

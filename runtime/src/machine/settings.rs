@@ -85,7 +85,12 @@ impl Settings {
     }
 
     pub fn options(&self) -> Options {
-        let edges = EdgeOptions { forced: self.push, hubs: self.hubs, cache_bytes: *memory::CACHE_BYTES };
+        let edges = EdgeOptions {
+            forced: self.push,
+            hubs: self.hubs,
+            cache_bytes: *memory::CACHE_BYTES,
+            is_resumable: self.checkpoint.is_some(),
+        };
         Options { optimize: self.optimize, threads: self.threads, cluster: self.cluster(), edges }
     }
 }

@@ -118,13 +118,18 @@ impl EdgeLoops {
             vertices,
             edges: graph.out.edges(),
             active_edges: frontier.edges,
-            has_in_edges: if self.have_company { !graph.directed } else { graph.has_in_edges() },
+            has_in_edges: if self.have_company || self.options.is_resumable {
+                !graph.directed
+            } else {
+                graph.has_in_edges()
+            },
             full_passes: 0,
             missed_pulls: 0,
         };
         if !self.have_company {
             (pass.full_passes, pass.missed_pulls) =
                 (count(&graph.full_passes, pass.is_full()), count(&graph.missed_pulls, pass.gains_from_pull()));
+            pass.full_passes *= usize::from(!self.options.is_resumable);
         }
         let unknown = Traits { is_skewed: false, with_in_edges: vertices };
         let choice @ Choice { kind, hubs, threads } =

@@ -27,8 +27,9 @@ pub fn over_edges(context: &Context, loops: &mut EdgeLoops, args: &mut [Value]) 
     let (Value::Matrix(Matrix::Sparse(matrix)), false) = (args[0].clone(), loops.have_company) else { return Ok(None) };
     let ((csr, is_transposed), is_forced) = (matrix.as_stored(), loops.options.forced.is_some());
     let vertices = csr.pattern.rows;
-    let is_worthwhile =
-        csr.nnz() >= edges::FEW_EDGES.max(vertices) && count(&matrix.derived::<AsGraph>().products, true) > 0;
+    let is_worthwhile = !loops.options.is_resumable
+        && csr.nnz() >= edges::FEW_EDGES.max(vertices)
+        && count(&matrix.derived::<AsGraph>().products, true) > 0;
     if !is_transposed || args[1].blocks().is_some() || !(is_forced || is_worthwhile) {
         return Ok(None);
     }
