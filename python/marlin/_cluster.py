@@ -72,13 +72,12 @@ def _joined(address: str) -> Iterator[None]:
     if address != "auto":
         _reach(address)
     try:
-        # That thread would print Ray's notices, as of a lost node, amid the script's own output.
-        with mock.patch("ray._private.worker.listen_error_messages", create=True):
-            ray.init(address, log_to_driver=False, logging_level=logging.CRITICAL)
-    except Exception as error:
-        ray.shutdown()
-        raise _refusal(address, error) from None
-    try:
+        try:
+            # That thread would print Ray's notices, as of a lost node, amid the script's own output.
+            with mock.patch("ray._private.worker.listen_error_messages", create=True):
+                ray.init(address, log_to_driver=False, logging_level=logging.CRITICAL)
+        except Exception as error:
+            raise _refusal(address, error) from None
         yield
     finally:
         ray.shutdown()

@@ -5,6 +5,7 @@ import os
 import secrets
 import site
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ _QUIET = {
     "RAY_IGNORE_UNHANDLED_ERRORS": "1",
 }
 _MOST_NODES = 32
+_SECONDS_TO_END = 5
 _LEAST_MEMORY = 160 << 20
 # Blocks are not kept there.
 _SMALLEST_STORE = 80 << 20
@@ -57,6 +59,7 @@ def private_cluster(
         from ray._common.utils import get_system_memory
         from ray.cluster_utils import Cluster
 
+        earlier = _descendants()
         logging.getLogger("ray").setLevel(logging.CRITICAL)
         node = {
             "node_ip_address": "127.0.0.1",
@@ -76,22 +79,36 @@ def private_cluster(
                 raise Failure(f"cannot start Ray on this machine: {' '.join(str(error).split())}") from None
             yield PrivateCluster(cluster.address, Path(folder), cluster)
         finally:
+            _end_all_but(earlier)
             for started in filter(None, [*cluster.worker_nodes, cluster.head_node]):
-                _remove(started)
+                started.kill_all_processes(check_alive=False, allow_graceful=False, wait=True)
 
 
-def _remove(node: Any) -> None:
-    """Ray ends only the processes that it started itself, and their agents would linger for a minute."""
+def _descendants() -> set[Any]:
     import psutil  # Ray brings its own copy.
 
-    descendants = []
-    for _, process in node.live_processes():
+    return set(psutil.Process().children(recursive=True))
+
+
+def _end_all_but(earlier: set[Any]) -> None:
+    """Ray knows neither its processes' own agents nor a node that was still starting, and those would make its folder anew."""
+    import psutil
+
+    stopped: set[Any] = set()
+    # A stopped process starts no other, so the list comes to an end.
+    while found := _descendants() - earlier - stopped:
+        for process in found:
+            with suppress(psutil.Error):
+                process.suspend()
+        stopped |= found
+    for process in stopped:
         with suppress(psutil.Error):
-            descendants += psutil.Process(process.pid).children(recursive=True)
-    node.kill_all_processes(check_alive=False, allow_graceful=False, wait=True)
-    for descendant in descendants:
+            process.kill()
+    deadline = time.monotonic() + _SECONDS_TO_END
+    for process in stopped:
         with suppress(psutil.Error):
-            descendant.kill()
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
+                time.sleep(0.002)
 
 
 def _cores() -> int:
