@@ -92,13 +92,14 @@ fn decomposed(context: &Context, route: Route, args: &mut [Value]) -> Result<Fac
 
 fn formatted(pieces: &[Piece], args: &mut [Value]) -> Result<Value> {
     Value::ensure_printable(args)?;
-    let assemble =
-        |pieces, args: &[Value]| text::assemble(pieces, |position, decimals| args[position].to_text(decimals));
-    if let ([Piece::Value(_), later @ ..], [Value::String(start), rest @ ..]) = (pieces, &mut *args) {
-        Arc::make_mut(start).push_str(&assemble(later, rest));
-        return Ok(std::mem::take(&mut args[0]));
-    }
-    Ok(Value::String(assemble(pieces, args).into()))
+    let (mut whole, pieces, args) = match (pieces, args) {
+        ([Piece::Value(_), later @ ..], [Value::String(start), rest @ ..]) => (std::mem::take(start), later, rest),
+        (_, args) => (Arc::default(), pieces, args),
+    };
+    text::assemble(Arc::make_mut(&mut whole), pieces, |text, position, decimals| {
+        args[position].add_text(text, decimals)
+    });
+    Ok(Value::String(whole))
 }
 
 /// Stages rely on the shapes that the rules have given, so a kernel must make exactly those.

@@ -32,6 +32,7 @@ impl Threads {
         mut poll: impl FnMut(),
         work: impl FnOnce() -> T + Send,
     ) -> Result<T> {
+        crate::simd::cap()?;
         let start = || ThreadPoolBuilder::new().num_threads(self.count).stack_size(STACK_BYTES).build();
         let idle = self.idle.lock().pop();
         let pool =

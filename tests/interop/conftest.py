@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
 MARLINC = os.path.abspath(os.environ.get("MARLINC", Path(__file__).parents[2] / "target/release/marlinc"))
 
@@ -32,6 +33,16 @@ class Marlin:
     def matrix(self, expression):
         self.output(f'write("out.npy", {expression})')
         return np.load("out.npy")
+
+    def results(self, code, *expressions, **inputs):
+        """The expressions as arrays, after some code that may name the inputs."""
+        reads = []
+        for name, value in inputs.items():
+            (sp.save_npz if sp.issparse(value) else np.save)(name, value)
+            reads.append(f'var {name} = read("{name}.{"npz" if sp.issparse(value) else "npy"}")')
+        writes = [f'write("out{number}.npy", dense([{own}]))' for number, own in enumerate(expressions)]
+        self.output("\n".join([*reads, code, *writes]))
+        return [np.load(f"out{number}.npy") for number in range(len(expressions))]
 
     def refusal(self, expression):
         """The message, without the code that it quotes."""

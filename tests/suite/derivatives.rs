@@ -158,6 +158,30 @@ const MATRICES: &[&str] = &[
     "adjacency(reverse(graph(A))) .^ 2",
     "{ val G = if A[0, 0] > 0 { graph(A) } else { graph(B) }; adjacency(G) .^ 2 }",
     "{ val G = graph(A); var y = out_degree(G); push (u, v) in G { y[v] += 1 }; y .* A }",
+    "[tan(A), asin(A), acos(A), atan(A), sinh(A), cosh(A), expm1(A), log2(A), log10(A), erfc(A)]",
+    "[digamma(A), digamma(-A), atan2(A, B), atan2(-B, A - 0.5)]",
+    "[row_sort(A), row_sort(A, descending = true), row_cumsum(A)] .^ 2",
+    "[quantile(A, 0.3), quantile([A, [nan; 1; 2]], A[0, 0], skip_nan = true)] .^ 2",
+    "[col_quantile(A, 0.3), col_quantile([A; nan, 1, 2], A[0, 0], skip_nan = true)] .^ 2",
+    "{ val (re, im) = fft(A); [re .^ 2, im] }",
+    "{ val (re, im) = ifft(A, A .^ 2); [re .^ 2, im] }",
+    "kron(A[..2, ..], A[.., ..2] .^ 2)",
+    "kron(A, eye(2)) .^ 2",
+    "lstsq([A; B], [B; A .^ 2])",
+    "lstsq([A, B], A .^ 2)",
+    "lstsq([A; B][.., ..2] * A[..2, ..], [B; A])",
+    "[pinv([A; B]), pinv(A[.., ..2] * A[..2, ..]), pinv([A, B]).t]",
+    "{ val (Q, R) = qr([A; B]); [Q; R] .^ 2 }",
+    "{ val (Q, R) = qr([A, A .^ 2]); [Q, R] .^ 2 }",
+    "{ val (U, s, V) = svd([A; B]); [U; s.t; V] .^ 2 }",
+    "{ val (U, s, V) = svd([A, B]); [U; s.t; V] .^ 2 }",
+    "{ val (U, s, V) = svd([A; B], 2); [U; s.t; V] .^ 2 }",
+    "{ val (_, s, _) = svd(A); s }",
+    "{ val (values, V) = eigh(A + A.t); [values, V .^ 2] }",
+    "{ val (values, V) = eigh(A + A.t, 2); [values.t; V .^ 2] }",
+    "{ val (values, V) = eigh(A + A.t, 1, largest = false); [values; V .^ 2] }",
+    "{ val (W, b) = linear_regression([A; B], [B; A .^ 2], alpha = A[0, 0]); [W; b] }",
+    "{ val (components, variances, _) = pca([A; B], 2); [components, variances] }",
     "dropout(A .^ 2, 0)",
     "{ val (W, m, v) = adam(A, A .^ 2, A, B .* A, 2, rate = 0.5); [W, m, v] }",
     "[cross_entropy(B, A)]",
@@ -234,17 +258,11 @@ const AWKWARD: &[&str] = &[
 /// What depends on `A` in a way that `grad` refuses to follow.
 const REFUSED: &[&str] = &[
     "{ val ((re, _), _) = eig(A); re }",
-    "lstsq(A, B)",
-    "kron(A, B)",
     "unique(A)",
-    "[quantile(A, 0.3)]",
     "arange(0, A[0, 0], 0.1)",
     "rand(2, 2, max = A[0, 0])",
     "{ val (_, _, values) = entries(A); values }",
     "{ val (_, U, _) = lu(A); U }",
-    "{ val (_, R) = qr(A); R }",
-    "{ val (_, s, _) = svd(A); s }",
-    "{ val (values, _) = eigh(A + A.t); values }",
     "adjacency(undirected(graph(A), repeats = \"sum\"))",
     "shortest_paths(graph(A), 0)",
     "pagerank(graph(A), weighted = true)",
@@ -252,8 +270,6 @@ const REFUSED: &[&str] = &[
     "{ var y = zeros(3, 1); push (u, v, w) in graph(A) { y[v] += w }; y }",
     "{ write(\"a.npy\", A); read(\"a.npy\") }",
     "{ val (_, d) = grad(M => { val (_, e) = grad(N => det(N), M); sum(e .^ 2) }, A); d }",
-    "{ val (W, _) = linear_regression(A, B); W }",
-    "{ val (_, variances, _) = pca(A, 2); variances }",
     "{ val (U, V) = als(A, 2); U * V.t }",
     "{ val (W, H) = nmf(A, 2); W * H }",
 ];
@@ -261,7 +277,7 @@ const REFUSED: &[&str] = &[
 /// The functions whose results count, tell positions, or depend on no Float.
 const CONSTANT: &str = "print grad rows cols int is_sparse assert warn now script_folder names levels read_libsvm read_characters as_text plot length one_hot \
     randn sample floor ceil is_finite div nnz any all argmin argmax row_argmin row_argmax col_argmin col_argmax argsort find \
-    read_graph vertex_count edge_count in_degree vertex label xavier bfs components triangles betweenness";
+    read_graph vertex_count edge_count row_argsort search_sorted histogram rank in_degree vertex label xavier bfs components triangles betweenness";
 
 const START: &str = "import nn
 import ml
@@ -335,6 +351,9 @@ fn corners_have_the_slopes_that_the_manual_gives_them() {
     assert_eq!(slope("max(x) + 4 * min(x[0], x[1])", "[1, 1]"), "0.5 4.5");
     assert_eq!(slope("sum(sqrt(x)) + sqrt(x[1])^2", "[0, 4]"), "inf 1.25");
     assert_eq!(slope("sqrt(x)^2", "0"), "1.0");
+    // Repeated values matter only to their vectors.
+    assert_eq!(slope("{ val (values, _) = eigh(x); sum(values .^ 2) }", "[1, 0; 0, 1]"), "2 0 0 2");
+    assert_eq!(slope("{ val (_, s, _) = svd(x); sum(s) }", "[1, 0; 0, 1; 0, 0]"), "1 0 0 1 0 0");
     // What is used still passes its nan on.
     assert_eq!(slope("sum(([nan, 1; 2, 3] * x) .^ 2)", "[1; 1]"), "nan nan");
     assert_eq!(
@@ -361,8 +380,7 @@ fn derivatives_have_their_arguments_form() {
 #[test]
 fn what_has_no_derivative_is_refused_by_name() {
     for (source, cause) in [
-        ("grad(A => { val (s, _) = eigh(A); s[0] }, eye(2))", "cannot pass through `eigh`"),
-        ("grad(A => sum(lstsq(A, A)), eye(2))", "cannot pass through `lstsq`"),
+        ("grad(A => { val (L, _, _) = lu(A); L[1, 0] }, eye(2))", "cannot pass through `lu`"),
         (
             "grad(x => { for i in 0..2 { write(\"w.csv\", [x]) }; if x > 0 { x * read(\"w.csv\")[0] } else { x } }, now())",
             "also writes",

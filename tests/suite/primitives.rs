@@ -18,6 +18,11 @@ const INNER: &[(&str, &str)] = &[
     ("add_shares", "import nn\nprint(grad(X => sum(max_pool(X, 2, 2)), [1, 2, 4, 4; 5, 6, 7, 8]))"),
     ("row_put", "print(grad(A => sum(row_pick(A, [1, 1; 0, 1])), [1, 2; 3, 4]))"),
     ("with_nonzeros", "print(map(sparse([0, 2]), x => if x > 1 { list(2, i => x)[1] } else { 0.0 }))"),
+    ("row_fft", "print(fft([1, 2; 3, 5; 7, 1], [0, 1; 1, 0; 2, 2]))"),
+    ("row_ranked", "print(col_quantile([1, 2; 3, 5; 7, 1], 0.3))"),
+    ("eigenvalues", "val (values, _) = eigh([2, 1; 1, 2])\nprint(values)"),
+    ("singular_values", "val (_, s, _) = svd([2, 1; 1, 2; 0, 0; 1, 1])\nprint(s)"),
+    ("extreme_eigen", "val (values, _) = eigh(diag(arange(0, 200)), 2)\nprint(values)"),
     ("cofactors", "print(grad(det, [1, 2; 3, 4]))"),
     ("change_of_cofactors", "print(grad(A => { val (_, d) = grad(det, A); sum(d) }, [1, 2; 3, 4]))"),
     ("weight_range", "import graph\nprint(shortest_paths(graph([0, 2; 0, 0]), 0))"),
@@ -38,7 +43,8 @@ fn each_has_a_name_of_its_own_and_a_def() {
     for primitive in all() {
         assert!(std::ptr::eq(primitives::named(primitive.name).unwrap(), primitive), "{primitive:?} is there twice");
         assert!(
-            [" ", "("].iter().any(|before| library.contains(&format!("{before}_{}(", primitive.name))),
+            [" ", "("].iter().any(|before| library.contains(&format!("{before}_{}(", primitive.name)))
+                || all().any(|other| other.alone.is_some_and(|(_, alone)| alone == primitive)),
             "no def calls {primitive:?}"
         );
     }
@@ -75,7 +81,8 @@ fn each_has_the_rules_that_it_claims_and_no_others() {
 #[test]
 fn results_have_the_shapes_that_the_rules_give_for_every_kind_of_operand() {
     let calls = "cumsum(A), cumprod(A), cummax(A), sort(A[0, ..]), argsort(A[.., 0]), unique(A), find(A[1, ..]), tril(A), triu(A, 1), kron(A, A), \
-        reshape(A, 1, 4), entries(A), lu(A), qr(A), svd(A), svd(A, 1), eigh(A), eig(A), expm(A), cholesky(A), lstsq(A, A)";
+        reshape(A, 1, 4), entries(A), lu(A), qr(A), svd(A), svd(A, 1), eigh(A), eig(A), expm(A), cholesky(A), lstsq(A, A), \
+        row_sort(A), row_argsort(A), row_cumsum(A), col_quantile(A, 0.5), search_sorted([0, 2], A), fft(A), ifft(A, A), eigh(A, 1), pinv(A)";
     for matrix in ["S", "f32(S)", "sparse(S)", "f32(sparse(S))", "S > 1"] {
         let script = Script::new(format!("val S = [2, 1; 1, 3]\nval A = {matrix}\nval all = ({calls})")).output("all");
         let kinds = |script: &Script| {

@@ -13,7 +13,7 @@ pub fn schedule(request: &Request, stage: &Stage) -> Option<Schedule> {
     let streamed = stage.streamed_args();
     let space = Shape { rows: stage.rows, cols: width, element: Element::F64, sparse: false, density: 1.0 };
     let widest = streamed.iter().map(|&arg| request.shape(arg)).max_by(|a, b| a.bytes().total_cmp(&b.bytes()));
-    let stacks = || stage.calls().flat_map(|call| call.batch_args.iter().copied());
+    let stacks = || stage.stacks();
     let mut layout = if let Some(own) =
         stacks().find_map(|arg| request.operands[arg].layout.filter(|_| request.cluster.forced.split.is_none()))
     {
@@ -47,7 +47,7 @@ pub fn schedule(request: &Request, stage: &Stage) -> Option<Schedule> {
             sources.push(std::mem::replace(arg, sources.len()));
         }
     }
-    let by_rows: Vec<usize> = own.calls().flat_map(|call| &call.batch_args).chain(&streamed).copied().collect();
+    let by_rows: Vec<usize> = own.stacks().chain(streamed.iter().copied()).collect();
     let is_by_rows = |fold: &Option<&Fold>| matches!(fold, None | Some(Fold::Batches(_)));
     let part = |shape: Shape, by_rows: bool, region: &Window| {
         let rows = if by_rows { matching_rows(&region.0[0], stage.rows, shape.rows) } else { 0..shape.rows };

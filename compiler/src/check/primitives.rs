@@ -82,8 +82,9 @@ impl<'a> Checker<'a> {
             ("update_each", [leaf, lists, forms @ ..]) => return self.update_each([leaf, lists], forms, span),
             ("sum_each", [leaf, lists, form]) => self.sum_each([leaf, lists], form.clone(), span),
             ("List", _) => self.listed(args, span),
-            ("if_matrix" | "if_record", [value, then, otherwise]) => {
+            ("if_matrix" | "if_record" | "if_given", [value, then, otherwise]) => {
                 let is_met = match self.type_of(&value.value) {
+                    _ if name == "if_given" => !matches!(value.value, Val::Nothing),
                     Some(Type::Matrix) => name == "if_matrix",
                     found => name == "if_record" && matches!(found, Some(Type::Tuple(_, Some(_)))),
                 };

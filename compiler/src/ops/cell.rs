@@ -24,6 +24,17 @@ pub enum Cell {
     Sigmoid,
     Erf,
     Lgamma,
+    Tan,
+    Asin,
+    Acos,
+    Atan,
+    Sinh,
+    Cosh,
+    Expm1,
+    Log2,
+    Log10,
+    Erfc,
+    Digamma,
     IsNan,
     IsFinite,
     Not,
@@ -38,6 +49,7 @@ pub enum Cell {
     FloorDivide,
     Remainder,
     Power,
+    Atan2,
     Min,
     Max,
     Equal,
@@ -53,7 +65,7 @@ pub enum Cell {
 
 impl Cell {
     /// Each with its name or symbol in the language, in the order of declaration.
-    pub const NAMES: [(Cell, &str); 40] = [
+    pub const NAMES: [(Cell, &str); 52] = [
         (Self::Copy, "copy"),
         (Self::Negate, "-"),
         (Self::Abs, "abs"),
@@ -71,6 +83,17 @@ impl Cell {
         (Self::Sigmoid, "sigmoid"),
         (Self::Erf, "erf"),
         (Self::Lgamma, "lgamma"),
+        (Self::Tan, "tan"),
+        (Self::Asin, "asin"),
+        (Self::Acos, "acos"),
+        (Self::Atan, "atan"),
+        (Self::Sinh, "sinh"),
+        (Self::Cosh, "cosh"),
+        (Self::Expm1, "expm1"),
+        (Self::Log2, "log2"),
+        (Self::Log10, "log10"),
+        (Self::Erfc, "erfc"),
+        (Self::Digamma, "digamma"),
         (Self::IsNan, "is_nan"),
         (Self::IsFinite, "is_finite"),
         (Self::Not, "!"),
@@ -83,6 +106,7 @@ impl Cell {
         (Self::FloorDivide, "div"),
         (Self::Remainder, "%"),
         (Self::Power, ".^"),
+        (Self::Atan2, "atan2"),
         (Self::Min, "min"),
         (Self::Max, "max"),
         (Self::Equal, "=="),
@@ -95,6 +119,9 @@ impl Cell {
         (Self::Or, "||"),
         (Self::Where, "where"),
     ];
+
+    /// The whole exponents for which a power is a repeated product.
+    pub const REPEATED_POWERS: std::ops::RangeInclusive<f64> = 2.0..=8.0;
 
     pub fn name(self) -> &'static str {
         Self::NAMES[self as usize].1
@@ -131,7 +158,7 @@ impl Cell {
     /// Whether it is a power that is defined as a few multiplications, which are ten times as fast.
     #[inline(always)]
     pub fn is_repeated_product(self, second: f64) -> bool {
-        self == Cell::Power && (2.0..=8.0).contains(&second) && f64::from(second as u32) == second
+        self == Cell::Power && Self::REPEATED_POWERS.contains(&second) && f64::from(second as u32) == second
     }
 
     /// What it takes for one element, in FLOPs of a dense product.
@@ -144,9 +171,9 @@ impl Cell {
         use Cell::*;
         match self {
             Divide | ZeroWinsDivide | Sqrt => 4.0,
-            Exp | Log | Log1p | Tanh | Sigmoid => 20.0,
-            Sin | Cos | Erf => 30.0,
-            Lgamma | FloorDivide | Remainder | Power => 100.0,
+            Exp | Log | Log1p | Tanh | Sigmoid | Expm1 | Log2 | Log10 | Sinh | Cosh => 20.0,
+            Sin | Cos | Tan | Asin | Acos | Atan | Atan2 | Erf | Erfc => 30.0,
+            Lgamma | Digamma | FloorDivide | Remainder | Power => 100.0,
             _ => 1.0,
         }
     }
@@ -176,6 +203,18 @@ impl Cell {
             Self::Sigmoid => 1.0 / (1.0 + (-a).exp()),
             Self::Erf => libm::erf(a),
             Self::Lgamma => libm::lgamma(a),
+            Self::Tan => a.tan(),
+            Self::Asin => a.asin(),
+            Self::Acos => a.acos(),
+            Self::Atan => a.atan(),
+            Self::Sinh => a.sinh(),
+            Self::Cosh => a.cosh(),
+            Self::Expm1 => a.exp_m1(),
+            Self::Log2 => a.log2(),
+            Self::Log10 => a.log10(),
+            Self::Erfc => libm::erfc(a),
+            Self::Digamma => digamma(a),
+            Self::Atan2 => a.atan2(b),
             Self::IsNan => truth(a.is_nan()),
             Self::IsFinite => truth(a.abs() < f64::INFINITY),
             Self::Not => truth(a == 0.0),
@@ -209,6 +248,21 @@ impl Cell {
 
 fn repeated_product(base: f64, exponent: u32) -> f64 {
     by_squaring(base, exponent, &mut |a, b| Some(a * b)).unwrap_or(base)
+}
+
+/// By reflection below 0, then in steps up to 10, and then by its asymptotic series. The poles are SciPy's.
+fn digamma(x: f64) -> f64 {
+    use std::f64::consts::PI;
+    if x < 0.0 {
+        return if x == x.floor() { f64::NAN } else { digamma(1.0 - x) - PI / (PI * (x - x.round())).tan() };
+    }
+    let (mut x, mut steps) = (x, 0.0);
+    while x < 10.0 {
+        (x, steps) = (x + 2.0, steps + (2.0 * x + 1.0) / (x * (x + 1.0)));
+    }
+    let series = [1.0 / 12.0, -691.0 / 32760.0, 1.0 / 132.0, -1.0 / 240.0, 1.0 / 252.0, -1.0 / 120.0, 1.0 / 12.0];
+    let inverse = 1.0 / x;
+    x.ln() - 0.5 * inverse - series.iter().fold(0.0, |sum, term| (sum + term) * (inverse * inverse)) - steps
 }
 
 /// The remainder with the sign of the divisor.

@@ -18,9 +18,7 @@ pub fn cheaper_form<N: Copy>(
 ) -> Option<N> {
     use Part::{Made, Number};
     if cell == Cell::Divide {
-        // The reciprocal of such a power of two is exact, also in f32.
-        let is_exact = number.to_bits() << 12 == 0 && (1e-30..1e30).contains(&number.abs());
-        return is_exact.then(|| make(Cell::Multiply, &[Made(x), Number(1.0 / number)]))?;
+        return make(Cell::Multiply, &[Made(x), Number(exact_reciprocal(number)?)]);
     }
     let is_simple = cell == Cell::Power && [1.0, 0.5, 1.5, 2.5, -1.0, -2.0, -3.0, -0.5, -1.5].contains(&number);
     (is_simple || cell.is_repeated_product(number)).then_some(())?;
@@ -45,6 +43,11 @@ pub fn cheaper_form<N: Copy>(
         power = make(Cell::Where, &[Made(is_lowest), Number(f64::INFINITY), Made(magnitude)])?;
     }
     if number < 0.0 { make(Cell::Divide, &[Number(1.0), Made(power)]) } else { Some(power) }
+}
+
+/// Of a power of two for which it is exact, also in f32.
+pub fn exact_reciprocal(number: f64) -> Option<f64> {
+    (number.to_bits() << 12 == 0 && (1e-30..1e30).contains(&number.abs())).then(|| 1.0 / number)
 }
 
 /// The exponent must be positive.

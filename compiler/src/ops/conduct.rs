@@ -31,6 +31,8 @@ pub enum Conduct {
     WritesFile,
     /// Its last operand is the key of a random call, which the script does not write.
     Random,
+    /// Its operand keeps the result, so asking early costs at most one pass.
+    Remembered,
 }
 
 impl Op {

@@ -50,7 +50,10 @@ fn fold(op: &Op, args: &[&Facts]) -> Option<Constant> {
         Op::ToIndex => to_index(float(0)?).ok().map(Constant::Int),
         Op::Format(pieces) => {
             let constants: Vec<_> = args.iter().map(|arg| arg.constant()).collect::<Option<_>>()?;
-            let text = text::assemble(pieces, |position, decimals| text::constant_text(constants[position], decimals));
+            let mut text = String::new();
+            text::assemble(&mut text, pieces, |text, position, decimals| {
+                text.push_str(&text::constant_text(constants[position], decimals))
+            });
             (text.len() < 1 << 16).then(|| Constant::String(text.into()))
         }
         Op::CompareStrings => match (constant(0)?, constant(1)?) {

@@ -24,7 +24,7 @@ use crate::base::ValueId;
 use crate::base::facts::{Constant, Element};
 use crate::base::types::Type;
 pub use cell::Cell;
-pub use cheaper::{Part, by_squaring, cheaper_form};
+pub use cheaper::{Part, by_squaring, cheaper_form, exact_reciprocal};
 pub use conduct::Conduct;
 pub use extent::Extent;
 pub use formula::{Formula, FormulaOutput, Sampled, Source, Term};

@@ -29,6 +29,10 @@ pub struct Primitive {
     pub numbers: Numbers,
     /// Of the result, or of each of a tuple's, from the operands. A triangle counts only if it is square.
     pub structure: fn(&[&Facts]) -> &'static [Structure],
+    /// A position in its tuple, and what makes that item alone in less time, from the first operand. The others must be left out.
+    pub alone: Option<(usize, &'static Primitive)>,
+    /// What makes only the first few elements of its result, as a row: from a row, their count, and the second operand.
+    pub leading: Option<&'static Primitive>,
     pub conduct: &'static [Conduct],
     /// The operands that name files which it reads.
     pub paths: &'static [usize],
@@ -47,6 +51,8 @@ impl Primitive {
         derivative: Derivative::Refused(&[0]),
         numbers: Numbers::Data,
         structure: |_| &[],
+        alone: None,
+        leading: None,
         conduct: &[],
         paths: &[],
     };
@@ -59,7 +65,7 @@ type BatchRows = fn(&[usize]) -> [usize; 2];
 /// values its shape rule asks for.
 ///
 /// The stage's rows are those of the streamed operands, or else of the result. Any other matrix is a stack of *batches*, such
-/// as images or sequences, and a strip meets only the batch that it lies in.
+/// as images or sequences, and a strip meets only the batch that it lies in. Without `batch`, it meets all of that matrix.
 #[derive(Clone, Copy)]
 pub struct Strips {
     /// How many of the operands, from the first on, come a strip at a time.

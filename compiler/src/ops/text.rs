@@ -38,17 +38,15 @@ pub fn constant_text(constant: &Constant, decimals: Option<Decimals>) -> String 
     }
 }
 
-/// Puts the pieces together; `show` gives the text of the operand at a position.
-pub fn assemble(pieces: &[Piece], mut show: impl FnMut(usize, Option<Decimals>) -> String) -> String {
+/// Adds the pieces to a text; `show` adds the operand at a position.
+pub fn assemble(text: &mut String, pieces: &[Piece], mut show: impl FnMut(&mut String, usize, Option<Decimals>)) {
     let mut operands = 0..;
-    let mut text = String::new();
     for piece in pieces {
         match piece {
-            Piece::Text(fixed) => text += fixed,
-            Piece::Value(decimals) => text += &show(operands.next().unwrap_or_default(), *decimals),
+            Piece::Text(fixed) => text.push_str(fixed),
+            Piece::Value(decimals) => show(text, operands.next().unwrap_or_default(), *decimals),
         }
     }
-    text
 }
 
 /// The fault of an [`super::Op::ExpectSize`] that does not hold.

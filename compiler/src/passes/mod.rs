@@ -2,6 +2,7 @@
 //! in `plan`, when its shapes are known.
 
 mod forms;
+mod hoist_lookups;
 mod lend_items;
 mod lifetimes;
 mod segments;
@@ -9,6 +10,10 @@ mod segments;
 use crate::program::Program;
 
 pub fn run(program: &mut Program, is_resumable: bool) {
+    // A checkpoint holds only the values that the script itself has at a place.
+    if !is_resumable {
+        hoist_lookups::run(program);
+    }
     lend_items::run(program);
     segments::form(program, is_resumable);
     lifetimes::mark(program);

@@ -2,7 +2,9 @@
 
 use super::dag::{Args, Dag, Node, NodeId, Old};
 use crate::base::facts::{Constant, Element, Shape};
-use crate::ops::{Axis, Cell, Flags, Formula, Index, Op, Reduction, Sampled, Selection, Source, Term};
+use crate::ops::{
+    Axis, Cell, Flags, Formula, Index, Numbers, Op, Primitive, Reduction, Sampled, Selection, Source, Term,
+};
 
 /// The note on a line that [`widens`].
 pub const WIDENED: &str = "a large f32 matrix is widened to f64, the precision of another operand";
@@ -22,7 +24,8 @@ fn widens(dag: &Dag, node: &Node) -> bool {
     let is_large_single = |&arg: &NodeId| {
         dag[arg].shape.is_some_and(|shape| shape.element == Element::F32 && shape.stored() >= FEWEST_ELEMENTS)
     };
-    node.shape.is_some_and(|shape| shape.element == Element::F64 && !node.op.calls("row_top"))
+    let gives_positions = matches!(node.op, Op::Call(Primitive { numbers: Numbers::Positions, .. }));
+    node.shape.is_some_and(|shape| shape.element == Element::F64 && !gives_positions)
         && node.args[node.op.deciding_precision(node.args.len())].iter().any(is_large_single)
 }
 
@@ -30,6 +33,14 @@ fn plain_form(dag: &mut Dag, old: Old) -> Option<NodeId> {
     let &first = old.args.first()?;
     if let (&Op::Field(position), Op::Pack) = (&old.node.op, &dag[first].op) {
         return Some(dag[first].args[position]).filter(|&item| dag[item].shape.is_some());
+    }
+    if let (&Op::Field(position), &Op::Call(&Primitive { alone: Some((item, alone)), .. })) =
+        (&old.node.op, &dag[first].op)
+    {
+        let (matrix, others) = (dag[first].args[0], &dag[first].args[1..]);
+        let is_plain = others.iter().all(|&other| dag[other].facts.constant() == Some(&Constant::Nothing));
+        let is_all_wanted = position == item && old.uses[old.node.args[0].index()] == 1;
+        return (is_plain && is_all_wanted).then(|| dag.add(Op::Call(alone), &[matrix]));
     }
     let a = dag[first].shape?;
     let as_grid = |selection: Selection| {

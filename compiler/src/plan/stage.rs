@@ -184,6 +184,11 @@ impl Stage {
         self.steps.iter().filter_map(StageStep::call)
     }
 
+    /// The operands of which a strip meets only its own batch.
+    pub fn stacks(&self) -> impl Iterator<Item = usize> {
+        self.calls().filter(|call| call.batch_rows.is_some()).flat_map(|call| call.batch_args.iter().copied())
+    }
+
     /// The fewest rows that are whole batches for every step, if any step has batches.
     pub fn batch_rows(&self) -> Option<usize> {
         self.calls().filter_map(|call| call.batch_rows).reduce(num_integer::lcm)

@@ -154,9 +154,8 @@ impl Verifier<'_> {
     fn call(&mut self, call: &StripCall, total: Option<Shape>) -> Checked {
         call.streams.iter().try_for_each(|&lane| self.read(lane).map(drop))?;
         let stacks = call.batch_args.iter().map(|&arg| self.matrix(arg)).collect::<Checked<Vec<_>>>()?;
-        let batches = call
-            .batch_rows
-            .and_then(|rows| self.stage.rows.checked_div(rows).filter(|count| count * rows == self.stage.rows));
+        let count = |rows: usize| self.stage.rows.checked_div(rows).filter(|count| count * rows == self.stage.rows);
+        let batches = call.batch_rows.map_or(Some(1), count);
         let divides = |stack: &Shape| {
             !stack.sparse && batches.is_some_and(|count| count == 0 || stack.rows.is_multiple_of(count))
         };

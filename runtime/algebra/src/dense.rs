@@ -167,6 +167,19 @@ pub fn symmetric_eigen(matrix: ArrayView2<f64>) -> Option<(Array1<f64>, Array2<f
     Some((factors.S().column_vector().iter().copied().collect(), owned(factors.U())))
 }
 
+/// Descending; `None` if the iteration does not converge.
+pub fn singular_values(matrix: ArrayView2<f64>) -> Option<Array1<f64>> {
+    if matrix.is_empty() { Some(Array1::zeros(0)) } else { as_faer(matrix).singular_values().ok().map(Array1::from) }
+}
+
+/// The ascending values of a symmetric matrix; `None` if the iteration does not converge.
+pub fn symmetric_values(matrix: ArrayView2<f64>) -> Option<Array1<f64>> {
+    if matrix.is_empty() {
+        return Some(Array1::zeros(0));
+    }
+    as_faer(matrix).self_adjoint_eigenvalues(Side::Lower).ok().map(Array1::from)
+}
+
 /// The real part and the imaginary one.
 pub type Complex = [f64; 2];
 

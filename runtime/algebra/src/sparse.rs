@@ -3,7 +3,9 @@
 
 use faer::dyn_stack::{MemBuffer, MemStack, StackReq};
 use faer::perm::{Perm, PermRef};
+use faer::sparse::linalg::cholesky::SymbolicCholeskyRaw;
 use faer::sparse::linalg::cholesky::simplicial::EliminationTreeRef;
+use faer::sparse::linalg::cholesky::supernodal::SupernodalLltRef;
 use faer::sparse::linalg::cholesky::{LltRef, SymbolicCholesky, factorize_symbolic_cholesky};
 use faer::sparse::linalg::lu::{simplicial, supernodal};
 use faer::sparse::linalg::{LuError, colamd, qr};
@@ -98,6 +100,20 @@ impl CholeskyPlan {
                 .factorize_numeric_llt(values, matrix, Side::Lower, Default::default(), par, stack, Default::default())
                 .is_ok()
         })
+    }
+
+    /// The diagonal of the factor.
+    pub fn roots(&self, values: &[f64]) -> Vec<f64> {
+        match self.0.raw() {
+            SymbolicCholeskyRaw::Simplicial(pattern) => {
+                pattern.col_ptr()[..pattern.ncols()].iter().map(|&first| values[first]).collect()
+            }
+            SymbolicCholeskyRaw::Supernodal(pattern) => {
+                let factor = SupernodalLltRef::new(pattern, values);
+                let blocks = (0..pattern.n_supernodes()).map(|number| factor.supernode(number).val());
+                blocks.flat_map(|block| (0..block.ncols()).map(move |col| block[(col, col)])).collect()
+            }
+        }
     }
 
     /// Overwrites the right sides with the solution.

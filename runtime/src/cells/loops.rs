@@ -10,7 +10,7 @@ use super::program::{Action, Instruction};
 use super::{PARTIAL_SUMS, TILE};
 use crate::matrix::{Real, with_real};
 use crate::simd::math::{self, Elementary};
-use crate::simd::{Level, lookahead, vectorized};
+use crate::simd::{Level, derived, lookahead, vectorized};
 
 const ELEMENTS_PER_TICK: usize = 128;
 
@@ -68,7 +68,8 @@ unsafe fn convert<From: Real, To: Real>(from: *const From, to: *mut To, len: usi
 /// Each pointer must be to `len` elements, and `to` must be apart from each operand or exactly it.
 pub unsafe fn apply<T: Elementary>(level: Level, cell: Cell, operands: [*const T; 3], to: *mut T, len: usize) {
     macro_rules! by_cell {
-        (routines: $($name:ident $routine:ident $(or $ordinary:ident if $suits:ident $(then $rest:ident)?)?),*; arithmetic: $($simple:ident)*) => {
+        (routines: $($name:ident $routine:ident $(or $ordinary:ident if $suits:ident $(then $rest:ident)?)?),*;
+            mended: $($mended:ident $usual:ident),*; arithmetic: $($simple:ident)*) => {
             match cell {
                 $(Cell::$name => level.run(#[inline(always)] |level| {
                     // SAFETY: passed on from the caller.
@@ -83,6 +84,10 @@ pub unsafe fn apply<T: Elementary>(level: Level, cell: Cell, operands: [*const T
                         })?)?
                         each(operands[0], to, len, #[inline(always)] |x| (math::$routine(x, level.is_fused()), true));
                     }
+                }),)*
+                $(Cell::$mended => level.run(#[inline(always)] |level| {
+                    // SAFETY: passed on from the caller.
+                    unsafe { mended(cell, operands, to, len, #[inline(always)] |a, b| derived::$usual(a, b, level.is_fused())) }
                 }),)*
                 Cell::Tanh => level.run(#[inline(always)] |level| {
                     // SAFETY: passed on from the caller.
@@ -101,6 +106,8 @@ pub unsafe fn apply<T: Elementary>(level: Level, cell: Cell, operands: [*const T
         routines: Exp exp or ordinary_exp if suits_ordinary_exp then exp_of_masked, Log log or ordinary_log if suits_ordinary_log,
             Sigmoid sigmoid or ordinary_sigmoid if suits_ordinary_exp, Log1p log1p, Erf erf,
             Sin sin or ordinary_sin if suits_ordinary_wave, Cos cos or ordinary_cos if suits_ordinary_wave;
+        mended: Tan tan, Asin asin, Acos acos, Atan atan, Atan2 atan2, Sinh sinh, Cosh cosh, Expm1 expm1, Log2 log2,
+            Log10 log10, Erfc erfc, Power power, Remainder remainder, FloorDivide floor_divide;
         arithmetic: Copy Negate Abs Sign Sqrt Floor Ceil Round IsNan IsFinite Not Add Subtract Multiply Divide Min Max
             Equal NotEqual Less LessOrEqual Greater GreaterOrEqual And Or Where ZeroWinsMultiply ZeroWinsDivide
     }
@@ -138,6 +145,44 @@ unsafe fn each<T: Real>(from: *const T, to: *mut T, len: usize, function: impl F
         }
     }
     true
+}
+
+/// `usual` also says whether its result is right. The other elements get the scalar operator's.
+///
+/// # Safety
+/// As for [`apply`].
+#[inline(always)]
+unsafe fn mended<T: Real>(
+    cell: Cell,
+    [a, b, _]: [*const T; 3],
+    to: *mut T,
+    len: usize,
+    usual: impl Fn(T, T) -> (T, bool),
+) {
+    let (mut results, mut are_right) = ([T::ZERO; ELEMENTS_PER_TICK], [true; ELEMENTS_PER_TICK]);
+    for start in (0..len).step_by(ELEMENTS_PER_TICK) {
+        lookahead::tick();
+        let len = ELEMENTS_PER_TICK.min(len - start);
+        // SAFETY: the operands have these elements, and are no longer borrowed when `to` is written.
+        let [a, b] = [a, b].map(|operand| unsafe { from_raw_parts(operand.add(start), len) });
+        let mut all_are_right = true;
+        for at in 0..len {
+            (results[at], are_right[at]) = usual(a[at], b[at]);
+            all_are_right &= are_right[at];
+        }
+        if !all_are_right {
+            mend(cell, [a, b], &are_right, &mut results);
+        }
+        // SAFETY: `to` has these elements.
+        unsafe { to.add(start).copy_from_nonoverlapping(results.as_ptr(), len) };
+    }
+}
+
+#[inline(never)]
+fn mend<T: Real>(cell: Cell, [a, b]: [&[T]; 2], are_right: &[bool], results: &mut [T]) {
+    for at in (0..a.len()).filter(|&at| !are_right[at]) {
+        results[at] = T::of(cell.apply(a[at].wide(), b[at].wide(), 0.0));
+    }
 }
 
 /// A mask for a softmax puts -inf, or the like, among ordinary arguments. Gives whether those are all that there are.

@@ -185,8 +185,18 @@ pub fn call(builder: &mut FunctionBuilder, function: *const (), args: &[Value], 
 
 /// Any cell on Floats. A predicate gives a comparison's result.
 pub fn scalar_cell(builder: &mut FunctionBuilder, cell: Cell, args: &[Value]) -> Value {
-    extern "C" fn apply(cell: usize, a: f64, b: f64) -> f64 {
-        Cell::NAMES[cell].0.apply(a, b, 0.0)
+    macro_rules! function_of {
+        ($($name:ident)*) => {
+            match cell {
+                $(Cell::$name => {
+                    extern "C" fn apply(a: f64, b: f64) -> f64 {
+                        Cell::$name.apply(a, b, 0.0)
+                    }
+                    apply as *const ()
+                })*
+                _ => unreachable!("{cell:?} is arithmetic"),
+            }
+        };
     }
     if cell.is_predicate() {
         return predicate(builder, types::F64, cell, args);
@@ -194,8 +204,11 @@ pub fn scalar_cell(builder: &mut FunctionBuilder, cell: Cell, args: &[Value]) ->
     if cell.is_arithmetic() {
         return arithmetic(builder, types::F64, cell, args);
     }
-    let number = builder.ins().iconst(types::I64, cell as i64);
-    call(builder, apply as *const (), &[number, args[0], args[args.len() - 1]], types::F64)
+    let function = function_of!(
+        Exp Log Log1p Sin Cos Tanh Sigmoid Erf Lgamma Tan Asin Acos Atan Sinh Cosh Expm1 Log2 Log10 Erfc Digamma
+        FloorDivide Remainder Power Atan2
+    );
+    call(builder, function, &[args[0], args[args.len() - 1]], types::F64)
 }
 
 /// The result, and whether it has overflowed if it can. Division and powers are the caller's to deal with.

@@ -53,6 +53,54 @@ fn assert_within_two_ulp<T: Elementary + std::fmt::Debug>(cell: Cell, reference:
     }
 }
 
+/// The results for all pairs, at every level, beside those of the scalar operator.
+fn beside_scalars<T: Elementary>(cell: Cell, pairs: &[[f64; 2]]) -> Vec<([f64; 2], f64, f64)> {
+    let [a, b]: [Vec<T>; 2] = [0, 1].map(|side| pairs.iter().map(|pair| T::of(pair[side])).collect());
+    let at_level = |level| {
+        let mut got = a.clone();
+        // SAFETY: the vectors have the given length, and the result is apart from the operands.
+        unsafe { loops::apply(level, cell, [a.as_ptr(), b.as_ptr(), a.as_ptr()], got.as_mut_ptr(), a.len()) };
+        let operands = a.iter().zip(&b).map(|(a, b)| [a.wide(), b.wide()]);
+        operands.zip(got).map(move |([a, b], got)| ([a, b], got.wide(), T::of(cell.apply(a, b, 0.0)).wide()))
+    };
+    Level::available().into_iter().flat_map(at_level).collect()
+}
+
+#[test]
+fn derived_functions_are_within_a_few_ulp_of_the_scalar_ones_at_every_level() {
+    use Cell::*;
+    let numbers = arguments();
+    let mixed = numbers.iter().zip(numbers.iter().step_by(7).cycle()).map(|(&a, &b)| [a, b]);
+    let pairs: Vec<_> = edges().flat_map(|a| edges().map(move |b| [a, b])).chain(mixed).collect();
+    let cells = [Tan, Asin, Acos, Atan, Atan2, Sinh, Cosh, Expm1, Log2, Log10].map(|cell| (cell, 4));
+    for (cell, most) in cells.into_iter().chain([(Erfc, 8), (Power, 1), (Remainder, 0), (FloorDivide, 0)]) {
+        for (results, spare_bits) in
+            [(beside_scalars::<f64>(cell, &pairs), 0), (beside_scalars::<f32>(cell, &pairs), 29)]
+        {
+            for (operands, got, wanted) in results {
+                let bits = |x: f64| if spare_bits == 0 { x.to_bits() } else { (x as f32).to_bits().into() };
+                let agrees = if wanted.is_nan() { got.is_nan() } else { bits(got).abs_diff(bits(wanted)) <= most };
+                assert!(agrees, "{cell:?} of {operands:?} is {got}, not {wanted}");
+            }
+        }
+    }
+}
+
+#[test]
+fn powers_and_logarithms_that_are_whole_numbers_are_exact() {
+    let powers: Vec<_> = (2..40).flat_map(|base| (0..10).map(move |power| [base.into(), power.into()])).collect();
+    let tens: Vec<_> = (0..23).map(|power| [10.0, power.into()]).collect();
+    let twos: Vec<_> = (-1000..1000).map(|power| [2.0, power.into()]).collect();
+    let raised = |pairs: &[[f64; 2]]| pairs.iter().map(|&[base, power]| [base.powf(power), 0.0]).collect();
+    let cases =
+        [(Cell::Log10, raised(&tens)), (Cell::Log2, raised(&twos)), (Cell::Power, [powers, tens, twos].concat())];
+    for (cell, pairs) in cases {
+        beside_scalars::<f64>(cell, &pairs)
+            .iter()
+            .for_each(|(operands, got, wanted)| assert_eq!(got, wanted, "{operands:?}"));
+    }
+}
+
 #[test]
 fn elementary_functions_are_within_two_ulp_of_the_standard_library_at_every_level() {
     let double = |cell, reference| assert_within_two_ulp::<f64>(cell, reference, |x| x.to_bits() as i64);

@@ -30,7 +30,7 @@ pub struct ReadOptions<'a> {
     pub decimal: Option<char>,
     pub keeps_empty_rows: Option<bool>,
     pub encoding: Option<&'static Encoding>,
-    /// Of an array in an archive.
+    /// Of an array in an archive, or of a sheet.
     pub name: Option<&'a str>,
     /// Those of the file that is being read.
     pub partitions: &'a [Partition],
@@ -121,6 +121,7 @@ impl<'a> ReadOptions<'a> {
             categories,
             keeps_empty_rows: Some(false),
             encoding: encoding(&args[7])?,
+            name: args[8].given().map(Value::text),
             ..Self::shared(args)?
         })
     }
@@ -132,26 +133,30 @@ impl<'a> ReadOptions<'a> {
         columns.any(|column| matches!(column, Column::Named(name) if !is_partition(name)))
     }
 
-    /// The file's format, if all the arguments that were given are meant for it.
     /// Whether reading takes all of a file's bytes.
     pub(super) fn needs_all_of(&self, path: &std::path::Path) -> bool {
         self.columns.is_none() || !matches!(self.format_of(path), Ok(Format::Parquet))
     }
 
+    /// The file's format, if all the arguments that were given are meant for it.
     pub(super) fn format_of(&self, path: &std::path::Path) -> Result<Format> {
         let format = Format::of(path, self.format)?;
         let delimited = (matches!(format, Format::Delimited(_)), "delimited text");
         let text = (delimited.0 || matches!(format, Format::MatrixMarket | Format::IndexedRows), "text");
+        let cells = (delimited.0 || format == Format::Workbook, "delimited text and `.xlsx` files");
         let arguments = [
-            ("header", self.header.is_some(), delimited),
+            ("header", self.header.is_some(), cells),
             ("separator", self.separator.is_some(), delimited),
-            ("skip", self.skip.is_some(), delimited),
+            ("skip", self.skip.is_some(), cells),
             ("decimal", self.decimal.is_some(), delimited),
             ("encoding", self.encoding.is_some(), text),
             (
                 "name",
                 self.name.is_some(),
-                (matches!(format, Format::Npz | Format::Safetensors), "`.npz` and `.safetensors` files"),
+                (
+                    matches!(format, Format::Npz | Format::Safetensors | Format::Workbook),
+                    "`.npz`, `.safetensors` and `.xlsx` files",
+                ),
             ),
         ];
         match arguments.into_iter().find(|&(_, is_given, (applies, _))| is_given && !applies) {

@@ -6,20 +6,31 @@ use marlin_compiler::facts::Element;
 use marlin_compiler::fault;
 use npyz::{Endianness, TypeChar};
 
-use crate::base::Result;
+use crate::base::{Result, parallel};
 use crate::matrix::Real;
+use crate::simd::vectorized;
 
-/// Turns the bytes of one element, least significant first, into a number.
-type Decode = fn(&[u8]) -> f64;
+/// Turns the bytes of some elements, each with its least significant first, into numbers.
+type Decode = fn(&[u8], &mut [f64]);
 
 macro_rules! decoder {
-    ($number:ty) => {
-        |bytes| <$number>::from_le_bytes(bytes.try_into().unwrap_or_default()) as f64
+    ($number:ident) => {
+        decoder!(|bytes| <$number>::from_le_bytes(bytes) as f64)
+    };
+    ($one:expr) => {
+        |bytes, numbers| {
+            vectorized!(
+                numbers.iter_mut().zip(bytes.as_chunks().0).for_each(|(number, &bytes)| *number = ($one)(bytes))
+            )
+        }
     };
 }
 
+/// The bytes that are read before threads decode them.
+const BATCH_BYTES: usize = 1 << 20;
+
 /// x87's 80 bits, which is what NumPy's `longdouble` is on x86.
-fn extended(bytes: &[u8]) -> f64 {
+fn extended(bytes: [u8; 16]) -> f64 {
     let (mantissa, top) =
         (u64::from_le_bytes(bytes[..8].try_into().unwrap_or_default()), u16::from_le_bytes([bytes[8], bytes[9]]));
     let magnitude = match i32::from(top & 0x7fff) - 16383 {
@@ -41,7 +52,7 @@ pub struct Coding {
 impl Coding {
     pub const BFLOAT16: Coding = Coding {
         element: Element::F32,
-        decode: |bytes| half::bf16::from_le_bytes([bytes[0], bytes[1]]).to_f64(),
+        decode: decoder!(|bytes| half::bf16::from_le_bytes(bytes).to_f64()),
         width: 2,
         endianness: Endianness::Little,
         is_float: true,
@@ -49,7 +60,7 @@ impl Coding {
 
     pub fn of(kind: TypeChar, width: usize, endianness: Endianness) -> Option<Coding> {
         let (element, decode): (Element, Decode) = match (kind, width) {
-            (TypeChar::Bool, 1) => (Element::Mask, |bytes| f64::from(bytes[0] != 0)),
+            (TypeChar::Bool, 1) => (Element::Mask, decoder!(|[byte]: [u8; 1]| f64::from(byte != 0))),
             (TypeChar::Int, 1) => (Element::F64, decoder!(i8)),
             (TypeChar::Int, 2) => (Element::F64, decoder!(i16)),
             (TypeChar::Int, 4) => (Element::F64, decoder!(i32)),
@@ -58,10 +69,10 @@ impl Coding {
             (TypeChar::Uint, 2) => (Element::F64, decoder!(u16)),
             (TypeChar::Uint, 4) => (Element::F64, decoder!(u32)),
             (TypeChar::Uint, 8) => (Element::F64, decoder!(u64)),
-            (TypeChar::Float, 2) => (Element::F32, |bytes| half::f16::from_le_bytes([bytes[0], bytes[1]]).to_f64()),
+            (TypeChar::Float, 2) => (Element::F32, decoder!(|bytes| half::f16::from_le_bytes(bytes).to_f64())),
             (TypeChar::Float, 4) => (Element::F32, decoder!(f32)),
-            (TypeChar::Float, 8) => (Element::F64, |bytes| f64::from_le_bytes(bytes.try_into().unwrap_or_default())),
-            (TypeChar::Float, 16) if cfg!(target_arch = "x86_64") => (Element::F64, extended),
+            (TypeChar::Float, 8) => (Element::F64, decoder!(|bytes| f64::from_le_bytes(bytes))),
+            (TypeChar::Float, 16) if cfg!(target_arch = "x86_64") => (Element::F64, decoder!(|bytes| extended(bytes))),
             _ => return None,
         };
         Some(Coding { element, decode, width, endianness, is_float: kind == TypeChar::Float })
@@ -72,17 +83,28 @@ impl Coding {
             return reader.read_exact(bytemuck::cast_slice_mut(elements));
         }
         let mut buffer = Vec::new();
-        for elements in elements.chunks_mut(1 << 14) {
+        for elements in elements.chunks_mut(BATCH_BYTES / self.width) {
             buffer.resize(elements.len() * self.width, 0);
             reader.read_exact(&mut buffer)?;
-            for (element, bytes) in elements.iter_mut().zip(buffer.chunks_exact_mut(self.width)) {
-                if self.endianness == Endianness::Big {
-                    bytes.reverse();
-                }
-                *element = T::of((self.decode)(bytes));
+            if self.endianness == Endianness::Big && self.width > 1 {
+                buffer.chunks_exact_mut(self.width).for_each(<[u8]>::reverse);
             }
+            parallel::for_each_piece(elements, parallel::rows_per_task(1), |start, piece| {
+                self.decode_into(&buffer[start * self.width..], piece)
+            });
         }
         Ok(())
+    }
+
+    fn decode_into<T: Real>(self, bytes: &[u8], elements: &mut [T]) {
+        if T::ELEMENT == Element::F64 {
+            return (self.decode)(bytes, bytemuck::cast_slice_mut(elements));
+        }
+        let mut numbers = [0.0; 256];
+        for (elements, bytes) in elements.chunks_mut(256).zip(bytes.chunks(256 * self.width)) {
+            (self.decode)(bytes, &mut numbers);
+            elements.iter_mut().zip(numbers).for_each(|(element, number)| *element = T::of(number));
+        }
     }
 }
 

@@ -47,7 +47,9 @@ pub fn parse_each<S: Default + Send>(
     let end = line_end(whole);
     parallel::map(pieces(body, end), |piece| {
         let mut state = S::default();
-        for line in piece.split(char::from(end)).map(str::trim).filter(|line| !line.is_empty()) {
+        let (ends, mut start) = (memchr::memchr_iter(end, piece.as_bytes()).chain([piece.len()]), 0);
+        let lines = ends.map(|end| piece[std::mem::replace(&mut start, end + 1)..end].trim());
+        for line in lines.filter(|line| !line.is_empty()) {
             parse(&mut state, line).map_err(|fault| at_line(fault, whole, line))?;
         }
         Ok(state)

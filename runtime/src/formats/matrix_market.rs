@@ -118,26 +118,39 @@ pub fn read_lines(head: &str, lines: &str) -> Result<Listing> {
     Ok(Listing { matrix: entries.into_sparse(header.rows, header.cols, Element::F64)?.into(), listed, sides })
 }
 
+fn entry(line: &str, has_values: bool) -> Result<(usize, usize, f64)> {
+    let mut words = line.split_ascii_whitespace();
+    match ([(); 4].map(|()| words.next()), has_values) {
+        ([Some(row), Some(col), Some(value), None], true) => {
+            Ok((whole_number(row)?, whole_number(col)?, number(value)?))
+        }
+        ([Some(row), Some(col), None, _], false) => Ok((whole_number(row)?, whole_number(col)?, 1.0)),
+        _ => Err(fault!("{} is not an entry of {} numbers", quoted(line), 2 + usize::from(has_values))),
+    }
+}
+
+/// In one pass over a line as programs write it.
+fn plain_entry(line: &[u8]) -> Option<(usize, usize, f64)> {
+    let (mut indices, mut rest) = ([0; 2], line);
+    for index in &mut indices {
+        let mut digits = 0;
+        while let Some(digit @ b'0'..=b'9') = rest.get(digits).filter(|_| digits < 18) {
+            (*index, digits) = (10 * *index + usize::from(digit - b'0'), digits + 1);
+        }
+        rest = rest[digits..].strip_prefix(b" ").filter(|_| digits > 0)?;
+    }
+    Some((indices[0], indices[1], fast_float2::parse(rest).ok()?))
+}
+
 fn listed_entries(text: &str, header: &Header) -> Result<Part> {
     let Header { rows, cols, .. } = *header;
     let parts = parse_each(text, header.body, |part: &mut Part, line| {
         if line.starts_with('%') {
             return Ok(());
         }
-        let mut words = line.split_ascii_whitespace();
-        let (row, col, value) = match ([(); 4].map(|()| words.next()), header.has_values) {
-            ([Some(row), Some(col), Some(value), None], true) => {
-                (whole_number(row)?, whole_number(col)?, number(value)?)
-            }
-            ([Some(row), Some(col), None, _], false) => (whole_number(row)?, whole_number(col)?, 1.0),
-            _ => {
-                return Err(fault!(
-                    "{} is not an entry of {} numbers",
-                    quoted(line),
-                    2 + usize::from(header.has_values)
-                ));
-            }
-        };
+        let (row, col, value) = plain_entry(line.as_bytes())
+            .filter(|_| header.has_values)
+            .map_or_else(|| entry(line, header.has_values), Ok)?;
         if !(1..=rows).contains(&row) || !(1..=cols).contains(&col) {
             return Err(fault!("the entry at {row}, {col} is outside the {rows}×{cols} matrix")
                 .help("this format counts from 1"));
@@ -214,7 +227,10 @@ pub fn write(out: &mut Output, strips: &dyn Strips) -> Result<()> {
         let csr = sparse.by_rows()?;
         write_lines(out, csr.nnz(), 3, |line, entry| {
             let row = csr.pattern.row_in(csr.pattern.starts.partition_point(|&start| start <= entry) - 1);
-            *line += &format!("{} {} ", first + row + 1, csr.pattern.columns[entry] + 1);
+            for index in [first + row, csr.pattern.columns[entry]] {
+                line.push_str(itoa::Buffer::new().format(index + 1));
+                line.push(' ');
+            }
             push_number(line, csr.values[entry]);
         })
     })

@@ -28,6 +28,7 @@ mod read;
 mod safetensors;
 mod table;
 mod tree;
+mod workbook;
 mod write;
 
 use std::path::Path;
@@ -61,13 +62,14 @@ enum Format {
     Parquet,
     Idx,
     IndexedRows,
+    Workbook,
 }
 
 /// What may follow a text's last row. Old Windows programs end a file with Ctrl-Z.
 const BLANK_AT_END: [char; 4] = [' ', '\r', '\n', '\x1a'];
 
 /// The names for `format =`, which are also the files' endings.
-const FORMATS: [(&str, Format); 11] = [
+const FORMATS: [(&str, Format); 12] = [
     ("csv", Format::Delimited(',')),
     ("tsv", Format::Delimited('\t')),
     ("txt", Format::Delimited(' ')),
@@ -79,6 +81,7 @@ const FORMATS: [(&str, Format); 11] = [
     ("parquet", Format::Parquet),
     ("idx", Format::Idx),
     ("rows", Format::IndexedRows),
+    ("xlsx", Format::Workbook),
 ];
 
 /// In lower case, and without the `.gz` that is given beside it.
@@ -97,7 +100,9 @@ impl Format {
             let formats = format!("`format =` takes {}", quoted_list(FORMATS.map(|format| format.0)));
             match (given, ending) {
                 (Some(given), _) => fault!("there is no format `{given}`").help(formats),
-                (_, "xlsx" | "xls" | "ods") => fault!("spreadsheets are not supported").help("save the sheet as CSV"),
+                (_, "xls" | "xlsb" | "ods") => {
+                    fault!("this kind of spreadsheet is not supported").help("save it as `.xlsx` or CSV")
+                }
                 (_, "libsvm" | "svm") => fault!("this is a LIBSVM file").help("write `val (X, y) = read_libsvm(path)`"),
                 _ => fault!("the file's ending does not tell its format").help(formats),
             }

@@ -12,16 +12,16 @@ use super::{Format, npy, npz, output, safetensors};
 use crate::base::{Context, Result};
 use crate::value::Value;
 
-/// The name that was asked for, or else the only one.
-pub fn chosen<'a>(names: &'a [String], wanted: Option<&'a str>) -> Result<&'a str> {
+/// The name that was asked for, or else the only one. `noun` is what they name.
+pub fn chosen<'a>(names: &'a [String], wanted: Option<&'a str>, noun: &str) -> Result<&'a str> {
     let listed = || quoted_list(names.iter().map(String::as_str));
     match (wanted, names) {
-        (_, []) => Err(fault!("it holds no arrays")),
+        (_, []) => Err(fault!("it holds no {noun}s")),
         (Some(wanted), _) if names.iter().any(|name| name == wanted) => Ok(wanted),
-        (Some(wanted), _) => Err(fault!("it has no array `{wanted}`, but {}", listed())),
+        (Some(wanted), _) => Err(fault!("it has no {noun} `{wanted}`, but {}", listed())),
         (None, [only]) => Ok(only),
         (None, [first, ..]) => {
-            Err(fault!("it holds several arrays: {}", listed()).help(format!("pick one, as in `name = {first:?}`")))
+            Err(fault!("it holds several {noun}s: {}", listed()).help(format!("pick one, as in `name = {first:?}`")))
         }
     }
 }

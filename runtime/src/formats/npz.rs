@@ -15,6 +15,7 @@ use super::named::{Leaf, chosen};
 use super::npy::{Stored, header_for, header_of, write_numbers};
 use super::output::Output;
 use crate::base::Result;
+use crate::kernels::positions;
 use crate::kernels::sparse::Entries;
 use crate::matrix::{Csr, Matrix, Pattern, Sparse, is_affordable};
 use crate::memory::Array;
@@ -60,11 +61,10 @@ impl Archive {
 
     fn indices(&mut self, name: &str) -> Result<Array<usize>> {
         let numbers = self.open(name)?.into_matrix()?.converted(Element::F64)?.row_major()?;
-        let numbers = numbers.as_slice::<f64>();
-        if !numbers.iter().all(|&number| number as usize as f64 == number && number < 9e18) {
-            return Err(corrupt(format!("`{name}` holds what is not an index")));
-        }
-        Array::collect(numbers.len(), numbers.iter().map(|&number| number as usize))
+        positions::each_within(numbers.as_slice(), usize::MAX, |number| match number as usize {
+            index if index as f64 == number && number < 9e18 => Ok(index),
+            _ => Err(corrupt(format!("`{name}` holds what is not an index"))),
+        })
     }
 }
 
@@ -79,7 +79,7 @@ pub fn read(path: &Source, name: Option<&str>) -> Result<Matrix> {
     if name.is_none() && has("format") && has("shape") {
         return read_sparse(&mut archive, has("coords")).map(Matrix::from);
     }
-    let name = chosen(&names, name)?;
+    let name = chosen(&names, name, "array")?;
     archive
         .open(name)
         .and_then(Stored::into_matrix)

@@ -7,7 +7,9 @@ use marlin_compiler::fault;
 use super::arguments::{self, ReadOptions};
 use super::listing::Listing;
 use super::table::{self, Table};
-use super::{Format, delimited, idx, indexed_rows, input, libsvm, matrix_market, npy, npz, parquet, safetensors};
+use super::{
+    Format, delimited, idx, indexed_rows, input, libsvm, matrix_market, npy, npz, parquet, safetensors, workbook,
+};
 use crate::base::Result;
 use crate::kernels::join::join;
 use crate::matrix::Matrix;
@@ -60,7 +62,8 @@ pub fn names(args: &[Value]) -> Result<Value> {
     in_file(path, || match Format::of(path, None) {
         Ok(Format::Npz) | Err(_) => npz::names(path).map(list_of),
         Ok(Format::Safetensors) => safetensors::names(path).map(list_of),
-        _ => Err(fault!("`names` is only for `.npz` and `.safetensors` files")),
+        Ok(Format::Workbook) => workbook::names(path).map(list_of),
+        _ => Err(fault!("`names` is only for `.npz`, `.safetensors` and `.xlsx` files")),
     })
 }
 
@@ -102,6 +105,7 @@ pub(super) fn read_file(path: &Source, options: &ReadOptions) -> Result<Table> {
     let matrix = match options.format_of(path)? {
         Format::Delimited(_) => return input::with_text(path, options.encoding, |text| delimited::read(text, options)),
         Format::Parquet => return parquet::read(path, options),
+        Format::Workbook => return workbook::read(path, options),
         Format::MatrixMarket => input::with_text(path, options.encoding, matrix_market::read)?,
         Format::IndexedRows => input::with_text(path, options.encoding, indexed_rows::read)?.into(),
         Format::Npy => npy::read(input::open_whole(path)?)?.into(),

@@ -70,7 +70,7 @@ pub fn read(path: &Source, name: Option<&str>) -> Result<Dense> {
     let mut input = input::open(path)?;
     let (metadata, start) = header(&mut input)?;
     let names = sorted_names(&metadata);
-    let name = chosen(&names, name)?;
+    let name = chosen(&names, name, "array")?;
     let TensorInfo { dtype, shape, data_offsets: (offset, end) } = metadata.info(name).expect("it is among the names");
     let coding = coding(*dtype)
         .ok_or_else(|| fault!("`{name}` holds the type `{dtype}`, which is not a kind of number that Marlin reads"))?;

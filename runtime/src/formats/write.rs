@@ -85,6 +85,9 @@ pub(super) fn filling<'a>(
         Format::Safetensors => {
             Err(fault!("this format needs a name for each matrix").help("write a record, as in `(W = A)`"))
         }
+        Format::Workbook => {
+            Err(fault!("`.xlsx` files can only be read").help("save it as `.csv`, which spreadsheets open"))
+        }
         Format::Idx => Err(fault!("IDX files can only be read").help("save it as `.npy`")),
     })
 }

@@ -9,8 +9,11 @@ use rayon::prelude::*;
 
 use super::order::Order;
 use crate::base::{Result, parallel};
+use crate::kernels::sorting::Sorter;
 use crate::matrix::{Csr, Pattern, Sparse};
 use crate::memory::{Array, Held};
+use crate::simd::folds::extreme;
+use crate::simd::vectorized;
 
 #[derive(Debug)]
 pub struct Adjacency {
@@ -41,7 +44,7 @@ pub fn wider([low, high]: [f64; 2], [a, b]: [f64; 2]) -> [f64; 2] {
 }
 
 /// The running totals of the counts, from 0.
-pub(super) fn starts_of(counts: impl ExactSizeIterator<Item = usize>) -> Result<Array<usize>> {
+fn starts_of(counts: impl ExactSizeIterator<Item = usize>) -> Result<Array<usize>> {
     let mut total = 0;
     let (length, totals) = (counts.len() + 1, [0].into_iter().chain(counts));
     Array::collect(
@@ -105,16 +108,13 @@ impl Adjacency {
     pub fn filled<S: Default>(
         degrees: impl ExactSizeIterator<Item = usize>,
         is_weighted: bool,
-        fill: impl Fn(&mut S, usize, &mut [u32], &mut [f64]) + Sync,
+        fill: impl Fn(&mut S, usize, &mut [u32], &mut [f64]) -> Result<()> + Sync,
     ) -> Result<Adjacency> {
         let starts = starts_of(degrees)?;
         let edges = starts[starts.len() - 1];
         let weights = is_weighted.then(|| Array::scratch(edges)).transpose()?;
         let mut lists = Adjacency::new(starts, Array::scratch(edges)?, weights);
-        lists.for_each_list(|state, vertex, targets, weights| {
-            fill(state, vertex, targets, weights);
-            Ok(0)
-        })?;
+        lists.for_each_list(|state, vertex, targets, weights| fill(state, vertex, targets, weights).map(|()| 0))?;
         Ok(lists)
     }
 
@@ -154,21 +154,16 @@ impl Adjacency {
         let vertices = csr.pattern.rows;
         check_vertex_count(vertices)?;
         let is_weighted = csr.values.par_chunks(1 << 16).any(|values| values.iter().any(|&value| value != 1.0));
-        Adjacency::filled((0..vertices).map(|row| csr.row(row).0.len()), is_weighted, |(), row, targets, weights| {
-            let (cols, values) = csr.row(row);
-            targets.iter_mut().zip(cols).for_each(|(target, &col)| *target = col as u32);
-            weights.copy_from_slice(&values[..weights.len()]);
-        })
+        let starts = Array::from_fn(vertices + 1, |row| csr.pattern.starts[csr.pattern.slot_from(row)])?;
+        let targets = Array::from_fn(csr.nnz(), |edge| csr.pattern.columns[edge] as u32)?;
+        Ok(Adjacency::new(starts, targets, is_weighted.then(|| Array::copy_of(&csr.values)).transpose()?))
     }
 
     /// An edge of weight 0 is lost.
     fn all_entries(&self, cols: usize) -> Result<Csr> {
-        let columns = Array::collect(self.edges(), self.targets.iter().map(|&target| target as usize))?;
+        let columns = Array::from_fn(self.edges(), |edge| self.targets[edge] as usize)?;
         let pattern = Pattern::new(self.vertices(), cols, Array::copy_of(&self.starts)?, columns);
-        let values = self
-            .weights
-            .as_deref()
-            .map_or_else(|| Array::collect(self.edges(), std::iter::repeat(1.0)), Array::copy_of)?;
+        let values = self.weights.as_deref().map_or_else(|| Array::from_fn(self.edges(), |_| 1.0), Array::copy_of)?;
         Ok(Csr::new(pattern, values))
     }
 
@@ -184,8 +179,11 @@ impl Adjacency {
 
     /// The least weight, or nan if there is one, and the greatest.
     pub fn weight_range(&self) -> [f64; 2] {
-        let weights = self.weights.as_deref().unwrap_or(&[1.0]).par_iter();
-        weights.map(|&weight| [weight; 2]).reduce(|| [f64::INFINITY, f64::NEG_INFINITY], wider)
+        let of_piece = |weights: &[f64]| {
+            vectorized!(|level| [extreme(weights, true, false, level).0, extreme(weights, false, false, level).0])
+        };
+        let pieces = self.weights.as_deref().unwrap_or(&[1.0]).par_chunks(1 << 13);
+        pieces.map(of_piece).reduce(|| [f64::INFINITY, f64::NEG_INFINITY], wider)
     }
 
     pub fn count_in_degrees(&self) -> Result<Array<u32>> {
@@ -204,24 +202,51 @@ impl Adjacency {
 
     pub(super) fn renumbered(&self, order: &Order) -> Result<Adjacency> {
         let degrees = order.original.iter().map(|&vertex| self.degree(vertex as usize));
-        Adjacency::filled(degrees, self.weights.is_some(), |pairs, vertex, targets, weights| {
+        Adjacency::filled(degrees, self.weights.is_some(), |space, vertex, targets, weights| {
             let old = order.original[vertex] as usize;
             targets
                 .iter_mut()
                 .zip(self.neighbours(old))
                 .for_each(|(target, &old)| *target = order.position[old as usize]);
             weights.iter_mut().zip(self.edges_of(old)).for_each(|(weight, edge)| *weight = edge.1);
-            sort_list(pairs, targets, weights);
+            sort_list(space, targets, weights)
         })
     }
 }
 
+#[derive(Default)]
+pub(super) struct SortingSpace {
+    targets: Sorter<i32>,
+    /// For targets that carry their places in the list.
+    placed: Sorter<i64>,
+    keys: Vec<i64>,
+    weights: Vec<f64>,
+}
+
 /// By target and then by weight, so that the order in which threads wrote the edges does not matter.
-pub(super) fn sort_list(pairs: &mut Vec<(u32, f64)>, targets: &mut [u32], weights: &mut [f64]) {
-    if weights.is_empty() {
-        return targets.sort_unstable();
+pub(super) fn sort_list(space: &mut SortingSpace, targets: &mut [u32], weights: &mut [f64]) -> Result<()> {
+    if targets.is_sorted_by(|a, b| a < b) {
+        return Ok(());
     }
-    pairs.extend(targets.iter().copied().zip(weights.iter().copied()));
-    pairs.sort_unstable_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
-    targets.iter_mut().zip(weights).zip(pairs.drain(..)).for_each(|((target, weight), pair)| (*target, *weight) = pair);
+    if weights.is_empty() {
+        // As signed numbers, the upper half come first.
+        space.targets.sort(bytemuck::cast_slice_mut(targets))?;
+        targets.rotate_left(targets.partition_point(|&target| target > i32::MAX as u32));
+        return Ok(());
+    }
+    let SortingSpace { placed, keys, weights: old, .. } = space;
+    let bits = usize::BITS - targets.len().leading_zeros();
+    keys.clear();
+    keys.extend(targets.iter().zip(0..).map(|(&target, place)| ((u64::from(target) << bits | place) ^ 1 << 63) as i64));
+    placed.sort(keys)?;
+    old.clear();
+    old.extend_from_slice(weights);
+    for ((target, weight), &key) in targets.iter_mut().zip(&mut *weights).zip(&*keys) {
+        (*target, *weight) = (((key as u64 ^ 1 << 63) >> bits) as u32, old[key as usize & !(usize::MAX << bits)]);
+    }
+    let mut rest = weights;
+    for repeats in targets.chunk_by(|a, b| a == b) {
+        rest.split_off_mut(..repeats.len()).unwrap_or_default().sort_unstable_by(f64::total_cmp);
+    }
+    Ok(())
 }

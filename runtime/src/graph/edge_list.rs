@@ -1,7 +1,6 @@
 //! Makes lists of neighbours from edges that come in any order, and perhaps more than once.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use marlin_compiler::diagnostic::Fault;
 use marlin_compiler::fault;
@@ -9,9 +8,9 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::Labels;
-use super::adjacency::{Adjacency, check_vertex_count, sort_list, starts_of};
+use super::adjacency::{Adjacency, check_vertex_count, sort_list};
 use crate::base::Result;
-use crate::memory::Array;
+use crate::matrix::grouping::{Grouped, Listing, grouped};
 
 /// Edges in any order, in pieces that threads can go through side by side.
 pub trait Edges: Sync {
@@ -57,11 +56,38 @@ impl Clash {
     }
 }
 
-/// Lets threads write to different elements of one array.
-struct Shared<T>(*mut T);
+/// Edges as entries that are grouped by their sources, with or without their weights.
+struct BySource<'a, E, V> {
+    edges: &'a E,
+    both_ways: bool,
+    kept: V,
+}
 
-// SAFETY: its users write only to elements that no other thread touches.
-unsafe impl<T: Send> Sync for Shared<T> {}
+impl<E: Edges, V, F: Fn(f64) -> V + Sync> Listing<u32, V> for BySource<'_, E, F> {
+    fn pieces(&self) -> usize {
+        self.edges.pieces()
+    }
+
+    fn for_each(&self, piece: usize, mut visit: impl FnMut(usize, u32, V)) {
+        self.edges.for_each(piece, |source, target, weight| {
+            visit(source as usize, target, (self.kept)(weight));
+            if self.both_ways && source != target {
+                visit(target as usize, source, (self.kept)(weight));
+            }
+        })
+    }
+}
+
+/// Each list is in the order in which its edges come.
+fn unsorted(vertices: usize, edges: &impl Edges, both_ways: bool, is_weighted: bool) -> Result<Adjacency> {
+    if is_weighted {
+        let Grouped { starts, indices, values } =
+            grouped(vertices, &BySource { edges, both_ways, kept: |weight| weight })?;
+        return Ok(Adjacency::new(starts, indices, Some(values)));
+    }
+    let Grouped { starts, indices, .. } = grouped(vertices, &BySource { edges, both_ways, kept: |_| () })?;
+    Ok(Adjacency::new(starts, indices, None))
+}
 
 impl Adjacency {
     /// With `both_ways`, each edge but a self-loop is also added in reverse.
@@ -73,28 +99,9 @@ impl Adjacency {
         refuse: &(dyn Fn(Clash) -> Fault + Sync),
     ) -> Result<Adjacency> {
         check_vertex_count(vertices)?;
-        let mut next = Array::<usize>::zeroed(vertices)?;
-        // SAFETY: the two types have one size and alignment, and `next` is not used otherwise from here on.
-        let next: &[AtomicUsize] = unsafe { std::slice::from_raw_parts(next.as_mut_ptr().cast(), vertices) };
-        let take = |vertex: u32| next[vertex as usize].fetch_add(1, Ordering::Relaxed);
-        for_each_edge(edges, both_ways, |source, _, _| _ = take(source));
-        let starts = starts_of(next.iter().map(|count| count.load(Ordering::Relaxed)))?;
-        next.iter().zip(&*starts).for_each(|(next, &start)| next.store(start, Ordering::Relaxed));
-        let count = starts[vertices];
-        let weights = (edges.is_weighted() || repeats == Repeats::Sum).then(|| Array::scratch(count)).transpose()?;
-        let mut listed = Adjacency::new(starts, Array::scratch(count)?, weights);
-        let places = (Shared(listed.targets.raw()), listed.weights.as_ref().map(|weights| Shared(weights.raw())));
-        for_each_edge(edges, both_ways, |source, target, weight| {
-            let (edge, (targets, weights)) = (take(source), &places);
-            assert!(edge < listed.starts[source as usize + 1], "both passes see the same edges");
-            // SAFETY: the number lies in its source's own part of the arrays, and the counter gives it out once.
-            unsafe {
-                targets.0.add(edge).write(target);
-                weights.iter().for_each(|weights| weights.0.add(edge).write(weight));
-            }
-        });
-        let kept = listed.for_each_list(|pairs, source, targets, weights| {
-            sort_list(pairs, targets, weights);
+        let mut listed = unsorted(vertices, edges, both_ways, edges.is_weighted() || repeats == Repeats::Sum)?;
+        let kept = listed.for_each_list(|space, source, targets, weights| {
+            sort_list(space, targets, weights)?;
             merge_repeats(targets, weights, repeats)
                 .map_err(|(target, weights)| refuse(Clash { source, target: target as usize, weights }))
         })?;
@@ -116,12 +123,13 @@ impl Adjacency {
             |(), vertex, targets, weights| {
                 targets.copy_from_slice(&self.neighbours(vertex)[..targets.len()]);
                 weights.iter_mut().zip(self.edges_of(vertex)).for_each(|(weight, edge)| *weight = edge.1);
+                Ok(())
             },
         )
     }
 
     pub fn transposed(&self) -> Result<Adjacency> {
-        Adjacency::of_distinct(self.vertices(), &self.listed(true, true))
+        unsorted(self.vertices(), &self.listed(true, true), false, self.weights.is_some())
     }
 
     /// For edges of which none is listed twice.
@@ -132,17 +140,6 @@ impl Adjacency {
     pub fn listed(&self, reversed: bool, with_weights: bool) -> impl Edges {
         Listed { lists: self, tasks: self.tasks(), reversed, with_weights }
     }
-}
-
-fn for_each_edge(edges: &impl Edges, both_ways: bool, visit: impl Fn(u32, u32, f64) + Sync) {
-    (0..edges.pieces()).into_par_iter().with_max_len(1).for_each(|piece| {
-        edges.for_each(piece, |source, target, weight| {
-            visit(source, target, weight);
-            if both_ways && source != target {
-                visit(target, source, weight);
-            }
-        })
-    });
 }
 
 /// Gives how many edges are left at the front, or the target and the weights of one that is in doubt.
@@ -187,10 +184,15 @@ impl Edges for Listed<'_> {
         self.tasks.len()
     }
 
+    #[inline]
     fn for_each(&self, piece: usize, mut visit: impl FnMut(u32, u32, f64)) {
+        let (starts, targets, weights) =
+            (&self.lists.starts[..], &self.lists.targets[..], self.lists.weights.as_deref().unwrap_or_default());
         for vertex in self.tasks[piece].clone() {
-            for (other, weight) in self.lists.edges_of(vertex) {
-                if self.reversed { visit(other, vertex as u32, weight) } else { visit(vertex as u32, other, weight) }
+            let own = starts[vertex]..starts[vertex + 1];
+            for (edge, &other) in own.clone().zip(&targets[own]) {
+                let (source, target) = if self.reversed { (other, vertex as u32) } else { (vertex as u32, other) };
+                visit(source, target, weights.get(edge).copied().unwrap_or(1.0));
             }
         }
     }

@@ -64,11 +64,11 @@ impl Part {
 
         let rows = Array::collect(rows.len().min(targets.len()), rows.filter(|&row| lists.degree(row) > 0))?;
         let degrees = (0..rows.len().max(count)).map(|own| rows.get(own).map_or(0, |&row| lists.degree(row)));
-        let own = Adjacency::filled(degrees, lists.weights.is_some(), |pairs, own, targets, weights| {
-            let Some(&row) = rows.get(own) else { return };
+        let own = Adjacency::filled(degrees, lists.weights.is_some(), |space, own, targets, weights| {
+            let Some(&row) = rows.get(own) else { return Ok(()) };
             targets.iter_mut().zip(lists.neighbours(row)).for_each(|(slot, &target)| *slot = own_numbers[rank(target)]);
             weights.iter_mut().zip(lists.edges_of(row)).for_each(|(weight, edge)| *weight = edge.1);
-            sort_list(pairs, targets, weights);
+            sort_list(space, targets, weights)
         })?;
         let sources = Array::collect(rows.len(), rows.iter().map(|&row| source(row) as f64))?;
         Ok(Part { lists: own, ends: [sources, receivers].map(Dense::column), ranks: ranks.into() })

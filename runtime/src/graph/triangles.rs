@@ -52,6 +52,7 @@ fn towards_hubs(lists: &Adjacency, order: &Order) -> Result<Adjacency> {
     Adjacency::filled(degrees.iter().copied(), false, |(), position, targets, _| {
         targets.iter_mut().zip(earlier(position)).for_each(|(target, other)| *target = other);
         targets.sort_unstable();
+        Ok(())
     })
 }
 

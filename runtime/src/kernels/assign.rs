@@ -2,13 +2,14 @@
 
 use marlin_compiler::facts::{Element, MatrixFacts};
 use marlin_compiler::ops::{Update, misfit};
-use ndarray::{ArrayView2, ArrayViewMut2, s};
+use ndarray::{ArrayView1, ArrayView2, ArrayViewMut1, ArrayViewMut2, Axis, s};
 
 use super::listed_rows;
 use super::positions::{self, Positions};
-use crate::base::Result;
+use crate::base::{Result, parallel};
 use crate::kernels::sparse;
 use crate::matrix::{Matrix, Real, with_real};
+use crate::simd::prefetch_near;
 
 fn is_truth(number: f64) -> bool {
     number == 0.0 || number == 1.0
@@ -100,6 +101,19 @@ fn scatter<T: Real>(
                 target.slice_mut(s![row, cols.clone()]).zip_mut_with(&given, change);
             }
         }
+        (Positions::Listed(rows), _) if cols.len() == 1 => {
+            scatter_along(target.column_mut(cols.at(0)), rows, update, value.column(0))
+        }
+        (Positions::Range(rows), Positions::Listed(cols)) => {
+            let (mut target, height) = (target.slice_mut(s![rows.clone(), ..]), parallel::rows_per_task(cols.len()));
+            let bands = target.axis_chunks_iter_mut(Axis(0), height).zip(value.axis_chunks_iter(Axis(0), height));
+            parallel::map(bands.collect(), |(mut band, given)| {
+                band.outer_iter_mut()
+                    .zip(given.outer_iter())
+                    .for_each(|(row, given)| scatter_along(row, cols, update, given));
+                Ok(())
+            })?;
+        }
         _ => {
             for (i, row) in rows.iter().enumerate() {
                 cols.iter().enumerate().for_each(|(j, col)| change(&mut target[[row, col]], &value[[i, j]]));
@@ -107,4 +121,19 @@ fn scatter<T: Real>(
         }
     }
     Ok(())
+}
+
+fn scatter_along<T: Real>(mut line: ArrayViewMut1<T>, positions: &[usize], update: Update, values: ArrayView1<T>) {
+    // Stores that miss the cache wait in turn, unless their lines have been asked for.
+    const AHEAD: usize = 32;
+    let (start, step) = (line.as_ptr(), line.strides()[0]);
+    for (place, &position) in positions.iter().enumerate() {
+        prefetch_near(start.wrapping_offset(*positions.get(place + AHEAD).unwrap_or(&position) as isize * step));
+        let (old, given) = (&mut line[position], values[place]);
+        *old = match update {
+            Update::Replace => given,
+            Update::Add => *old + given,
+            Update::Subtract => *old - given,
+        };
+    }
 }

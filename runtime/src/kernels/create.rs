@@ -4,8 +4,9 @@ use marlin_compiler::facts::Element;
 use marlin_compiler::fault;
 use marlin_compiler::ops::text::float_text;
 
+use super::positions;
 use crate::base::Result;
-use crate::matrix::{Csr, Matrix, Pattern, Sparse};
+use crate::matrix::{Csr, Matrix, Pattern, Sparse, is_affordable};
 use crate::memory::Array;
 
 pub fn diag(vector: &Matrix, offset: i64) -> Result<Sparse> {
@@ -15,6 +16,12 @@ pub fn diag(vector: &Matrix, offset: i64) -> Result<Sparse> {
 
 /// A matrix of this size, with the vector on the diagonal that starts at a corner.
 pub fn diag_part(vector: &Matrix, [down, right]: [usize; 2], [rows, cols]: [usize; 2]) -> Result<Sparse> {
+    if !vector.is_sparse() && is_affordable(rows, vector.rows() * vector.cols()) {
+        let values = Array::copy_of(vector.to_f64()?.as_slice::<f64>())?;
+        let starts = Array::from_fn(rows + 1, |row| row.saturating_sub(down).min(values.len()))?;
+        let pattern = Pattern::new(rows, cols, starts, Array::from_fn(values.len(), |entry| right + entry)?);
+        return Ok(Sparse::new(Csr::with_values(pattern.into(), values)?, vector.element().numeric()));
+    }
     let as_row = if vector.cols() == 1 { vector.clone().transposed() } else { vector.clone() }.to_sparse()?;
     let entries = as_row.as_stored().0.entries().map(|(row, col, value)| (row + col + down, row + col + right, value));
     Ok(Sparse::new(Csr::from_sorted(rows, cols, as_row.nnz(), entries)?, vector.element().numeric()))
@@ -36,10 +43,7 @@ pub fn class_of(label: f64, classes: usize) -> Result<usize> {
 pub fn one_hot(labels: &Matrix, classes: usize) -> Result<Sparse> {
     let labels = labels.to_f64()?;
     let rows = labels.cells();
-    let mut columns = Array::scratch(rows)?;
-    for (column, &label) in columns.iter_mut().zip(labels.as_slice()) {
-        *column = class_of(label, classes)?;
-    }
-    let pattern = Pattern::new(rows, classes, Array::collect(rows + 1, 0..)?, columns);
-    Ok(Sparse::new(Csr::new(pattern, Array::collect(rows, std::iter::repeat(1.0))?), Element::F64))
+    let columns = positions::each_within(labels.as_slice(), classes, |label| class_of(label, classes))?;
+    let pattern = Pattern::new(rows, classes, Array::from_fn(rows + 1, |row| row)?, columns);
+    Ok(Sparse::new(Csr::new(pattern, Array::from_fn(rows, |_| 1.0)?), Element::F64))
 }

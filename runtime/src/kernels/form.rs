@@ -1,7 +1,7 @@
 //! Operators that rearrange elements.
 
 use crate::base::{Result, parallel};
-use crate::matrix::{Csr, Dense, Matrix, Real, Sparse, with_real};
+use crate::matrix::{Dense, Matrix, Real, Slots, Sparse, with_real};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Side {
@@ -12,7 +12,9 @@ pub enum Side {
 pub fn diagonal(matrix: &Matrix) -> Result<Dense> {
     let mut result = Dense::scratch(matrix.rows().min(matrix.cols()), 1, matrix.element())?;
     with_real!(result.precision(), T => {
-        result.as_mut_slice::<T>().iter_mut().enumerate().for_each(|(position, slot)| *slot = T::of(matrix.get(position, position)));
+        parallel::for_each_piece(result.as_mut_slice::<T>(), parallel::rows_per_task(8), |start, piece| {
+            (start..).zip(piece).for_each(|(position, slot)| *slot = T::of(matrix.get(position, position)));
+        });
     });
     Ok(result)
 }
@@ -25,8 +27,15 @@ pub fn triangle(matrix: Matrix, side: Side, offset: i64) -> Result<Matrix> {
     };
     match matrix {
         Matrix::Sparse(sparse) => {
-            let kept = sparse.by_rows()?.entries().filter(|(row, col, _)| kept_in(*row).contains(col));
-            Ok(Sparse::new(Csr::from_sorted(rows, cols, sparse.nnz(), kept)?, sparse.element()).into())
+            let csr = sparse.by_rows()?;
+            let kept = |row: usize| {
+                let ((columns, values), kept) = (csr.row(row), kept_in(row));
+                let [first, end] = [kept.start, kept.end].map(|edge| columns.partition_point(|&col| col < edge));
+                (&columns[first..end], &values[first..end])
+            };
+            let part = Slots::of(&[&csr.pattern])?
+                .filled(|row| kept(row).0.len(), |row, mut room| room.put(0, kept(row), |col| col))?;
+            Ok(Sparse::new(part, sparse.element()).into())
         }
         Matrix::Dense(dense) => {
             let source = dense.row_major()?;

@@ -4,8 +4,8 @@ use marlin_compiler::facts::Element;
 use smallvec::SmallVec;
 
 use crate::base::Result;
-use crate::kernels::sparse::Entries;
-use crate::matrix::{Dense, Matrix, Operand};
+use crate::matrix::{Csr, Dense, Matrix, Operand, Slots, Sparse};
+use crate::memory::Array;
 
 /// A matrix that gains no more than one part in this many is taken to be growing, and is given that much room to spare.
 const GROWTH_SHARE: usize = 4;
@@ -77,20 +77,29 @@ impl Arrangement {
         if matrices().next().is_none() || !matrices().all(Matrix::is_sparse) {
             return Ok(filled(Dense::scratch(self.rows, self.cols, self.element)?, items, &self.corners)?.into());
         }
-        let mut entries = Entries::default();
-        for (item, &(top, left)) in items.iter().zip(&self.corners) {
-            match item {
-                Operand::Matrix(matrix) => {
-                    matrix
-                        .to_sparse()?
-                        .by_rows()?
-                        .entries()
-                        .try_for_each(|(row, col, value)| entries.push(top + row, left + col, value))?;
-                }
-                &Operand::Number(number) => entries.push(top, left, number)?,
-            }
+        let as_sparse = |item: &Operand| match *item {
+            Operand::Matrix(matrix) => matrix.to_sparse(),
+            Operand::Number(number) => Sparse::from_dense(Dense::column(Array::copy_of(&[number])?)),
+        };
+        let items: Vec<Sparse> = items.iter().map(as_sparse).collect::<Result<_>>()?;
+        let placed = items.iter().zip(&self.corners).filter(|(item, _)| item.size().0 > 0);
+        let placed: Vec<_> =
+            placed.map(|(item, &(top, left))| Ok((top, left, item.by_rows()?))).collect::<Result<_>>()?;
+        if placed.iter().all(|(_, _, csr)| csr.pattern.cols == self.cols && csr.pattern.row_ids.is_none()) {
+            let stack = Csr::stacked(self.cols, &placed.iter().map(|part| part.2).collect::<Vec<_>>())?;
+            return Ok(Sparse::rounded(stack, self.element)?.into());
         }
-        Ok(entries.into_sparse(self.rows, self.cols, self.element)?.into())
+        let bands: Vec<_> = placed.chunk_by(|a, b| a.0 == b.0).collect();
+        let across = |row: usize| {
+            let band = bands.partition_point(|band| band[0].0 <= row) - 1;
+            bands[band].iter().map(move |&(top, left, csr)| (left, csr.row(row - top)))
+        };
+        let rows = placed.iter().flat_map(|&(top, _, csr)| csr.pattern.stored_rows().map(move |row| top + row));
+        let joined = Slots::among([self.rows, self.cols], items.iter().map(Sparse::nnz).sum(), rows)?.filled(
+            |row| across(row).map(|part| part.1.0.len()).sum(),
+            |row, mut room| across(row).fold(0, |place, (left, entries)| room.put(place, entries, |col| left + col)),
+        )?;
+        Ok(Sparse::rounded(joined, self.element)?.into())
     }
 }
 

@@ -1,8 +1,12 @@
 //! Putting numbers in order.
 
-use crate::base::{Result, parallel};
-use crate::matrix::{Dense, Matrix};
+use ndarray::ArrayView2;
+
+use super::sorting::{self, Key, Sorter};
+use crate::base::Result;
+use crate::matrix::{Dense, Matrix, Real};
 use crate::memory::Array;
+use crate::simd::vectorized;
 
 /// A key that orders Floats as integers, with both zeros equal and nan last in either direction.
 pub fn rank(number: f64, descending: bool) -> u64 {
@@ -14,82 +18,170 @@ pub fn rank(number: f64, descending: bool) -> u64 {
     }
 }
 
-/// The stored elements in any order, and how many zeros are not among them.
-pub fn stored_elements(matrix: &Matrix) -> Result<(Array<f64>, f64)> {
-    let stored = match matrix {
-        Matrix::Sparse(sparse) => Array::copy_of(&sparse.as_stored().0.values)?,
-        Matrix::Dense(_) => Array::copy_of(matrix.to_f64()?.as_slice())?,
+/// A float whose order is that of a whole number of its own width.
+pub trait Ordered: Real {
+    type Key: Key;
+    /// -0 comes before 0, and nan last in either direction.
+    fn key(self, descending: bool) -> Self::Key;
+    fn of_key(key: Self::Key, descending: bool) -> Self;
+}
+
+macro_rules! implement_ordered {
+    ($float:ty, $key:ty) => {
+        impl Ordered for $float {
+            type Key = $key;
+
+            #[inline(always)]
+            fn key(self, descending: bool) -> $key {
+                let bits = (if self.is_nan() {
+                    Self::NAN
+                } else if descending {
+                    -self
+                } else {
+                    self
+                })
+                .to_bits() as $key;
+                if bits < 0 { bits ^ <$key>::MAX } else { bits }
+            }
+
+            #[inline(always)]
+            fn of_key(key: $key, descending: bool) -> Self {
+                let number = Self::from_bits((if key < 0 { key ^ <$key>::MAX } else { key }) as _);
+                if descending && !number.is_nan() { -number } else { number }
+            }
+        }
     };
-    let zeros = matrix.rows() as u128 * matrix.cols() as u128 - stored.len() as u128;
-    Ok((stored, zeros as f64))
 }
 
+implement_ordered!(f32, i32);
+implement_ordered!(f64, i64);
+
+fn write_keys<T: Ordered>(numbers: &[T], descending: bool, keys: &mut [T::Key]) {
+    vectorized!(keys.iter_mut().zip(numbers).for_each(|(key, number)| *key = number.key(descending)));
+}
+
+/// Leaves the bits of each key's number in its place.
+fn undo_keys<T: Ordered>(keys: &mut [T::Key], descending: bool) {
+    vectorized!(keys.iter_mut().for_each(|key| *key = bytemuck::cast(T::of_key(*key, descending))));
+}
+
+pub fn sorted<T: Ordered>(numbers: &[T], descending: bool) -> Result<Array<T>> {
+    let make = |start: usize, keys: &mut [T::Key]| write_keys(&numbers[start..], descending, keys);
+    Ok(sorting::sorted(numbers.len(), 0, &make, &|keys| undo_keys::<T>(keys, descending))?.into_cast())
+}
+
+/// Each row's elements must be contiguous.
+pub fn sort_rows<T: Ordered>(rows: ArrayView2<T>, descending: bool, result: &mut [T]) -> Result<()> {
+    let (keys, mut sorter) = (bytemuck::cast_slice_mut::<T, T::Key>(result), Sorter::default());
+    for (row, keys) in rows.outer_iter().zip(keys.chunks_mut(rows.ncols().max(1))) {
+        write_keys(row.to_slice().unwrap_or_default(), descending, keys);
+        sorter.sort(keys)?;
+    }
+    undo_keys::<T>(keys, descending);
+    Ok(())
+}
+
+/// Keys that hold a number's leading bits and then its position, so that equal numbers keep their order.
+struct Placed<'a, T> {
+    numbers: &'a [T],
+    descending: bool,
+    position_bits: u32,
+}
+
+impl<'a, T: Real> Placed<'a, T> {
+    fn new(numbers: &'a [T], descending: bool) -> Self {
+        Placed { numbers, descending, position_bits: usize::BITS - numbers.len().leading_zeros() }
+    }
+
+    fn write_keys(&self, start: usize, keys: &mut [i64]) {
+        let (leading, sign) = (-1 << self.position_bits, if self.descending { -1.0 } else { 1.0 });
+        vectorized!(for (at, (key, number)) in keys.iter_mut().zip(&self.numbers[start..]).enumerate() {
+            *key = (sign * number.wide() + 0.0).key(false) & leading | (start + at) as i64;
+        });
+    }
+
+    /// Whether some numbers differ only in the bits that the positions take.
+    fn drops_bits(&self) -> bool {
+        let all = vectorized!(self.numbers.iter().fold(0, |all, number| all | number.wide().to_bits()));
+        all.trailing_zeros() < self.position_bits
+    }
+
+    /// Leaves the bits of each sorted key's position in its place, as a Float.
+    fn undo_keys(&self, keys: &mut [i64], drops_bits: bool) {
+        let (bits, position) = (self.position_bits, |key: i64| key & !(-1 << self.position_bits));
+        if drops_bits {
+            for alike in keys.chunk_by_mut(|a, b| a >> bits == b >> bits).filter(|alike| alike.len() > 1) {
+                alike.sort_unstable_by_key(|&key| {
+                    (rank(self.numbers[position(key) as usize].wide(), self.descending), key)
+                });
+            }
+        }
+        vectorized!(keys.iter_mut().for_each(|key| *key = (position(*key) as f64).to_bits() as i64));
+    }
+}
+
+/// The positions, in the order of their numbers. Equal numbers keep their own order.
+pub fn sorted_positions<T: Real>(numbers: &[T], descending: bool) -> Result<Array<f64>> {
+    let placed = Placed::new(numbers, descending);
+    let (make, drops_bits) = (|start, keys: &mut [i64]| placed.write_keys(start, keys), placed.drops_bits());
+    let joined_bits = if drops_bits { placed.position_bits } else { 0 };
+    Ok(sorting::sorted(numbers.len(), joined_bits, &make, &|keys| placed.undo_keys(keys, drops_bits))?.into_cast())
+}
+
+/// The same for each row, whose elements must be contiguous.
+pub fn sort_positions_in_rows<T: Real>(rows: ArrayView2<T>, descending: bool, result: &mut [f64]) -> Result<()> {
+    let mut sorter = Sorter::default();
+    for (row, keys) in rows.outer_iter().zip(bytemuck::cast_slice_mut(result).chunks_mut(rows.ncols().max(1))) {
+        let placed = Placed::new(row.to_slice().unwrap_or_default(), descending);
+        placed.write_keys(0, keys);
+        sorter.sort(keys)?;
+        placed.undo_keys(keys, true);
+    }
+    Ok(())
+}
+
+/// In f64.
 pub fn unique(matrix: &Matrix) -> Result<Dense> {
-    let (mut numbers, zeros) = stored_elements(matrix)?;
-    if zeros > 0.0 {
-        numbers.push(0.0)?;
-    }
-    parallel::sort_by_key(&mut numbers, |&number| rank(number, false));
-    let firsts = || numbers.chunk_by(|&a, &b| rank(a, false) == rank(b, false)).map(|equal| equal[0]);
-    Array::collect(firsts().count(), firsts()).map(Dense::column)
-}
-
-/// How many bits of a [`rank`] one pass of counting finds. In the first pass, nan has the last count to itself.
-pub const RANK_BITS: u32 = 13;
-
-/// A search for the element at one place of the ascending order.
-#[derive(Clone, Copy)]
-pub struct Ranks {
-    /// The leading bits of its rank.
-    pub prefix: u64,
-    /// Among the elements with those bits.
-    place: f64,
-}
-
-impl Ranks {
-    pub fn at(place: f64) -> Ranks {
-        Ranks { prefix: 0, place }
-    }
-
-    /// Counts the elements whose `known` bits are the prefix's, by their next bits.
-    pub fn count(matrix: &Matrix, known: u32, prefix: u64) -> Result<Array<f64>> {
-        let mut counts = Array::<f64>::zeroed(1 << RANK_BITS)?;
-        let mut count = |number: f64, times: f64| {
-            let rank = rank(number, false);
-            if (rank ^ prefix).leading_zeros() >= known {
-                counts[(rank << known >> (u64::BITS - RANK_BITS)) as usize] += times;
-            }
-        };
-        if let Matrix::Sparse(sparse) = matrix {
-            sparse.as_stored().0.values.iter().for_each(|&number| count(number, 1.0));
-            count(0.0, matrix.shape().cells() - sparse.nnz() as f64);
-        } else {
-            matrix.to_f64()?.as_slice::<f64>().iter().for_each(|&number| count(number, 1.0));
+    let mut numbers = match matrix {
+        Matrix::Sparse(sparse) => {
+            let mut stored = Array::with_capacity(sparse.nnz() + 1)?;
+            stored.extend(&sparse.as_stored().0.values)?;
+            stored.extend(if (sparse.nnz() as f64) < matrix.shape().cells() { &[0.0] } else { &[] })?;
+            sorted(&stored, false)?
         }
-        Ok(counts)
+        Matrix::Dense(_) => sorted::<f64>(matrix.to_f64()?.as_slice(), false)?,
+    };
+    numbers.truncate(numbers.partition_point(|number| !number.is_nan()) + 1);
+    // -0 stands for the zeros only if they are all that.
+    let zeros = numbers.partition_point(|&number| number < 0.0)..numbers.partition_point(|&number| number <= 0.0);
+    if !zeros.is_empty() {
+        numbers[zeros.start] = numbers[zeros.end - 1];
     }
-
-    pub fn narrow(&mut self, known: u32, counts: &[f64]) {
-        let mut next = 0;
-        for (bits, &count) in counts.iter().enumerate().filter(|(_, count)| **count > 0.0) {
-            next = bits as u64;
-            if self.place < count {
-                break;
-            }
-            self.place -= count;
-        }
-        self.prefix |= next << (u64::BITS - RANK_BITS) >> known;
-    }
-
-    /// Once all bits are known.
-    pub fn number(self) -> f64 {
-        f64::from_bits(if self.prefix >> 63 == 1 { self.prefix & !(1 << 63) } else { !self.prefix })
-    }
+    numbers.dedup();
+    Ok(Dense::column(if 2 * numbers.len() < numbers.capacity() { Array::copy_of(&numbers)? } else { numbers }))
 }
 
-/// The positions, in the order of their numbers. Equal numbers keep the order of their positions.
-pub fn sorted_positions(pairs: impl ExactSizeIterator<Item = (f64, u64)>, descending: bool) -> Result<Array<f64>> {
-    let mut ranked = Array::collect(pairs.len(), pairs.map(|(number, position)| [rank(number, descending), position]))?;
-    parallel::sort_by_key(&mut ranked, |&[rank, position]| u128::from(rank) << 64 | u128::from(position));
-    Array::collect(ranked.len(), ranked.iter().map(|pair| pair[1] as f64))
+/// For each number, how many of the ascending ones are smaller. Nan is the greatest.
+pub fn count_smaller<T: Real>(ascending: &[f64], numbers: &[T], counts: &mut [f64]) {
+    // Searches that go side by side wait for memory together.
+    const SIDE_BY_SIDE: usize = 32;
+    let ascending = &ascending[..ascending.partition_point(|number| !number.is_nan())];
+    if ascending.is_empty() {
+        return counts.fill(0.0);
+    }
+    for (numbers, counts) in numbers.chunks(SIDE_BY_SIDE).zip(counts.chunks_mut(SIDE_BY_SIDE)) {
+        let (mut starts, mut length) = ([0; SIDE_BY_SIDE], ascending.len());
+        let is_smaller =
+            |at: usize, number: &T| ascending[at].partial_cmp(&number.wide()).is_none_or(|order| order.is_lt());
+        while length > 1 {
+            let half = length / 2;
+            for (start, number) in starts.iter_mut().zip(numbers) {
+                *start = std::hint::select_unpredictable(is_smaller(*start + half, number), *start + half, *start);
+            }
+            length -= half;
+        }
+        for ((count, start), number) in counts.iter_mut().zip(starts).zip(numbers) {
+            *count = (start + usize::from(is_smaller(start, number))) as f64;
+        }
+    }
 }

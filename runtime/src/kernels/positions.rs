@@ -8,9 +8,11 @@ use marlin_compiler::fault;
 use marlin_compiler::ops::{Flags, one_index_fault, to_index};
 use marlin_compiler::units::counted;
 
-use crate::base::Result;
+use crate::base::{Result, parallel};
 use crate::matrix::{Dense, Matrix};
 use crate::memory::Array;
+use crate::simd::folds::mask_of;
+use crate::simd::vectorized;
 
 /// Adding 2^52 leaves a whole number in the low bits, which is several times as fast as a conversion there and back.
 const SHIFT: f64 = (1u64 << 52) as f64;
@@ -116,10 +118,30 @@ pub fn of_number(number: f64, size: usize, noun: &str) -> Result<usize> {
 
 /// A vector's numbers as positions below `size`.
 pub fn listed(vector: &Matrix, size: usize, noun: &str) -> Result<Array<usize>> {
-    let numbers = vector.to_f64()?;
-    let mut positions = Array::scratch(numbers.cells())?;
-    for (position, &number) in positions.iter_mut().zip(numbers.as_slice()) {
-        *position = of_number(number, size, noun)?;
+    each_within(vector.to_f64()?.as_slice(), size, |number| of_number(number, size, noun))
+}
+
+/// `one_by_one` is asked only where some number may not be a position below `size`.
+pub fn each_within(
+    numbers: &[f64],
+    size: usize,
+    one_by_one: impl Fn(f64) -> Result<usize> + Sync,
+) -> Result<Array<usize>> {
+    let (mut positions, piece) = (Array::scratch(numbers.len())?, parallel::rows_per_task(1));
+    let convert = |(positions, numbers): (&mut [usize], &[f64])| {
+        let mut done = 0;
+        vectorized!(for (positions, numbers) in positions.as_chunks_mut().0.iter_mut().zip(numbers.as_chunks().0) {
+            let Some(found) = all_within(numbers, size.min(SHIFT as usize)) else { break };
+            (*positions, done) = (found, done + GROUP);
+        });
+        positions[done..]
+            .iter_mut()
+            .zip(&numbers[done..])
+            .try_for_each(|(position, &number)| one_by_one(number).map(|found| *position = found))
+    };
+    match numbers.len() <= piece {
+        true => convert((&mut positions, numbers))?,
+        false => drop(parallel::map(positions.chunks_mut(piece).zip(numbers.chunks(piece)).collect(), convert)?),
     }
     Ok(positions)
 }
@@ -143,22 +165,43 @@ pub fn refuse_flags_unless(flags: Flags, has_other_numbers: impl FnOnce() -> Res
 
 /// Where a vector is not zero.
 pub fn nonzeros(vector: &Matrix) -> Result<Array<usize>> {
-    if let Matrix::Sparse(sparse) = vector {
-        return Array::collect(sparse.nnz(), sparse.as_stored().0.entries().map(|(row, col, _)| row + col));
-    }
-    let numbers = vector.to_f64()?;
-    let numbers = numbers.as_slice::<f64>();
-    let (mut positions, mut count) = (Array::scratch(numbers.iter().filter(|&&number| number != 0.0).count() + 1)?, 0);
-    for (position, &number) in numbers.iter().enumerate() {
-        positions[count] = position;
-        count += usize::from(number != 0.0);
-    }
-    positions.truncate(count);
-    Ok(positions)
+    nonzeros_as(vector, |position| position)
 }
 
 /// The same as a column, for a vector that starts at `first`.
 pub fn of_nonzeros(vector: &Matrix, first: usize) -> Result<Dense> {
-    let found = nonzeros(vector)?;
-    Array::collect(found.len(), found.iter().map(|&position| (first + position) as f64)).map(Dense::column)
+    nonzeros_as(vector, |position| (first + position) as i64 as f64).map(Dense::column)
+}
+
+fn nonzeros_as<P: bytemuck::Pod + Send>(vector: &Matrix, written: impl Fn(usize) -> P + Sync) -> Result<Array<P>> {
+    if let Matrix::Sparse(sparse) = vector {
+        return Array::collect(sparse.nnz(), sparse.as_stored().0.entries().map(|(row, col, _)| written(row + col)));
+    }
+    let (numbers, piece) = (vector.to_f64()?, parallel::rows_per_task(1) / 32);
+    let numbers = numbers.as_slice::<f64>();
+    let mut words = Array::<u64>::scratch(numbers.len().div_ceil(64))?;
+    parallel::for_each_piece(&mut words, piece, |start, words| {
+        vectorized!(for (word, numbers) in words.iter_mut().zip(numbers[64 * start..].chunks(64)) {
+            *word = mask_of(numbers, |number| number != 0.0);
+        })
+    });
+    let counts: Vec<usize> = words
+        .chunks(piece)
+        .map(|words| vectorized!(words.iter().map(|word| word.count_ones() as usize).sum()))
+        .collect();
+    let mut positions = Array::scratch(counts.iter().sum())?;
+    parallel::map(
+        words.chunks(piece).zip(parallel::split(&mut positions, counts)).enumerate().collect(),
+        |(number, (words, mut rest))| {
+            vectorized!(for (at, &word) in words.iter().enumerate() {
+                let (mut bits, first) = (word, 64 * (number * piece + at));
+                for slot in rest.split_off_mut(..word.count_ones() as usize).unwrap_or_default() {
+                    *slot = written(first + bits.trailing_zeros() as usize);
+                    bits &= bits.wrapping_sub(1);
+                }
+            });
+            Ok(())
+        },
+    )?;
+    Ok(positions)
 }

@@ -7,12 +7,14 @@ use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
 use super::structure;
 use crate::base::{Context, Result, parallel};
 use crate::matrix::{Dense, Real, with_real};
-use crate::simd::{Level, packed, small, thin, vectorized};
+use crate::simd::{Level, few, packed, small, thin, vectorized};
 
 /// Each thread must get this many multiply-adds: faer would go parallel much earlier, and lose.
 const WORK_PER_THREAD: usize = 1 << 20;
 /// Below this many elements of the result, there is too little of it to share out, so the inner size is cut.
 const SMALL_RESULT: usize = 64 * 64;
+/// With a shorter side than this, threads have no packing to share.
+const SMALLEST_SHARED: usize = 48;
 /// Operands of up to this many elements are multiplied where they lie.
 const SMALL_OPERAND: usize = 1 << 15;
 /// A product that overwrites its operand goes this many rows at a time, and packs the other operand for each block.
@@ -83,7 +85,10 @@ pub fn product_into<T: Real>(
     let has_dots = is_thin && thin::suits(&lines) && result.len() >= 16 * threads;
     match threads {
         2.. if result.len() < SMALL_RESULT && !has_dots => split_inner(call, a, b, result),
-        2.. if is_thin => split_outer(call, a, b, result),
+        2.. if is_thin => {
+            in_bands(call, a, b, result);
+            Ok(())
+        }
         _ if let Some(sides) = triangular_sides(a, b) => by_triangles(context, call, sides, a, b, result),
         _ => in_stretches(context, call, a, b, result),
     }
@@ -235,25 +240,6 @@ fn split_inner<T: Real>(
     Ok(())
 }
 
-/// For a result that is one long vector.
-fn split_outer<T: Real>(
-    call: ProductCall,
-    a: ArrayView2<T>,
-    b: ArrayView2<T>,
-    mut destination: ArrayViewMut2<T>,
-) -> Result<()> {
-    if destination.ncols() > 1 {
-        return split_outer(call, b.t(), a.t(), destination.reversed_axes());
-    }
-    let rows = a.nrows().div_ceil(call.threads);
-    let tasks = a.axis_chunks_iter(Axis(0), rows).zip(destination.axis_chunks_iter_mut(Axis(0), rows)).collect();
-    let run = |(a, destination)| {
-        multiply(ProductCall { threads: 1, ..call }, a, b.view(), destination);
-        Ok(())
-    };
-    parallel::map(tasks, run).map(drop)
-}
-
 /// Stores or adds a product.
 pub fn multiply<T: Real>(call: ProductCall, a: ArrayView2<T>, b: ArrayView2<T>, mut destination: ArrayViewMut2<T>) {
     let (factor, replaces) = (T::of(call.factor), call.store == Store::Replace);
@@ -291,6 +277,17 @@ pub fn multiply<T: Real>(call: ProductCall, a: ArrayView2<T>, b: ArrayView2<T>, 
         }
     }
     if call.backend == Backend::Marlin {
+        if call.region == Region::All && call.threads > 1 && a.nrows().min(b.ncols()) < SMALLEST_SHARED {
+            return in_bands(call, a, b, destination);
+        }
+        if call.threads == 1 && Level::best().holds_patches() {
+            if few::suits(&b.t(), a.nrows(), true) && (a.nrows() <= b.ncols() || a.strides()[1] != 1) {
+                return few::multiply(Level::best(), call, b.t(), a, destination.reversed_axes());
+            }
+            if few::suits(&a, b.ncols(), destination.strides()[1] != 1) {
+                return few::multiply(Level::best(), call, a, b.t(), destination);
+            }
+        }
         let (a, b, destination) = match destination.view_mut() {
             by_columns if call.region == Region::All && by_columns.strides()[1] != 1 => {
                 (b.t(), a.t(), by_columns.reversed_axes())
@@ -306,6 +303,17 @@ pub fn multiply<T: Real>(call: ProductCall, a: ArrayView2<T>, b: ArrayView2<T>, 
         }
     }
     T::multiply(call, a, b, destination);
+}
+
+/// Each thread takes a part of the result's longer side.
+fn in_bands<T: Real>(call: ProductCall, a: ArrayView2<T>, b: ArrayView2<T>, mut destination: ArrayViewMut2<T>) {
+    let axis = Axis(usize::from(b.ncols() > a.nrows()));
+    let length = destination.len_of(axis).div_ceil(call.threads).next_multiple_of(16);
+    let bands = if axis.0 == 0 { a.view() } else { b.view() }.into_axis_chunks_iter(axis, length);
+    parallel::for_each(bands.zip(destination.axis_chunks_iter_mut(axis, length)).collect(), |(band, sums)| {
+        let (a, b) = if axis.0 == 0 { (band, b.view()) } else { (a.view(), band) };
+        multiply(ProductCall { threads: 1, ..call }, a, b, sums)
+    });
 }
 
 pub fn scale<T: Real>(mut matrix: ArrayViewMut2<T>, factor: f64) {

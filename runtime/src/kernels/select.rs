@@ -1,6 +1,6 @@
 //! Taking parts of a matrix.
 
-use ndarray::{ArrayView2, s};
+use ndarray::{ArrayView1, ArrayView2, s};
 
 use super::listed_rows;
 use super::positions::{self, Positions};
@@ -42,12 +42,31 @@ fn gather<T: Real>(source: ArrayView2<T>, rows: &Positions, cols: &Positions, re
     if let (Positions::Listed(rows), Positions::Range(cols), 5.., 1) = (rows, cols, width, source.strides()[1]) {
         return listed_rows::gather(source.slice(s![.., cols.clone()]), rows, result);
     }
+    match (rows, cols) {
+        (Positions::Listed(rows), _) if width == 1 => return gather_along(source.column(cols.at(0)), rows, result),
+        (_, Positions::Listed(cols)) if rows.len() == 1 => return gather_along(source.row(rows.at(0)), cols, result),
+        _ => {}
+    }
     parallel::for_each_piece(result, parallel::rows_per_task(width) * width, |start, piece| {
         for (position, destination) in (start / width..).zip(piece.chunks_exact_mut(width)) {
             let row = source.row(rows.at(position));
-            destination.iter_mut().zip(cols.iter()).for_each(|(slot, col)| *slot = row[col]);
+            match cols {
+                Positions::Listed(cols) => pick(row, cols, destination),
+                Positions::Range(cols) => {
+                    destination.iter_mut().zip(cols.clone()).for_each(|(slot, col)| *slot = row[col])
+                }
+            }
         }
     });
+}
+
+fn gather_along<T: Real>(line: ArrayView1<T>, positions: &[usize], result: &mut [T]) {
+    parallel::for_each_piece(result, parallel::rows_per_task(2), |start, piece| pick(line, &positions[start..], piece));
+}
+
+#[inline]
+fn pick<T: Real>(line: ArrayView1<T>, positions: &[usize], result: &mut [T]) {
+    result.iter_mut().zip(positions).for_each(|(slot, &position)| *slot = line[position]);
 }
 
 /// A matrix of `room` rows, of which the first `count` are the rows that `row` names. The others hold any numbers.

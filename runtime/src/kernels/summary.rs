@@ -1,5 +1,7 @@
 //! Reductions as summaries of runs of elements, which merge in order without losing accuracy.
 
+use std::mem::MaybeUninit;
+
 use marlin_compiler::ops::{Extent, Reduction};
 
 use crate::matrix::Real;
@@ -44,7 +46,7 @@ impl Summary {
             let summarize = |block: &[T]| vectorized!(|level| Summary::of_block(reduction, block, level));
             let mut part = summarize(block);
             if skip_nan && part.value.is_nan() {
-                part = summarize(&block.iter().copied().filter(|item| !item.wide().is_nan()).collect::<Vec<T>>());
+                part = without_nan(reduction, block, summarize);
             }
             whole.merge(reduction, part);
         }
@@ -92,6 +94,12 @@ impl Summary {
                 ordinary => (ordinary, 0.0),
             },
         };
+        Summary { count, value, extra }
+    }
+
+    /// As the table above has them.
+    #[inline(always)]
+    pub fn of_parts(count: f64, value: f64, extra: f64) -> Summary {
         Summary { count, value, extra }
     }
 
@@ -174,6 +182,7 @@ impl Summary {
     }
 
     /// With every element skipped, what is not defined for nothing is nan.
+    #[inline(always)]
     pub fn finish(&self, reduction: Reduction) -> f64 {
         let sum = if self.value.is_finite() { self.value + self.extra } else { self.value };
         match reduction {
@@ -186,9 +195,45 @@ impl Summary {
             Reduction::Argmin | Reduction::Argmax => self.extra,
             Reduction::Variance => self.extra / (self.count - 1.0),
             Reduction::Deviation => self.extra / (self.count - 1.0).sqrt(),
-            Reduction::Norm => self.value.sqrt() * RESCALE.powi(self.extra as i32),
+            Reduction::Norm => {
+                self.value.sqrt()
+                    * if self.extra == 0.0 {
+                        1.0
+                    } else if self.extra > 0.0 {
+                        RESCALE
+                    } else {
+                        1.0 / RESCALE
+                    }
+            }
         }
     }
+}
+
+/// The summary of a block's other elements.
+#[inline(never)]
+fn without_nan<T: Real>(reduction: Reduction, block: &[T], summarize: impl Fn(&[T]) -> Summary) -> Summary {
+    let mut space = [MaybeUninit::<T>::uninit(); BLOCK];
+    let (mut count, mut written) = (0, block.len());
+    let neutral = match reduction {
+        Reduction::Sum | Reduction::Mean => Some(0.0),
+        Reduction::Min => Some(f64::INFINITY),
+        Reduction::Max => Some(f64::NEG_INFINITY),
+        _ => None,
+    };
+    if let Some(neutral) = neutral.map(T::of) {
+        vectorized!(for (slot, &item) in space.iter_mut().zip(block) {
+            slot.write(if item.wide().is_nan() { neutral } else { item });
+            count += usize::from(!item.wide().is_nan());
+        });
+    } else {
+        for &item in block {
+            space[count].write(item);
+            count += usize::from(!item.wide().is_nan());
+        }
+        written = count;
+    }
+    // SAFETY: these have just been written.
+    Summary { count: count as f64, ..summarize(unsafe { space[..written].assume_init_ref() }) }
 }
 
 #[cold]

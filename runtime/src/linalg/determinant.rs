@@ -67,7 +67,7 @@ pub fn determinant(context: &Context, matrix: &Matrix) -> Result<Determinant> {
     let Ok(scaling) = Scaling::equilibrating(largest_by_rows(&matrix)?) else { return Ok(Determinant::of(f64::NAN)) };
     match &matrix {
         Matrix::Dense(dense) => Ok(DenseFactors::of(context, dense, &scaling)?.determinant(&scaling)),
-        Matrix::Sparse(sparse) => sparse_factors::determinant(context, sparse.by_rows()?, &scaling),
+        Matrix::Sparse(sparse) => sparse_factors::determinant(context, sparse, &scaling),
     }
 }
 

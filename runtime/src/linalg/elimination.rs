@@ -7,8 +7,8 @@ use super::panels::{Part, substitute};
 use super::threads_for;
 use crate::base::{Context, Result, parallel};
 
-/// The columns that are factored at a time. Smaller matrices are left to faer.
-const PANEL: usize = 256;
+/// The columns that are factored at a time: about one in sixteen, within these bounds. Smaller matrices are left to faer.
+const PANELS: [usize; 2] = [64, 256];
 const FEWEST_PANELS: usize = 4;
 /// The most columns that one task updates.
 const UPDATED: usize = 480;
@@ -16,32 +16,36 @@ const UPDATED: usize = 480;
 /// As [`algebra::lu_in_place`]. Most of the work is in large products, and one thread factors the next panel meanwhile.
 pub fn lu_in_place(context: &Context, mut matrix: ArrayViewMut2<f64>) -> Result<Vec<usize>> {
     let (size, cols) = matrix.dim();
-    if size != cols || size < FEWEST_PANELS * PANEL {
+    let width = (size / 16).next_multiple_of(32).clamp(PANELS[0], PANELS[1]);
+    if size != cols || size < FEWEST_PANELS * width {
         let threads = threads_for(context, matrix.len() as f64 * size.min(cols) as f64);
         return Ok(algebra::lu_in_place(matrix, threads));
     }
-    let mut orders = vec![algebra::lu_in_place(matrix.slice_mut(s![.., ..PANEL]), context.threads)];
-    for end in (PANEL..size).step_by(PANEL) {
+    let mut orders = vec![algebra::lu_in_place(
+        matrix.slice_mut(s![.., ..width]),
+        threads_for(context, (size * width * width) as f64 / 4.0),
+    )];
+    for end in (width..size).step_by(width) {
         let (done, rest) = matrix.view_mut().split_at(Axis(1), end);
-        let (next, mut later) = rest.split_at(Axis(1), PANEL.min(size - end));
+        let (next, mut later) = rest.split_at(Axis(1), width.min(size - end));
         let shares = later.ncols().div_ceil(UPDATED).max(1).next_multiple_of(context.threads);
-        let width = later.ncols().div_ceil(shares).next_multiple_of(8).max(64);
-        let tasks = [next].into_iter().chain(later.axis_chunks_iter_mut(Axis(1), width)).enumerate().collect();
-        let (panel, order) = (done.slice(s![.., end - PANEL..]), orders.last().map(Vec::as_slice));
+        let share = later.ncols().div_ceil(shares).next_multiple_of(8).max(64);
+        let tasks = [next].into_iter().chain(later.axis_chunks_iter_mut(Axis(1), share)).enumerate().collect();
+        let (panel, order) = (done.slice(s![.., end - width..]), orders.last().map(Vec::as_slice));
         let found = parallel::map(tasks, |(number, mut columns)| {
             context.check_cancelled()?;
             let alone = Context { threads: 1, ..*context };
-            substitute(&alone, panel, end - PANEL, Part::Pivoted, false, order, columns.view_mut())?;
+            substitute(&alone, panel, end - width, Part::Pivoted, false, order, columns.view_mut())?;
             Ok((number == 0).then(|| algebra::lu_in_place(columns.slice_move(s![end.., ..]), 1)))
         })?;
         orders.extend(found.into_iter().flatten());
     }
     // A panel has yet to follow the pivots of all later ones.
     let (mut later, mut tasks): (Vec<usize>, _) = (Vec::new(), Vec::new());
-    for (number, (panel, order)) in matrix.axis_chunks_iter_mut(Axis(1), PANEL).zip(orders).enumerate().rev() {
-        let width = panel.ncols();
+    for (number, (panel, order)) in matrix.axis_chunks_iter_mut(Axis(1), width).zip(orders).enumerate().rev() {
+        let (top, width) = (number * width, panel.ncols());
         let from_here = order[..width].iter().copied().chain(later.iter().map(|&row| order[width + row])).collect();
-        tasks.push((panel.slice_move(s![number * PANEL + width.., ..]), std::mem::replace(&mut later, from_here)));
+        tasks.push((panel.slice_move(s![top + width.., ..]), std::mem::replace(&mut later, from_here)));
     }
     parallel::map(tasks, |(below, order)| {
         permute(below, &order, true);

@@ -1,6 +1,53 @@
-//! When `svd(A, k)` iterates, and with how many vectors.
+//! What `svd(A, k)` and `eigh(A, k)` share: when they iterate, with how many vectors, and how their bases grow.
 
-use marlin_compiler::facts::Shape;
+use marlin_algebra::dense as algebra;
+use marlin_compiler::facts::{Element, Shape};
+use marlin_compiler::layout::Window;
+use ndarray::{Array2, ArrayView2};
+
+use super::scaling::{for_each_row, largest, reciprocal_power};
+use super::{Form, apply, gram, norm, not_finite, times};
+use crate::base::{Context, Result};
+use crate::kernels::random;
+use crate::matrix::Matrix;
+
+/// Each residual must fall below this share of the matrix's norm.
+pub const TOLERANCE: f64 = 1e-10;
+pub const MOST_RESTARTS: usize = 1000;
+
+type Product<'a> = Box<dyn FnMut(Form, ArrayView2<f64>) -> Result<Array2<f64>> + 'a>;
+
+/// A matrix that is known by its products, times a scale that brings its entries near 1.
+pub struct Operator<'a> {
+    product: Product<'a>,
+    pub scale: f64,
+    /// Half of the scale comes first, since the plain product may be out of range.
+    before: f64,
+}
+
+impl<'a> Operator<'a> {
+    /// `most` is the greatest magnitude in the matrix.
+    pub fn new(most: f64, product: Product<'a>) -> Result<Self> {
+        let operator = || Operator { product, scale: reciprocal_power(most), before: reciprocal_power(most.sqrt()) };
+        most.is_finite().then(operator).ok_or_else(not_finite)
+    }
+
+    pub fn of(context: &'a Context, matrix: &Matrix) -> Result<Self> {
+        let a = if matrix.is_sparse() { matrix.clone().converted(Element::F64)? } else { matrix.to_f64()?.into() };
+        let mut most = 0.0f64;
+        for_each_row(&a, |_, _, values| most = most.max(largest(values)))?;
+        let forms = [a.clone(), a.transposed()];
+        // Many products repay the transposing of a sparse matrix.
+        forms
+            .iter()
+            .try_for_each(|form| if let Matrix::Sparse(sparse) = form { sparse.by_rows().map(drop) } else { Ok(()) })?;
+        Operator::new(most, Box::new(move |form, vectors| apply(context, &forms[form as usize], vectors)))
+    }
+
+    pub fn times(&mut self, form: Form, vectors: &Array2<f64>) -> Result<Array2<f64>> {
+        Ok((self.product)(form, (vectors * self.before).view())? * (self.scale / self.before))
+    }
+}
 
 /// The width of a block, how many vectors a restart keeps, and how many the bases hold.
 pub fn sizes(count: usize) -> (usize, usize, usize) {
@@ -11,4 +58,25 @@ pub fn sizes(count: usize) -> (usize, usize, usize) {
 pub fn pays(matrix: &Shape, count: usize) -> bool {
     let (shorter, (block, _, basis)) = (matrix.rows.min(matrix.cols), sizes(count.max(1)));
     count > 0 && shorter > 2 * (basis + block) && (matrix.sparse || shorter > 8 * basis)
+}
+
+/// Orthonormal columns that, with the known ones, span the new ones.
+pub fn orthonormal_beside(
+    context: &Context,
+    known: ArrayView2<f64>,
+    new: &Array2<f64>,
+    key: i64,
+) -> Result<Array2<f64>> {
+    // Noise at the level of rounding supplies the directions that a block of lower rank lacks.
+    let size = norm(new) / (new.len() as f64).sqrt();
+    let noise =
+        random::uniform(new.ncols(), &Window::whole([new.nrows(), new.ncols()]), -1.0..1.0, 1.0, key)?.into_dense()?;
+    let mut block = new.clone();
+    block.scaled_add(if size > 1e-100 { 1e-14 * size } else { 1.0 }, &noise.view::<f64>());
+    for _ in 0..2 {
+        block -= &times(context, known, times(context, known.t(), block.view()).view());
+        block =
+            gram::qr(context, block.view())?.map_or_else(|| algebra::qr(block.view()).0, |(q, _)| q.view().to_owned());
+    }
+    Ok(block)
 }

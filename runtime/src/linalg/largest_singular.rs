@@ -5,53 +5,63 @@
 use marlin_algebra::dense as algebra;
 use marlin_compiler::facts::Element;
 use marlin_compiler::fault;
-use marlin_compiler::layout::Window;
 use ndarray::{Array1, Array2, ArrayView2, Axis, ShapeBuilder, s};
 
-use super::scaling::{for_each_row, largest, reciprocal_power};
+use super::lanczos::{self, MOST_RESTARTS, Operator, TOLERANCE, orthonormal_beside};
 use super::working::{not_converging, result};
-use super::{Form, apply, norm, not_finite, times};
+use super::{Form, extreme_eigen, norm, times};
 use crate::base::{Context, Result};
-use crate::kernels::random;
-use crate::linalg::lanczos;
+use crate::kernels::product;
 use crate::matrix::{Dense, Matrix};
 use crate::memory;
 
-/// Each triple's residual must fall below this share of the largest value.
-const TOLERANCE: f64 = 1e-10;
-const MOST_RESTARTS: usize = 1000;
+/// Of the largest value to the last that is wanted, for their squares to do.
+const WIDEST_RATIO: f64 = 100.0;
+/// Making the square of a dense matrix takes less time than iterating without it, up to this size for each value.
+const SQUARED_PER_VALUE: usize = 150;
 
 /// There may be more values than were asked for.
 pub type Triples = (Array2<f64>, Array1<f64>, Array2<f64>);
 
 pub fn triples(context: &Context, matrix: &Matrix, count: usize) -> Result<Triples> {
-    let a = if matrix.is_sparse() { matrix.clone().converted(Element::F64)? } else { matrix.to_f64()?.into() };
-    let mut most = 0.0f64;
-    for_each_row(&a, |_, _, values| most = most.max(largest(values)))?;
-    let forms = [a.clone(), a.transposed()];
-    of_operator(context, matrix.size(), most, count, |form, vectors| apply(context, &forms[form as usize], vectors))
+    let mut a = Operator::of(context, matrix)?;
+    match by_squares(context, matrix, &mut a, count)? {
+        Some(found) => Ok(found),
+        None => of_operator(context, matrix.size(), a, count),
+    }
 }
 
-/// `most` is the greatest magnitude in the matrix that `product` multiplies by.
-pub fn of_operator(
-    context: &Context,
-    (rows, cols): (usize, usize),
-    most: f64,
-    count: usize,
-    mut product: impl FnMut(Form, ArrayView2<f64>) -> Result<Array2<f64>>,
-) -> Result<Triples> {
+/// From the eigenvectors of `A.t * A` or `A * A.t`, which need no basis on the longer side. `None` if the values differ so
+/// much that their squares lose digits that matter.
+fn by_squares(context: &Context, matrix: &Matrix, a: &mut Operator, count: usize) -> Result<Option<Triples>> {
+    let (is_wide, size) = (matrix.rows() < matrix.cols(), matrix.rows().min(matrix.cols()));
+    let [there, back] = if is_wide { [Form::Transposed, Form::Plain] } else { [Form::Plain, Form::Transposed] };
+    let square = match matrix {
+        Matrix::Dense(_) if size <= SQUARED_PER_VALUE * count && (1e-100..1e100).contains(&a.scale) => {
+            let dense = matrix.to_f64()?;
+            let tall = if is_wide { dense.transposed() } else { dense };
+            Some(product::product(context, &tall.clone().transposed(), &tall, a.scale * a.scale)?)
+        }
+        _ => None,
+    };
+    let mut twice = |vectors: &Array2<f64>| match &square {
+        Some(square) => Ok(times(context, square.view(), vectors.view())),
+        None => a.times(there, vectors).and_then(|image| a.times(back, &image)),
+    };
+    let found = extreme_eigen::iterate(context, size, &mut twice, count, true, TOLERANCE / WIDEST_RATIO)?;
+    let Some((_, short)) = found.filter(|(squares, _)| squares[0] * WIDEST_RATIO.powi(2) > squares[count - 1]) else {
+        return Ok(None);
+    };
+    let (long, values, turn) = algebra::svd(a.times(there, &short)?.view()).ok_or_else(not_converging)?;
+    let (short, values) = (times(context, short.view(), turn.view()), values / a.scale);
+    Ok(Some(if is_wide { (short, values, long) } else { (long, values, short) }))
+}
+
+pub fn of_operator(context: &Context, (rows, cols): (usize, usize), mut a: Operator, count: usize) -> Result<Triples> {
     let (block, kept, basis) = lanczos::sizes(count);
     memory::ensure_room(16.0 * (rows + cols) as f64 * basis as f64, || {
         format!("{count} singular vectors of a {rows}×{cols} matrix")
     })?;
-    let scale = if most.is_finite() { reciprocal_power(most) } else { return Err(not_finite()) };
-
-    // Half of the scale comes first, since the plain product may be out of range.
-    let before = reciprocal_power(most.sqrt());
-    let mut product = |form, vectors: &Array2<f64>| -> Result<Array2<f64>> {
-        Ok(product(form, (vectors * before).view())? * (scale / before))
-    };
-
     let (mut u, mut v) = (Array2::zeros((rows, basis).f()), Array2::zeros((cols, basis).f()));
     let mut projected = Array2::<f64>::zeros((basis, basis));
     let mut draws = 0..;
@@ -63,7 +73,7 @@ pub fn of_operator(
         let mut coupling = Array2::zeros((block, block));
         while filled + block <= basis {
             let (new, end) = (s![.., filled..filled + block], filled + block);
-            let image = product(Form::Plain, &next)?;
+            let image = a.times(Form::Plain, &next)?;
             let left = extend(u.slice(s![.., ..filled]), &image)?;
             v.slice_mut(new).assign(&next);
             u.slice_mut(new).assign(&left);
@@ -72,7 +82,7 @@ pub fn of_operator(
                 u.slice(s![.., ..end]).t(),
                 image.view(),
             ));
-            let image = product(Form::Transposed, &left)?;
+            let image = a.times(Form::Transposed, &left)?;
             next = extend(v.slice(s![.., ..end]), &image)?;
             (coupling, filled) = (times(context, next.t(), image.view()), end);
         }
@@ -83,7 +93,7 @@ pub fn of_operator(
         let left = times(context, u.slice(s![.., ..filled]), x.slice(s![.., ..keep]));
         let right = times(context, v.slice(s![.., ..filled]), y.slice(s![.., ..keep]));
         if converged {
-            return Ok((left, values / scale, right));
+            return Ok((left, values / a.scale, right));
         }
         u.slice_mut(s![.., ..keep]).assign(&left);
         v.slice_mut(s![.., ..keep]).assign(&right);
@@ -93,21 +103,6 @@ pub fn of_operator(
     }
     Err(fault!("the largest {count} singular values did not converge in {MOST_RESTARTS} restarts")
         .help("they lie very close to the next ones; ask for more of them, or for all with `svd(A)`"))
-}
-
-/// Orthonormal columns that, with the known ones, span the new ones.
-fn orthonormal_beside(context: &Context, known: ArrayView2<f64>, new: &Array2<f64>, key: i64) -> Result<Array2<f64>> {
-    // Noise at the level of rounding supplies the directions that a block of lower rank lacks.
-    let size = norm(new) / (new.len() as f64).sqrt();
-    let noise =
-        random::uniform(new.ncols(), &Window::whole([new.nrows(), new.ncols()]), -1.0..1.0, 1.0, key)?.into_dense()?;
-    let mut block = new.clone();
-    block.scaled_add(if size > 1e-100 { 1e-14 * size } else { 1.0 }, &noise.view::<f64>());
-    for _ in 0..2 {
-        block -= &times(context, known, times(context, known.t(), block.view()).view());
-        block = algebra::qr(block.view()).0;
-    }
-    Ok(block)
 }
 
 pub fn leading_triples((u, values, v): Triples, count: usize, element: Element) -> Result<[Dense; 3]> {

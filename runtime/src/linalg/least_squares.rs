@@ -1,20 +1,22 @@
 //! Least squares by pivoted QR. Columns are scaled first, so that a tiny one is not taken for a dependent one.
 
 use marlin_algebra::dense::{self as algebra, Triangle, solve_triangular};
-use marlin_compiler::facts::Shape;
+use marlin_compiler::facts::{Element, Shape};
 use ndarray::{Array2, ArrayView2, Axis, ShapeBuilder, s};
 
 use super::occupied::{Occupied, spread_rows, take_rows};
 use super::rank::{Independent, Noise};
 use super::scaling::{largest, reciprocal_power};
 use super::working::{result, working_copy};
-use super::{epsilon, norm, sparse_least_squares, times};
+use super::{epsilon, gram, norm, sparse_least_squares, times};
 use crate::base::{Context, Result};
 use crate::kernels::summary::add_exactly;
 use crate::matrix::{Dense, Matrix};
 
 /// A sparse matrix with up to this many cells is solved as a dense one, which is more accurate.
 const SMALL_SPARSE: f64 = 3e7;
+/// From this many on, iteration is tried first all the same.
+const LARGE_FOR_DENSE: f64 = 3e5;
 /// From this condition number on, the solution is refined.
 const REFINED_FROM: f64 = 100.0;
 const MOST_REFINED_SIDES: usize = 8;
@@ -51,6 +53,16 @@ fn fit(context: &Context, matrix: &Matrix, sides: &Matrix, first: Shape, roundin
     }
     if shape.sparse && shape.cells() > SMALL_SPARSE && shape.density < 0.1 {
         return result(sparse_least_squares::solve(context, matrix, sides.view())?.view(), element);
+    }
+    let is_worth_trying = shape.sparse && shape.cells() > LARGE_FOR_DENSE && shape.density < 0.05 && rounding.is_none();
+    if is_worth_trying && let Some(found) = sparse_least_squares::if_well_conditioned(context, matrix, sides.view())? {
+        return result(found.view(), element);
+    }
+    if let Matrix::Dense(dense) = matrix {
+        let dense = dense.clone().converted(Element::F64)?;
+        if let Some(found) = gram::fit(context, dense.view(), sides.view(), epsilon(first.element), rounding)? {
+            return result(found.view(), element);
+        }
     }
     let (rows, cols, original) = (shape.rows, shape.cols, working_copy(matrix, 4.0)?);
     let mut both = Array2::zeros((rows, cols + sides.cols()).f());

@@ -4,7 +4,9 @@ mod condition;
 mod dense_factors;
 mod determinant;
 pub mod elimination;
+pub mod extreme_eigen;
 mod factors;
+pub mod gram;
 pub mod growth;
 pub mod lanczos;
 pub mod largest_singular;
@@ -48,7 +50,7 @@ pub fn not_finite() -> marlin_compiler::diagnostic::Fault {
 
 /// Small factorizations are faster on one thread.
 fn threads_for(context: &Context, work: f64) -> usize {
-    if work < 2e7 { 1 } else { context.threads }
+    if work < 8e6 { 1 } else { context.threads }
 }
 
 /// `a * b`, column-major.

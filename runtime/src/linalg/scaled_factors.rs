@@ -5,8 +5,8 @@ use ndarray::{Array2, ArrayViewMut1, ArrayViewMut2, Axis};
 
 use super::condition::is_inverse_below;
 use super::dense_factors::{DenseFactors, scaled_copy};
-use super::scaling::{Scaling, for_each_row, headroom, largest, largest_by_rows, reciprocal_power, sums_by_rows};
-use super::sparse_factors::{SparseFactors, scaled_values};
+use super::scaling::{Scaling, for_each_row, headroom, largest, largest_by_rows, sums_by_rows};
+use super::sparse_factors::{SparseFactors, scaled_values, symmetric_scaling};
 use super::triangular::solve_triangular;
 use super::{Determinant, Form, epsilon, singular};
 use crate::base::{Context, Result, parallel};
@@ -60,18 +60,12 @@ pub fn factor(context: &Context, original: &Matrix) -> Result<ScaledFactors> {
             let limit = (factors.norm(&matrix)? * epsilon(shape.element)).recip();
             Ok(is_inverse_below(limit, shape.rows, solved)?.then_some(factors))
         };
-    if let (Matrix::Sparse(sparse), None) = (&matrix, triangle) {
-        let csr = sparse.by_rows()?;
-        let diagonal: Vec<f64> = (0..shape.rows).map(|position| sparse.get(position, position)).collect();
-        if diagonal.iter().all(|&entry| entry > 0.0)
-            && csr.entries().all(|(row, col, value)| sparse.get(col, row) == value)
-        {
-            let scales: Vec<f64> = diagonal.iter().map(|entry| reciprocal_power(entry.sqrt())).collect();
-            let cholesky = |scaling: &Scaling| Ok(SparseFactors::cholesky(csr, scaling)?.map(Kind::Sparse));
-            if let Some(factors) = attempt(Scaling { rows: scales.clone(), cols: scales }, &cholesky)? {
-                return Ok(factors);
-            }
-        }
+    if let (Matrix::Sparse(sparse), None) = (&matrix, triangle)
+        && let Some(scaling) = symmetric_scaling(sparse)?
+        && let Some(factors) =
+            attempt(scaling, &|scaling| Ok(SparseFactors::cholesky(sparse.by_rows()?, scaling)?.map(Kind::Sparse)))?
+    {
+        return Ok(factors);
     }
     let general = |scaling: &Scaling| general_kind(context, &matrix, scaling, triangle).map(Some);
     match attempt(scaling.clone(), &general)? {

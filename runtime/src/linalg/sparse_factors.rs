@@ -6,11 +6,11 @@ use marlin_compiler::diagnostic::Fault;
 use marlin_compiler::fault;
 use ndarray::{Array2, ArrayViewMut2};
 
-use super::scaling::{Scaling, largest};
+use super::scaling::{Scaling, largest, reciprocal_power};
 use super::sparse_steps::Steps;
 use super::{Determinant, Form};
 use crate::base::{Context, Result};
-use crate::matrix::Csr;
+use crate::matrix::{Csr, Sparse};
 use crate::memory::{self, Array};
 
 /// Beside the terms that it is the sum of, a residual of stable factors is smaller than this.
@@ -98,7 +98,26 @@ impl SparseFactors {
     }
 }
 
-pub fn determinant(context: &Context, csr: &Csr, scaling: &Scaling) -> Result<Determinant> {
+/// The scaling for Cholesky's factors, if the matrix is symmetric with a positive diagonal.
+pub fn symmetric_scaling(sparse: &Sparse) -> Result<Option<Scaling>> {
+    let diagonal: Vec<f64> = (0..sparse.size().0).map(|position| sparse.get(position, position)).collect();
+    let may_be_definite = diagonal.iter().all(|&entry| entry > 0.0)
+        && sparse.by_rows()?.entries().all(|(row, col, value)| sparse.get(col, row) == value);
+    let scales = || diagonal.iter().map(|entry| reciprocal_power(entry.sqrt())).collect();
+    Ok(may_be_definite.then(|| Scaling { rows: scales(), cols: scales() }))
+}
+
+pub fn determinant(context: &Context, sparse: &Sparse, scaling: &Scaling) -> Result<Determinant> {
+    let csr = sparse.by_rows()?;
+    if let Some(scaling) = symmetric_scaling(sparse)?
+        && let Some(SparseFactors::Cholesky(plan, factor)) = SparseFactors::cholesky(csr, &scaling)?
+    {
+        // Elimination finds the exact zero of a singular matrix of whole numbers, where roots leave rounding.
+        let pivots: Vec<f64> = plan.roots(&factor).iter().map(|root| root * root).collect();
+        if pivots.iter().all(|&pivot| pivot > 1e-8) {
+            return Ok(Determinant::of_pivots(pivots, [], &scaling));
+        }
+    }
     let values = scaled_values(csr, scaling)?;
     let matrix = as_columns(csr, &values);
     let steps = unless_singular(ColumnPlan::of(matrix))?.map(|plan| Steps::of(context, matrix, &plan)).transpose()?;

@@ -28,7 +28,7 @@ pub struct Asymmetry {
     least_diagonal: f64,
 }
 
-fn refusal() -> Fault {
+pub(super) fn refusal() -> Fault {
     fault!("the matrix is not symmetric").help("its symmetric part is `(A + A.t) / 2`")
 }
 

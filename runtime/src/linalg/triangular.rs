@@ -36,7 +36,7 @@ pub fn solve_triangular(
             algebra::solve_triangular(block, triangle, sides, 1)
         });
     }
-    if size < SMALL || count < FEWEST_SIDES || context.backend != Backend::Marlin || !Level::best().has_avx2() {
+    if size < SMALL || count < FEWEST_SIDES || context.backend != Backend::Marlin || !Level::best().holds_patches() {
         algebra::solve_triangular(matrix, triangle, sides, threads);
         return Ok(());
     }

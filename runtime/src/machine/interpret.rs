@@ -55,6 +55,7 @@ impl Machine<'_> {
                     return self.move_on(next - 1);
                 }
                 Instruction::Apply(ref apply) if let Op::Place(place) = apply.op => self.pass_place(place)?,
+                Instruction::Apply(ref apply) if let Some(done) = self.by_shortcut(apply) => done?,
                 Instruction::Apply(ref apply) => self.mind_files(apply).and_then(|()| self.run_apply(apply))?,
                 Instruction::Segment(ref segment) => {
                     if let Some(rest) = self.run_segment(segment, 0)? {
@@ -197,7 +198,8 @@ impl Machine<'_> {
         if !matches!(apply.op, Op::Rows | Op::Cols) {
             apply.args.iter().try_for_each(|arg| self.widen_truths(arg.value, apply.site))?;
         }
-        let mut args: SmallVec<[Value; 3]> = apply.args.iter().map(|&arg| self.load(arg)).collect();
+        let mut args = SmallVec::<[Value; 3]>::new();
+        apply.args.iter().for_each(|&arg| args.push(self.load(arg)));
         let is_timed = self.stats.is_some()
             && (apply.op.is(Conduct::Threaded)
                 || matches!(apply.op, Op::Input(_) | Op::Output(_)) && self.driver.cluster.is_remote);

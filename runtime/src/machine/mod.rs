@@ -19,6 +19,7 @@ mod scalar;
 mod segment;
 mod settings;
 mod sharing;
+mod shortcuts;
 mod state;
 pub mod stats;
 mod steps;

@@ -4,8 +4,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::Slots;
+use super::grouping::{Grouped, InRanges, grouped};
 use crate::base::{Result, parallel};
 use crate::memory::{self, Array, Held};
+use crate::simd::{prefetch_near, vectorized};
 
 /// Where the entries are. A *slot* is a position in the list of stored rows.
 #[derive(Debug)]
@@ -62,7 +65,7 @@ impl Pattern {
         self.row_ids.as_ref().map_or(row, |ids| ids.partition_point(|&id| id < row))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn entries_of(&self, row: usize) -> Range<usize> {
         match self.row_ids {
             None => self.entries_in(row),
@@ -77,12 +80,20 @@ impl Pattern {
 
     /// Consecutive ranges of slots with about equally many entries, for `weight` units of work an entry.
     pub fn balanced_slots(&self, weight: usize) -> Vec<Range<usize>> {
-        let tasks = parallel::task_count(self.columns.len().saturating_mul(weight));
-        let cuts = parallel::even_ranges(self.columns.len(), tasks).into_iter().skip(1);
-        let cuts = cuts.map(|entries| self.starts.partition_point(|&start| start < entries.start));
-        let bounds: Vec<_> = [0].into_iter().chain(cuts).chain([self.slots()]).collect();
-        bounds.windows(2).map(|pair| pair[0]..pair[1]).collect()
+        balanced(&self.starts, weight)
     }
+
+    pub fn stored_rows(&self) -> impl Iterator<Item = usize> {
+        (0..self.slots()).map(|slot| self.row_in(slot))
+    }
+}
+
+pub(super) fn balanced(starts: &[usize], weight: usize) -> Vec<Range<usize>> {
+    let (slots, entries) = (starts.len() - 1, starts[starts.len() - 1]);
+    let cuts = parallel::even_ranges(entries, parallel::task_count(entries.saturating_mul(weight))).into_iter().skip(1);
+    let cuts = cuts.map(|entries| starts.partition_point(|&start| start < entries.start));
+    let bounds: Vec<_> = [0].into_iter().chain(cuts).chain([slots]).collect();
+    bounds.windows(2).map(|pair| pair[0]..pair[1]).collect()
 }
 
 impl Csr {
@@ -95,10 +106,21 @@ impl Csr {
         self.values.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn row(&self, row: usize) -> (&[usize], &[f64]) {
         let entries = self.pattern.entries_of(row);
         (&self.pattern.columns[entries.clone()], &self.values[entries])
+    }
+
+    /// Asks for the entries of a row that is needed soon, and for the start of a later one.
+    #[inline]
+    pub fn fetch_rows(&self, soon: Option<&usize>, later: Option<&usize>) {
+        let (Some(&soon), Some(&later), None) = (soon, later, &self.pattern.row_ids) else { return };
+        prefetch_near(&self.pattern.starts[later]);
+        for entry in [self.pattern.starts[soon], self.pattern.starts[soon] + 8] {
+            prefetch_near(self.pattern.columns.as_ptr().wrapping_add(entry));
+            prefetch_near(self.values.as_ptr().wrapping_add(entry));
+        }
     }
 
     /// The row, columns and values of each of the slots.
@@ -128,10 +150,19 @@ impl Csr {
     pub fn with_values(pattern: Arc<Pattern>, values: Array<f64>) -> Result<Csr> {
         let unchecked = Csr::new(pattern, values);
         let pieces = unchecked.values.chunks(1 << 18).collect();
-        if !parallel::map(pieces, |values| Ok(values.contains(&0.0)))?.contains(&true) {
+        if !parallel::map(pieces, |values| {
+            Ok(vectorized!(values.iter().fold(false, |any, &value| any | (value == 0.0))))
+        })?
+        .contains(&true)
+        {
             return Ok(unchecked);
         }
-        Csr::from_sorted(unchecked.pattern.rows, unchecked.pattern.cols, unchecked.nnz(), unchecked.entries())
+        Slots::of(&[&unchecked.pattern])?.filled(
+            |row| unchecked.pattern.entries_of(row).len(),
+            |row, mut room| {
+                room.put_nonzeros(unchecked.row(row).0.iter().copied().zip(unchecked.row(row).1.iter().copied()))
+            },
+        )
     }
 
     /// From entries that come row by row, with ascending columns. `expected` is a guess at their number.
@@ -153,29 +184,45 @@ impl Csr {
         count: usize,
         entry: impl Fn(usize) -> (usize, usize, f64) + Sync,
     ) -> Result<Csr> {
-        let mut order = Array::<usize>::scratch(count)?;
-        let by_position = |&position: &usize| (entry(position).0, entry(position).1, position);
         if is_affordable(rows, count) {
-            let mut next = counted_starts(rows, (0..count).map(|position| entry(position).0))?;
-            for position in 0..count {
-                let next = &mut next[entry(position).0];
-                order[*next] = position;
-                *next += 1;
-            }
-            let lengths = (0..rows).map(|row| next[row] - if row == 0 { 0 } else { next[row - 1] });
-            let mut unsorted = &mut order[..];
-            lengths.for_each(|length| {
-                unsorted.split_off_mut(..length).unwrap_or_default().sort_unstable_by_key(by_position)
+            let listing = InRanges(parallel::even_ranges(count, parallel::task_count(count)), |own: Range<usize>| {
+                own.map(&entry)
             });
-        } else {
-            order.iter_mut().enumerate().for_each(|(position, slot)| *slot = position);
-            parallel::sort_by_key(&mut order, by_position);
+            let Grouped { starts, indices, values } = grouped(rows, &listing)?;
+            return Slots::all([rows, cols]).filled(
+                |row| starts[row + 1] - starts[row],
+                |row, mut room| {
+                    let own = starts[row]..starts[row + 1];
+                    let count = room.put(0, (&indices[own.clone()], &values[own]), |col| col);
+                    room.settle(count)
+                },
+            );
         }
+        let mut order = Array::collect(count, 0..)?;
+        parallel::sort_by_key(&mut order, |&position| (entry(position).0, entry(position).1, position));
         let summed = order.chunk_by(|&a, &b| (entry(a).0, entry(a).1) == (entry(b).0, entry(b).1)).map(|repeats| {
             let (row, col, _) = entry(repeats[0]);
             (row, col, repeats.iter().map(|&position| entry(position).2).sum())
         });
         Csr::from_sorted(rows, cols, count, summed)
+    }
+
+    /// One below another. In each, every row must have a slot.
+    pub fn stacked(cols: usize, parts: &[&Csr]) -> Result<Csr> {
+        let (rows, entries) =
+            parts.iter().fold((0, 0), |(rows, entries), part| (rows + part.pattern.rows, entries + part.nnz()));
+        let (mut starts, mut first) = (Array::with_capacity(rows + 1)?, 0);
+        starts.push(0)?;
+        for part in parts {
+            starts.extend(&part.pattern.starts[1..])?;
+            starts.iter_mut().rev().take(part.pattern.rows).for_each(|start| *start += first);
+            first += part.nnz();
+        }
+        let (mut columns, mut values) = (Array::with_capacity(entries)?, Array::with_capacity(entries)?);
+        parts
+            .iter()
+            .try_for_each(|part| columns.extend(&part.pattern.columns).and_then(|()| values.extend(&part.values)))?;
+        Ok(Csr::new(Pattern::new(rows, cols, starts, columns), values))
     }
 
     pub fn transposed(&self) -> Result<Csr> {
@@ -186,23 +233,13 @@ impl Csr {
                 (columns[entry], row_of[entry], self.values[entry])
             });
         }
-        let starts = counted_starts(*cols, columns.iter().copied())?;
-        let mut next = Array::copy_of(&starts)?;
-        let (mut flipped, mut values) = (Array::scratch(self.nnz())?, Array::scratch(self.nnz())?);
-        self.entries().for_each(|(row, col, value)| {
-            (flipped[next[col]], values[next[col]]) = (row, value);
-            next[col] += 1;
-        });
-        Ok(Csr::new(Pattern::new(*cols, *rows, starts, flipped), values))
+        let turned = |slots| {
+            self.rows_in(slots)
+                .flat_map(|(row, cols, values)| cols.iter().zip(values).map(move |(&col, &value)| (col, row, value)))
+        };
+        let Grouped { starts, indices, values } = grouped(*cols, &InRanges(self.pattern.balanced_slots(1), turned))?;
+        Ok(Csr::new(Pattern::new(*cols, *rows, starts, indices), values))
     }
-}
-
-/// Where each of `size` groups starts if the keys are sorted into them, and then their total.
-fn counted_starts(size: usize, keys: impl Iterator<Item = usize>) -> Result<Array<usize>> {
-    let mut starts = Array::<usize>::zeroed(size + 1)?;
-    keys.for_each(|key| starts[key + 1] += 1);
-    (0..size).for_each(|group| starts[group + 1] += starts[group]);
-    Ok(starts)
 }
 
 /// Collects entries that come row by row, with ascending columns.

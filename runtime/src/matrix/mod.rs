@@ -5,6 +5,8 @@ mod container;
 mod csr;
 mod dense;
 pub(crate) mod display;
+pub(crate) mod grouping;
+mod rows;
 mod sparse;
 
 use marlin_compiler::facts::{Element, Shape};
@@ -16,6 +18,7 @@ pub(crate) use csr::is_affordable;
 pub use csr::{Csr, CsrBuilder, Pattern};
 pub use dense::Dense;
 pub(crate) use dense::{copy, copy_in_parallel};
+pub(crate) use rows::{Row, Slots};
 pub use sparse::Sparse;
 pub(crate) use sparse::expand_rows;
 

@@ -10,10 +10,12 @@ use marlin_compiler::{fault, units};
 
 use super::pool::Buffer;
 use super::{ALLOCATION_BYTES, Reservation, ensure_room};
-use crate::base::Result;
+use crate::base::{Result, parallel};
 
 /// From this many bytes on, memory comes from the pool.
 const LARGE: usize = 128 << 10;
+/// Threads clear and copy memory in pieces of a huge page, so that they wait for fresh pages side by side.
+const SHARED_BYTES: usize = 2 << 20;
 const CACHE_LINE: usize = 64;
 
 #[derive(Debug)]
@@ -79,7 +81,9 @@ impl<T: Pod> Array<T> {
     pub fn zeroed(len: usize) -> Result<Self> {
         let (mut array, is_zero) = Self::allocate(len)?;
         if !is_zero {
-            array.fill(T::zeroed());
+            parallel::for_each_piece(bytemuck::cast_slice_mut::<T, u8>(&mut array), SHARED_BYTES, |_, piece| {
+                piece.fill(0)
+            });
         }
         Ok(array)
     }
@@ -92,7 +96,19 @@ impl<T: Pod> Array<T> {
 
     pub fn copy_of(items: &[T]) -> Result<Self> {
         let mut array = Self::scratch(items.len())?;
-        array.copy_from_slice(items);
+        copy(items, &mut array);
+        Ok(array)
+    }
+
+    /// The item for each position, on all threads.
+    pub fn from_fn(len: usize, item: impl Fn(usize) -> T + Sync) -> Result<Self>
+    where
+        T: Send,
+    {
+        let mut array = Self::scratch(len)?;
+        parallel::for_each_piece(&mut array, parallel::rows_per_task(1) * 2, |start, piece| {
+            (start..).zip(piece).for_each(|(position, slot)| *slot = item(position))
+        });
         Ok(array)
     }
 
@@ -114,7 +130,7 @@ impl<T: Pod> Array<T> {
     pub fn extend(&mut self, items: &[T]) -> Result<()> {
         let position = self.len;
         self.resize(position + items.len())?;
-        self[position..].copy_from_slice(items);
+        copy(items, &mut self[position..]);
         Ok(())
     }
 
@@ -150,6 +166,17 @@ impl<T: Pod> Array<T> {
         let [len, capacity] = [self.len, self.capacity].map(|count| count * size_of::<T>() / size_of::<U>());
         Array { start: self.start.cast(), len, capacity, owner: self.owner }
     }
+}
+
+#[inline]
+fn copy<T: Pod>(from: &[T], to: &mut [T]) {
+    if size_of_val(from) <= SHARED_BYTES {
+        return to.copy_from_slice(from);
+    }
+    let bytes: &[u8] = bytemuck::cast_slice(from);
+    parallel::for_each_piece(bytemuck::cast_slice_mut(to), SHARED_BYTES, |start, piece: &mut [u8]| {
+        piece.copy_from_slice(&bytes[start..][..piece.len()])
+    });
 }
 
 impl<T: Pod + PartialEq> Array<T> {

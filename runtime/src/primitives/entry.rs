@@ -72,12 +72,13 @@ pub trait Nodes {
     /// `others` are the operands after the matrix.
     fn by_tree(&mut self, tree: Tree, matrix: &Blocks, others: &[Value]) -> Result<Value>;
     fn largest_singular(&mut self, matrix: &Blocks, count: usize) -> Result<Value>;
+    fn extreme_eigen(&mut self, matrix: &Blocks, count: usize, largest: bool) -> Result<Value>;
     /// `whole` reads the files on the driver.
     fn read(&mut self, whole: &Entry, args: &mut [Value]) -> Result<Value>;
     fn write(&mut self, args: &[Value]) -> Result<()>;
     fn sorted(&mut self, sorting: Sorting, matrix: &Blocks, descending: bool) -> Result<Value>;
-    /// The elements at two places of the ascending order, or `None` if there is a nan.
-    fn ranked(&mut self, matrix: &Blocks, places: [f64; 2]) -> Result<Option<[f64; 2]>>;
+    /// The elements at two places of the ascending order. Nan is the greatest.
+    fn ranked(&mut self, matrix: &Blocks, places: [f64; 2]) -> Result<[f64; 2]>;
     fn running(&mut self, cell: Cell, matrix: &Blocks) -> Result<Value>;
     fn nonzero_positions(&mut self, vector: &Blocks) -> Result<Value>;
     fn read_graph(&mut self, whole: &Entry, args: &mut [Value]) -> Result<Value>;
@@ -151,14 +152,6 @@ impl Call<'_> {
     pub fn window(&self, size: [usize; 2]) -> Window {
         self.tile.cloned().unwrap_or_else(|| Window::whole(size))
     }
-}
-
-/// Changes a matrix's elements row by row in f64, and gives them back in its own precision. `change` also gets the width.
-pub fn in_f64(matrix: Matrix, change: impl FnOnce(&mut [f64], usize) -> Result<()>) -> Result<Value> {
-    let (element, cols) = (matrix.element().numeric(), matrix.cols());
-    let mut dense = matrix.into_own_f64()?;
-    change(dense.as_mut_slice(), cols)?;
-    Ok(dense.converted(element)?.into())
 }
 
 pub trait Operand {

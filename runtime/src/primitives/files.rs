@@ -78,9 +78,13 @@ pub static READ_GRAPH: Entry = Entry::new(
 )
 .on_nodes(|nodes, call| nodes.read_graph(&READ_GRAPH, call.args));
 
-/// `(path, format, header, separator, skip, empty_rows, column, encoding)`
+/// `(path, format, header, separator, skip, empty_rows, column, encoding, name)`
 pub static LEVELS: Entry = Entry::new(
-    Primitive { name: "levels", operands: &[Kind::String, TEXT, FLAG, TEXT, COUNT, TEXT, Kind::Any, TEXT], ..LOOKING },
+    Primitive {
+        name: "levels",
+        operands: &[Kind::String, TEXT, FLAG, TEXT, COUNT, TEXT, Kind::Any, TEXT, TEXT],
+        ..LOOKING
+    },
     |call| formats::levels(call.args),
 );
 

@@ -22,6 +22,8 @@ pub(super) const ON_A_GRAPH: Primitive = Primitive {
 
 const LOOKUP: Primitive =
     Primitive { result: Kind::Int, shape: Primitive::PLAIN.shape, conduct: &[Conduct::Unplanned], ..ON_A_GRAPH };
+const DEGREES: Primitive =
+    Primitive { conduct: &[Conduct::Unplanned, Conduct::Threaded, Conduct::Remembered], ..ON_A_GRAPH };
 const SEARCH: Primitive =
     Primitive { conduct: &[Conduct::Unplanned, Conduct::Threaded, Conduct::Unstoppable], ..ON_A_GRAPH };
 
@@ -49,11 +51,11 @@ pub static EDGE_COUNT: Entry =
     .on_nodes(|_, call| Ok(Value::Int(call.parts().edge_count() as i64)));
 
 pub static OUT_DEGREE: Entry =
-    Entry::new(Primitive { name: "out_degree", ..ON_A_GRAPH }, |call| Ok(call.graph().out_degrees()?.into()))
+    Entry::new(Primitive { name: "out_degree", ..DEGREES }, |call| Ok(call.graph().out_degrees()?.into()))
         .on_nodes(|nodes, call| nodes.on_parts(GraphWork::Degrees(End::Source), call.parts()));
 
 pub static IN_DEGREE: Entry =
-    Entry::new(Primitive { name: "in_degree", ..ON_A_GRAPH }, |call| Ok(call.graph().in_degree_vector()?.into()))
+    Entry::new(Primitive { name: "in_degree", ..DEGREES }, |call| Ok(call.graph().in_degree_vector()?.into()))
         .on_nodes(|nodes, call| nodes.on_parts(GraphWork::Degrees(End::Target), call.parts()));
 
 pub static VERTEX: Entry =

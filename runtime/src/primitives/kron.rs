@@ -14,7 +14,7 @@ pub static KRON: Entry = Entry::new(
         operands: &[Kind::Matrix; 2],
         shape,
         flops: |_, made| made,
-        derivative: Derivative::Refused(&[0, 1]),
+        derivative: Derivative::Rules(&[0, 1]),
         ..Primitive::PLAIN
     },
     run,

@@ -16,7 +16,7 @@ pub static LSTSQ: Entry = Entry::new(
         shape: |operands| operands.solution(),
         flops: |a, _| 4.0 * cubic(a),
         on_blocks: BlockForm::Rounds(|a, _| (a.rows >= 2 * a.cols && !a.sparse).then_some(Method::Tree)),
-        derivative: Derivative::Refused(&[0, 1, 2]),
+        derivative: Derivative::Rules(&[0, 1]),
         conduct: LIBRARY_CALL,
         ..Primitive::PLAIN
     },

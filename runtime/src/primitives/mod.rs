@@ -12,6 +12,7 @@ mod eigh;
 mod entries;
 mod entry;
 mod expm;
+mod fft;
 mod files;
 mod find;
 mod graph_forms;
@@ -36,8 +37,8 @@ use marlin_compiler::ops::Primitive;
 
 pub(crate) use arange::{arange_length, is_arange};
 pub use entry::Entry;
+use entry::LIBRARY_CALL;
 pub(crate) use entry::{Call, GraphWork, Nodes, Sorting, Tree};
-use entry::{LIBRARY_CALL, in_f64};
 pub(crate) use reshape::reshaped;
 pub(crate) use strip::{Rows, Strip};
 
@@ -51,10 +52,13 @@ pub static ALL: &[&Entry] = &[
     &determinant::LOGDET,
     &eig::EIG,
     &eigh::EIGH,
+    &eigh::EIGENVALUES,
+    &eigh::EXTREME_EIGEN,
     &entries::FROM_ENTRIES,
     &entries::ENTRIES,
     &entries::WITH_NONZEROS,
     &expm::EXPM,
+    &fft::ROW_FFT,
     &files::READ,
     &files::READ_CHARACTERS,
     &files::READ_LIBSVM,
@@ -94,6 +98,7 @@ pub static ALL: &[&Entry] = &[
     &lu::LU,
     &qr::QR,
     &quantile::QUANTILE,
+    &quantile::ROW_RANKED,
     &random::RAND,
     &random::RANDN,
     &random::SAMPLE,
@@ -107,7 +112,11 @@ pub static ALL: &[&Entry] = &[
     &sort::SORT,
     &sort::ARGSORT,
     &sort::UNIQUE,
+    &sort::ROW_SORT,
+    &sort::ROW_ARGSORT,
+    &sort::SEARCH_SORTED,
     &svd::SVD,
+    &svd::SINGULAR_VALUES,
     &triangle::TRIL,
     &triangle::TRIU,
 ];

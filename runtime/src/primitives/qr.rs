@@ -4,12 +4,13 @@ use marlin_algebra::dense as algebra;
 use marlin_compiler::facts::Facts;
 use marlin_compiler::layout::Method;
 use marlin_compiler::ops::cost::cubic;
-use marlin_compiler::ops::{BlockForm, Kind, Primitive};
+use marlin_compiler::ops::{BlockForm, Derivative, Kind, Primitive};
 use marlin_compiler::structure::Structure;
 use ndarray::{Array1, Array2};
 
 use super::{Entry, LIBRARY_CALL, Tree};
-use crate::base::Result;
+use crate::base::{Context, Result};
+use crate::linalg::gram;
 use crate::linalg::scaling::{reciprocal_power, update_columns};
 use crate::linalg::working::{own_copy, result};
 use crate::matrix::{Dense, Matrix};
@@ -26,14 +27,21 @@ pub static QR: Entry = Entry::new(
         flops: |a, _| 4.0 * cubic(a),
         on_blocks: BlockForm::Rounds(|a, _| (a.rows >= 2 * a.cols).then_some(Method::Tree)),
         conduct: LIBRARY_CALL,
+        derivative: Derivative::Rules(&[0]),
         structure: |_| &[Structure::ORTHONORMAL, Structure::UPPER],
         ..Primitive::PLAIN
     },
-    |mut call| qr(&call.only()).map(Value::tuple),
+    |mut call| qr(call.context, &call.only()).map(Value::tuple),
 )
 .on_nodes(|nodes, call| nodes.by_tree(Tree::Factors(&QR), call.blocks(), &[]));
 
-fn qr(matrix: &Matrix) -> Result<[Dense; 2]> {
+fn qr(context: &Context, matrix: &Matrix) -> Result<[Dense; 2]> {
+    if !matrix.is_sparse()
+        && gram::suits(matrix.rows(), matrix.cols())
+        && let Some((q, r)) = gram::qr(context, matrix.to_f64()?.view())?
+    {
+        return Ok([q.converted(matrix.element().numeric())?, result(r.view(), matrix.element())?]);
+    }
     let mut dense = own_copy(matrix, 5.0)?;
     let scales = normalize_columns(&mut dense);
     let (q, r) = match dense.cells() {

@@ -66,7 +66,8 @@ impl Spec {
         accesses: SmallVec<[Access; 4]>,
     ) -> Spec {
         let stops_early = kind == Kind::Pull && pass.one_edge_settles;
-        let is_short = pass.active_edges < edges::FEW_EDGES || edges::is_small(pass.active_edges, pass.vertices, 1);
+        let is_short = pass.active_edges < edges::FEW_EDGES.min(pass.vertices)
+            || edges::is_small(pass.active_edges, pass.vertices, 1);
         let (outer, inner) = if kind == Kind::Pull { (End::Target, End::Source) } else { (End::Source, End::Target) };
         let sink = |vector: usize| match kind {
             _ if stops_early || kind == Kind::Serial && is_short => Sink::List,

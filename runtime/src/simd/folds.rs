@@ -4,6 +4,9 @@ use super::{Block, Level, Real};
 
 type Wide = [f64; 8];
 
+/// Going through this many takes as long as one branch that was not foreseen.
+const FEW_BLOCKS: usize = 12;
+
 /// Adds up in f64 whatever `add` makes of each element's distance from `centre`.
 #[inline(always)]
 fn accumulate<T: Real>(
@@ -17,8 +20,8 @@ fn accumulate<T: Real>(
     let mut total = 0.0;
     if !blocks.is_empty() {
         // Several sums hide the latency of an addition.
-        let ((rounds, last), mut sums) = (blocks.as_chunks::<4>(), [Wide::splat(0.0); 4]);
-        let centred = Wide::splat(centre);
+        let ((rounds, last), mut sums) = (blocks.as_chunks::<4>(), [Wide::splat(0.0, level); 4]);
+        let centred = Wide::splat(centre, level);
         for round in rounds {
             for part in 0..4 {
                 sums[part] = add(sums[part], round[part].map(T::wide).minus(centred, level));
@@ -56,7 +59,7 @@ pub fn sum_of_squares<T: Real>(items: &[T], centre: f64, scale: f64, level: Leve
         centre,
         #[inline(always)]
         |sum, block| {
-            let scaled = block.times(Wide::splat(scale), level);
+            let scaled = block.times(Wide::splat(scale, level), level);
             scaled.times_plus(scaled, sum, level)
         },
         |sum, item| sum + (scale * item) * (scale * item),
@@ -94,6 +97,16 @@ pub fn has_nan<T: Real>(items: &[T]) -> bool {
     found
 }
 
+/// A bit for each of up to 64 items that passes a test.
+#[inline(always)]
+pub fn mask_of<T: Copy>(items: &[T], holds: impl Fn(T) -> bool) -> u64 {
+    let mut mask = 0;
+    for (bit, &item) in items.iter().enumerate().take(64) {
+        mask |= u64::from(holds(item)) << bit;
+    }
+    mask
+}
+
 /// Whether `new` replaces `best`. The first nan beats everything.
 #[inline(always)]
 pub fn beats(least: bool, new: f64, best: f64) -> bool {
@@ -115,11 +128,21 @@ pub fn extreme<T: Real>(items: &[T], least: bool, with_position: bool, level: Le
         if numbers.count_ones() as usize == lanes {
             let best = if least { best.least_lane(level) } else { best.greatest_lane(level) };
             let mut position = 0;
-            if with_position {
+            if with_position && blocks.len() > FEW_BLOCKS {
+                let (wanted, mut hits) = (T::Block::splat(best, level), 0);
+                for &block in blocks.iter().chain([&last]) {
+                    hits = block.equal_lanes(wanted, level);
+                    if hits != 0 {
+                        break;
+                    }
+                    position += lanes;
+                }
+                position = position.min(last_start) + hits.trailing_zeros() as usize;
+            } else if with_position {
                 // Going backwards needs no early exit, whose branch could not be predicted.
-                position = last_start + last.equal_lanes(T::Block::splat(best), level).trailing_zeros() as usize;
+                position = last_start + last.equal_lanes(T::Block::splat(best, level), level).trailing_zeros() as usize;
                 for (number, block) in blocks.iter().enumerate().rev() {
-                    let hits = block.equal_lanes(T::Block::splat(best), level);
+                    let hits = block.equal_lanes(T::Block::splat(best, level), level);
                     position = std::hint::select_unpredictable(
                         hits != 0,
                         number * lanes + hits.trailing_zeros() as usize,
@@ -128,6 +151,9 @@ pub fn extreme<T: Real>(items: &[T], least: bool, with_position: bool, level: Le
                 }
             }
             return (best.wide(), position);
+        }
+        if !with_position {
+            return (f64::NAN, 0);
         }
     }
     let mut found = (items.first().map_or(0.0, |first| first.wide()), 0);

@@ -129,13 +129,13 @@ pub(super) fn polynomial<T: Real>(x: T, coefficients: &[f64], fused: bool) -> T 
 }
 
 #[inline(always)]
-fn pick<T>(first: bool, a: T, b: T) -> T {
+pub(super) fn pick<T>(first: bool, a: T, b: T) -> T {
     if first { a } else { b }
 }
 
 /// `(k, r, tail)` with `exp(x) = 2^k * (1 + r + tail)`.
 #[inline(always)]
-fn reduce<T: Elementary>(x: T, fused: bool) -> (T, T, T) {
+pub(super) fn reduce<T: Elementary>(x: T, fused: bool) -> (T, T, T) {
     let k = x.times_plus(T::of(std::f64::consts::LOG2_E), rounder(), fused) - rounder();
     let (high, low) = (k.times_plus(T::of(-T::LN2[0]), x, fused), k * T::of(T::LN2[1]));
     let r = high - low;
@@ -194,7 +194,7 @@ pub fn erf<T: Elementary>(x: T, fused: bool) -> T {
 
 /// `log(mantissa * 2^k) + correction`, for a correction below the last place of the result.
 #[inline(always)]
-fn log_of_parts<T: Elementary>(mantissa: T, k: T, correction: T, fused: bool) -> T {
+pub(super) fn log_of_parts<T: Elementary>(mantissa: T, k: T, correction: T, fused: bool) -> T {
     let f = mantissa - T::of(1.0);
     let s = f / (T::of(2.0) + f);
     // log(1 + f) is 2 atanh(s), and 2s is f - s f, whose first term is exact.
@@ -237,7 +237,7 @@ pub fn log1p<T: Elementary>(x: T, fused: bool) -> T {
 
 /// `c - a * b`, exact when the two are close.
 #[inline(always)]
-fn residual<T: Elementary>(a: T, b: T, c: T, fused: bool) -> T {
+pub(super) fn residual<T: Elementary>(a: T, b: T, c: T, fused: bool) -> T {
     if fused {
         return (-a).times_plus(b, c, true);
     }

@@ -3,6 +3,8 @@
 //! The loops are plain branch-free Rust. [`vectorized`] has the compiler build each once for every level.
 
 mod blocks;
+pub mod derived;
+pub mod few;
 pub mod folds;
 pub mod lookahead;
 pub mod math;
@@ -17,6 +19,9 @@ mod waves;
 
 use std::sync::LazyLock;
 
+use marlin_compiler::diagnostic::quoted_list;
+use marlin_compiler::fault;
+
 pub use blocks::Block;
 pub use real::Real;
 pub(crate) use real::with_real;
@@ -28,13 +33,29 @@ enum Width {
     Avx2,
     #[cfg(target_arch = "x86_64")]
     Avx512,
+    #[cfg(target_arch = "aarch64")]
+    Neon,
 }
 
 /// An instruction set that this processor is known to have.
 #[derive(Clone, Copy, Debug)]
 pub struct Level(Width);
 
-static BEST: LazyLock<Level> = LazyLock::new(|| Level::available().pop().unwrap_or(Level(Width::Portable)));
+/// The values of `MARLIN_SIMD`, each with the widest registers that it allows, in bytes.
+const CAPS: [(&str, usize); 4] = [("portable", 0), ("neon", 16), ("avx2", 32), ("avx512", 64)];
+
+static BEST: LazyLock<Level> = LazyLock::new(|| {
+    let cap = cap().unwrap_or(usize::MAX);
+    Level::available().into_iter().rfind(|level| level.register_bytes() <= cap).unwrap_or(Level(Width::Portable))
+});
+
+/// What `MARLIN_SIMD` allows.
+pub fn cap() -> crate::base::Result<usize> {
+    let Some(name) = std::env::var_os("MARLIN_SIMD").filter(|name| !name.is_empty()) else { return Ok(usize::MAX) };
+    CAPS.iter().find(|cap| name.eq_ignore_ascii_case(cap.0)).map(|cap| cap.1).ok_or_else(|| {
+        fault!("`MARLIN_SIMD` is `{}`", name.display()).help(format!("it takes {}", quoted_list(CAPS.map(|cap| cap.0))))
+    })
+}
 
 impl Level {
     pub fn best() -> Level {
@@ -50,21 +71,38 @@ impl Level {
             let avx512 = avx2 && has!("avx512f") && has!("avx512dq") && has!("avx512vl") && has!("avx512bw");
             [avx2.then_some(Width::Avx2), avx512.then_some(Width::Avx512)]
         };
-        #[cfg(not(target_arch = "x86_64"))]
+        #[cfg(target_arch = "aarch64")]
+        let wider = [Some(Width::Neon)];
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
         let wider: [Option<Width>; 0] = [];
         [Width::Portable].into_iter().chain(wider.into_iter().flatten()).map(Level).collect()
+    }
+
+    #[inline(always)]
+    fn register_bytes(self) -> usize {
+        match self.0 {
+            Width::Portable => 0,
+            #[cfg(target_arch = "aarch64")]
+            Width::Neon => 16,
+            #[cfg(target_arch = "x86_64")]
+            Width::Avx2 => 32,
+            #[cfg(target_arch = "x86_64")]
+            Width::Avx512 => 64,
+        }
     }
 
     /// Whether it has 32 registers of a whole block each.
     #[inline(always)]
     pub fn is_widest(self) -> bool {
-        #[cfg(target_arch = "x86_64")]
-        return self.0 == Width::Avx512;
-        #[cfg(not(target_arch = "x86_64"))]
-        false
+        self.register_bytes() == 64
     }
 
     pub fn has_avx2(self) -> bool {
+        self.register_bytes() >= 32
+    }
+
+    /// Whether its registers hold a product's patch of sums.
+    pub fn holds_patches(self) -> bool {
         self.0 != Width::Portable
     }
 
@@ -80,6 +118,8 @@ impl Level {
     pub fn run<R>(self, work: impl FnOnce(Level) -> R) -> R {
         match self.0 {
             Width::Portable => work(Level(Width::Portable)),
+            #[cfg(target_arch = "aarch64")]
+            Width::Neon => work(Level(Width::Neon)),
             // SAFETY: a Level is made only for an instruction set that was detected.
             #[cfg(target_arch = "x86_64")]
             Width::Avx2 => unsafe { with_avx2(work) },
@@ -136,6 +176,11 @@ fn fetch_into<const NEARNESS: i32, T>(address: *const T) {
     unsafe {
         std::arch::x86_64::_mm_prefetch::<NEARNESS>(address.cast());
     }
-    #[cfg(not(target_arch = "x86_64"))]
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch never faults, and changes no register.
+    unsafe {
+        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     let _ = address;
 }

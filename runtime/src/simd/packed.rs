@@ -27,7 +27,7 @@ pub fn suits<T: Real>(a: &ArrayView2<T>, destination: &ArrayViewMut2<T>) -> bool
         } else {
             24
         };
-    level.has_avx2() && destination.strides()[1] == 1 && rows >= 48 && cols >= fewest_cols && a.ncols() >= 32
+    level.holds_patches() && destination.strides()[1] == 1 && rows >= 48 && cols >= fewest_cols && a.ncols() >= 32
 }
 
 /// A right operand that has been packed once, for many products.
@@ -41,7 +41,7 @@ impl Packed {
         let sizes = Sizes::of(level);
         let (run, depth) = (sizes.run::<T>(), sizes.depth_for(b.nrows()));
         let width = b.ncols().next_multiple_of(run);
-        level.has_avx2().then_some(())?;
+        level.holds_patches().then_some(())?;
         let mut panels = Array::<f64>::scratch(b.nrows() * width * size_of::<T>() / size_of::<f64>()).ok()?;
         let stretches = bytemuck::cast_slice_mut::<_, T>(&mut panels).chunks_mut(depth * width);
         let tasks = stretches.zip(b.axis_chunks_iter(Axis(0), depth)).flat_map(|(panels, b)| {
@@ -277,10 +277,15 @@ mod tests {
             let store = if case % 3 == 0 { Store::Replace } else { Store::Add };
             let region = if rows == cols && variant > 1 { Region::LowerOfSymmetric } else { Region::All };
             let call = ProductCall { backend: Backend::Marlin, threads: 1 + case % 5, store, region, factor: -2.0 };
-            for (level, is_small) in Level::available().into_iter().flat_map(|level| [(level, false), (level, true)]) {
+            for (level, kernel) in
+                Level::available().into_iter().flat_map(|level| [0, 1, 2].map(|kernel| (level, kernel)))
+            {
                 let mut after = before.clone();
                 match after.slice_mut(s![.., 1..=cols]) {
-                    sums if is_small => crate::simd::small::multiply(level, call, a.view(), b, sums),
+                    sums if kernel == 0 => crate::simd::small::multiply(level, call, a.view(), b, sums),
+                    sums if kernel == 1 => {
+                        crate::simd::few::multiply(level, call, a.as_standard_layout().view(), b.t(), sums)
+                    }
                     sums => multiply(level, call, a.view(), b, sums).unwrap(),
                 }
                 for ((row, col), found) in after.indexed_iter() {

@@ -69,21 +69,21 @@ pub fn patch<T: Real, const ROWS: usize, const STEP: usize, const BLOCKS: usize,
 ) -> [[T::Block; N]; ROWS] {
     // With a way out of the loop, the compiler would store the sums in each round.
     assert!(left.iter().all(|row| row.len().div_ceil(STEP) >= right.len()));
-    let mut sums = [[T::Block::splat(T::ZERO); N]; ROWS];
+    let mut sums = [[T::Block::splat(T::ZERO, level); N]; ROWS];
     for (term, right) in right.iter().enumerate() {
         for row in 0..ROWS {
             // SAFETY: the rows have been found long enough.
-            let factor = T::Block::splat(unsafe { *left[row].get_unchecked(term * STEP) });
+            let factor = T::Block::splat(unsafe { *left[row].get_unchecked(term * STEP) }, level);
             for block in 0..N {
                 sums[row][block] = factor.times_plus(right[block], sums[row][block], level);
             }
         }
     }
     // So it would if the caller, who picks rows as it goes, got the sums themselves.
-    let mut scaled = [[T::Block::splat(T::ZERO); N]; ROWS];
+    let mut scaled = [[T::Block::splat(T::ZERO, level); N]; ROWS];
     for row in 0..ROWS {
         for block in 0..N {
-            scaled[row][block] = sums[row][block].times(T::Block::splat(scale), level);
+            scaled[row][block] = sums[row][block].times(T::Block::splat(scale, level), level);
         }
     }
     scaled

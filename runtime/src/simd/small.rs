@@ -13,6 +13,10 @@ use super::{Block, Level, Real, lookahead};
 /// A panel of this many terms stays in the first-level cache, and this many rows of them in the second.
 const DEPTH: usize = 192;
 const BAND: usize = 264;
+/// A larger operand comes from memory. If each term has a page of its own there, only this many are fetched ahead at once.
+const NEAR_BYTES: usize = 1 << 19;
+const STREAMS: usize = 16;
+const FEW_ROWS: usize = 24;
 
 /// Room for the widest panel.
 #[repr(align(64))]
@@ -23,7 +27,7 @@ thread_local!(static SPACE: RefCell<Box<Space>> = RefCell::new(Box::new(Space([[
 pub fn suits<T: Real>(a: &ArrayView2<T>, destination: &ArrayViewMut2<T>) -> bool {
     // Terms that lie a large power of two apart would push each other out of the cache.
     let step = a.strides()[1].unsigned_abs() * size_of::<T>();
-    Level::best().has_avx2()
+    Level::best().holds_patches()
         && destination.strides()[1] == 1
         && destination.nrows() >= 4
         && 2 * destination.ncols() >= T::Block::LANES
@@ -42,7 +46,12 @@ pub fn multiply<T: Real>(
         (a.nrows(), a.ncols(), b.ncols()) == (sums.nrows(), b.nrows(), sums.ncols())
             && (sums.strides()[1] == 1 || sums.ncols() == 1)
     );
-    let depth = a.ncols().div_ceil(a.ncols().div_ceil(DEPTH));
+    let is_far = |matrix: &ArrayView2<T>, step: isize| {
+        matrix.len() * size_of::<T>() > NEAR_BYTES && step as usize * size_of::<T>() > 1024
+    };
+    let most_depth =
+        if is_far(&b, b.strides()[0]) && a.nrows() <= FEW_ROWS || is_far(&a, a.strides()[1]) { STREAMS } else { DEPTH };
+    let depth = a.ncols().div_ceil(a.ncols().div_ceil(most_depth));
     for (a, mut sums) in a.axis_chunks_iter(Axis(0), BAND).zip(sums.axis_chunks_iter_mut(Axis(0), BAND)) {
         let mut adds = call.store == Store::Add;
         for (a, b) in a.axis_chunks_iter(Axis(1), depth).zip(b.axis_chunks_iter(Axis(0), depth)) {
@@ -81,19 +90,19 @@ fn by_panels<T: Real, const ROWS: usize, const BLOCKS: usize>(
         } else {
             pack::<T, 8>(part, BLOCKS * lanes, elements);
         }
-        let patches = Patches { level, factor: T::Block::splat(factor), adds, a, panel };
+        let patches = Patches { factor, adds, a, panel };
         match cols.div_ceil(lanes) {
-            1 if BLOCKS > 1 => patches.store::<ROWS, 1>(sums),
-            2 if BLOCKS > 2 => patches.store::<ROWS, 2>(sums),
-            _ => patches.store::<ROWS, BLOCKS>(sums),
+            1 if BLOCKS > 1 => patches.store::<ROWS, 1>(level, sums),
+            2 if BLOCKS > 2 => patches.store::<ROWS, 2>(level, sums),
+            _ => patches.store::<ROWS, BLOCKS>(level, sums),
         }
     }
 }
 
-/// The products of some rows with one panel.
+/// The products of some rows with one panel. The level is not among its fields: read from there, it is known too late to keep
+/// the sums in vectors.
 struct Patches<'a, 'p, T: Real, const BLOCKS: usize> {
-    level: Level,
-    factor: T::Block,
+    factor: T,
     adds: bool,
     a: ArrayView2<'a, T>,
     panel: &'p [[T::Block; BLOCKS]],
@@ -102,23 +111,23 @@ struct Patches<'a, 'p, T: Real, const BLOCKS: usize> {
 impl<T: Real, const BLOCKS: usize> Patches<'_, '_, T, BLOCKS> {
     /// Takes the first N blocks of the panel.
     #[inline(always)]
-    fn store<const ROWS: usize, const N: usize>(&self, mut sums: ArrayViewMut2<T>) {
+    fn store<const ROWS: usize, const N: usize>(&self, level: Level, mut sums: ArrayViewMut2<T>) {
         let (rows, mut top) = (sums.nrows(), 0);
         assert!(self.a.dim() == (rows, self.panel.len()) && sums.ncols() <= N * T::Block::LANES);
         while top < rows {
             lookahead::tick();
             // Two patches of four rows keep the processor busier than one of six and one of two.
             top += match rows - top {
-                ..=4 | 7 | 8 if ROWS == 6 => self.patch::<4, N>(top, &mut sums),
-                _ => self.patch::<ROWS, N>(top, &mut sums),
+                ..=4 | 7 | 8 if ROWS == 6 => self.patch::<4, N>(level, top, &mut sums),
+                _ => self.patch::<ROWS, N>(level, top, &mut sums),
             };
         }
     }
 
     /// Gives how many rows it has done. A patch at an edge takes a detour, so that the loop always stores whole blocks.
     #[inline(always)]
-    fn patch<const ROWS: usize, const N: usize>(&self, top: usize, sums: &mut ArrayViewMut2<T>) -> usize {
-        let (level, [down, across]) = (self.level, [self.a.strides()[0], self.a.strides()[1]]);
+    fn patch<const ROWS: usize, const N: usize>(&self, level: Level, top: usize, sums: &mut ArrayViewMut2<T>) -> usize {
+        let [down, across] = [self.a.strides()[0], self.a.strides()[1]];
         let (height, width) = (ROWS.min(sums.nrows() - top), N * T::Block::LANES);
         let mut lines = [self.a.as_ptr(); ROWS];
         for (row, line) in lines.iter_mut().enumerate() {
@@ -132,20 +141,24 @@ impl<T: Real, const BLOCKS: usize> Patches<'_, '_, T, BLOCKS> {
         // SAFETY: each line is a row of `a`, which has a term for each of the panel's. `to` has room for a whole patch, and is
         // read only if it is the destination, or once it has been written.
         unsafe {
-            let (mut totals, mut place) = ([[T::Block::splat(T::ZERO); N]; ROWS], 0);
+            let (mut totals, mut place) = ([[T::Block::splat(T::ZERO, level); N]; ROWS], 0);
             for right in self.panel {
                 for row in 0..ROWS {
-                    let factor = T::Block::splat(*lines[row].offset(place));
+                    let factor = T::Block::splat(*lines[row].offset(place), level);
                     for block in 0..N {
                         totals[row][block] = factor.times_plus(right[block], totals[row][block], level);
                     }
                 }
                 place += across;
             }
-            for (row, totals) in (0..ROWS as isize).zip(totals) {
-                for (block, total) in totals.into_iter().enumerate() {
-                    let (to, scaled) =
-                        (to.offset(row * to_stride).cast::<T::Block>().add(block), total.times(self.factor, level));
+            let factor = T::Block::splat(self.factor, level);
+            #[expect(clippy::needless_range_loop, reason = "an iterator would move the sums out of their registers")]
+            for row in 0..ROWS {
+                for block in 0..N {
+                    let (to, scaled) = (
+                        to.offset(row as isize * to_stride).cast::<T::Block>().add(block),
+                        totals[row][block].times(factor, level),
+                    );
                     *to = if self.adds && is_whole { scaled.plus(*to, level) } else { scaled };
                 }
             }

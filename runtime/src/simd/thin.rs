@@ -37,7 +37,7 @@ fn dots<T: Real, const N: usize>(rows: [&[T]; N], x: &[T], level: Level) -> [T; 
     for row in 0..N {
         row_blocks[row] = &T::Block::split(rows[row]).0[..blocks.len()];
     }
-    let mut sums = [T::Block::splat(T::ZERO); N];
+    let mut sums = [T::Block::splat(T::ZERO, level); N];
     for (position, &block) in blocks.iter().enumerate() {
         if N > 1 && position % BLOCKS_PER_TICK == 0 {
             lookahead::tick();
@@ -84,7 +84,7 @@ pub fn add_weighted<T: Real, const N: usize>(rows: [&[T]; N], weights: [T; N], s
         }
         let mut total = *block;
         for row in 0..N {
-            total = row_blocks[row][position].times_plus(T::Block::splat(weights[row]), total, level);
+            total = row_blocks[row][position].times_plus(T::Block::splat(weights[row], level), total, level);
         }
         *block = total;
     }

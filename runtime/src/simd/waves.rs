@@ -26,9 +26,9 @@ const fn alternating_series(first_power: usize, first_sign: f64) -> [f64; 8] {
     terms
 }
 
-/// The sine of `|x|` plus this many quarter turns.
+/// The sine and the cosine of what is left of `|x|` after some quarter turns, whose count stands in the low bits of the third.
 #[inline(always)]
-fn turned_sine<T: Real>(x: T, turns: u64, fused: bool) -> f64 {
+pub(super) fn within_a_quarter<T: Real>(x: T, fused: bool) -> (f64, f64, u64) {
     let (x, is_double) = (x.wide().abs(), T::PRECISION == Precision::F64);
     let rounded = x.times_plus(std::f64::consts::FRAC_2_PI, rounder(), fused);
     let [first, second, third, fourth] = QUARTER_TURN.map(|part| part * (rounded - rounder::<f64>()));
@@ -43,7 +43,14 @@ fn turned_sine<T: Real>(x: T, turns: u64, fused: bool) -> f64 {
     let odd = r * square * polynomial(square, &SERIES[0][..terms], fused);
     let even = square * polynomial(square, &SERIES[1][..terms], fused).times_plus(square, -0.5, fused);
     let (sine, cosine) = if is_double { (r + (odd + tail), 1.0 + (even - r * tail)) } else { (r + odd, 1.0 + even) };
-    let quadrant = rounded.to_bits().wrapping_add(turns);
+    (sine, cosine, rounded.to_bits())
+}
+
+/// The sine of `|x|` plus this many quarter turns.
+#[inline(always)]
+fn turned_sine<T: Real>(x: T, turns: u64, fused: bool) -> f64 {
+    let (sine, cosine, taken) = within_a_quarter(x, fused);
+    let quadrant = taken.wrapping_add(turns);
     f64::from_bits((if quadrant & 1 == 0 { sine } else { cosine }).to_bits() ^ ((quadrant & 2) << 62))
 }
 

@@ -1,12 +1,13 @@
 //! The results that strips add into: each chunk has its own, and they are merged in order.
 
 use marlin_algebra::{ProductCall, Region};
-use marlin_compiler::facts::{Precision, Shape};
+use marlin_compiler::facts::Shape;
 use marlin_compiler::ops::{Axis, Labels, Reduction, to_index};
 use marlin_compiler::plan::stage::Fold;
 use ndarray::ArrayView2;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
+use super::columns::Columns;
 use crate::base::Result;
 use crate::kernels::create::class_of;
 use crate::kernels::positions::{self, GROUP};
@@ -27,9 +28,9 @@ pub enum Accumulator {
     Summaries {
         reduction: Reduction,
         summaries: SmallVec<[Summary; 1]>,
-        scratch: Vec<f64>,
-        /// The rows of f32 whose sums are still in `scratch`. In f64 those neither overflow nor lose digits that matter.
-        pending: usize,
+        /// The rows that follow those of the summaries, which are not made until there are some.
+        columns: Columns,
+        count: usize,
     },
     Matrix {
         total: Dense,
@@ -40,8 +41,10 @@ pub enum Accumulator {
 }
 
 pub fn merge_all(mut totals: Accumulators, next: Accumulators) -> Result<Accumulators> {
-    for pair in totals.iter_mut().zip(next) {
-        match pair {
+    for (total, mut next) in totals.iter_mut().zip(next) {
+        total.settle();
+        next.settle();
+        match (total, next) {
             (Accumulator::Summaries { reduction, summaries, .. }, Accumulator::Summaries { summaries: next, .. }) => {
                 summaries.iter_mut().zip(next).for_each(|(summary, next)| summary.merge(*reduction, next));
             }
@@ -61,12 +64,7 @@ impl Accumulator {
             (&Fold::Reduce { reduction, .. }, _) => {
                 let count = shape.map_or(1, |shape| shape.cols);
                 memory::ensure_room(32.0 * count as f64, || format!("reducing {count} columns"))?;
-                Ok(Accumulator::Summaries {
-                    reduction,
-                    summaries: smallvec![Summary::default(); count],
-                    scratch: Vec::new(),
-                    pending: 0,
-                })
+                Ok(Accumulator::Summaries { reduction, summaries: SmallVec::new(), columns: Columns::default(), count })
             }
             (_, shape) => {
                 let Shape { rows, cols, element, .. } = shape.expect("products and scatters give matrices");
@@ -78,53 +76,43 @@ impl Accumulator {
 
     /// Each row's elements must be contiguous.
     pub fn reduce<T: Real>(&mut self, axis: Axis, skip_nan: bool, strip: ArrayView2<T>) {
-        let Accumulator::Summaries { reduction, summaries, scratch, pending } = self else { return };
-        let reduction = *reduction;
-        let rows = || strip.rows().into_iter().map(|row| row.to_slice().expect("rows are packed for reductions"));
+        if let Accumulator::Summaries { reduction, columns, count: 2.., .. } = self
+            && Columns::suit(*reduction, skip_nan, strip.ncols())
+            && columns.add(*reduction, skip_nan, strip)
+        {
+            if columns.are_full(*reduction, T::PRECISION) {
+                self.settle();
+            }
+            return;
+        }
+        self.settle();
+        let &mut Accumulator::Summaries { reduction, ref mut summaries, .. } = self else { return };
         match (axis, strip.as_slice()) {
             (_, Some(all)) if summaries.len() == 1 => {
                 summaries[0].merge(reduction, Summary::of(reduction, skip_nan, all))
             }
             (Axis::All, _) => {
-                rows().for_each(|row| summaries[0].merge(reduction, Summary::of(reduction, skip_nan, row)))
-            }
-            _ if matches!(reduction, Reduction::Sum | Reduction::Mean) && !skip_nan => {
-                scratch.truncate(if *pending > 0 { strip.ncols() } else { 0 });
-                scratch.resize(strip.ncols(), 0.0);
-                vectorized!(for row in rows() {
-                    scratch.iter_mut().zip(row).for_each(|(sum, item)| *sum += item.wide());
-                });
-                if T::PRECISION == Precision::F32 {
-                    *pending += strip.nrows();
-                    return;
-                }
-                for (col, (summary, &sum)) in summaries.iter_mut().zip(&*scratch).enumerate() {
-                    // Adding in order gives a nan only from elements that are not finite, but an inf by overflow too.
-                    let part = match sum.is_infinite() {
-                        true => Summary::of(reduction, false, &strip.column(col).to_vec()),
-                        false => Summary::of_sum(sum, strip.nrows()),
-                    };
-                    summary.merge(Reduction::Sum, part);
-                }
+                let rows = strip.rows().into_iter().map(|row| row.to_slice().expect("rows are packed for reductions"));
+                rows.for_each(|row| summaries[0].merge(reduction, Summary::of(reduction, skip_nan, row)))
             }
             _ => {
+                let mut elements = Vec::with_capacity(strip.nrows());
                 for (summary, column) in summaries.iter_mut().zip(strip.columns()) {
-                    scratch.clear();
-                    scratch.extend((0..column.len()).map(|row| column[row].wide()));
-                    summary.merge(reduction, Summary::of(reduction, skip_nan, scratch));
+                    elements.clear();
+                    elements.extend((0..column.len()).map(|row| column[row]));
+                    summary.merge(reduction, Summary::of(reduction, skip_nan, &elements));
                 }
             }
         }
     }
 
-    /// At the end of its chunk.
+    /// Brings the summaries up to date.
+    #[inline]
     pub fn settle(&mut self) {
-        if let Accumulator::Summaries { summaries, scratch, pending: pending @ 1.., .. } = self {
-            let rows = std::mem::take(pending);
-            summaries
-                .iter_mut()
-                .zip(&*scratch)
-                .for_each(|(summary, &sum)| summary.merge(Reduction::Sum, Summary::of_sum(sum, rows)));
+        let &mut Accumulator::Summaries { reduction, ref mut summaries, ref mut columns, count } = self else { return };
+        summaries.resize(count, Summary::default());
+        if columns.rows > 0 {
+            columns.drain(reduction, summaries, |summary, next| summary.merge(reduction, next));
         }
     }
 
@@ -173,12 +161,23 @@ impl Accumulator {
         })
     }
 
-    /// Empty unless it is a reduction's.
+    /// Empty unless it is a reduction's. It must be settled.
     pub fn summaries(&self) -> &[Summary] {
         if let Accumulator::Summaries { summaries, .. } = self { summaries } else { &[] }
     }
 
-    pub fn finish(self, shape: Option<Shape>) -> Result<Value> {
+    pub fn finish(mut self, shape: Option<Shape>) -> Result<Value> {
+        if let (
+            Accumulator::Summaries { reduction, summaries, columns: columns @ Columns { rows: 1.., .. }, .. },
+            Some(shape),
+        ) = (&mut self, shape)
+            && summaries.is_empty()
+        {
+            let mut results = Array::scratch(shape.cols)?;
+            columns.finish(*reduction, &mut results);
+            return Ok(Dense::from_array(1, shape.cols, results).converted(shape.element)?.into());
+        }
+        self.settle();
         let dense = match (self, shape) {
             (Accumulator::Summaries { reduction, summaries, .. }, None) => {
                 return Ok(Value::Float(summaries[0].finish(reduction)));

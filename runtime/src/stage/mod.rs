@@ -1,6 +1,8 @@
 //! Runs a row pipeline: cuts its rows into chunks for the threads, and each chunk into strips for the cache.
 
+mod bands;
 mod calls;
+mod columns;
 mod dots;
 mod folds;
 mod reduce_rows;
@@ -104,6 +106,9 @@ pub fn run(
     args: &mut [Value],
     may_narrow: &dyn Fn(usize) -> bool,
 ) -> Result<SmallVec<[Value; 2]>> {
+    if bands::suit(stage, args) {
+        return bands::run(context, stage, kernels, args);
+    }
     let narrowed = |(number, result): (usize, &StageResult)| {
         let is_large_mask = |shape: &Shape| shape.element == Element::Mask && shape.cells() >= LEAST_TRUTHS as f64;
         result
@@ -129,7 +134,9 @@ pub fn run_unfinished(
     kernels: &Kernels,
     args: &mut [Value],
 ) -> Result<folds::Accumulators> {
-    run_into(context, stage, kernels, args, &[])
+    let mut totals = run_into(context, stage, kernels, args, &[])?;
+    totals.iter_mut().for_each(Accumulator::settle);
+    Ok(totals)
 }
 
 /// Gives the results that it does not write into `truths`.
@@ -208,14 +215,14 @@ fn run_into(
     }
 
     let mut totals = match job.chunk_count(rows) {
-        1 => job.run_chunk(0..rows)?,
+        1 => job.run_chunk(0..rows, false)?,
         chunks => {
             let parts = parallel::map_to_and_fro(
                 chunks,
                 stage.effort.usual_seconds() < SHORT_SECONDS * context.threads as f64,
                 |chunk| {
                     let units = parallel::even_range(rows / job.unit, chunks, chunk);
-                    job.run_chunk(units.start * job.unit..units.end * job.unit)
+                    job.run_chunk(units.start * job.unit..units.end * job.unit, true)
                 },
             )?;
             let mut parts = parts.into_iter();
@@ -339,7 +346,7 @@ impl Job<'_> {
         })
     }
 
-    fn run_chunk(&self, rows: Range<usize>) -> Result<folds::Accumulators> {
+    fn run_chunk(&self, rows: Range<usize>, is_one_of_many: bool) -> Result<folds::Accumulators> {
         let accumulator = |(fold, result)| match self.stack(result) {
             Some(stack) => Ok(Accumulator::Shared(stack.clone())),
             None => Accumulator::new(fold, self.stage.results[result].shape),
@@ -356,7 +363,9 @@ impl Job<'_> {
                 worker.run_strip(start..end, &mut accumulators)?;
             }
             for ((fold, _), total) in self.folds().zip(&mut accumulators) {
-                total.settle();
+                if is_one_of_many {
+                    total.settle();
+                }
                 if let Fold::Cross { factor_arg: Some(arg), .. } = fold {
                     total.scale(self.args[*arg].float());
                 }

@@ -13,7 +13,7 @@ mod tuple;
 use std::sync::{Arc, OnceLock};
 
 use marlin_compiler::facts::{Constant, Facts, Shape};
-use marlin_compiler::ops::text::{Decimals, constant_text};
+use marlin_compiler::ops::text::{Decimals, constant_text, rounded_text};
 use marlin_compiler::plan::Recipe;
 use marlin_compiler::types::{Fields, Type, label};
 use marlin_compiler::{fault, units};
@@ -307,6 +307,16 @@ impl Value {
             fault!("this String would have more than {}", units::bytes(LONGEST_STRING as f64))
                 .help("print it in parts, or `write` the numbers to a file")
         })
+    }
+
+    /// The same as [`Value::to_text`], at the end of a text.
+    pub(crate) fn add_text(&self, text: &mut String, decimals: Option<Decimals>) {
+        match (self, decimals) {
+            (Value::String(own), _) => text.push_str(own),
+            (&Value::Int(whole), None) => text.push_str(itoa::Buffer::new().format(whole)),
+            (&Value::Float(number), Some(decimals)) => text.push_str(&rounded_text(number, decimals)),
+            _ => text.push_str(&self.to_text(decimals)),
+        }
     }
 
     /// As `print` shows it.

@@ -154,7 +154,9 @@ impl Reverse<'_, '_> {
             return self.refuse(&format!("`{}`", apply.op.name()));
         };
         let operands = if apply.op == Op::SteeredProduct { &args[..2] } else { args };
-        self.call(&rule, [g, self.value(apply.result)].into_iter().chain(operands.iter().copied()).map(Val::Data))
+        let given = [g, self.value(apply.result)].into_iter().chain(operands.iter().copied());
+        let given: Vec<Val> = given.map(|value| self.checker.unpack(value)).collect();
+        self.call(&rule, given)
     }
 
     fn reduced(&mut self, reduction: Reduction, axis: Axis, args: [ValueId; 4]) -> Option<ValueId> {

@@ -71,6 +71,7 @@ const ALGEBRA: &[(&str, Rule)] = &[
     ("diagonal pushed into a product", pushdown::diagonal),
     ("selection pushed into a product", pushdown::selection),
     ("selection pushed into element-wise work", pushdown::through_cells),
+    ("first few of a sort without the rest", pushdown::first_few),
     ("many updates of a small matrix as a scatter", tallies::as_scatter),
     ("sum with few rows as an update of those", tallies::as_updates),
     ("updates of all columns as a join", gates::as_join),

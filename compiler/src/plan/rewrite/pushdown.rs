@@ -2,7 +2,7 @@
 
 use super::{Rewriter, Scaled};
 use crate::base::facts::{Element, Shape};
-use crate::ops::{Axis, Cell, Index, Op, Reduction, Selection, cost};
+use crate::ops::{Axis, Cell, Index, Op, Primitive, Reduction, Selection, cost};
 use crate::plan::dag::{Args, Dag, Node, NodeId};
 use crate::plan::normalize::converted;
 
@@ -144,4 +144,25 @@ pub fn through_cells(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
     let args: Args = inner.args.iter().map(part_of).collect();
     let part = rewriter.cell(*cell, &args)?;
     Some(like(rewriter, node, part))
+}
+
+/// `argsort(x)[..k]` is the positions of `row_top`.
+pub fn first_few(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
+    let (Op::Select(_), &[whole, start, _]) = (&node.op, &node.args[..]) else { return None };
+    let Node { op: Op::Call(&Primitive { leading: Some(leading), .. }), args, .. } = rewriter.dag[whole].clone() else {
+        return None;
+    };
+    let ([rows, cols], vector, count) = (as_selection(node)?, rewriter.shape(args[0]), node.shape?.cells());
+    let is_start = [rows.index, cols.index]
+        == if vector.cols == 1 { [Index::Range, Index::All] } else { [Index::All, Index::Range] }
+        && rewriter.dag.float(start) == Some(0.0);
+    let gains = 64.0 * count <= vector.cells()
+        && rewriter.uses(whole) == 1
+        && !vector.sparse
+        && rewriter.round.setting.fits(&vector);
+    (is_start && gains && rewriter.dag.float(args[1]).is_some()).then_some(())?;
+    let turned = |dag: &mut Dag, id: NodeId| if vector.cols == 1 { dag.transposed(id) } else { id };
+    let operands = [turned(rewriter.dag, args[0]), rewriter.dag.size(count as usize), args[1]];
+    let first = rewriter.dag.add(Op::Call(leading), &operands);
+    Some(turned(rewriter.dag, first))
 }

@@ -1,4 +1,4 @@
-//! `svd(A, k)` of a matrix in blocks. The driver holds the bases, and the nodes do the products.
+//! `svd(A, k)` and `eigh(A, k)` of a matrix in blocks. The driver holds the bases, and the nodes do the products.
 
 use marlin_compiler::blocks::{Call, Kernel, Operand, Schedule, Target};
 use marlin_compiler::facts::Element;
@@ -12,6 +12,8 @@ use super::tall::converted;
 use crate::apply;
 use crate::base::Result;
 use crate::linalg::Form;
+use crate::linalg::extreme_eigen::{self, outermost};
+use crate::linalg::lanczos::Operator;
 use crate::linalg::largest_singular::{self, leading_triples};
 use crate::matrix::{Dense, Matrix};
 use crate::tiles::Blocks;
@@ -19,14 +21,21 @@ use crate::value::Value;
 
 impl Dispatch<'_> {
     pub fn largest_singular(&mut self, matrix: &Blocks, count: usize) -> Result<Value> {
+        let triples = largest_singular::of_operator(self.context, matrix.size(), self.operator(matrix)?, count)?;
+        leading_triples(triples, count, matrix.shape.element).map(Value::tuple)
+    }
+
+    pub fn extreme_eigen(&mut self, matrix: &Blocks, count: usize, largest: bool) -> Result<Value> {
+        let pairs = extreme_eigen::of_operator(self.context, matrix.shape, self.operator(matrix)?, count, largest)?;
+        outermost(pairs, count, largest, matrix.shape.element).map(Value::tuple)
+    }
+
+    fn operator<'s>(&'s mut self, matrix: &'s Blocks) -> Result<Operator<'s>> {
         let (least, most) = (self.total(matrix, Reduction::Min)?, self.total(matrix, Reduction::Max)?);
         let (driver, context) = (self.driver, self.context);
-        let triples = largest_singular::of_operator(
-            context,
-            matrix.size(),
+        Operator::new(
             crate::linalg::scaling::largest(&[least, most]),
-            count,
-            |form, vectors| {
+            Box::new(move |form, vectors| {
                 let (a, b) = (matrix.transposed_if(form == Form::Transposed), Matrix::from(Dense::from_view(vectors)?));
                 let results = [Some(cost::product_shape(&a.shape, &b.shape()))];
                 let (mut args, step) = (
@@ -38,9 +47,8 @@ impl Dispatch<'_> {
                     None => apply::apply(context, &Op::Product, &mut args)?.take_matrix(),
                 };
                 Ok(image.to_f64()?.view().to_owned())
-            },
-        )?;
-        leading_triples(triples, count, matrix.shape.element).map(Value::tuple)
+            }),
+        )
     }
 
     /// A reduction of all the elements.

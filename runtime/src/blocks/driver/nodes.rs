@@ -40,6 +40,10 @@ impl Nodes for Dispatch<'_> {
         Dispatch::largest_singular(self, matrix, count)
     }
 
+    fn extreme_eigen(&mut self, matrix: &Blocks, count: usize, largest: bool) -> Result<Value> {
+        Dispatch::extreme_eigen(self, matrix, count, largest)
+    }
+
     fn read(&mut self, whole: &Entry, args: &mut [Value]) -> Result<Value> {
         Dispatch::read(self, whole, args)
     }
@@ -52,7 +56,7 @@ impl Nodes for Dispatch<'_> {
         Dispatch::sorted(self, sorting, matrix, descending)
     }
 
-    fn ranked(&mut self, matrix: &Blocks, places: [f64; 2]) -> Result<Option<[f64; 2]>> {
+    fn ranked(&mut self, matrix: &Blocks, places: [f64; 2]) -> Result<[f64; 2]> {
         Dispatch::ranked(self, matrix, places)
     }
 

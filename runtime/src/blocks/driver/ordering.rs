@@ -9,7 +9,8 @@ use super::dispatch::Dispatch;
 use super::errands::{Piece, inbox, int, primitive, read_as, row_count, stack_of, transposed_if};
 use crate::base::Result;
 use crate::blocks::worker::{Routine, Routing};
-use crate::kernels::order::{RANK_BITS, Ranks, rank};
+use crate::kernels::order::rank;
+use crate::kernels::ranks::{RANK_BITS, Ranks};
 use crate::matrix::Dense;
 use crate::memory::Array;
 use crate::primitives::Sorting;
@@ -67,9 +68,8 @@ impl Dispatch<'_> {
         Ok(self.take_remarks::<Vec<[f64; 2]>>()?.concat())
     }
 
-    /// The elements at two places of the ascending order, or `None` if there is a nan. Each pass over the blocks finds
-    /// some more of their bits.
-    pub fn ranked(&mut self, matrix: &Blocks, places: [f64; 2]) -> Result<Option<[f64; 2]>> {
+    /// The elements at two places of the ascending order. Each pass over the blocks finds some more of their bits.
+    pub fn ranked(&mut self, matrix: &Blocks, places: [f64; 2]) -> Result<[f64; 2]> {
         let mut searches = places.map(Ranks::at);
         for known in (0..u64::BITS).step_by(RANK_BITS as usize) {
             let prefixes = searches.map(|search| Value::Int(search.prefix as i64));
@@ -83,14 +83,11 @@ impl Dispatch<'_> {
                     totals.iter_mut().zip(counts).for_each(|(total, count)| *total += count);
                 }
             }
-            if known == 0 && totals[(1 << RANK_BITS) - 1] > 0.0 {
-                return Ok(None);
-            }
             searches
                 .iter_mut()
                 .zip(totals.chunks(1 << RANK_BITS))
                 .for_each(|(search, counts)| search.narrow(known, counts));
         }
-        Ok(Some(searches.map(Ranks::number)))
+        Ok(searches.map(Ranks::number))
     }
 }

@@ -41,7 +41,9 @@ impl Dispatch<'_> {
                         texts.push(self.as_text(&args[texts.len()], *decimals)?);
                     }
                 }
-                Value::String(text::assemble(pieces, |position, _| texts[position].to_text(None)).into())
+                let mut whole = String::new();
+                text::assemble(&mut whole, pieces, |whole, position, _| texts[position].add_text(whole, None));
+                Value::String(whole.into())
             }
             (Op::Join { row_lengths, .. }, _) if let Some(target) = target => self.join(row_lengths, args, target)?,
             (Op::Rows, Some(blocks)) => Value::Int(blocks.shape.rows as i64),

@@ -153,7 +153,7 @@ fn layout_of_edges<'t>(path: &Path, whole: &'t str, is_alone: bool, options: Opt
     let has_banner = whole.get(..14).is_some_and(|start| start.eq_ignore_ascii_case("%%MatrixMarket"));
     match if has_banner { Ok(Format::MatrixMarket) } else { Format::of(path, None) } {
         Ok(Format::MatrixMarket) if is_alone => layout::of_matrix_market(&matrix_market::header(whole)?, options),
-        Ok(Format::Npy | Format::Npz | Format::Parquet | Format::Idx | Format::MatrixMarket) => {
+        Ok(Format::Npy | Format::Npz | Format::Parquet | Format::Idx | Format::Workbook | Format::MatrixMarket) => {
             Err(fault!("this is not an edge list in text").help("for a matrix, write `graph(read(path))`"))
         }
         _ if networkx::is_adjacency_list(path, whole) => {

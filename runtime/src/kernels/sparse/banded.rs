@@ -76,11 +76,11 @@ impl<T: Real> Band<T> {
         for (&end, row) in self.ends.iter().zip(sums.chunks_exact_mut(width)) {
             let row = &mut row[cols.clone()];
             (0..RUN).for_each(|block| prefetch(row.as_ptr().wrapping_add(block * T::Block::LANES)));
-            let mut run = [T::Block::splat(T::ZERO); RUN];
+            let mut run = [T::Block::splat(T::ZERO, level); RUN];
             for (&position, &value) in self.positions[start..end].iter().zip(&self.values[start..end]) {
                 let source = &tile[usize::from(position)];
                 for block in 0..RUN {
-                    run[block] = source[block].times_plus(T::Block::splat(value), run[block], level);
+                    run[block] = source[block].times_plus(T::Block::splat(value, level), run[block], level);
                 }
             }
             let finished = run;

@@ -2,8 +2,8 @@
 
 use marlin_compiler::facts::Element;
 
-use crate::base::Result;
-use crate::matrix::{Csr, CsrBuilder, Dense, Matrix, Sparse};
+use crate::base::{Result, parallel};
+use crate::matrix::{Csr, CsrBuilder, Dense, Matrix, Slots, Sparse};
 use crate::memory::{self, Array};
 
 /// Entries in any order; repeats add up.
@@ -41,8 +41,14 @@ impl Entries {
 /// The rows, columns and values of the non-zeros, row by row.
 pub fn entries(sparse: &Sparse) -> Result<[Dense; 3]> {
     let csr = sparse.by_rows()?;
-    let rows = Array::collect(csr.nnz(), csr.entries().map(|entry| entry.0 as f64))?;
-    let cols = Array::collect(csr.nnz(), csr.pattern.columns.iter().map(|&col| col as f64))?;
+    let (pattern, mut rows, tasks) = (&csr.pattern, Array::scratch(csr.nnz())?, csr.pattern.balanced_slots(1));
+    let pieces =
+        parallel::split(&mut rows, tasks.iter().map(|slots| pattern.starts[slots.end] - pattern.starts[slots.start]));
+    parallel::for_each(tasks.into_iter().zip(pieces).collect(), |(slots, mut piece)| {
+        csr.rows_in(slots)
+            .for_each(|(row, cols, _)| piece.split_off_mut(..cols.len()).unwrap_or_default().fill(row as f64))
+    });
+    let cols = Array::from_fn(csr.nnz(), |entry| pattern.columns[entry] as i64 as f64)?;
     Ok([
         Dense::column(rows),
         Dense::column(cols),
@@ -63,28 +69,27 @@ pub fn sum(terms: &[Matrix]) -> Result<Sparse> {
 pub fn union(rows: usize, cols: usize, operands: &[&Sparse]) -> Result<Sparse> {
     let broadcast: Vec<Sparse> = operands.iter().map(|operand| spread(operand, rows, cols)).collect::<Result<_>>()?;
     let mut union = broadcast[0].clone();
+    let merges = broadcast.len() > 1;
     for next in &broadcast[1..] {
         union = Sparse::new(merge(union.by_rows()?, next.by_rows()?)?, Element::F64);
     }
     let pattern = union.by_rows()?.pattern.clone();
-    Ok(Sparse::new(
-        Csr::new(pattern.clone(), Array::collect(pattern.columns.len(), std::iter::repeat(1.0))?),
-        Element::F64,
-    ))
+    Ok(if merges { union } else { Sparse::new(Csr::new(pattern, Array::from_fn(union.nnz(), |_| 1.0)?), Element::F64) })
 }
 
 fn merge(a: &Csr, b: &Csr) -> Result<Csr> {
-    let mut builder = CsrBuilder::new(a.pattern.rows, a.pattern.cols, a.nnz() + b.nnz())?;
-    let (mut a, mut b) = (a.stored_rows().peekable(), b.stored_rows().peekable());
-    while let Some(row) = [a.peek(), b.peek()].into_iter().flatten().map(|next| next.0).min() {
-        let mut left = a.next_if(|next| next.0 == row).map_or(&[][..], |next| next.1);
-        let mut right = b.next_if(|next| next.0 == row).map_or(&[][..], |next| next.1);
-        while let Some(&col) = left.first().into_iter().chain(right.first()).min() {
-            builder.push(row, col, 1.0)?;
-            (left, right) = (left.strip_prefix(&[col]).unwrap_or(left), right.strip_prefix(&[col]).unwrap_or(right));
-        }
-    }
-    builder.finish()
+    Slots::of(&[&a.pattern, &b.pattern])?.filled(
+        |row| a.pattern.entries_of(row).len() + b.pattern.entries_of(row).len(),
+        |row, room| {
+            let (left, right, mut i, mut j, mut count) = (a.row(row).0, b.row(row).0, 0, 0, 0);
+            while i + j < room.columns.len() {
+                let [x, y] = [left.get(i), right.get(j)].map(|col| *col.unwrap_or(&usize::MAX));
+                (room.columns[count], room.values[count]) = (x.min(y), 1.0);
+                (i, j, count) = (i + usize::from(x <= y), j + usize::from(y <= x), count + 1);
+            }
+            count
+        },
+    )
 }
 
 /// A row, a column or a single element repeated to fill a shape.

@@ -6,8 +6,8 @@ use super::{times_dense, times_sparse};
 use crate::base::{Context, Result};
 use crate::kernels::join::join;
 use crate::kernels::{product as dense, structure};
-use crate::matrix::{Dense, Matrix, Operand, Sparse, with_real};
-use crate::memory;
+use crate::matrix::{Csr, Dense, Matrix, Operand, Row, Slots, Sparse, with_real};
+use crate::memory::{self, Array};
 
 /// Measured nanoseconds on one core, for one multiply-add by each kernel.
 const DENSE_NS: f64 = 0.021;
@@ -75,8 +75,35 @@ fn with_dense(context: &Context, a: &Sparse, b: Dense, element: Element) -> Resu
     times_dense::product(context, a, b)
 }
 
+/// The product, if one operand has entries all along its diagonal and no others.
+fn scaled_by_diagonal(left: &Csr, right: &Csr) -> Result<Option<Csr>> {
+    let is_diagonal = |Csr { pattern, values }: &Csr| {
+        [pattern.cols, pattern.slots(), values.len()] == [pattern.rows; 3]
+            && pattern
+                .columns
+                .iter()
+                .zip(pattern.starts.iter())
+                .enumerate()
+                .all(|(row, (&col, &start))| col == row && start == row)
+    };
+    if is_diagonal(right) {
+        let values =
+            Array::from_fn(left.nnz(), |entry| left.values[entry] * right.values[left.pattern.columns[entry]])?;
+        return Csr::with_values(left.pattern.clone(), values).map(Some);
+    }
+    let scaled = |row: usize, mut room: Row| {
+        room.put_nonzeros(
+            right.row(row).0.iter().zip(right.row(row).1).map(|(&col, value)| (col, left.values[row] * value)),
+        )
+    };
+    is_diagonal(left).then(|| Slots::of(&[&right.pattern])?.filled(|row| right.row(row).0.len(), scaled)).transpose()
+}
+
 fn both_sparse(context: &Context, a: &Sparse, b: &Sparse, element: Element) -> Result<Sparse> {
     let (left, right) = (a.by_rows()?, b.by_rows()?);
+    if let Some(scaled) = scaled_by_diagonal(left, right)? {
+        return Sparse::rounded(scaled, element);
+    }
     let multiplications: f64 =
         left.pattern.columns.iter().map(|&inner| right.pattern.entries_of(inner).len() as f64).sum();
     let (width, result_cells) = (b.size().1 as f64, a.size().0 as f64 * b.size().1 as f64);

@@ -119,14 +119,28 @@ fn of_rows(reduction: Reduction, skip_nan: bool, sparse: &Sparse) -> Result<Dens
 
 /// Spares the transpose that the other column reductions need.
 fn sum_columns(csr: &Csr, results: &mut [f64]) -> Result<()> {
-    let mut totals = Array::<[f64; 2]>::zeroed(results.len())?;
-    for (&col, &value) in csr.pattern.columns.iter().zip(csr.values.iter()) {
-        let (sum, error) = add_exactly(totals[col][0], value);
-        totals[col] = [sum, totals[col][1] + error];
+    // Halves of the entries have totals of their own. Their number follows from the matrix alone, so that bits repeat.
+    let parts = parallel::even_ranges(csr.nnz(), if csr.nnz() >= (4 * results.len()).max(1 << 17) { 2 } else { 1 });
+    let totals = parallel::map(parts, |entries| {
+        let mut totals = Array::<[f64; 2]>::zeroed(results.len())?;
+        for (&col, &value) in csr.pattern.columns[entries.clone()].iter().zip(&csr.values[entries]) {
+            let (sum, error) = add_exactly(totals[col][0], value);
+            totals[col] = [sum, totals[col][1] + error];
+        }
+        Ok(totals)
+    })?;
+    for (col, result) in results.iter_mut().enumerate() {
+        let ([first, first_lost], [second, second_lost]) =
+            (totals[0][col], totals.get(1).map_or([0.0; 2], |own| own[col]));
+        let (sum, lost) = add_exactly(first, second);
+        // Two overflows must not pass for a nan.
+        *result = if sum.is_finite() {
+            sum + (lost + first_lost + second_lost)
+        } else if first.is_infinite() {
+            first
+        } else {
+            sum
+        };
     }
-    results
-        .iter_mut()
-        .zip(totals.iter())
-        .for_each(|(result, [sum, lost])| *result = if sum.is_finite() { sum + lost } else { *sum });
     Ok(())
 }

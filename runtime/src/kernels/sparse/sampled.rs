@@ -69,10 +69,11 @@ impl Job<'_> {
         let (pattern, tile) = (self.pattern, values.len().clamp(1, TILE));
         let mut scratch = Array::<f64>::scratch((self.streams.len() + 1 + self.kernel.temporaries()) * tile)?;
         let (mut rows, mut tiles, mut slot) = (Vec::with_capacity(tile), Vec::new(), slots.start);
+        let needs_rows = self.streams.iter().any(|stream| !matches!(stream, Stream::Aligned(_)));
         for (first, values) in (pattern.starts[slots.start]..).step_by(tile).zip(values.chunks_mut(tile)) {
             let entries = first..first + values.len();
             rows.clear();
-            while rows.len() < values.len() {
+            while needs_rows && rows.len() < values.len() {
                 let end = pattern.starts[slot + 1];
                 rows.resize(end.min(entries.end) - first, pattern.row_in(slot));
                 slot += usize::from(end <= entries.end);
@@ -104,6 +105,14 @@ impl Stream<'_> {
         let within = |position: usize, size: usize| if size == 1 { 0 } else { position };
         match self {
             Stream::Aligned(values) => destination.copy_from_slice(&values[entries]),
+            Stream::Sparse(csr) if csr.pattern.cols > 1 && csr.pattern.rows > 1 => {
+                let mut first = 0;
+                for run in rows.chunk_by(|a, b| a == b) {
+                    let own = first..first + run.len();
+                    look_up(csr.row(run[0]), &cols[own.clone()], &mut destination[own]);
+                    first += run.len();
+                }
+            }
             Stream::Sparse(csr) => positions.for_each(|((row, col), slot)| {
                 let found = csr.pattern.find(within(row, csr.pattern.rows), within(col, csr.pattern.cols));
                 *slot = found.map_or(0.0, |entry| csr.values[entry]);
@@ -118,6 +127,22 @@ impl Stream<'_> {
                     *slot = thin::dot(&left[row * rank..][..rank], &right[col * rank..][..rank], level).wide();
                 });
             }),
+        }
+    }
+}
+
+/// A row's elements at some ascending columns.
+#[inline]
+fn look_up((columns, values): (&[usize], &[f64]), wanted: &[usize], found: &mut [f64]) {
+    found.fill(0.0);
+    // Searches that do not wait for each other overlap, where a merge would go step by step.
+    if columns.len() < wanted.len() {
+        for (col, &value) in columns.iter().zip(values) {
+            wanted.binary_search(col).into_iter().for_each(|place| found[place] = value);
+        }
+    } else {
+        for (col, found) in wanted.iter().zip(found) {
+            columns.binary_search(col).into_iter().for_each(|entry| *found = values[entry]);
         }
     }
 }

@@ -1,38 +1,59 @@
 //! Taking and changing parts of a sparse matrix.
 
+use std::ops::Range;
+
 use marlin_compiler::ops::Update;
 
-use super::entries::{Entries, spread};
-use crate::base::Result;
+use super::entries::spread;
+use crate::base::{Result, parallel};
 use crate::kernels::positions::Positions;
-use crate::matrix::{Csr, CsrBuilder, Real, Sparse, with_real};
+use crate::matrix::grouping::{Grouped, InRanges, grouped};
+use crate::matrix::{Csr, Real, Slots, Sparse, is_affordable, with_real};
 use crate::memory::Array;
+
+const AHEAD: usize = 8;
 
 /// Answers which places of an index name a given position.
 enum Lookup {
-    Range(std::ops::Range<usize>),
-    /// Pairs of position and place, sorted.
-    Listed(Array<[usize; 2]>),
+    Range(Range<usize>),
+    /// The places, grouped by their positions.
+    Table(Grouped<usize, ()>),
+    /// The positions in ascending order, and their places.
+    Sorted(Array<usize>, Array<usize>),
 }
 
 impl Lookup {
-    fn new(positions: &Positions) -> Result<Lookup> {
-        if let Positions::Range(range) = positions {
-            return Ok(Lookup::Range(range.clone()));
+    /// For about this many questions, on positions below `size`.
+    fn new(positions: &Positions, size: usize, questions: usize) -> Result<Lookup> {
+        let list = match positions {
+            Positions::Range(range) => return Ok(Lookup::Range(range.clone())),
+            Positions::Listed(list) => list,
+        };
+        if is_affordable(size, questions.max(list.len())) {
+            let pieces = parallel::even_ranges(list.len(), parallel::task_count(list.len()));
+            return grouped(size, &InRanges(pieces, |own: Range<usize>| own.map(|place| (list[place], place, ()))))
+                .map(Lookup::Table);
         }
-        let mut pairs =
-            Array::collect(positions.len(), positions.iter().enumerate().map(|(place, position)| [position, place]))?;
-        pairs.sort_unstable();
-        Ok(Lookup::Listed(pairs))
+        let mut places = Array::collect(list.len(), 0..)?;
+        places.sort_by_key(|&place| list[place]);
+        Ok(Lookup::Sorted(Array::collect(list.len(), places.iter().map(|&place| list[place]))?, places))
     }
 
     /// Ascending.
-    fn places(&self, position: usize) -> impl Iterator<Item = usize> {
-        let (single, pairs) = match self {
-            Lookup::Range(range) => (range.contains(&position).then(|| position - range.start), &[][..]),
-            Lookup::Listed(pairs) => (None, &pairs[pairs.partition_point(|pair| pair[0] < position)..]),
+    #[inline]
+    fn places(&self, position: usize) -> impl DoubleEndedIterator<Item = usize> + ExactSizeIterator {
+        let (found, places): (_, Option<&[usize]>) = match self {
+            Lookup::Range(range) if range.contains(&position) => {
+                (position - range.start..position - range.start + 1, None)
+            }
+            Lookup::Range(_) => (0..0, None),
+            Lookup::Table(table) => (table.starts[position]..table.starts[position + 1], Some(&table.indices)),
+            Lookup::Sorted(positions, places) => (
+                positions.partition_point(|&own| own < position)..positions.partition_point(|&own| own <= position),
+                Some(places),
+            ),
         };
-        single.into_iter().chain(pairs.iter().take_while(move |pair| pair[0] == position).map(|pair| pair[1]))
+        found.map(move |at| places.map_or(at, |places| places[at]))
     }
 }
 
@@ -47,33 +68,53 @@ pub fn select(sparse: &Sparse, rows: &Positions, cols: &Positions) -> Result<Spa
 }
 
 fn select_by_rows(csr: &Csr, rows: &Positions, cols: &Positions) -> Result<Csr> {
-    let picked_rows = || -> Box<dyn Iterator<Item = (usize, &[usize], &[f64])>> {
-        match rows {
-            Positions::Range(range) => {
-                Box::new(csr.rows_within(range.clone()).map(|(row, cols, values)| (row - range.start, cols, values)))
-            }
-            Positions::Listed(list) => {
-                Box::new(list.iter().enumerate().map(|(place, &row)| (place, csr.row(row).0, csr.row(row).1)))
-            }
+    let size = [rows.len(), cols.len()];
+    let (slots, entries) = match rows {
+        Positions::Range(range) => {
+            let [first, end] = [range.start, range.end].map(|row| csr.pattern.starts[csr.pattern.slot_from(row)]);
+            (
+                Slots::among(size, end - first, csr.rows_within(range.clone()).map(|own| own.0 - range.start))?,
+                end - first,
+            )
+        }
+        Positions::Listed(list) => {
+            (Slots::all(size), list.len().saturating_mul(csr.nnz() / csr.pattern.slots().max(1)))
         }
     };
-    let expected = picked_rows().map(|row| row.1.len().min(cols.len())).sum();
-    let mut builder = CsrBuilder::new(rows.len(), cols.len(), expected)?;
-    let (lookup, mut moved) = (Lookup::new(cols)?, Vec::new());
-    for (row, columns, values) in picked_rows() {
-        if let Positions::Range(range) = cols {
-            let inside =
-                columns.partition_point(|&col| col < range.start)..columns.partition_point(|&col| col < range.end);
-            inside.into_iter().try_for_each(|entry| builder.push(row, columns[entry] - range.start, values[entry]))?;
-            continue;
-        }
-        moved.extend(
-            columns.iter().zip(values).flat_map(|(&col, &value)| lookup.places(col).map(move |place| (place, value))),
+    if let Positions::Range(range) = cols {
+        let inside = |row: usize| {
+            let (columns, values) = csr.row(rows.at(row));
+            let first = if range.start == 0 { 0 } else { columns.partition_point(|&col| col < range.start) };
+            let end = if range.end == csr.pattern.cols {
+                columns.len()
+            } else {
+                columns.partition_point(|&col| col < range.end)
+            };
+            (&columns[first..end], &values[first..end])
+        };
+        return slots.filled(
+            |row| inside(row).0.len(),
+            |row, mut room| {
+                if let Positions::Listed(list) = rows {
+                    csr.fetch_rows(list.get(row + AHEAD), list.get(row + 2 * AHEAD));
+                }
+                room.put(0, inside(row), |col| col - range.start)
+            },
         );
-        moved.sort_unstable_by_key(|entry| entry.0);
-        moved.drain(..).try_for_each(|(col, value)| builder.push(row, col, value))?;
     }
-    builder.finish()
+    let lookup = Lookup::new(cols, csr.pattern.cols, entries)?;
+    slots.filled(
+        |row| csr.row(rows.at(row)).0.iter().map(|&col| lookup.places(col).len()).sum(),
+        |row, mut room| {
+            let (columns, values) = csr.row(rows.at(row));
+            let moved = columns
+                .iter()
+                .zip(values)
+                .flat_map(|(&col, &value)| lookup.places(col).map(move |place| (place, value)));
+            let count = room.put_nonzeros(moved);
+            room.settle(count)
+        },
+    )
 }
 
 /// `value` broadcasts into the selection.
@@ -89,24 +130,37 @@ pub fn assign(
         changes.into_iter().try_for_each(|(row, col, new)| target.set(row, col, new))?;
         return Ok(target);
     }
-    let (row_lookup, col_lookup, mut entries) = (Lookup::new(rows)?, Lookup::new(cols)?, Entries::default());
-    for (row, col, old) in target.by_rows()?.entries() {
-        if update != Update::Replace
-            || row_lookup.places(row).next().is_none()
-            || col_lookup.places(col).next().is_none()
-        {
-            entries.push(row, col, old)?;
-        }
-    }
-    for (i, j, given) in value.by_rows()?.entries() {
-        let (row, col) = (rows.at(i), cols.at(j));
-        if update != Update::Replace
-            || row_lookup.places(row).last() == Some(i) && col_lookup.places(col).last() == Some(j)
-        {
-            entries.push(row, col, update.apply(0.0, given))?;
-        }
-    }
-    entries.into_sparse(target.size().0, target.size().1, target.element())
+    let ((height, width), old, new, replaces) =
+        (target.size(), target.by_rows()?, value.by_rows()?, update == Update::Replace);
+    let (row_lookup, col_lookup) =
+        (Lookup::new(rows, height, old.pattern.slots())?, Lookup::new(cols, width, old.nnz())?);
+    // Where an index repeats, only the last value replaces the old one.
+    let sources = |row: usize| {
+        let places = row_lookup.places(row);
+        let overruled = if replaces { places.len().saturating_sub(1) } else { 0 };
+        places.skip(overruled).map(|place| new.row(place))
+    };
+    let touched = old.pattern.stored_rows().chain(new.pattern.stored_rows().map(|place| rows.at(place)));
+    let changed = Slots::among([height, width], old.nnz() + new.nnz(), touched)?.filled(
+        |row| old.row(row).0.len() + sources(row).map(|source| source.0.len()).sum::<usize>(),
+        |row, mut room| {
+            if row_lookup.places(row).len() == 0 {
+                return room.put(0, old.row(row), |col| col);
+            }
+            let kept = pairs(old.row(row)).filter(|entry| !replaces || col_lookup.places(entry.0).len() == 0);
+            let given = sources(row)
+                .flat_map(pairs)
+                .filter(|&(place, _)| !replaces || col_lookup.places(cols.at(place)).next_back() == Some(place));
+            let count =
+                room.put_nonzeros(kept.chain(given.map(|(place, given)| (cols.at(place), update.apply(0.0, given)))));
+            room.settle(count)
+        },
+    )?;
+    Sparse::rounded(changed, target.element())
+}
+
+fn pairs<'a>((columns, values): (&'a [usize], &'a [f64])) -> impl Iterator<Item = (usize, f64)> + 'a {
+    columns.iter().copied().zip(values.iter().copied())
 }
 
 /// The entries that an assignment changes, if they are few and it neither adds nor removes any.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::banded;
 use crate::base::{Context, Result, parallel};
-use crate::matrix::{Csr, Dense, Real, Sparse, with_real};
+use crate::matrix::{Csr, Dense, Pattern, Real, Sparse, with_real};
 use crate::memory::Array;
 use crate::simd::thin::add_weighted;
 use crate::simd::{Block, Level, prefetch, vectorized};
@@ -15,6 +15,8 @@ const PANEL_BYTES: usize = 8 << 20;
 const LOOKAHEAD: usize = 8;
 /// From this many entries a row on, one sum would wait for each addition.
 const LONG_ROW: usize = 16;
+/// How many terms of short rows are made at a time.
+const TERMS: usize = 512;
 
 pub fn product(context: &Context, a: &Sparse, b: Dense) -> Result<Dense> {
     if a.nnz() == 0 {
@@ -25,6 +27,7 @@ pub fn product(context: &Context, a: &Sparse, b: Dense) -> Result<Dense> {
     if result.cells() > 0 {
         with_real!(b.precision(), T => match a.by_rows_if_ready() {
             Some(rows) if width == 1 && rows.nnz() >= LONG_ROW * a.size().0 => vector_by_rows::<T>(context, rows, b.as_slice(), result.as_mut_slice())?,
+            Some(rows) if width == 1 && rows.pattern.row_ids.is_none() => vector_by_short_rows::<T>(rows, b.as_slice(), result.as_mut_slice()),
             Some(rows) if banded::suits::<T>(context, rows, width) => {
                 banded::product::<T>(context, rows, b.as_slice(), width, result.as_mut_slice())?;
             }
@@ -113,6 +116,10 @@ fn weighted_sum<T: Real>((cols, values): (&[usize], &[f64]), panel: &[T], sums: 
     let first = width - rest.len();
     if let [only] = rest {
         *only = T::of(cols.iter().zip(values).map(|(&col, value)| value * panel[col * width + first].wide()).sum());
+    } else if !rest.is_empty() && cols.last().is_none_or(|last| last * width + first + T::Block::LANES <= panel.len()) {
+        // The lanes beyond the row's end hold the next row's numbers, and are dropped.
+        let run = sum_run::<T, 1>(cols, values, &panel[first.min(panel.len())..], width, level);
+        rest.copy_from_slice(&bytemuck::cast_slice(&run)[..rest.len()]);
     } else if !rest.is_empty() {
         rest.fill(T::ZERO);
         for (&col, &value) in cols.iter().zip(values) {
@@ -129,13 +136,13 @@ fn sum_run<T: Real, const N: usize>(
     stride: usize,
     level: Level,
 ) -> [T::Block; N] {
-    let mut sums = [T::Block::splat(T::ZERO); N];
+    let mut sums = [T::Block::splat(T::ZERO, level); N];
     for (entry, (&col, &value)) in cols.iter().zip(values).enumerate() {
         let source = T::Block::split(&panel[col * stride..][..N * T::Block::LANES]).0;
         let later = panel.as_ptr().wrapping_add(cols.get(entry + LOOKAHEAD).unwrap_or(&col) * stride);
         for block in 0..N {
             prefetch(later.wrapping_add(block * T::Block::LANES));
-            sums[block] = source[block].times_plus(T::Block::splat(T::of(value)), sums[block], level);
+            sums[block] = source[block].times_plus(T::Block::splat(T::of(value), level), sums[block], level);
         }
     }
     sums
@@ -183,13 +190,35 @@ fn vector_by_rows<T: Real>(context: &Context, a: &Csr, vector: &[T], result: &mu
     Ok(())
 }
 
+/// Every row must have a slot.
+fn vector_by_short_rows<T: Real>(a: &Csr, vector: &[T], result: &mut [T]) {
+    let (Pattern { starts, columns, .. }, tasks) = (&*a.pattern, a.pattern.balanced_slots(2));
+    let pieces = parallel::split(result, tasks.iter().map(Range::len));
+    parallel::for_each(tasks.into_iter().zip(pieces).collect(), |(rows, sums)| {
+        // All the terms come first, so that the end of a row does not hold up the fetching.
+        let (mut terms, mut ready) = ([0.0; TERMS], 0..0);
+        for (bounds, sum) in starts[rows.start..].windows(2).zip(sums) {
+            let (mut first, mut total) = (bounds[0], 0.0);
+            while first < bounds[1] {
+                if first >= ready.end {
+                    ready = first..starts[rows.end].min(first + TERMS);
+                    let entries = columns[ready.clone()].iter().zip(&a.values[ready.clone()]);
+                    terms.iter_mut().zip(entries).for_each(|(term, (&col, value))| *term = value * vector[col].wide());
+                }
+                let end = bounds[1].min(ready.end);
+                total = terms[first - ready.start..end - ready.start].iter().fold(total, |total, term| total + term);
+                first = end;
+            }
+            *sum = T::of(total);
+        }
+    });
+}
+
 /// `stored.t * vector`. Parts of the stored rows have sums of their own. Their number follows from the matrix alone, so that bits repeat.
 fn vector_by_columns<T: Real>(context: &Context, stored: &Csr, vector: &[T], result: &mut [T]) -> Result<()> {
     let (starts, length) = (&stored.pattern.starts, result.len());
-    let parts = (stored.nnz() / (16 * length).max(1 << 16)).clamp(1, 16);
-    if parts == 1 {
-        return by_columns(context, stored, vector, 1, result);
-    }
+    let parts = |entries_per_sum: usize| stored.nnz() / (entries_per_sum * length).max(1 << 16);
+    let parts = parts(16).max(parts(2).min(2)).clamp(1, 16);
     let slot_of = |part: usize| starts.partition_point(|&start| start < stored.nnz() * part / parts);
     let sums = parallel::map_to_and_fro(parts, true, |part| {
         let mut sums = Array::<f64>::zeroed(length)?;
@@ -200,6 +229,8 @@ fn vector_by_columns<T: Real>(context: &Context, stored: &Csr, vector: &[T], res
         }
         context.check_cancelled().map(|()| sums)
     })?;
-    result.iter_mut().enumerate().for_each(|(col, total)| *total = T::of(sums.iter().map(|sums| sums[col]).sum()));
+    parallel::for_each_piece(result, parallel::rows_per_task(parts), |start, totals| {
+        (start..).zip(totals).for_each(|(col, total)| *total = T::of(sums.iter().map(|sums| sums[col]).sum()))
+    });
     Ok(())
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use crate::base::{Context, Result, parallel};
 use crate::matrix::{Csr, Pattern, is_affordable};
 use crate::memory::{self, Array};
+use crate::simd::folds::mask_of;
 use crate::simd::vectorized;
 
 pub fn product(context: &Context, a: &Csr, b: &Csr, multiplications: usize) -> Result<Csr> {
@@ -24,12 +25,14 @@ pub fn product(context: &Context, a: &Csr, b: &Csr, multiplications: usize) -> R
     let counts = parallel::split(&mut starts[1..], tasks.iter().map(Range::len));
     parallel::map(tasks.iter().cloned().zip(counts).collect(), |(slots, counts)| {
         let mut row = Row::new(b, has_dense_row, false)?;
-        let mut so_far = 0.0;
+        let (mut so_far, mut checked) = (0.0, 0.0);
         vectorized!({
             for ((_, inner, _), count) in a.rows_in(slots).zip(counts) {
                 *count = row.count(inner);
                 so_far += *count as f64;
-                ensure_room(so_far)?;
+                if so_far > 1.25 * checked {
+                    ensure_room(so_far).map(|()| checked = so_far)?;
+                }
                 context.check_cancelled()?;
             }
             Ok(())
@@ -60,6 +63,9 @@ struct Row<'a> {
     /// A bit for each column; empty if there are too many columns for that.
     marks: Array<u64>,
     sums: Array<f64>,
+    /// While counting, the number of the last row that had each column, from 1.
+    stamps: Array<u32>,
+    stamp: u32,
     terms: Vec<(usize, f64)>,
 }
 
@@ -68,7 +74,9 @@ impl<'a> Row<'a> {
         let cols = if has_dense_row { b.pattern.cols } else { 0 };
         Ok(Row {
             b,
-            marks: Array::zeroed(cols.div_ceil(64))?,
+            marks: Array::zeroed(if with_sums { cols.div_ceil(64) } else { 0 })?,
+            stamps: Array::zeroed(if with_sums { 0 } else { cols })?,
+            stamp: 0,
             sums: Array::zeroed(if with_sums { cols } else { 0 })?,
             terms: Vec::new(),
         })
@@ -78,7 +86,7 @@ impl<'a> Row<'a> {
     #[inline(always)]
     fn scans_marks(&self, inner: &[usize]) -> bool {
         let terms: usize = inner.iter().map(|&inner| self.b.pattern.entries_of(inner).len()).sum();
-        !self.marks.is_empty() && self.marks.len() <= 16 * terms
+        !self.marks.is_empty() && self.marks.len() <= 48 * terms
     }
 
     /// Stable, so that the terms of each entry add up in the same order as they do in `sums`.
@@ -93,19 +101,16 @@ impl<'a> Row<'a> {
 
     #[inline(always)]
     fn count(&mut self, inner: &[usize]) -> usize {
-        if !self.scans_marks(inner) {
+        if self.stamps.is_empty() || self.stamp == u32::MAX {
             self.sort_terms(inner, |_| 0.0);
             return self.terms.chunk_by(|a, b| a.0 == b.0).count();
         }
-        let marks = &mut self.marks[..];
+        self.stamp += 1;
+        let (stamps, stamp, mut count) = (&mut self.stamps[..], self.stamp, 0);
         for &inner in inner {
             for &col in self.b.row(inner).0 {
-                marks[col / 64] |= 1 << (col % 64);
+                count += usize::from(std::mem::replace(&mut stamps[col], stamp) != stamp);
             }
-        }
-        let mut count = 0;
-        for word in marks {
-            count += std::mem::take(word).count_ones() as usize;
         }
         count
     }
@@ -128,16 +133,25 @@ impl<'a> Row<'a> {
             }
         }
         let mut next = 0;
-        for (position, word) in marks.iter_mut().enumerate() {
-            let mut bits = std::mem::take(word);
-            let found = bits.count_ones() as usize;
-            // Writing a fixed number, of which later words overwrite the excess, spares a branch that cannot be predicted.
-            let written = if found <= 4 && next + 4 <= columns.len() { 4 } else { found };
-            for slot in &mut columns[next..next + written] {
-                *slot = 64 * position + bits.trailing_zeros() as usize;
-                bits &= bits.wrapping_sub(1);
+        for (group, words) in marks.chunks_mut(64).enumerate() {
+            let mut used = mask_of(words, |word| word != 0);
+            while used != 0 {
+                let position = used.trailing_zeros() as usize;
+                let (mut bits, first) = (std::mem::take(&mut words[position]), 64 * (64 * group + position));
+                let found = bits.count_ones() as usize;
+                let mut write = |slots: &mut [usize]| {
+                    for slot in slots {
+                        *slot = first + bits.trailing_zeros() as usize;
+                        bits &= bits.wrapping_sub(1);
+                    }
+                };
+                // Writing a fixed number, of which later words overwrite the excess, spares a branch that cannot be predicted.
+                match columns[next..].first_chunk_mut::<4>() {
+                    Some(slots) if found <= 4 => write(slots),
+                    _ => write(&mut columns[next..next + found]),
+                }
+                (next, used) = (next + found, used & (used - 1));
             }
-            next += found;
         }
         for (value, &col) in values.iter_mut().zip(&*columns) {
             *value = std::mem::take(&mut sums[col]);

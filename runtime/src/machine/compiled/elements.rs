@@ -14,6 +14,8 @@ use super::unroll::LONGEST_SPELLED_OUT;
 use crate::cells::native;
 use crate::machine::direct::piece::Content;
 use crate::machine::scalar::Word;
+use crate::matrix::Matrix;
+use crate::value::Value as Stored;
 
 /// # Safety
 /// Both must have `len` elements, and be apart.
@@ -21,6 +23,14 @@ unsafe extern "C" fn call_copy(to: *mut f64, from: *const f64, len: usize) -> us
     // SAFETY: promised by the caller.
     unsafe { to.copy_from_nonoverlapping(from, len) };
     0
+}
+
+/// Gives nan also for what the interpreter must do or report.
+extern "C" fn call_element(value: &Stored, row: usize, col: usize) -> f64 {
+    match value {
+        Stored::Matrix(matrix) if row < matrix.rows() && col < matrix.cols() => matrix.get(row, col),
+        _ => f64::NAN,
+    }
 }
 
 impl Field {
@@ -125,6 +135,11 @@ impl Emitter<'_, '_> {
     pub fn element(&mut self, cell: usize, first: Word, second: Option<Word>, to: Word) -> Option<()> {
         let value = match self.proofs.as_ref().and_then(|proofs| proofs.passed_on.get(&self.address)) {
             Some(&variable) => self.builder.use_var(variable),
+            None if !self.frame.held.contains_key(&cell)
+                && matches!(self.situation.cells[cell], Stored::Matrix(Matrix::Sparse(_))) =>
+            {
+                self.sparse_element(cell, first, second?)
+            }
             None => {
                 let address = self.checked_address(cell, first, second);
                 self.load_element(cell, address)
@@ -132,6 +147,14 @@ impl Emitter<'_, '_> {
         };
         self.write(to, value);
         Some(())
+    }
+
+    fn sparse_element(&mut self, cell: usize, row: Word, col: Word) -> Value {
+        let args = [self.address_of_cell(cell), self.read(row), self.read(col)];
+        let element = native::call(self.builder, call_element as *const (), &args, types::F64);
+        let is_number = self.builder.ins().fcmp(FloatCC::Ordered, element, element);
+        self.leave_when(is_number, false);
+        element
     }
 
     pub fn set_element(&mut self, cell: usize, first: Word, second: Option<Word>, value: Word) -> Option<()> {

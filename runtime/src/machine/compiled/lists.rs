@@ -80,13 +80,17 @@ impl Emitter<'_, '_> {
         Some([Field::Rows, Field::Cols, Field::Address].map(|field| self.field(cell, field)))
     }
 
+    pub fn address_of_cell(&mut self, cell: usize) -> ir::Value {
+        let cells = self.builder.ins().load(types::I64, MemFlagsData::trusted(), self.space, 0);
+        self.builder.ins().iadd_imm_s(cells, (cell * size_of::<Value>()) as i64)
+    }
+
     pub fn on_list(&mut self, apply: &Apply) -> Option<()> {
         let (program, code, first) = (self.situation.program, self.situation.code, apply.args.first()?);
         let Type::List(item) = program.ty(first.value) else { return None };
         let (cell, is_float) = (code.cell_of[first.value], **item == Type::Float);
         let is_in_place = first.last && code.cell_of[apply.result] == cell;
-        let cells = self.builder.ins().load(types::I64, MemFlagsData::trusted(), self.space, 0);
-        let list = self.builder.ins().iadd_imm_s(cells, (cell * size_of::<Value>()) as i64);
+        let list = self.address_of_cell(cell);
         match apply.op {
             Op::ListLength if !first.last => {
                 let length = native::call(self.builder, call_length as *const (), &[list], types::I64);

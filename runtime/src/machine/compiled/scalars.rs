@@ -1,9 +1,9 @@
 //! Ints and Floats in a compiled loop.
 
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
-use cranelift_codegen::ir::{InstBuilder, Value, types};
+use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Value, types};
 use marlin_compiler::facts::Constant;
-use marlin_compiler::ops::{Cell, IntOp, by_squaring};
+use marlin_compiler::ops::{Cell, IntOp, by_squaring, exact_reciprocal};
 
 use super::emit::Emitter;
 use crate::cells::native;
@@ -19,8 +19,13 @@ impl Emitter<'_, '_> {
             Scalar::Float { cell, args, .. } => {
                 let exponent =
                     self.known(args[1]).and_then(Constant::float).filter(|&known| cell.is_repeated_product(known));
+                let divisor = self.known(args[1]).and_then(Constant::float).filter(|_| cell == Cell::Divide);
                 let args = args.map(|word| self.read(word));
                 match exponent {
+                    _ if let Some(factor) = divisor.and_then(exact_reciprocal) => {
+                        let factor = self.builder.ins().f64const(factor);
+                        self.builder.ins().fmul(args[0], factor)
+                    }
                     Some(exponent) => {
                         by_squaring(args[0], exponent as u32, &mut |a, b| Some(self.builder.ins().fmul(a, b)))?
                     }
@@ -67,9 +72,27 @@ impl Emitter<'_, '_> {
     }
 
     pub fn truncate(&mut self, number: Value, exact: bool) -> Value {
+        if exact {
+            return self.whole_of(number);
+        }
         let (whole, fits) = native::truncate(self.builder, number, exact);
         self.leave_when(fits, false);
         whole
+    }
+
+    /// Adding 1.5 × 2^52 leaves a whole number in the low bits, several times as fast as a conversion there and back.
+    fn whole_of(&mut self, number: Value) -> Value {
+        const SHIFT: f64 = (3u64 << 51) as f64;
+        let shift = self.builder.ins().f64const(SHIFT);
+        let shifted = self.builder.ins().fadd(number, shift);
+        let back = self.builder.ins().fsub(shifted, shift);
+        let is_whole = self.builder.ins().fcmp(FloatCC::Equal, back, number);
+        self.leave_when(is_whole, false);
+        let bits = self.builder.ins().bitcast(types::I64, MemFlagsData::new(), shifted);
+        let exponent = self.builder.ins().ushr_imm_s(bits, 52);
+        let is_small = self.builder.ins().icmp_imm_s(IntCC::Equal, exponent, (SHIFT.to_bits() >> 52) as i64);
+        self.leave_when(is_small, false);
+        self.builder.ins().iadd_imm_s(bits, -(SHIFT.to_bits() as i64))
     }
 
     pub fn expect_equal(&mut self, a: Word, b: Word) {

@@ -77,6 +77,7 @@ pub fn of_frontier(part: &Part, chosen: &Matrix, cuts: &Matrix) -> Result<(Vec<M
         let own = part.lists.neighbours(chosen[row]);
         targets.iter_mut().zip(own).for_each(|(target, &own)| *target = part.receiver(own));
         weights.iter_mut().zip(part.lists.edges_of(chosen[row])).for_each(|(weight, edge)| *weight = edge.1);
+        Ok(())
     })?;
     of_lists(&lists, |row| part.sources()[chosen[row]] as usize, cuts)
 }

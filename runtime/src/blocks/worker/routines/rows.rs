@@ -94,8 +94,11 @@ pub fn route(routing: Routing, matrix: &Matrix, first: usize, bounds: &Matrix) -
 /// For rows of a number and its position.
 pub fn positions_in_order(pairs: &Matrix, descending: bool) -> Result<Matrix> {
     let pairs = pairs.to_f64()?;
-    let pairs = pairs.as_slice::<f64>().as_chunks().0.iter().map(|&[number, position]| (number, position as u64));
-    Ok(Dense::column(sorted_positions(pairs, descending)?).into())
+    // The pieces come in the order of their positions, which equal numbers then keep.
+    let pairs: &[[f64; 2]] = pairs.as_slice().as_chunks().0;
+    let mut order = sorted_positions(&Array::collect(pairs.len(), pairs.iter().map(|pair| pair[0]))?, descending)?;
+    order.iter_mut().for_each(|place| *place = pairs[*place as usize][1]);
+    Ok(Dense::column(order).into())
 }
 
 /// The table's first row has the number `first`. Without a bound, the positions have been checked.
