@@ -41,8 +41,8 @@ WORKLOADS = {
     "sparse_dense": Workload("sparse_dense", inputs.sparse_dense, SPARSE, 3),
     "csv": Workload("csv", inputs.dense(500_000, 50), {"arrow": peers.arrow_csv}, 1),
     "pagerank": Workload("pagerank", inputs.power_law(22, False), {"scipy": peers.scipy_pagerank, "graphblas": peers.graphblas_pagerank}, 4),
-    "bfs": Workload("bfs", inputs.power_law(20, True), {"graphblas": peers.graphblas_bfs}, 1.5),
+    "bfs": Workload("bfs", inputs.power_law(20, True), {"graphblas": peers.graphblas_bfs}, 3),
     "components": Workload("components", inputs.power_law(20, True), {"scipy": peers.scipy_components, "networkit": peers.networkit_components}, 2),
     "triangles": Workload("triangles", inputs.power_law(18, True), {"graphblas": peers.graphblas_triangles}, 1.2),
-    "roads": Workload("roads", inputs.roads, {"scipy": peers.scipy_roads}, 1),
+    "roads": Workload("roads", inputs.roads, {"scipy": peers.scipy_roads}, 4.5),
 }  # fmt: skip

@@ -20,7 +20,13 @@ def awkward(rng, count):
     """Several kinds of numbers, which each defeat some way of sorting."""
     normal = rng.standard_normal(count)
     edges = np.where(rng.random(count) < 0.3, rng.choice([np.nan, np.inf, -np.inf, 0, -0.0], count), normal)
-    return [normal, edges, np.round(3 * normal), 1 + rng.integers(0, 99, count) * 2.0**-52, np.exp(200 * np.tanh(normal))]
+    return [
+        normal,
+        edges,
+        np.round(3 * normal),
+        1 + rng.integers(0, 99, count) * 2.0**-52,
+        np.exp(200 * np.tanh(normal)),
+    ]
 
 
 @pytest.mark.parametrize("count", [70, 3000, 150_000])
@@ -39,8 +45,20 @@ def test_order(marlin, rng, count, precision):
 @pytest.mark.parametrize("shape", [(500, 7), (30, 200), (3, 40_000)])
 def test_order_along_rows_and_columns(marlin, rng, shape):
     A = np.where(rng.random(shape) < 0.1, np.nan, np.round(rng.standard_normal(shape), 2))
-    calls = ["row_sort(A)", "row_argsort(A, true)", "row_cumsum(A)", "col_quantile(A.t, 0.3, true)", "histogram(A, 50, -2, 3)"]
-    wanted = [np.sort(A), np.argsort(-A, stable=True), A.cumsum(1), np.nanquantile(A, 0.3, 1), np.histogram(A, 50, (-2, 3))[0]]
+    calls = [
+        "row_sort(A)",
+        "row_argsort(A, true)",
+        "row_cumsum(A)",
+        "col_quantile(A.t, 0.3, true)",
+        "histogram(A, 50, -2, 3)",
+    ]
+    wanted = [
+        np.sort(A),
+        np.argsort(-A, stable=True),
+        A.cumsum(1),
+        np.nanquantile(A, 0.3, 1),
+        np.histogram(A, 50, (-2, 3))[0],
+    ]
     for own, right in zip(marlin.results("", *calls, A=A), wanted):
         assert_allclose(own.reshape(right.shape), right, atol=1e-12)
 
@@ -70,7 +88,11 @@ def test_rearranging_sparse_matrices(marlin, rng, size):
     np.add.at(added, np.ix_(i, j), B[: len(i)])
     code = "var (R, P) = (S, S)\nR[i, j] = T[..i.rows, ..]\nP[i, j] += T[..i.rows, ..]"
     cases = {"R": replaced, "P": added, "S - T": A - B, "S[i, j]": A[np.ix_(i, j)], "S[3.., 2..20]": A[3:, 2:20]}
-    cases |= {"[S, T; T, S]": np.block([[A, B], [B, A]]), "[S.t; T.t]": np.vstack([A.T, B.T]), "triu(S, -2)": np.triu(A, -2)}
+    cases |= {
+        "[S, T; T, S]": np.block([[A, B], [B, A]]),
+        "[S.t; T.t]": np.vstack([A.T, B.T]),
+        "triu(S, -2)": np.triu(A, -2),
+    }
     cases |= {"S * T.t": (S @ T.T).toarray(), "S * diag(j)": A * j, "diag(j + 1) * S.t": (A * (j + 1)).T}
     cases |= {"S.t * dense(T[.., ..5])": A.T @ B[:, :5], "S * j": A @ j[:, None], "col_sum(S)": A.sum(0)[None]}
     for (call, wanted), own in zip(cases.items(), marlin.results(code, *cases, S=S, T=T, i=i, j=j)):
@@ -83,8 +105,15 @@ def test_factors_of_tall_matrices_keep_their_digits(marlin, rng, condition):
     s, x = np.geomspace(1, 1 / condition, 30), rng.standard_normal((30, 2))
     A = U * s @ V.T
     code = "val (Q, R) = qr(A)\nval (U, s, V) = svd(A.t)"
-    Q, R, left, values, right, fit, shortest = marlin.results(code, *"QRUsV", "lstsq(A, A * x)", "lstsq(A.t, x)", A=A, x=x)
-    for found, wanted in [(Q @ R, A), (Q.T @ Q, np.eye(30)), (left * values.T @ right.T, A.T), (right.T @ right, np.eye(30))]:
+    Q, R, left, values, right, fit, shortest = marlin.results(
+        code, *"QRUsV", "lstsq(A, A * x)", "lstsq(A.t, x)", A=A, x=x
+    )
+    for found, wanted in [
+        (Q @ R, A),
+        (Q.T @ Q, np.eye(30)),
+        (left * values.T @ right.T, A.T),
+        (right.T @ right, np.eye(30)),
+    ]:
         assert_allclose(found, wanted, atol=1e-14)
     assert_array_equal(R, np.triu(R))
     assert_allclose(values.ravel(), s, atol=1e-14)
@@ -97,7 +126,9 @@ def test_outermost_eigenpairs(marlin, rng, largest):
     half = sp.random_array((700, 700), density=0.01, rng=rng, data_sampler=rng.standard_normal)
     S = sp.csr_array(sp.kron(sp.eye(2), half + half.T))
     values, vectors = marlin.results(f"val (w, V) = eigh(S, 4, {str(largest).lower()})", "w", "V", S=S)
-    assert_allclose(values.ravel(), la.eigvalsh(S.toarray())[-4:] if largest else la.eigvalsh(S.toarray())[:4], rtol=1e-12)
+    assert_allclose(
+        values.ravel(), la.eigvalsh(S.toarray())[-4:] if largest else la.eigvalsh(S.toarray())[:4], rtol=1e-12
+    )
     assert_allclose(S @ vectors, vectors * values.T, atol=1e-8)
     assert "not symmetric" in marlin.refusal('eigh(triu(read("S.npz"), -600), 4)')
 

@@ -31,7 +31,10 @@ def test_a_frame_with_its_index_gaps_and_awkward_texts(marlin):
 
 
 def test_a_table_away_from_the_corner_and_below_a_title(marlin):
-    save([["Sales by day"], [], ["day", "units", "price"], [datetime.date(2024, 1, 1), 3, 1.5], [45293, "#N/A", 2]], (3, 2))
+    save(
+        [["Sales by day"], [], ["day", "units", "price"], [datetime.date(2024, 1, 1), 3, 1.5], [45293, "#N/A", 2]],
+        (3, 2),
+    )
     assert_array_equal(marlin.matrix('read("in.xlsx")'), [[45292, 3, 1.5], [45293, np.nan, 2]])
     assert_array_equal(marlin.matrix('read("in.xlsx", skip = 6, header = false)'), [[45293, np.nan, 2]])
 

@@ -12,7 +12,7 @@ pub struct FormulaGenerator {
     /// The lines that name parts of the formulas.
     parts: Vec<String>,
     named: Vec<(String, [usize; 2])>,
-    /// Whether the operands are multiplied by the argument of `grad`, which `kron` has no derivative for.
+    /// Whether the operands are multiplied by the argument of `grad`.
     pub is_differentiated: bool,
     pub is_single: bool,
 }
@@ -139,7 +139,7 @@ impl FormulaGenerator {
                 let offset = [format!("col_mean({matrix})"), format!("row_mean({matrix})"), format!("c / {}", m + n)];
                 format!("({matrix} - {})", offset.choose(&mut self.random).unwrap())
             }
-            14 if let Some((p, q)) = factors(m).zip(factors(n)).filter(|_| !self.is_differentiated) => {
+            14 if let Some((p, q)) = factors(m).zip(factors(n)) => {
                 format!("kron({}, {})", self.any([p, q], deeper), self.any([m / p, n / q], deeper))
             }
             15 => self.sparse([m, n]),
@@ -236,7 +236,7 @@ impl FormulaGenerator {
                 self.any([k, n], 0),
                 self.identity(n)
             ),
-            3 if n.is_multiple_of(2) && n > 2 && !self.is_differentiated => {
+            3 if n.is_multiple_of(2) && n > 2 => {
                 format!("kron({}, {})", self.regular(2, 0), self.regular(n / 2, 0))
             }
             4 => self.indefinite(n),

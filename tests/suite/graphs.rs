@@ -201,6 +201,42 @@ fn a_repeated_product_with_a_skewed_transpose_runs_over_its_edges() {
 }
 
 #[test]
+fn searches_that_mark_or_pull_change_what_atomic_updates_change() {
+    for (graph, start) in [("G", "f32"), ("undirected(G)", "t"), ("reverse(G)", "")] {
+        let source = format!(
+            "{SKEWED}val (H, cost) = ({graph}, rand(n, 1))
+             var best = {start}(fill(n, 1, -1))
+             var frontier = arange(0, 3)
+             for level in 0..9 {{
+               frontier = push (u, v) in H from frontier {{ if v % 7 != level {{ best[v] max= cost[v] + div(level, 4) }} }}
+               print(frontier.rows, dot(frontier, arange(0, frontier.rows)), sum(best))
+             }}
+             print(sum(push (u, v) in H {{ best[v] max= 1 }}))"
+        );
+        let script = || Script::new(&source).threads(count(3));
+        assert_eq!(printed(&script()).unwrap(), printed(&script().push(marlin::PushKind::Atomic)).unwrap());
+    }
+}
+
+#[test]
+fn threads_find_the_distances_that_rounds_of_push_find() {
+    for weights in ["1 + rand(i.rows, 1)", "exp(40 * rand(i.rows, 1))", "1e-9 + (rand(i.rows, 1) < 0.7)"] {
+        let source = format!(
+            "{SKEWED}val (i, j, _) = entries(A + A.t)
+             val H = graph(from_entries(i, j, {weights}, n, n))
+             var far = fill(n, 1, inf)
+             far[3] = 0
+             var frontier = [3]
+             while frontier.rows > 0 {{ frontier = push (u, v, w) in H from frontier {{ far[v] min= far[u] + w }} }}
+             print(all(shortest_paths(H, 3) == far), nnz(is_finite(far)) > 19_000)"
+        );
+        for threads in [1, 2, 5] {
+            assert_eq!(printed(&Script::new(&source).threads(count(threads))).unwrap(), "true true\n");
+        }
+    }
+}
+
+#[test]
 fn the_modules_algorithms_agree_with_each_other_on_a_large_graph() {
     let source = format!(
         "{SKEWED}val U = undirected(G)

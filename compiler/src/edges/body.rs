@@ -160,6 +160,12 @@ impl Body {
         )
     }
 
+    /// Whether its tests, like the value that [settles](Self::one_edge_settles) a vertex, are the same for every edge into it.
+    pub fn tests_only_targets(&self) -> bool {
+        let updates = self.actions.iter().filter(|action| matches!(action.effect, Effect::Update { .. }));
+        updates.flat_map(|action| &action.guard).all(|test| self.level(test.0).is_known_at(End::Target))
+    }
+
     /// The end whose row an element is in, if its first index is a vertex.
     pub fn row_of(&self, term: TermId) -> Option<End> {
         let Term::Element(_, indices) = &self.terms[term].0 else { return None };

@@ -15,6 +15,8 @@ pub const FEW_EDGES: usize = 20_000;
 const PASSES_TO_REPAY_A_TRANSPOSE: usize = 8;
 /// Copies of this size take less time to clear and merge than atomics would cost.
 const COPY_BYTES_PER_EDGE: usize = 32;
+/// Going through a bit for each of this many vertices takes as long as listing and sorting one update.
+const VERTICES_PER_MARKED_EDGE: usize = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Kind {
@@ -99,6 +101,17 @@ impl Pass<'_> {
     pub fn gains_from_pull(&self) -> bool {
         self.one_edge_settles && self.active_edges > self.edges / 20
     }
+
+    /// Whether a bit for each vertex, which says if an edge has reached it, stands in for the updates.
+    pub fn goes_by_reach(&self, kind: Kind, options: &EdgeOptions) -> bool {
+        let suits = match kind {
+            Kind::Pull => true,
+            Kind::Serial => self.active_edges * VERTICES_PER_MARKED_EDGE > self.vertices,
+            Kind::Hubdup => options.forced.is_none(),
+            _ => false,
+        };
+        suits && self.one_edge_settles && self.body.tests_only_targets()
+    }
 }
 
 pub fn choose(pass: &Pass, options: &EdgeOptions, traits: impl Fn() -> Traits) -> Choice {
@@ -116,7 +129,7 @@ pub fn choose(pass: &Pass, options: &EdgeOptions, traits: impl Fn() -> Traits) -
         None if pass.is_full() && pass.full_passes > 0 && traits().is_skewed => Kind::Radar,
         None if pass.is_full() && pass.has_in_edges && !body.updates_any(End::Source) => Kind::Pull,
         None if threads == 1 => Kind::Serial,
-        None if is_affordable(vertices) => Kind::Hubdup,
+        None if is_affordable(vertices) || pass.goes_by_reach(Kind::Hubdup, options) => Kind::Hubdup,
         None => Kind::Atomic,
     };
     let in_cache = options.cache_bytes / copy_bytes;

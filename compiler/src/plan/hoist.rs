@@ -82,15 +82,19 @@ pub fn choose(dag: &mut Dag, most: usize, steady_for: &dyn Fn(ValueId) -> usize)
 
 fn own_effort(dag: &Dag, id: NodeId) -> Effort {
     let node = &dag[id];
-    let reading = |only_leaves: bool| {
-        node.args.iter().filter(|&&arg| !only_leaves || dag.is_leaf(arg)).map(|&arg| dag.pass(arg)).sum::<Effort>()
+    let reading = |counts: &dyn Fn(NodeId) -> bool| {
+        node.args.iter().filter(|&&arg| counts(arg)).map(|&arg| dag.pass(arg)).sum::<Effort>()
+    };
+    let is_streamed_anyway = |arg: NodeId| {
+        dag[arg].shape.is_some_and(|shape| shape.bytes() > SMALL_BYTES)
+            && dag.users(arg).any(|user| !dag[user].invariant && as_cell(dag, user).is_some())
     };
     match &node.op {
         op if op.is(Conduct::View) => Effort::default(),
         Op::Fill | Op::Element => Effort::default(),
         Op::Select(_) => dag.pass(id),
         // It fuses with the work that makes its other operands.
-        Op::Cell(_) => dag.arithmetic(id) + reading(true),
-        _ => dag.arithmetic(id) + reading(false) + dag.pass(id) * 2.0,
+        Op::Cell(_) => dag.arithmetic(id) + reading(&|arg| dag.is_leaf(arg) && !is_streamed_anyway(arg)),
+        _ => dag.arithmetic(id) + reading(&|_| true) + dag.pass(id) * 2.0,
     }
 }

@@ -89,10 +89,6 @@ pub unsafe fn apply<T: Elementary>(level: Level, cell: Cell, operands: [*const T
                     // SAFETY: passed on from the caller.
                     unsafe { mended(cell, operands, to, len, #[inline(always)] |a, b| derived::$usual(a, b, level.is_fused())) }
                 }),)*
-                Cell::Tanh => level.run(#[inline(always)] |level| {
-                    // SAFETY: passed on from the caller.
-                    unsafe { tanh(operands[0], to, len, level.is_fused()) }
-                }),
                 $(Cell::$simple => level.run(#[inline(always)] |_| {
                     // SAFETY: passed on from the caller.
                     unsafe { side_by_side(Cell::$simple, operands, to, len) }
@@ -104,7 +100,7 @@ pub unsafe fn apply<T: Elementary>(level: Level, cell: Cell, operands: [*const T
     }
     by_cell! {
         routines: Exp exp or ordinary_exp if suits_ordinary_exp then exp_of_masked, Log log or ordinary_log if suits_ordinary_log,
-            Sigmoid sigmoid or ordinary_sigmoid if suits_ordinary_exp, Log1p log1p, Erf erf,
+            Sigmoid sigmoid or ordinary_sigmoid if suits_ordinary_exp, Log1p log1p, Erf erf, Tanh tanh,
             Sin sin or ordinary_sin if suits_ordinary_wave, Cos cos or ordinary_cos if suits_ordinary_wave;
         mended: Tan tan, Asin asin, Acos acos, Atan atan, Atan2 atan2, Sinh sinh, Cosh cosh, Expm1 expm1, Log2 log2,
             Log10 log10, Erfc erfc, Power power, Remainder remainder, FloorDivide floor_divide;
@@ -210,29 +206,6 @@ unsafe fn exp_of_masked<T: Elementary>(from: *const T, to: *mut T, len: usize, f
                 #[inline(always)]
                 |x| (std::hint::select_unpredictable(is_masked(x), T::ZERO, math::ordinary_exp(x, fused)), true),
             )
-    }
-}
-
-/// In two loops, since one would be too long for the processor to overlap its rounds.
-///
-/// # Safety
-/// As for [`apply`].
-#[inline(always)]
-unsafe fn tanh<T: Elementary>(from: *const T, to: *mut T, len: usize, fused: bool) {
-    let [mut tops, mut errors] = [[T::ZERO; ELEMENTS_PER_TICK]; 2];
-    for start in (0..len).step_by(ELEMENTS_PER_TICK) {
-        lookahead::tick();
-        let len = ELEMENTS_PER_TICK.min(len - start);
-        // SAFETY: `from` has these elements, and is no longer borrowed when `to` is.
-        for ((top, error), &x) in tops.iter_mut().zip(&mut errors).zip(unsafe { from_raw_parts(from.add(start), len) })
-        {
-            (*top, *error) = math::start_tanh(x, fused);
-        }
-        lookahead::tick();
-        // SAFETY: `to` has these elements.
-        for ((&top, &error), to) in tops.iter().zip(&errors).zip(unsafe { from_raw_parts_mut(to.add(start), len) }) {
-            *to = math::finish_tanh(top, error, fused);
-        }
     }
 }
 

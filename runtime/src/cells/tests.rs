@@ -22,7 +22,7 @@ fn edges() -> impl Iterator<Item = f64> {
 fn arguments() -> Vec<f64> {
     let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(1);
     let mut all: Vec<f64> = edges().collect();
-    for _ in 0..50_000 {
+    for _ in 0..std::env::var("MARLIN_SAMPLES").map_or(50_000, |count| count.parse().unwrap()) {
         all.extend([f64::from_bits(random.random()), f32::from_bits(random.random()).into()]);
         all.extend([1e-3, 1.0, 2.0, 25.0, 110.0, 760.0, 2e6].map(|reach| random.random_range(-reach..reach)));
         // Where a sine or a cosine is nearly 0.

@@ -221,9 +221,14 @@ fn without_nan<T: Real>(reduction: Reduction, block: &[T], summarize: impl Fn(&[
         _ => None,
     };
     if let Some(neutral) = neutral.map(T::of) {
-        vectorized!(for (slot, &item) in space.iter_mut().zip(block) {
-            slot.write(if item.wide().is_nan() { neutral } else { item });
-            count += usize::from(!item.wide().is_nan());
+        // What the loop shared with its caller would stay in memory, and keep it from being vectorized.
+        count = vectorized!({
+            let (mut count, neutral) = (0, neutral);
+            for (slot, &item) in space.iter_mut().zip(block) {
+                slot.write(std::hint::select_unpredictable(item.wide().is_nan(), neutral, item));
+                count += usize::from(!item.wide().is_nan());
+            }
+            count
         });
     } else {
         for &item in block {

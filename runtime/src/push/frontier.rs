@@ -5,7 +5,7 @@ use std::ops::Range;
 use marlin_compiler::facts::{Element, MatrixFacts, Shape};
 use marlin_compiler::fault;
 
-use crate::base::Result;
+use crate::base::{Result, parallel};
 use crate::graph::order::Order;
 use crate::graph::{Adjacency, Graph, members, vertex_in_frontier};
 use crate::kernels::positions;
@@ -26,6 +26,16 @@ pub fn bitmap_of(members: impl Iterator<Item = u32>, vertices: usize) -> Result<
     Ok(bitmap)
 }
 
+pub fn bitmap_of_ascending(list: &[u32], vertices: usize) -> Result<Array<u64>> {
+    let mut bitmap = Array::<u64>::zeroed(vertices.div_ceil(64))?;
+    parallel::for_each_piece(&mut bitmap, parallel::rows_per_task(16), |first, words| {
+        let [from, to] =
+            [first, first + words.len()].map(|word| list.partition_point(|&vertex| vertex as usize / 64 < word));
+        list[from..to].iter().for_each(|&vertex| words[vertex as usize / 64 - first] |= 1 << (vertex % 64));
+    });
+    Ok(bitmap)
+}
+
 /// Refuses what is neither a mask of the vertices nor a list.
 pub fn is_mask(shape: Shape, vertices: usize) -> Result<bool> {
     let (is_vector, is_mask) = (shape.rows.min(shape.cols) <= 1, shape.element == Element::Mask);
@@ -42,21 +52,32 @@ impl Frontier {
     pub fn of(graph: &Graph, given: Option<&Matrix>) -> Result<Frontier> {
         let Some(given) = given else { return Ok(Frontier { list: None, bitmap: None, edges: graph.out.edges() }) };
         let (vertices, mut list) = (graph.vertices(), Array::<u32>::default());
+        let piece = parallel::rows_per_task(2);
         if is_mask(given.shape(), vertices)? {
             let members = positions::nonzeros(given)?;
             list = Array::collect(members.len(), members.iter().map(|&vertex| vertex as u32))?;
         } else {
             let numbers = given.to_f64()?;
             list.resize(numbers.cells())?;
-            for (vertex, &number) in list.iter_mut().zip(numbers.as_slice()) {
-                *vertex = vertex_in_frontier(number, vertices)?;
-            }
+            parallel::map(
+                list.chunks_mut(piece).zip(numbers.as_slice::<f64>().chunks(piece)).collect(),
+                |(list, numbers)| {
+                    list.iter_mut().zip(numbers).try_for_each(|(vertex, &number)| {
+                        vertex_in_frontier(number, vertices).map(|found| *vertex = found)
+                    })
+                },
+            )?;
         }
         if !list.is_sorted_by(|a, b| a < b) {
             list.sort_unstable();
             list.dedup();
         }
-        let edges = list.iter().map(|&vertex| graph.out.degree(vertex as usize)).sum();
+        let edges_of = |list: &[u32]| list.iter().map(|&vertex| graph.out.degree(vertex as usize)).sum::<usize>();
+        let edges = if list.len() > piece {
+            parallel::map(list.chunks(piece).collect(), |list| Ok(edges_of(list)))?.iter().sum()
+        } else {
+            edges_of(&list)
+        };
         Ok(Frontier { list: Some(list), bitmap: None, edges })
     }
 
@@ -68,7 +89,7 @@ impl Frontier {
     }
 
     pub fn make_bitmap(&mut self, vertices: usize) -> Result<()> {
-        self.bitmap = self.list.take().map(|list| bitmap_of(list.iter().copied(), vertices)).transpose()?;
+        self.bitmap = self.list.take().map(|list| bitmap_of_ascending(&list, vertices)).transpose()?;
         Ok(())
     }
 

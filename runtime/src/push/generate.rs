@@ -126,6 +126,9 @@ impl Generator<'_, '_> {
             .enumerate()
             .filter(|(_, action)| !matches!(action.effect, Effect::Check(term, _) if self.is_proved(term)))
             .collect();
+        if let (true, [(_, only)]) = (self.spec.skips_edges, &actions[..]) {
+            return self.without_edges(vertex, only);
+        }
         // A test that every action shares, and that this end decides, spares a look at any of its edges.
         let shared = |test: &&(TermId, bool)| {
             body.level(test.0).is_known_at(outer) && actions.iter().all(|(_, action)| action.guard.contains(test))
@@ -180,6 +183,28 @@ impl Generator<'_, '_> {
             self.record(vector, vertex, total);
             self.fall_into(after);
         }
+    }
+
+    /// Lists the update in any case, and keeps it if it counts, since a branch on that could not be foreseen.
+    fn without_edges(&mut self, vertex: Value, action: &Action) {
+        let Effect::Update { vector, value, .. } = action.effect else { return };
+        let mut counts = self.builder.ins().iconst(types::I8, 1);
+        if !self.spec.has_list {
+            let following = self.builder.ins().iadd_imm_s(vertex, 1);
+            let [first, last] =
+                [vertex, following].map(|vertex| self.load(self.word(Word::Starts), vertex, types::I64));
+            counts = self.builder.ins().icmp(IntCC::UnsignedLessThan, first, last);
+        }
+        for &(test, holds) in &action.guard {
+            let test = self.term(test).0;
+            let passes = self.builder.ins().icmp_imm_s(if holds { IntCC::NotEqual } else { IntCC::Equal }, test, 0);
+            counts = self.builder.ins().band(counts, passes);
+        }
+        let (value, cursor) = (self.term(value).0, self.builder.use_var(self.cursor));
+        self.record(vector, vertex, value);
+        let following = self.builder.use_var(self.cursor);
+        let next = self.builder.ins().select(counts, following, cursor);
+        self.builder.def_var(self.cursor, next);
     }
 
     /// The accumulator and the number, if [`scatter::add`] can stand in for an inner loop that has only this action.

@@ -54,7 +54,7 @@ impl Job<'_> {
             }
             for list in &lists {
                 let (combine, changed) = (self.body.vectors[number], &mut changed[count..]);
-                count += with_real!(vector.precision(), T => apply::<T>(list, number as u32, combine, vector.as_mut_slice(), changed));
+                count += with_real!(vector.precision(), T => apply::<T>(list, number as u32, combine, 0, vector.as_mut_slice(), changed));
             }
         }
         changed.truncate(if self.wants_changed { count } else { 0 });
@@ -66,13 +66,20 @@ impl Job<'_> {
     }
 }
 
-/// Makes one vector's updates. Gives how many vertices it has written to `changed`.
-fn apply<T: Real>(updates: &[Update], vector: u32, combine: Combine, elements: &mut [T], changed: &mut [f64]) -> usize {
+/// Makes one vector's updates, in its elements from the vertex `first` on. Gives how many vertices it has written to `changed`.
+pub fn apply<T: Real>(
+    updates: &[Update],
+    vector: u32,
+    combine: Combine,
+    first: usize,
+    elements: &mut [T],
+    changed: &mut [f64],
+) -> usize {
     let mut count = 0;
     for same in
         updates.chunk_by(|a, b| (a.vertex, a.vector) == (b.vertex, b.vector)).filter(|same| same[0].vector == vector)
     {
-        let element = &mut elements[same[0].vertex as usize];
+        let element = &mut elements[same[0].vertex as usize - first];
         let old = element.wide();
         *element = T::of(same.iter().fold(old, |total, update| combine.apply(total, update.value)));
         changed[count] = same[0].vertex.into();

@@ -11,6 +11,7 @@ mod listed;
 pub mod on_part;
 mod operands;
 pub mod product;
+mod reach;
 mod scatter;
 mod spec;
 mod terms;
@@ -134,6 +135,7 @@ impl EdgeLoops {
         let unknown = Traits { is_skewed: false, with_in_edges: vertices };
         let choice @ Choice { kind, hubs, threads } =
             edges::choose(&pass, &self.options, || graph.traits().unwrap_or(unknown));
+        let by_reach = pass.goes_by_reach(kind, &self.options);
 
         let renumbers = kind.renumbers() && !graph.is_sorted;
         let is_new = [renumbers && graph.sorted.get().is_none(), kind == Kind::Pull && !pass.has_in_edges];
@@ -150,7 +152,7 @@ impl EdgeLoops {
         let order = (renumbers || kind == Kind::Hubdup && hubs < vertices).then(|| graph.order()).transpose()?;
         let renumbering = order.filter(|_| renumbers);
         renumbering.map_or(Ok(()), |order| frontier.renumber(order))?;
-        if kind == Kind::Pull {
+        if kind == Kind::Pull && !by_reach {
             frontier.make_bitmap(vertices)?;
         }
 
@@ -158,8 +160,11 @@ impl EdgeLoops {
         let accesses =
             operands.iter().zip(&by_vertex).map(|(value, &by_vertex)| operands::access(value, by_vertex)).collect();
         let hubs_receive_all = kind == Kind::Radar && hubs >= graph.traits()?.with_in_edges;
-        let spec =
-            Spec { is_renumbered: renumbers, ..Spec::of(&pass, choice, hubs_receive_all, lists, &frontier, accesses) };
+        let spec = if by_reach {
+            Spec::of_reach(body, kind == Kind::Pull, accesses)
+        } else {
+            Spec { is_renumbered: renumbers, ..Spec::of(&pass, choice, hubs_receive_all, lists, &frontier, accesses) }
+        };
         let key = (std::ptr::from_ref(body).addr(), spec);
         if !self.compiled.contains_key(&key) {
             let function = generate::compile(body, &key.1)
@@ -180,7 +185,9 @@ impl EdgeLoops {
             wants_changed,
         };
         let accumulates = key.1.sinks.iter().any(|&sink| sink != Sink::List);
-        let changed = if accumulates {
+        let changed = if by_reach {
+            job.by_reach(&graph.out, kind == Kind::Pull, operands, &mut updated.columns)?
+        } else if accumulates {
             job.by_accumulators(operands, &mut updated.columns)?
         } else {
             job.by_list(operands, &mut updated.columns)?

@@ -1,6 +1,6 @@
 //! What the code of an edge loop depends on, beside its body.
 
-use marlin_compiler::edges::{self, Choice, Kind, Pass};
+use marlin_compiler::edges::{self, Body, Choice, Kind, Pass};
 use marlin_compiler::ops::End;
 use smallvec::SmallVec;
 
@@ -47,6 +47,8 @@ pub struct Spec {
     pub has_bitmap: bool,
     /// Whether a vertex is done after its first update.
     pub stops_early: bool,
+    /// Whether it has no inner loop, and lists the update that each vertex would get from an edge.
+    pub skips_edges: bool,
     /// Whether it takes every edge of a graph so large that prefetching pays.
     pub looks_ahead: bool,
     pub is_renumbered: bool,
@@ -56,6 +58,22 @@ pub struct Spec {
 }
 
 impl Spec {
+    /// For [`super::Job::by_reach`].
+    pub fn of_reach(body: &Body, may_pull: bool, accesses: SmallVec<[Access; 4]>) -> Spec {
+        Spec {
+            outer: End::Target,
+            has_list: !may_pull,
+            has_bitmap: false,
+            stops_early: true,
+            skips_edges: true,
+            looks_ahead: false,
+            is_renumbered: false,
+            is_weighted: false,
+            sinks: body.vectors.iter().map(|_| Sink::List).collect(),
+            accesses,
+        }
+    }
+
     /// `hubs_receive_all` says that no edge enters a vertex that is not a hub.
     pub fn of(
         pass: &Pass,
@@ -83,6 +101,7 @@ impl Spec {
             has_list: frontier.list.is_some(),
             has_bitmap: frontier.bitmap.is_some(),
             stops_early,
+            skips_edges: false,
             looks_ahead: pass.vertices >= scatter::FEWEST_VERTICES
                 && frontier.list.is_none()
                 && frontier.bitmap.is_none(),

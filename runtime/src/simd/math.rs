@@ -22,6 +22,8 @@ pub trait Elementary: Real {
     /// of `x - 1`, weighted by `erfc(x)`. Beyond the limit, `erf` is 1.
     const ERF_SERIES: [&[f64]; 2];
     const ERF_LIMIT: f64;
+    /// `(tanh(x) - x) / x³` as a quotient of polynomials in `x²`, up to 0.85: Lambert's continued fraction, cut off.
+    const TANH_FRACTION: [&[f64]; 2];
 
     /// 2 to a whole power within the normal range.
     fn two_to(power: Self) -> Self;
@@ -35,7 +37,7 @@ pub trait Elementary: Real {
 
 macro_rules! implement_elementary {
     ($float:ty, $bits:ty, ln2: $ln2:expr, limit: $limit:expr, ordinary: $ordinary:expr, exp: $exp:expr, log: $log:expr,
-        erf: $erf:expr, up to $erf_limit:expr) => {
+        erf: $erf:expr, up to $erf_limit:expr, tanh: $tanh:expr) => {
         impl Elementary for $float {
             const MANTISSA_BITS: u32 = <$float>::MANTISSA_DIGITS - 1;
             const LN2: [f64; 2] = $ln2;
@@ -46,6 +48,7 @@ macro_rules! implement_elementary {
             const LOG_SERIES: &[f64] = $log;
             const ERF_SERIES: [&[f64]; 2] = $erf;
             const ERF_LIMIT: f64 = $erf_limit;
+            const TANH_FRACTION: [&[f64]; 2] = $tanh;
 
             #[inline(always)]
             fn two_to(power: Self) -> Self {
@@ -88,7 +91,8 @@ implement_elementary! {
     erf: [&[0.12837916591336515, -0.37612627133161464, 0.11283600143338357, -0.02685444318090728, 0.005189532608437927,
         -0.0008020816936183541, 7.889038198626431e-05],
         &[-1.8496056083305223, -2.6389585353633898, -0.8432269103253943, -0.04102612518472777, 0.009026278872049445,
-        -0.0011505333308540653]], up to 4.0
+        -0.0011505333308540653]], up to 4.0,
+    tanh: [&[-315.0, -14.0], &[945.0, 420.0, 15.0]]
 }
 
 implement_elementary! {
@@ -104,7 +108,8 @@ implement_elementary! {
         &[-1.8496055099332485, -2.6389675142347246, -0.8431072563621987, -0.0415610979665172, 0.010033824549235595,
         -0.001977897215208543, 0.00023730010983880024, 2.6341492350360044e-05, -2.7286742433642602e-05,
         9.793943911517437e-06, -2.2565682269635286e-06, 2.9752486456819817e-07, 7.745680263152288e-09,
-        -1.3809576709568352e-08, 3.1943813620156697e-09, -3.621392779462535e-10, 1.737908044810595e-11]], up to 6.0
+        -1.3809576709568352e-08, 3.1943813620156697e-09, -3.621392779462535e-10, 1.737908044810595e-11]], up to 6.0,
+    tanh: [&[-11486475.0, -810810.0, -12870.0, -44.0], &[34459425.0, 16216200.0, 945945.0, 13860.0, 45.0]]
 }
 
 /// Adding this rounds a number to a whole one, which then stands in the low bits.
@@ -250,26 +255,21 @@ pub(super) fn residual<T: Elementary>(a: T, b: T, c: T, fused: bool) -> T {
     c - a_high * b_high - a_high * b_low - a_low * b_high - a_low * b_low
 }
 
-/// `tanh` is `t / (t + 2)` with `t = exp(2|x|) - 1`. Each rounding error is carried along, since together they come to 3 ulp.
-/// This gives t with the sign of x, and its error.
+/// `tanh(|x|)` is `base + top / bottom`, where the quotient is small beside the base, which hides its rounding. For a small x the base
+/// is |x|. Else it is 1, and the quotient is `-2 / (exp(2|x|) + 1)`, with `exp(2|x|) = 2^k * (1 + tanh(h)) / (1 - tanh(h))` for a small h.
 #[inline(always)]
-pub fn start_tanh<T: Elementary>(x: T, fused: bool) -> (T, T) {
-    let (one, two, saturated) = (T::of(1.0), T::of(2.0), T::of(20.0));
-    let (k, r, tail) = reduce(two * pick(x.magnitude() > saturated, saturated, x.magnitude()), fused);
-    let scale = T::two_to(k);
-    let rough = scale.times_plus(r, scale - one, fused);
-    let rest = scale.times_plus(tail, scale.times_plus(r, (scale - one) - rough, fused), fused);
-    let top = rough + rest;
-    (top.with_sign_of(x), (rough - top) + rest)
-}
-
-#[inline(always)]
-pub fn finish_tanh<T: Elementary>(signed: T, top_error: T, fused: bool) -> T {
-    let (one, two, top) = (T::of(1.0), T::of(2.0), signed.magnitude());
-    let bottom = top + two;
-    let bottom_error = pick(top > two, (top - bottom) + two, (two - bottom) + top) + top_error;
-    let reciprocal = one / bottom;
-    let quotient = top * reciprocal;
-    let excess = (-quotient).times_plus(bottom_error, residual(quotient, bottom, top, fused) + top_error, fused);
-    excess.times_plus(reciprocal, quotient, fused).with_sign_of(signed)
+pub fn tanh<T: Elementary>(x: T, fused: bool) -> T {
+    let (saturated, [above, below]) = (T::of(20.0), T::TANH_FRACTION);
+    let size = pick(x.magnitude() > saturated, saturated, x.magnitude());
+    let (is_small, rounded) =
+        (size < T::of(0.85), size.times_plus(T::of(2.0 * std::f64::consts::LOG2_E), rounder(), fused));
+    let k = rounded - rounder();
+    let reduced = k.times_plus(T::of(-T::LN2[1] / 2.0), k.times_plus(T::of(-T::LN2[0] / 2.0), size, fused), fused);
+    let h = std::hint::select_unpredictable(is_small, size, reduced);
+    let (excess, even) = (h * (h * h) * polynomial(h * h, above, fused), polynomial(h * h, below, fused));
+    let odd = h.times_plus(even, excess, fused);
+    let base = std::hint::select_unpredictable(is_small, size, T::of(1.0));
+    let top = std::hint::select_unpredictable(is_small, excess, (odd - even) * T::of(2.0));
+    let bottom = std::hint::select_unpredictable(is_small, even, (even + odd).scaled_by(rounded) + (even - odd));
+    (base + top / bottom).with_sign_of(x)
 }

@@ -65,7 +65,12 @@ pub fn stated_separator(text: &str, line_end: u8) -> (Option<&str>, &str) {
 }
 
 impl Dialect<'_> {
+    #[inline]
     fn skip_padding<'t>(&self, text: &'t str) -> &'t str {
+        if text.as_bytes().first().is_some_and(u8::is_ascii_graphic) { text } else { self.skip_some_padding(text) }
+    }
+
+    fn skip_some_padding<'t>(&self, text: &'t str) -> &'t str {
         let is_padding = |c: char| c.is_whitespace() && c != char::from(self.line_end);
         match self.separator {
             Separator::Text(separator) => text.trim_start_matches(|c| is_padding(c) && !separator.starts_with(c)),
@@ -78,6 +83,10 @@ impl Dialect<'_> {
         let bytes = text.as_bytes();
         let end = match self.separator {
             Separator::Spaces => memchr::memchr3(b' ', b'\t', self.line_end, bytes),
+            // Cells are too short to repay a call of the wide search.
+            Separator::Text(separator) if let [only] = *separator.as_bytes() => {
+                memchr::arch::all::memchr::Two::new(only, self.line_end).find(bytes)
+            }
             Separator::Text(separator) => memchr::memchr2_iter(separator.as_bytes()[0], self.line_end, bytes)
                 .find(|&at| bytes[at] == self.line_end || bytes[at..].starts_with(separator.as_bytes())),
         };
@@ -95,7 +104,9 @@ impl Dialect<'_> {
                 Some(inside) => unquote(inside)?,
                 None => {
                     let (cell, after) = rest.split_at(self.cell_length(rest));
-                    (Cell::bare(cell.trim()), after)
+                    let is_padded = !cell.as_bytes().last().is_some_and(u8::is_ascii_graphic)
+                        || !cell.as_bytes()[0].is_ascii_graphic();
+                    (Cell::bare(if is_padded { cell.trim() } else { cell }), after)
                 }
             };
             cells.push(cell);
@@ -103,7 +114,10 @@ impl Dialect<'_> {
             match self.separator {
                 _ if ends_line(rest) => {}
                 Separator::Spaces if rest.len() < after.len() => {}
-                Separator::Text(separator) if rest.starts_with(separator) => {
+                Separator::Text(separator)
+                    if rest.as_bytes()[0] == separator.as_bytes()[0]
+                        && (separator.len() == 1 || rest.starts_with(separator)) =>
+                {
                     rest = self.skip_padding(&rest[separator.len()..]);
                     cells.extend(ends_line(rest).then(Cell::default));
                 }

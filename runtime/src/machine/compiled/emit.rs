@@ -30,7 +30,9 @@ pub struct Emitter<'a, 'b> {
     /// 1 once a round has been finished.
     progress: Variable,
     variables: FxHashMap<Word, (Variable, bool)>,
-    live: FxHashMap<Address, Vec<Word>>,
+    pub live: FxHashMap<Address, Vec<Word>>,
+    /// What has been written on a way that may not be taken.
+    pub tentative: Option<FxHashMap<Word, Value>>,
     /// The block of each instruction, also in the version of its loop that relies on proofs; and those still to be filled.
     blocks: FxHashMap<(Address, bool), Block>,
     pub proofs: Option<Proofs>,
@@ -69,6 +71,7 @@ pub fn function(
         progress,
         variables,
         live,
+        tentative: None,
         blocks,
         proofs,
         address,
@@ -142,6 +145,7 @@ impl Emitter<'_, '_> {
         match info.and_then(|info| info.facts.constant()) {
             Some(Constant::Float(value)) => self.builder.ins().f64const(*value),
             Some(whole) => self.whole(whole.int().unwrap_or(0)),
+            None if let Some(&value) = self.tentative.as_ref().and_then(|written| written.get(&word)) => value,
             None => {
                 // A spare word holds an Int, or is written before it is read, which has settled its type.
                 let variable = self.variable(word, info.is_some_and(|info| info.ty == Type::Float));
@@ -153,6 +157,10 @@ impl Emitter<'_, '_> {
     pub fn write(&mut self, word: Word, value: Value) {
         let ty = self.builder.func.dfg.value_type(value);
         let value = if ty == types::I8 { self.builder.ins().uextend(types::I64, value) } else { value };
+        if let Some(written) = &mut self.tentative {
+            written.insert(word, value);
+            return;
+        }
         let variable = self.variable(word, ty == types::F64);
         self.builder.def_var(variable, value);
     }
@@ -180,10 +188,12 @@ impl Emitter<'_, '_> {
         for &(old, place) in self.undo.iter().rev() {
             self.builder.ins().store(MemFlagsData::trusted(), old, place, 0);
         }
+        let tentative = self.tentative.take();
         for word in self.live.get(&address).cloned().unwrap_or_default() {
             let value = self.read(word);
             self.builder.ins().store(MemFlagsData::trusted(), value, self.words, 8 * word as i32);
         }
+        self.tentative = tentative;
         let progress = self.builder.use_var(self.progress);
         let outcome = self.builder.ins().iadd_imm_s(progress, 2 * address as i64);
         self.builder.ins().return_(&[outcome]);
@@ -278,6 +288,10 @@ impl Emitter<'_, '_> {
                 return Some(false);
             }
             Instruction::JumpIf { condition, holds, to } => {
+                if let Some(end) = self.both_ways(condition, holds, to) {
+                    self.go_to(end);
+                    return Some(false);
+                }
                 let (condition, taken, passed) =
                     (self.read(condition), self.builder.create_block(), self.builder.create_block());
                 let (on_true, on_false) = if holds { (taken, passed) } else { (passed, taken) };

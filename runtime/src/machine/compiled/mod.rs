@@ -4,6 +4,7 @@
 //! instruction, with every word stored that is still needed, and says where. It gives the interpreter's very bits.
 
 mod as_line;
+mod choices;
 mod elements;
 mod emit;
 mod frame;
