@@ -90,7 +90,10 @@ def _sparse_parcel(matrix: Any) -> Parcel:
         csr = csr.copy()
         csr.sum_duplicates()
         csr.eliminate_zeros()
-    buffers = [_bytes(csr.indptr, np.int64), _bytes(csr.indices, np.int64), _bytes(csr.data, np.float64)]
+    is_narrow = csr.shape[1] <= np.iinfo(np.int32).max
+    columns = _bytes(csr.indices, np.int32 if is_narrow else np.int64)
+    values = _bytes(csr.data, np.float32 if is_narrow and element != "d" else np.float64)
+    buffers = [_bytes(csr.indptr, np.int64), columns, values]
     return csr.shape[0], csr.shape[1], element, transposed, buffers
 
 
@@ -106,11 +109,14 @@ def from_output(value: Any) -> Any:
         numbers = np.frombuffer(buffers[0], np.float32 if element == "f" else np.float64).reshape(rows, cols)
         array = numbers != 0 if element == "?" else numbers
         return array.T if transposed else array
-    starts, columns, *row_ids = (np.frombuffer(buffers[at], np.int64).copy() for at in (0, 1, 3)[: len(buffers) - 1])
-    values = np.frombuffer(buffers[2]).astype(element)
+    starts, *row_ids = (np.frombuffer(buffer, np.int64) for buffer in buffers[::3])
+    narrow_columns, narrow_values = (memoryview(buffer).nbytes == 4 * starts[-1] for buffer in buffers[1:3])
+    index = np.int32 if max(rows, cols, starts[-1]) <= np.iinfo(np.int32).max else np.int64
+    columns = np.frombuffer(buffers[1], np.int32 if narrow_columns else np.int64).astype(index)
+    values = np.frombuffer(buffers[2], np.float32 if narrow_values else np.float64).astype(element)
     if row_ids:
         # Row starts for all of its mostly empty rows might not fit in memory.
         scattered = sp.coo_array((values, (np.repeat(row_ids[0], np.diff(starts)), columns)), shape=(rows, cols))
         return scattered.T if transposed else scattered
-    csr = sp.csr_array((values, columns, starts), shape=(rows, cols))
+    csr = sp.csr_array((values, columns, starts.astype(index)), shape=(rows, cols))
     return csr.T.tocsr() if transposed else csr

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::wire::{Header, Packed};
 use crate::base::{Context, Result};
 use crate::formats::{self, io_fault};
-use crate::matrix::{Csr, Dense, Matrix, Pattern, Real, Sparse};
+use crate::matrix::{ColumnRoom, Csr, Dense, Matrix, Pattern, Real, Sparse, Stored, ValueRoom, Width, is_narrow};
 use crate::memory::Array;
 use crate::storage::{self, Opened, Source};
 
@@ -92,14 +92,30 @@ pub fn write_list<T: Pod + AutoSerialize>(out: &mut dyn Write, items: &[impl Pod
     write_array(out, &[items.len()], items)
 }
 
+/// The format has 64 bits for each column and value.
+fn write_widened<T: AutoSerialize, N: Stored<Full = W>, W: Stored<Full = W>>(
+    out: &mut dyn Write,
+    items: Width<&[N], &[W]>,
+) -> Result<()> {
+    const PIECE: usize = 1 << 14;
+    out.write_all(&formats::npy_header_for::<T>(&[items.len()])?).map_err(io_fault)?;
+    let mut spare = Vec::new();
+    (0..items.len()).step_by(PIECE).try_for_each(|first| {
+        let piece = items.within(first..items.len().min(first + PIECE)).widened_in(&mut spare);
+        out.write_all(bytemuck::cast_slice(piece)).map_err(io_fault)
+    })
+}
+
 pub fn write_matrix(out: &mut dyn Write, matrix: Matrix) -> Result<Form> {
+    let entries = if let Matrix::Sparse(sparse) = &matrix { Some(sparse.clone()) } else { None };
     let packed = Packed::of(matrix)?;
     let form = Form::of(&packed);
     for (number, bytes) in packed.buffers().into_iter().enumerate() {
-        match (form.arrays, number, form.element) {
-            (1, _, Element::F32) => write_array::<f32>(out, &form.size, bytemuck::cast_slice(bytes)),
-            (1, ..) => write_array::<f64>(out, &form.size, bytemuck::cast_slice(bytes)),
-            (_, 2, _) => write_list::<f64>(out, bytes),
+        match (entries.as_ref().map(|sparse| sparse.as_stored().0), number, form.element) {
+            (None, _, Element::F32) => write_array::<f32>(out, &form.size, bytemuck::cast_slice(bytes)),
+            (None, ..) => write_array::<f64>(out, &form.size, bytemuck::cast_slice(bytes)),
+            (Some(csr), 1, _) => write_widened::<u64, _, _>(out, csr.pattern.columns.all()),
+            (Some(csr), 2, _) => write_widened::<f64, _, _>(out, csr.values.all()),
             _ => write_list::<u64>(out, bytes),
         }?;
     }
@@ -193,8 +209,9 @@ pub trait Arrays {
                     row_ids.as_deref().is_none_or(|ids| ascends_below(ids, rows)) && values.len() == columns.len(),
                 )?;
                 require(are_lists(&starts, &columns, row_ids.as_ref().map_or(rows, |ids| ids.len()), cols))?;
-                Sparse::new(Csr::new(Pattern::new(rows, cols, starts, columns).with_row_ids(row_ids), values), element)
-                    .into()
+                let pattern = Pattern::new(rows, cols, starts, ColumnRoom::of(is_narrow(cols), columns)?);
+                let values = ValueRoom::of(pattern.has_narrow_values(element), values)?;
+                Sparse::new(Csr::new(pattern.with_row_ids(row_ids), values), element).into()
             }
             _ => return Err(damaged()),
         };

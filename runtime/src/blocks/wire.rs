@@ -9,11 +9,11 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::base::Result;
-use crate::matrix::{Csr, Dense, Matrix, Pattern, Sparse, with_real};
+use crate::matrix::{Csr, Dense, Matrix, Pattern, Sparse, Width, is_narrow, with_real};
 use crate::memory::{Array, Held, Loan};
 
-/// A dense matrix has one buffer, row by row. A sparse one has the row starts, the columns and the values as
-/// 64-bit numbers, and then the numbers of the stored rows if those are not all.
+/// A dense matrix has one buffer, row by row. A sparse one has the row starts, the columns and the values, and then the
+/// numbers of the stored rows if those are not all. Columns and values take 32 or 64 bits, as their lengths show; the others take 64.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Header {
     /// As stored.
@@ -46,6 +46,15 @@ impl Packed {
         Ok(Packed { header: Header { size: stored.shape().size(), element: stored.element(), transposed }, stored })
     }
 
+    /// With 64 bits for each column and value, as the formats that users keep have them.
+    pub fn widened(self) -> Result<Packed> {
+        let Matrix::Sparse(sparse) = &self.stored else { return Ok(self) };
+        let Csr { pattern, values } = sparse.as_stored().0;
+        let pattern = pattern.with_columns(pattern.columns.all().widened()?.into())?;
+        let stored = Sparse::new(Csr::new(pattern, values.all().widened()?), sparse.element()).into();
+        Ok(Packed { stored, ..self })
+    }
+
     pub fn buffers(&self) -> Vec<&[u8]> {
         match &self.stored {
             Matrix::Dense(dense) => {
@@ -53,29 +62,43 @@ impl Packed {
             }
             Matrix::Sparse(sparse) => {
                 let Csr { pattern, values } = sparse.as_stored().0;
-                let always = [
-                    bytemuck::cast_slice(&pattern.starts),
-                    bytemuck::cast_slice(&pattern.columns),
-                    bytemuck::cast_slice(values),
-                ];
+                let always =
+                    [bytemuck::cast_slice(&pattern.starts), pattern.columns.all().bytes(), values.all().bytes()];
                 always.into_iter().chain(pattern.row_ids.iter().map(|ids| bytemuck::cast_slice(ids))).collect()
             }
         }
     }
 }
 
-pub trait Buffer {
+pub trait Buffer: Sized {
+    fn bytes(&self) -> usize;
     fn held<T: Pod>(self) -> Result<Held<T>>;
+
+    fn of_count<N: Pod, W: Pod>(self, count: usize) -> Result<Width<Held<N>, Held<W>>> {
+        if self.bytes() == count * size_of::<N>() {
+            self.held().map(Width::Narrow)
+        } else {
+            self.held().map(Width::Wide)
+        }
+    }
 }
 
 /// The matrix reads it where it is, and never writes to it.
 impl Buffer for &Loan {
+    fn bytes(&self) -> usize {
+        (***self).as_ref().len()
+    }
+
     fn held<T: Pod>(self) -> Result<Held<T>> {
         Held::lent(self)
     }
 }
 
 impl Buffer for Array<u8> {
+    fn bytes(&self) -> usize {
+        self.len()
+    }
+
     fn held<T: Pod>(self) -> Result<Held<T>> {
         Ok(self.into_cast().into())
     }
@@ -92,8 +115,12 @@ pub fn unpack(header: Header, buffers: impl IntoIterator<Item = impl Buffer>) ->
         }
         [Some(starts), Some(columns), Some(values), row_ids] => {
             let row_ids = row_ids.map(Buffer::held).transpose()?;
-            let pattern = Pattern { rows, cols, row_ids, starts: starts.held()?, columns: columns.held()? };
-            Sparse::new(Csr { pattern: pattern.into(), values: values.held()? }, element).into()
+            let starts = starts.held::<usize>()?;
+            let count = starts.last().copied().unwrap_or(0);
+            let columns =
+                if count == 0 && !is_narrow(cols) { Width::Wide(columns.held()?) } else { columns.of_count(count)? };
+            let values = if columns.is_narrow() { values.of_count(count)? } else { Width::Wide(values.held()?) };
+            Sparse::new(Csr::new(Pattern { rows, cols, row_ids, starts, columns }, values), element).into()
         }
         _ => return Err(fault!("a block is damaged")),
     };

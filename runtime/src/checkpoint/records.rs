@@ -46,7 +46,7 @@ impl Saver<'_> {
     }
 
     fn matrix(&mut self, matrix: Matrix) -> Result<()> {
-        let packed = Packed::of(matrix)?;
+        let packed = Packed::of(matrix)?.widened()?;
         self.record(&Record::Matrix(Form::of(&packed)))?;
         packed.buffers().into_iter().try_for_each(|buffer| self.buffer(buffer))
     }

@@ -227,11 +227,11 @@ pub fn write(out: &mut Output, strips: &dyn Strips) -> Result<()> {
         let csr = sparse.by_rows()?;
         write_lines(out, csr.nnz(), 3, |line, entry| {
             let row = csr.pattern.row_in(csr.pattern.starts.partition_point(|&start| start <= entry) - 1);
-            for index in [first + row, csr.pattern.columns[entry]] {
+            for index in [first + row, csr.pattern.columns.all().at(entry)] {
                 line.push_str(itoa::Buffer::new().format(index + 1));
                 line.push(' ');
             }
-            push_number(line, csr.values[entry]);
+            push_number(line, csr.values.all().at(entry));
         })
     })
 }

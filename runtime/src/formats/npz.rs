@@ -17,7 +17,7 @@ use super::output::Output;
 use crate::base::Result;
 use crate::kernels::positions;
 use crate::kernels::sparse::Entries;
-use crate::matrix::{Csr, Matrix, Pattern, Sparse, is_affordable};
+use crate::matrix::{ColumnRoom, Csr, Matrix, Pattern, Sparse, ValueRoom, is_affordable, is_narrow};
 use crate::memory::Array;
 use crate::storage::Source;
 use crate::value::Value;
@@ -143,7 +143,7 @@ fn read_sparse(archive: &mut Archive, has_coords: bool) -> Result<Sparse> {
 
 /// Repeated entries of a mask add up to more than 1.
 fn with_element(sparse: Sparse, element: Element) -> Result<Sparse> {
-    let is_mask = element == Element::Mask && sparse.as_stored().0.values.iter().all(|&value| value == 1.0);
+    let is_mask = element == Element::Mask && sparse.as_stored().0.values.all().iter().all(|value| value == 1.0);
     sparse.converted(if is_mask { element } else { element.numeric() })
 }
 
@@ -166,7 +166,9 @@ fn structure(archive: &mut Archive, rows: usize, cols: usize, count: usize) -> R
 fn compressed(archive: &mut Archive, rows: usize, cols: usize, values: &[f64], element: Element) -> Result<Sparse> {
     let (starts, columns) = structure(archive, rows, cols, values.len())?;
     let csr = if starts.windows(2).all(|row| columns[row[0]..row[1]].is_sorted_by(|a, b| a < b)) {
-        Csr::with_values(Pattern::new(rows, cols, starts, columns).into(), Array::copy_of(values)?)?
+        let pattern = Pattern::new(rows, cols, starts, ColumnRoom::of(is_narrow(cols), columns)?);
+        let values = ValueRoom::from_fn(pattern.has_narrow_values(element), values.len(), |entry| values[entry])?;
+        Csr::with_values(pattern.into(), values)?
     } else {
         let row_of = Array::collect(
             values.len(),
@@ -235,11 +237,11 @@ pub fn write(out: &mut Output, strips: &dyn Strips) -> Result<()> {
     }
     member(columns, &|out| {
         begin(out, count)?;
-        each_strip(&mut |_, csr| csr.pattern.columns.iter().try_for_each(|&col| put(out, col)))
+        each_strip(&mut |_, csr| csr.pattern.columns.all().iter().try_for_each(|col| put(out, col)))
     })?;
     member("data", &|out| {
         out.write_all(&header_of(element, &[count])?).map_err(io_fault)?;
-        each_strip(&mut |_, csr| write_numbers(out, element, csr.values.iter().copied()))
+        each_strip(&mut |_, csr| write_numbers(out, element, csr.values.all().iter()))
     })?;
     member("_is_array", &|out| out.write_all(&[header_for::<bool>(&[])?, vec![1]].concat()).map_err(io_fault))?;
     member("format", &|out| {

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use super::order::Order;
 use crate::base::{Result, parallel};
 use crate::kernels::sorting::Sorter;
-use crate::matrix::{Csr, Pattern, Sparse};
+use crate::matrix::{ColumnRoom, Csr, Pattern, Sparse, Stored, ValueRoom, either_width, is_narrow};
 use crate::memory::{Array, Held};
 use crate::simd::folds::extreme;
 use crate::simd::vectorized;
@@ -153,23 +153,27 @@ impl Adjacency {
     pub fn of_matrix(csr: &Csr) -> Result<Adjacency> {
         let vertices = csr.pattern.rows;
         check_vertex_count(vertices)?;
-        let is_weighted = csr.values.par_chunks(1 << 16).any(|values| values.iter().any(|&value| value != 1.0));
+        let is_weighted = either_width!(&csr.values, values => values.par_chunks(1 << 16).any(|values| values.iter().any(|&value| value != 1.0)));
         let starts = Array::from_fn(vertices + 1, |row| csr.pattern.starts[csr.pattern.slot_from(row)])?;
-        let targets = Array::from_fn(csr.nnz(), |edge| csr.pattern.columns[edge] as u32)?;
-        Ok(Adjacency::new(starts, targets, is_weighted.then(|| Array::copy_of(&csr.values)).transpose()?))
+        let targets =
+            either_width!(&csr.pattern.columns, cols => Array::from_fn(cols.len(), |edge| cols[edge].full() as u32))?;
+        Ok(Adjacency::new(starts, targets, is_weighted.then(|| csr.values.all().widened()).transpose()?))
     }
 
     /// An edge of weight 0 is lost.
     fn all_entries(&self, cols: usize) -> Result<Csr> {
-        let columns = Array::from_fn(self.edges(), |edge| self.targets[edge] as usize)?;
+        let columns = ColumnRoom::from_fn(is_narrow(cols), self.edges(), |edge| self.targets[edge] as usize)?;
         let pattern = Pattern::new(self.vertices(), cols, Array::copy_of(&self.starts)?, columns);
-        let values = self.weights.as_deref().map_or_else(|| Array::from_fn(self.edges(), |_| 1.0), Array::copy_of)?;
+        let values = match &self.weights {
+            Some(weights) => ValueRoom::Wide(Array::copy_of(weights)?),
+            None => ValueRoom::from_fn(is_narrow(cols), self.edges(), |_| 1.0)?,
+        };
         Ok(Csr::new(pattern, values))
     }
 
     pub fn to_matrix(&self, cols: usize) -> Result<Sparse> {
         let Csr { pattern, values } = self.all_entries(cols)?;
-        Ok(Sparse::new(Csr::with_values(pattern, values.into_own()?)?, Element::F64))
+        Ok(Sparse::new(Csr::with_values(pattern, values)?, Element::F64))
     }
 
     /// With an entry for each edge, even of weight 0. It is fit only for being written.

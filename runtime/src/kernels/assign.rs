@@ -50,7 +50,7 @@ pub fn assign(mut target: Matrix, positions: [Positions; 2], update: Update, val
     }
     if target.element() == Element::Mask {
         let only_truth =
-            value.element() == Element::Mask || value.to_sparse()?.as_stored().0.values.iter().all(|&x| is_truth(x));
+            value.element() == Element::Mask || value.to_sparse()?.as_stored().0.values.all().iter().all(is_truth);
         if update != Update::Replace || !only_truth {
             target = target.converted(Element::F64)?;
         }

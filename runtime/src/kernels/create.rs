@@ -6,7 +6,7 @@ use marlin_compiler::ops::text::float_text;
 
 use super::positions;
 use crate::base::Result;
-use crate::matrix::{Csr, Matrix, Pattern, Sparse, is_affordable};
+use crate::matrix::{ColumnRoom, Csr, Matrix, Pattern, Sparse, ValueRoom, is_affordable, is_narrow};
 use crate::memory::Array;
 
 pub fn diag(vector: &Matrix, offset: i64) -> Result<Sparse> {
@@ -19,12 +19,17 @@ pub fn diag_part(vector: &Matrix, [down, right]: [usize; 2], [rows, cols]: [usiz
     if !vector.is_sparse() && is_affordable(rows, vector.rows() * vector.cols()) {
         let values = Array::copy_of(vector.to_f64()?.as_slice::<f64>())?;
         let starts = Array::from_fn(rows + 1, |row| row.saturating_sub(down).min(values.len()))?;
-        let pattern = Pattern::new(rows, cols, starts, Array::from_fn(values.len(), |entry| right + entry)?);
-        return Ok(Sparse::new(Csr::with_values(pattern.into(), values)?, vector.element().numeric()));
+        let pattern = Pattern::new(
+            rows,
+            cols,
+            starts,
+            ColumnRoom::from_fn(is_narrow(cols), values.len(), |entry| right + entry)?,
+        );
+        return Sparse::rounded(Csr::with_values(pattern.into(), values)?, vector.element().numeric());
     }
     let as_row = if vector.cols() == 1 { vector.clone().transposed() } else { vector.clone() }.to_sparse()?;
     let entries = as_row.as_stored().0.entries().map(|(row, col, value)| (row + col + down, row + col + right, value));
-    Ok(Sparse::new(Csr::from_sorted(rows, cols, as_row.nnz(), entries)?, vector.element().numeric()))
+    Sparse::rounded(Csr::from_sorted(rows, cols, as_row.nnz(), entries)?, vector.element().numeric())
 }
 
 /// A label as the column that it names.
@@ -44,6 +49,7 @@ pub fn one_hot(labels: &Matrix, classes: usize) -> Result<Sparse> {
     let labels = labels.to_f64()?;
     let rows = labels.cells();
     let columns = positions::each_within(labels.as_slice(), classes, |label| class_of(label, classes))?;
-    let pattern = Pattern::new(rows, classes, Array::from_fn(rows + 1, |row| row)?, columns);
-    Ok(Sparse::new(Csr::new(pattern, Array::from_fn(rows, |_| 1.0)?), Element::F64))
+    let pattern =
+        Pattern::new(rows, classes, Array::from_fn(rows + 1, |row| row)?, ColumnRoom::of(is_narrow(classes), columns)?);
+    Ok(Sparse::new(Csr::new(pattern, ValueRoom::from_fn(is_narrow(classes), rows, |_| 1.0)?), Element::F64))
 }

@@ -30,10 +30,11 @@ pub fn triangle(matrix: Matrix, side: Side, offset: i64) -> Result<Matrix> {
             let csr = sparse.by_rows()?;
             let kept = |row: usize| {
                 let ((columns, values), kept) = (csr.row(row), kept_in(row));
-                let [first, end] = [kept.start, kept.end].map(|edge| columns.partition_point(|&col| col < edge));
-                (&columns[first..end], &values[first..end])
+                let [first, end] = [kept.start, kept.end].map(|edge| columns.count_below(edge));
+                (columns.within(first..end), values.within(first..end))
             };
             let part = Slots::of(&[&csr.pattern])?
+                .for_values_of(csr)
                 .filled(|row| kept(row).0.len(), |row, mut room| room.put(0, kept(row), |col| col))?;
             Ok(Sparse::new(part, sparse.element()).into())
         }

@@ -145,7 +145,7 @@ pub fn unique(matrix: &Matrix) -> Result<Dense> {
     let mut numbers = match matrix {
         Matrix::Sparse(sparse) => {
             let mut stored = Array::with_capacity(sparse.nnz() + 1)?;
-            stored.extend(&sparse.as_stored().0.values)?;
+            sparse.as_stored().0.values.all().iter().try_for_each(|value| stored.push(value))?;
             stored.extend(if (sparse.nnz() as f64) < matrix.shape().cells() { &[0.0] } else { &[] })?;
             sorted(&stored, false)?
         }

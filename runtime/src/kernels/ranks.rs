@@ -86,7 +86,7 @@ impl Ranks {
             }
         };
         if let Matrix::Sparse(sparse) = matrix {
-            sparse.as_stored().0.values.iter().for_each(|&number| count(number, 1.0));
+            sparse.as_stored().0.values.all().iter().for_each(|number| count(number, 1.0));
             count(0.0, matrix.shape().cells() - sparse.nnz() as f64);
         } else {
             matrix.to_f64()?.as_slice::<f64>().iter().for_each(|&number| count(number, 1.0));

@@ -27,8 +27,8 @@ pub fn notice(matrix: &Matrix) -> Structure {
 fn of_sparse(sparse: &Sparse) -> Structure {
     let (csr, is_transposed) = sparse.as_stored();
     let found = Structure {
-        lower: csr.stored_rows().all(|(row, cols, _)| cols.last().is_none_or(|&col| col <= row)),
-        upper: csr.stored_rows().all(|(row, cols, _)| cols.first().is_none_or(|&col| col >= row)),
+        lower: csr.stored_rows().all(|(row, cols, _)| cols.iter().next_back().is_none_or(|col| col <= row)),
+        upper: csr.stored_rows().all(|(row, cols, _)| cols.get(0).is_none_or(|col| col >= row)),
         symmetric: csr
             .entries()
             .all(|(row, col, value)| sparse.get(col, row) == value && sparse.get(row, col) == value),

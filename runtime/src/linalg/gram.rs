@@ -65,7 +65,9 @@ impl Root {
 }
 
 /// `(B, S, R)`, where `B * S` is orthonormal, and times R gives the matrix.
-pub fn factors(context: &Context, a: ArrayView2<f64>) -> Result<Option<(Dense, Array2<f64>, Array2<f64>)>> {
+pub type RoughFactors = (Dense, Array2<f64>, Array2<f64>);
+
+pub fn factors(context: &Context, a: ArrayView2<f64>) -> Result<Option<RoughFactors>> {
     let first = if suits(a.nrows(), a.ncols()) { Root::of(context, a)? } else { None };
     let Some(first) = first else { return Ok(None) };
     let rough = multiplied(context, a, first.inverse.view(), Region::All)?;

@@ -44,7 +44,7 @@ impl LowRank {
     /// `element` is that of the sum as the script has it.
     pub fn of(context: &Context, base: Sparse, term: ThinTerm, element: Element) -> Result<LowRank> {
         let (stored, is_transposed) = base.as_stored();
-        let magnitudes = Array::collect(stored.nnz(), stored.values.iter().map(|value| value.abs()))?;
+        let magnitudes = Array::collect(stored.nnz(), stored.values.all().iter().map(f64::abs))?;
         let sizes =
             Sparse::new(Csr::new(stored.pattern.clone(), magnitudes), Element::F64).transposed_if(is_transposed);
         let mut form = LowRank {

@@ -191,13 +191,13 @@ fn substitute_sparse(csr: &Csr, triangle: Triangle, form: Form, mut side: ArrayV
     let (size, downwards) = (side.len(), (triangle == Triangle::Lower) == (form == Form::Plain));
     for row in (0..size).map(|step| if downwards { step } else { size - 1 - step }) {
         let (cols, values) = csr.row(row);
-        let others = || cols.iter().zip(values).filter(|(col, _)| **col != row);
-        let pivot = cols.binary_search(&row).map_or(0.0, |entry| values[entry]);
+        let others = || csr.pairs_of(row).filter(|entry| entry.0 != row);
+        let pivot = cols.find(row).map_or(0.0, |entry| values.at(entry));
         if form == Form::Plain {
-            side[row] = (side[row] - others().map(|(&col, value)| value * side[col]).sum::<f64>()) / pivot;
+            side[row] = (side[row] - others().map(|(col, value)| value * side[col]).sum::<f64>()) / pivot;
         } else {
             side[row] /= pivot;
-            others().for_each(|(&col, value)| side[col] -= value * side[row]);
+            others().for_each(|(col, value)| side[col] -= value * side[row]);
         }
     }
 }

@@ -37,7 +37,10 @@ pub fn for_each_row(matrix: &Matrix, mut visit: impl FnMut(usize, Option<&[usize
             dense.as_slice().chunks(dense.cols().max(1)).enumerate().for_each(|(row, values)| visit(row, None, values))
         }
         Matrix::Sparse(sparse) => {
-            sparse.by_rows()?.stored_rows().for_each(|(row, cols, values)| visit(row, Some(cols), values))
+            let (mut spare_cols, mut spare_values) = (Vec::new(), Vec::new());
+            for (row, cols, values) in sparse.by_rows()?.stored_rows() {
+                visit(row, Some(cols.widened_in(&mut spare_cols)), values.widened_in(&mut spare_values));
+            }
         }
     }
     Ok(())

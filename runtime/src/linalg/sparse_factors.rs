@@ -30,9 +30,14 @@ pub fn scaled_values(csr: &Csr, scaling: &Scaling) -> Result<Array<f64>> {
     Array::collect(csr.nnz(), csr.entries().map(|(row, col, value)| value * scaling.rows[row] * scaling.cols[col]))
 }
 
+/// Its columns and scaled values in the width that the factorizations take.
+fn scaled_entries(csr: &Csr, scaling: &Scaling) -> Result<(Array<usize>, Array<f64>)> {
+    Ok((csr.pattern.columns.all().widened()?, scaled_values(csr, scaling)?))
+}
+
 /// The transpose of a matrix whose rows are all listed.
-fn as_columns<'a>(csr: &'a Csr, values: &'a [f64]) -> Columns<'a> {
-    Columns { starts: &csr.pattern.starts, rows: &csr.pattern.columns, values }
+fn as_columns<'a>(csr: &'a Csr, (rows, values): &'a (Array<usize>, Array<f64>)) -> Columns<'a> {
+    Columns { starts: &csr.pattern.starts, rows, values }
 }
 
 /// `None` for a singular matrix.
@@ -61,8 +66,8 @@ pub fn ensure_room_for_fill_in(bytes: f64, size: usize) -> Result<()> {
 impl SparseFactors {
     /// For a symmetric matrix; `None` unless it is positive definite.
     pub fn cholesky(csr: &Csr, scaling: &Scaling) -> Result<Option<SparseFactors>> {
-        let values = scaled_values(csr, scaling)?;
-        let matrix = as_columns(csr, &values);
+        let entries = scaled_entries(csr, scaling)?;
+        let matrix = as_columns(csr, &entries);
         let Some(plan) = unless_singular(CholeskyPlan::of(matrix))? else { return Ok(None) };
         ensure_room_for_fill_in(8.0 * plan.value_count() as f64 + plan.working_bytes(), matrix.size())?;
         let mut factor = Array::zeroed(plan.value_count())?;
@@ -71,8 +76,8 @@ impl SparseFactors {
 
     /// `None` if the matrix is plainly singular.
     pub fn of(context: &Context, csr: &Csr, scaling: &Scaling) -> Result<Option<SparseFactors>> {
-        let values = scaled_values(csr, scaling)?;
-        let matrix = as_columns(csr, &values);
+        let entries = scaled_entries(csr, scaling)?;
+        let matrix = as_columns(csr, &entries);
         let Some(plan) = unless_singular(ColumnPlan::of(matrix))? else { return Ok(None) };
         // faer's LU is the fastest, but cannot be stopped, so there must be room for the worst that its pivots can do.
         let bytes = plan.entry_counts().iter().sum::<usize>().saturating_mul(ENTRY_BYTES);
@@ -118,8 +123,8 @@ pub fn determinant(context: &Context, sparse: &Sparse, scaling: &Scaling) -> Res
             return Ok(Determinant::of_pivots(pivots, [], &scaling));
         }
     }
-    let values = scaled_values(csr, scaling)?;
-    let matrix = as_columns(csr, &values);
+    let entries = scaled_entries(csr, scaling)?;
+    let matrix = as_columns(csr, &entries);
     let steps = unless_singular(ColumnPlan::of(matrix))?.map(|plan| Steps::of(context, matrix, &plan)).transpose()?;
     Ok(steps.flatten().map_or(Determinant::of(0.0), |steps| steps.determinant(scaling)))
 }

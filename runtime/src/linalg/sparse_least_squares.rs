@@ -52,7 +52,7 @@ fn normalized(matrix: &Matrix) -> Result<(Matrix, f64)> {
     for_each_row(&a, |_, _, values| most = most.max(largest(values)))?;
     let (Matrix::Sparse(sparse), false) = (&a, (1e-30..1e30).contains(&most)) else { return Ok((a, 1.0)) };
     let (csr, scale) = (sparse.by_rows()?, reciprocal_power(most));
-    let values = Array::collect(csr.nnz(), csr.values.iter().map(|value| value * scale))?;
+    let values = Array::collect(csr.nnz(), csr.values.all().iter().map(|value| value * scale))?;
     Ok((Sparse::rounded(Csr::new(csr.pattern.clone(), values), Element::F64)?.into(), scale))
 }
 

@@ -1,6 +1,8 @@
 //! From dense to sparse.
 
-use super::{Csr, Dense, Pattern, Real};
+use marlin_compiler::facts::Element;
+
+use super::{ColumnRoom, Csr, Dense, Pattern, Real, Stored, ValueRoom, either_width, is_narrow};
 use crate::base::{Result, parallel};
 use crate::memory::Array;
 
@@ -17,14 +19,24 @@ pub fn compress<T: Real>(dense: &Dense) -> Result<Csr> {
     (0..rows).for_each(|row| starts[row + 1] += starts[row]);
     let tasks = parallel::even_ranges(rows, parallel::task_count(dense.cells()));
     let lengths = || tasks.iter().map(|rows| starts[rows.end] - starts[rows.start]);
-    let (mut columns, mut values) = (Array::scratch(starts[rows])?, Array::scratch(starts[rows])?);
-    let pieces = parallel::split(&mut columns, lengths()).into_iter().zip(parallel::split(&mut values, lengths()));
+    let mut columns = ColumnRoom::scratch(is_narrow(cols), starts[rows])?;
+    let mut values = ValueRoom::scratch(is_narrow(cols) && dense.element() != Element::F64, starts[rows])?;
+    let pieces = columns.split(lengths()).into_iter().zip(values.split(lengths()));
     parallel::for_each(tasks.iter().cloned().zip(pieces).collect(), |(rows, (columns, values))| {
-        let mut slots = columns.iter_mut().zip(values);
-        for position in rows {
-            let nonzeros = row(position).iter().enumerate().filter(|(_, item)| **item != T::ZERO);
-            nonzeros.zip(&mut slots).for_each(|((col, item), slot)| (*slot.0, *slot.1) = (col, item.wide()));
-        }
+        either_width!(columns, columns => either_width!(values, values => {
+            let mut next = 0;
+            for position in rows {
+                let end = next + starts[position + 1] - starts[position];
+                // A zero is written too, and then overwritten, which spares a branch that cannot be predicted.
+                for (col, item) in row(position).iter().enumerate() {
+                    if next == end {
+                        break;
+                    }
+                    (columns[next], values[next]) = (Stored::stored(col), Stored::stored(item.wide()));
+                    next += usize::from(*item != T::ZERO);
+                }
+            }
+        }))
     });
     Ok(Csr::new(Pattern::new(rows, cols, starts, columns), values))
 }

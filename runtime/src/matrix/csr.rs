@@ -4,8 +4,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Slots;
+use marlin_compiler::facts::Element;
+
 use super::grouping::{Grouped, InRanges, grouped};
+use super::{
+    ColumnRoom, ColumnRun, Columns, CsrBuilder, Slots, Stored, ValueRoom, ValueRun, Values, Width, either_width,
+    is_narrow,
+};
 use crate::base::{Result, parallel};
 use crate::memory::{self, Array, Held};
 use crate::simd::{prefetch_near, vectorized};
@@ -20,14 +25,64 @@ pub struct Pattern {
     /// Each slot's first entry, and then the number of entries.
     pub starts: Held<usize>,
     /// Strictly ascending within a row.
-    pub columns: Held<usize>,
+    pub columns: Columns,
 }
 
-/// No stored value is zero.
+/// No stored value is zero. The values are narrow only if the columns are.
 #[derive(Debug)]
 pub struct Csr {
     pub pattern: Arc<Pattern>,
-    pub values: Held<f64>,
+    pub values: Values,
+}
+
+/// A matrix whose widths are known, for the loops that go through many entries.
+#[derive(Clone, Copy)]
+pub struct View<'a, I, V> {
+    pub pattern: &'a Pattern,
+    pub columns: &'a [I],
+    pub values: &'a [V],
+}
+
+/// Evaluates an expression for the [`View`] of a matrix.
+macro_rules! with_view {
+    ($csr:expr, $view:ident => $body:expr) => {{
+        use $crate::matrix::Width::{Narrow, Wide};
+        let csr: &$crate::matrix::Csr = $csr;
+        match (csr.pattern.columns.all(), csr.values.all()) {
+            (Narrow(columns), Narrow(values)) => {
+                let $view = $crate::matrix::View { pattern: &csr.pattern, columns, values };
+                $body
+            }
+            (Narrow(columns), Wide(values)) => {
+                let $view = $crate::matrix::View { pattern: &csr.pattern, columns, values };
+                $body
+            }
+            (Wide(columns), Wide(values)) => {
+                let $view = $crate::matrix::View { pattern: &csr.pattern, columns, values };
+                $body
+            }
+            (Wide(_), Narrow(_)) => unreachable!("wide columns have wide values"),
+        }
+    }};
+}
+pub(crate) use with_view;
+
+impl<'a, I, V> View<'a, I, V> {
+    #[inline(always)]
+    pub fn row(&self, row: usize) -> (&'a [I], &'a [V]) {
+        let entries = self.pattern.entries_of(row);
+        (&self.columns[entries.clone()], &self.values[entries])
+    }
+
+    #[inline(always)]
+    pub fn rows_in(self, slots: Range<usize>) -> impl Iterator<Item = (usize, &'a [I], &'a [V])> {
+        self.pattern.ranges_in(slots).map(|(row, own)| (row, &self.columns[own.clone()], &self.values[own]))
+    }
+}
+
+pub fn ensure_room_for_entries([rows, cols]: [usize; 2], entries: f64) -> Result<()> {
+    let bytes = if is_narrow(cols) { 12.0 } else { 16.0 };
+    memory::ensure_room(bytes * entries, || format!("a sparse {rows}×{cols} matrix with {entries} entries"))
 }
 
 /// Whether an array with an element for each of `size` positions is affordable beside this many entries.
@@ -37,12 +92,33 @@ pub fn is_affordable(size: usize, entries: usize) -> bool {
 
 impl Pattern {
     /// With a slot for every row.
-    pub fn new(rows: usize, cols: usize, starts: Array<usize>, columns: Array<usize>) -> Pattern {
+    pub fn new(rows: usize, cols: usize, starts: Array<usize>, columns: impl Into<Columns>) -> Pattern {
         Pattern { rows, cols, row_ids: None, starts: starts.into(), columns: columns.into() }
     }
 
     pub fn with_row_ids(self, row_ids: Option<Array<usize>>) -> Pattern {
         Pattern { row_ids: row_ids.map(Held::from), ..self }
+    }
+
+    /// A copy that has these in place of its own.
+    pub fn with_columns(&self, columns: Columns) -> Result<Pattern> {
+        let row_ids = self.row_ids.as_deref().map(Array::copy_of).transpose()?;
+        Ok(Pattern::new(self.rows, self.cols, Array::copy_of(&self.starts)?, columns).with_row_ids(row_ids))
+    }
+
+    pub fn nnz(&self) -> usize {
+        self.starts[self.slots()]
+    }
+
+    /// Whether the values of this element at its entries take 32 bits.
+    pub fn has_narrow_values(&self, element: Element) -> bool {
+        self.columns.is_narrow() && element != Element::F64
+    }
+
+    /// The row and the entries of each of the slots.
+    #[inline(always)]
+    pub fn ranges_in(&self, slots: Range<usize>) -> impl Iterator<Item = (usize, Range<usize>)> {
+        slots.map(|slot| (self.row_in(slot), self.entries_in(slot)))
     }
 
     pub fn slots(&self) -> usize {
@@ -73,9 +149,10 @@ impl Pattern {
         }
     }
 
+    #[inline]
     pub fn find(&self, row: usize, col: usize) -> Option<usize> {
         let entries = self.entries_of(row);
-        self.columns[entries.clone()].binary_search(&col).ok().map(|position| entries.start + position)
+        self.columns.all().within(entries.clone()).find(col).map(|position| entries.start + position)
     }
 
     /// Consecutive ranges of slots with about equally many entries, for `weight` units of work an entry.
@@ -98,18 +175,31 @@ pub(super) fn balanced(starts: &[usize], weight: usize) -> Vec<Range<usize>> {
 
 impl Csr {
     /// No value may be zero.
-    pub fn new(pattern: impl Into<Arc<Pattern>>, values: Array<f64>) -> Csr {
-        Csr { pattern: pattern.into(), values: values.into() }
+    pub fn new(pattern: impl Into<Arc<Pattern>>, values: impl Into<Values>) -> Csr {
+        let csr = Csr { pattern: pattern.into(), values: values.into() };
+        assert!(csr.pattern.columns.is_narrow() || !csr.values.is_narrow());
+        csr
     }
 
     pub fn nnz(&self) -> usize {
-        self.values.len()
+        self.values.all().len()
     }
 
     #[inline(always)]
-    pub fn row(&self, row: usize) -> (&[usize], &[f64]) {
-        let entries = self.pattern.entries_of(row);
-        (&self.pattern.columns[entries.clone()], &self.values[entries])
+    pub fn row(&self, row: usize) -> (ColumnRun<'_>, ValueRun<'_>) {
+        self.within(self.pattern.entries_of(row))
+    }
+
+    #[inline(always)]
+    pub fn within(&self, entries: Range<usize>) -> (ColumnRun<'_>, ValueRun<'_>) {
+        (self.pattern.columns.all().within(entries.clone()), self.values.all().within(entries))
+    }
+
+    /// The columns and values of a row.
+    #[inline(always)]
+    pub fn pairs_of(&self, row: usize) -> impl Iterator<Item = (usize, f64)> {
+        let (cols, values) = self.row(row);
+        cols.iter().zip(values.iter())
     }
 
     /// Asks for the entries of a row that is needed soon, and for the start of a later one.
@@ -118,49 +208,52 @@ impl Csr {
         let (Some(&soon), Some(&later), None) = (soon, later, &self.pattern.row_ids) else { return };
         prefetch_near(&self.pattern.starts[later]);
         for entry in [self.pattern.starts[soon], self.pattern.starts[soon] + 8] {
-            prefetch_near(self.pattern.columns.as_ptr().wrapping_add(entry));
-            prefetch_near(self.values.as_ptr().wrapping_add(entry));
+            either_width!(&self.pattern.columns, columns => prefetch_near(columns.as_ptr().wrapping_add(entry)));
+            either_width!(&self.values, values => prefetch_near(values.as_ptr().wrapping_add(entry)));
         }
     }
 
     /// The row, columns and values of each of the slots.
-    pub fn rows_in(&self, slots: Range<usize>) -> impl Iterator<Item = (usize, &[usize], &[f64])> {
-        slots.map(|slot| {
-            let entries = self.pattern.entries_in(slot);
-            (self.pattern.row_in(slot), &self.pattern.columns[entries.clone()], &self.values[entries])
+    pub fn rows_in(&self, slots: Range<usize>) -> impl Iterator<Item = (usize, ColumnRun<'_>, ValueRun<'_>)> {
+        self.pattern.ranges_in(slots).map(|(row, entries)| {
+            let (cols, values) = self.within(entries);
+            (row, cols, values)
         })
     }
 
     /// The stored rows within a range of rows.
-    pub fn rows_within(&self, rows: Range<usize>) -> impl Iterator<Item = (usize, &[usize], &[f64])> {
+    pub fn rows_within(&self, rows: Range<usize>) -> impl Iterator<Item = (usize, ColumnRun<'_>, ValueRun<'_>)> {
         self.rows_in(self.pattern.slot_from(rows.start)..self.pattern.slot_from(rows.end))
     }
 
-    pub fn stored_rows(&self) -> impl Iterator<Item = (usize, &[usize], &[f64])> {
+    pub fn stored_rows(&self) -> impl Iterator<Item = (usize, ColumnRun<'_>, ValueRun<'_>)> {
         self.rows_in(0..self.pattern.slots())
     }
 
     /// Row, column and value, row by row.
     pub fn entries(&self) -> impl Iterator<Item = (usize, usize, f64)> {
         self.stored_rows()
-            .flat_map(|(row, cols, values)| cols.iter().zip(values).map(move |(&col, &value)| (row, col, value)))
+            .flat_map(|(row, cols, values)| cols.iter().zip(values.iter()).map(move |(col, value)| (row, col, value)))
     }
 
     /// Other values at a pattern's entries, of which the zeros are dropped.
-    pub fn with_values(pattern: Arc<Pattern>, values: Array<f64>) -> Result<Csr> {
+    pub fn with_values(pattern: Arc<Pattern>, values: impl Into<Values>) -> Result<Csr> {
         let unchecked = Csr::new(pattern, values);
-        let pieces = unchecked.values.chunks(1 << 18).collect();
-        if !parallel::map(pieces, |values| {
-            Ok(vectorized!(values.iter().fold(false, |any, &value| any | (value == 0.0))))
-        })?
-        .contains(&true)
-        {
+        let have_zeros = either_width!(&unchecked.values, values => {
+            parallel::map(values.chunks(1 << 18).collect(), |values| {
+                Ok(vectorized!(values.iter().fold(false, |any, &value| any | (value == 0.0))))
+            })?
+        });
+        if !have_zeros.contains(&true) {
             return Ok(unchecked);
         }
-        Slots::of(&[&unchecked.pattern])?.filled(
+        Slots::of(&[&unchecked.pattern])?.for_values_of(&unchecked).filled(
             |row| unchecked.pattern.entries_of(row).len(),
             |row, mut room| {
-                room.put_nonzeros(unchecked.row(row).0.iter().copied().zip(unchecked.row(row).1.iter().copied()))
+                with_view!(&unchecked, view => {
+                    let (cols, values) = view.row(row);
+                    room.put_nonzeros(cols.iter().zip(values).map(|(col, value)| (col.full(), value.full())))
+                })
             },
         )
     }
@@ -193,7 +286,7 @@ impl Csr {
                 |row| starts[row + 1] - starts[row],
                 |row, mut room| {
                     let own = starts[row]..starts[row + 1];
-                    let count = room.put(0, (&indices[own.clone()], &values[own]), |col| col);
+                    let count = room.put(0, (Width::Wide(&indices[own.clone()]), Width::Wide(&values[own])), |col| col);
                     room.settle(count)
                 },
             );
@@ -218,85 +311,31 @@ impl Csr {
             starts.iter_mut().rev().take(part.pattern.rows).for_each(|start| *start += first);
             first += part.nnz();
         }
-        let (mut columns, mut values) = (Array::with_capacity(entries)?, Array::with_capacity(entries)?);
-        parts
-            .iter()
-            .try_for_each(|part| columns.extend(&part.pattern.columns).and_then(|()| values.extend(&part.values)))?;
+        let mut columns = ColumnRoom::with_capacity(is_narrow(cols), entries)?;
+        let are_narrow = is_narrow(cols) && parts.iter().all(|part| part.values.is_narrow());
+        let mut values = ValueRoom::with_capacity(are_narrow, entries)?;
+        parts.iter().try_for_each(|part| {
+            columns.extend(part.pattern.columns.all()).and_then(|()| values.extend(part.values.all()))
+        })?;
         Ok(Csr::new(Pattern::new(rows, cols, starts, columns), values))
     }
 
     pub fn transposed(&self) -> Result<Csr> {
         let Pattern { rows, cols, columns, .. } = &*self.pattern;
-        if !is_affordable(*cols, self.nnz()) {
+        if !is_affordable(*cols, self.nnz()) || !is_narrow(*rows) {
             let row_of = Array::collect(self.nnz(), self.entries().map(|entry| entry.0))?;
             return Csr::from_entries(*cols, *rows, self.nnz(), |entry| {
-                (columns[entry], row_of[entry], self.values[entry])
+                (columns.all().at(entry), row_of[entry], self.values.all().at(entry))
             });
         }
-        let turned = |slots| {
-            self.rows_in(slots)
-                .flat_map(|(row, cols, values)| cols.iter().zip(values).map(move |(&col, &value)| (col, row, value)))
-        };
-        let Grouped { starts, indices, values } = grouped(*cols, &InRanges(self.pattern.balanced_slots(1), turned))?;
-        Ok(Csr::new(Pattern::new(*cols, *rows, starts, indices), values))
-    }
-}
-
-/// Collects entries that come row by row, with ascending columns.
-pub struct CsrBuilder {
-    rows: usize,
-    cols: usize,
-    row_ids: Array<usize>,
-    starts: Array<usize>,
-    columns: Array<usize>,
-    values: Array<f64>,
-}
-
-impl CsrBuilder {
-    pub fn new(rows: usize, cols: usize, expected: usize) -> Result<Self> {
-        memory::ensure_room(16.0 * expected as f64, || {
-            format!("a sparse {rows}×{cols} matrix with {expected} entries")
-        })?;
-        let slots = expected.min(rows) + 1;
-        let (row_ids, starts) = (Array::with_capacity(slots)?, Array::with_capacity(slots)?);
-        Ok(CsrBuilder {
-            rows,
-            cols,
-            row_ids,
-            starts,
-            columns: Array::with_capacity(expected)?,
-            values: Array::with_capacity(expected)?,
-        })
-    }
-
-    /// A zero is skipped.
-    #[inline]
-    pub fn push(&mut self, row: usize, col: usize, value: f64) -> Result<()> {
-        if value == 0.0 {
-            return Ok(());
-        }
-        if self.row_ids.last() != Some(&row) {
-            self.row_ids.push(row)?;
-            self.starts.push(self.columns.len())?;
-        }
-        self.columns.push(col)?;
-        self.values.push(value)
-    }
-
-    pub fn finish(self) -> Result<Csr> {
-        let CsrBuilder { rows, cols, row_ids, mut starts, columns, values } = self;
-        starts.push(columns.len())?;
-        let mut pattern = Pattern::new(rows, cols, starts, columns);
-        if row_ids.len() < rows && is_affordable(rows, values.len()) {
-            let mut slot = 0;
-            let start_of = |row: usize| {
-                slot += usize::from(slot < row_ids.len() && row_ids[slot] < row);
-                pattern.starts[slot]
+        with_view!(self, view => {
+            let turned = |slots| {
+                view.rows_in(slots).flat_map(|(row, cols, values)| {
+                    cols.iter().zip(values).map(move |(col, &value)| (col.full(), row as u32, value))
+                })
             };
-            pattern.starts = Array::collect(rows + 1, (0..=rows).map(start_of))?.into();
-        } else if row_ids.len() < rows {
-            pattern.row_ids = Some(row_ids.into());
-        }
-        Ok(Csr::new(pattern, values))
+            let Grouped { starts, indices, values } = grouped(*cols, &InRanges(self.pattern.balanced_slots(1), turned))?;
+            Ok(Csr::new(Pattern::new(*cols, *rows, starts, indices), values))
+        })
     }
 }

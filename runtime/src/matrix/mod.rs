@@ -1,5 +1,6 @@
 //! Matrices. Cloning one shares its elements; changing a shared one copies them first.
 
+mod builder;
 mod compress;
 mod container;
 mod csr;
@@ -8,19 +9,23 @@ pub(crate) mod display;
 pub(crate) mod grouping;
 mod rows;
 mod sparse;
+mod widths;
 
 use marlin_compiler::facts::{Element, Shape};
 
 use crate::base::Result;
 pub use crate::simd::Real;
 pub(crate) use crate::simd::with_real;
-pub(crate) use csr::is_affordable;
-pub use csr::{Csr, CsrBuilder, Pattern};
+pub use builder::CsrBuilder;
+pub use csr::{Csr, Pattern, View};
+pub(crate) use csr::{ensure_room_for_entries, is_affordable, with_view};
 pub use dense::Dense;
 pub(crate) use dense::{copy, copy_in_parallel};
 pub(crate) use rows::{Row, Slots};
 pub use sparse::Sparse;
 pub(crate) use sparse::expand_rows;
+pub use widths::{ColumnRoom, ColumnRun, Columns, Stored, ValueRoom, ValueRun, ValueRunMut, Values, Width};
+pub(crate) use widths::{either_width, is_narrow};
 
 #[derive(Clone, Debug)]
 pub enum Matrix {

@@ -2,9 +2,13 @@
 
 use std::ops::Range;
 
-use super::{Csr, Pattern, is_affordable};
+use super::widths::ColumnRunMut;
+use super::{
+    ColumnRoom, ColumnRun, Csr, Pattern, Stored, ValueRoom, ValueRun, ValueRunMut, either_width,
+    ensure_room_for_entries, is_affordable, is_narrow,
+};
 use crate::base::{Result, parallel};
-use crate::memory::{self, Array};
+use crate::memory::Array;
 use crate::simd::vectorized;
 
 /// Up to this many entries are put in order by counting the smaller ones, without a branch.
@@ -14,11 +18,22 @@ const SHORT_ROW: usize = 32;
 pub struct Slots {
     size: [usize; 2],
     row_ids: Option<Array<usize>>,
+    has_narrow_values: bool,
 }
 
 impl Slots {
     pub fn all(size: [usize; 2]) -> Slots {
-        Slots { size, row_ids: None }
+        Slots { size, row_ids: None, has_narrow_values: false }
+    }
+
+    /// For a matrix that holds no values but this one's.
+    pub fn for_values_of(self, source: &Csr) -> Slots {
+        if source.values.is_narrow() { self.for_truths() } else { self }
+    }
+
+    /// For a matrix of ones.
+    pub fn for_truths(self) -> Slots {
+        Slots { has_narrow_values: is_narrow(self.size[1]), ..self }
     }
 
     /// For about this many entries, which lie in the rows that are named, in any order and any number of times.
@@ -30,12 +45,12 @@ impl Slots {
         rows.try_for_each(|row| row_ids.push(row))?;
         row_ids.sort_unstable();
         row_ids.dedup();
-        Ok(Slots { size, row_ids: (row_ids.len() < size[0]).then_some(row_ids) })
+        Ok(Slots { row_ids: (row_ids.len() < size[0]).then_some(row_ids), ..Slots::all(size) })
     }
 
     /// For entries in the rows that any of these matrices stores. All have one size.
     pub fn of(parts: &[&Pattern]) -> Result<Slots> {
-        let entries = parts.iter().map(|part| part.columns.len()).sum();
+        let entries = parts.iter().map(|part| part.nnz()).sum();
         Slots::among([parts[0].rows, parts[0].cols], entries, parts.iter().flat_map(|part| part.stored_rows()))
     }
 
@@ -46,7 +61,7 @@ impl Slots {
         most: impl Fn(usize) -> usize + Sync,
         write: impl Fn(usize, Row) -> usize + Sync,
     ) -> Result<Csr> {
-        let Slots { size: [rows, cols], row_ids } = self;
+        let Slots { size: [rows, cols], row_ids, has_narrow_values } = self;
         let (slots, row_in) =
             (row_ids.as_ref().map_or(rows, |ids| ids.len()), |slot| row_ids.as_ref().map_or(slot, |ids| ids[slot]));
         let mut starts = Array::<usize>::scratch(slots + 1)?;
@@ -58,20 +73,22 @@ impl Slots {
             *count = total.saturating_add(*count);
             *count
         });
-        memory::ensure_room(16.0 * room as f64, || format!("a sparse {rows}×{cols} matrix with {room} entries"))?;
-        let (mut columns, mut values) = (Array::scratch(room)?, Array::scratch(room)?);
+        ensure_room_for_entries([rows, cols], room as f64)?;
+        let (mut columns, mut values) =
+            (ColumnRoom::scratch(is_narrow(cols), room)?, ValueRoom::scratch(has_narrow_values, room)?);
         let tasks = super::csr::balanced(&starts, 4);
         let stretches: Vec<Range<usize>> = tasks.iter().map(|slots| starts[slots.start]..starts[slots.end]).collect();
         let lengths = || stretches.iter().map(Range::len);
-        let rooms = parallel::split(&mut columns, lengths()).into_iter().zip(parallel::split(&mut values, lengths()));
+        let rooms = columns.split(lengths()).into_iter().zip(values.split(lengths()));
         let ends = parallel::split(&mut starts[1..], tasks.iter().map(Range::len));
         let counts = parallel::map(
             tasks.iter().zip(&stretches).zip(rooms).zip(ends).collect(),
-            |(((slots, stretch), (columns, values)), ends)| {
+            |(((slots, stretch), (mut columns, mut values)), ends)| {
                 let (mut used, mut start) = (0, stretch.start);
                 for (slot, end) in slots.clone().zip(ends) {
                     let own = used..used + (*end - std::mem::replace(&mut start, *end));
-                    used += write(row_in(slot), Row { columns: &mut columns[own.clone()], values: &mut values[own] });
+                    used +=
+                        write(row_in(slot), Row { columns: columns.within(own.clone()), values: values.within(own) });
                     *end = stretch.start + used;
                 }
                 Ok(used)
@@ -85,9 +102,11 @@ impl Slots {
             moves.push(stretch.start..stretch.start + count);
             total += count;
         }
+        let columns = || Result::Ok(either_width!(map columns, items => closed_up(items, &moves, total)?));
+        let values = || Result::Ok(either_width!(map values, items => closed_up(items, &moves, total)?));
         let (columns, values) = match parallel::pays(total) && total < room {
-            true => parallel::beside(|| closed_up(columns, &moves, total), || closed_up(values, &moves, total)),
-            false => (closed_up(columns, &moves, total), closed_up(values, &moves, total)),
+            true => parallel::beside(columns, values),
+            false => (columns(), values()),
         };
         Ok(Csr::new(Pattern::new(rows, cols, starts, columns?).with_row_ids(row_ids), values?))
     }
@@ -112,8 +131,8 @@ fn closed_up<T: bytemuck::Pod>(mut items: Array<T>, stretches: &[Range<usize>], 
 
 /// Room for the entries of one row.
 pub struct Row<'a> {
-    pub columns: &'a mut [usize],
-    pub values: &'a mut [f64],
+    columns: ColumnRunMut<'a>,
+    values: ValueRunMut<'a>,
 }
 
 impl Row<'_> {
@@ -122,58 +141,61 @@ impl Row<'_> {
     pub fn put(
         &mut self,
         place: usize,
-        (columns, values): (&[usize], &[f64]),
+        (columns, values): (ColumnRun, ValueRun),
         moved: impl Fn(usize) -> usize,
     ) -> usize {
-        let end = place + columns.len();
-        let room = self.columns[place..end].iter_mut().zip(&mut self.values[place..end]);
-        room.zip(columns.iter().zip(values)).for_each(|(to, (&col, &value))| (*to.0, *to.1) = (moved(col), value));
-        end
+        either_width!(columns, columns => self.columns.put(place, columns, moved));
+        either_width!(values, values => self.values.put(place, values, |value| value));
+        place + columns.len()
     }
 
     /// Writes those of the entries that are not zero, and gives their number. There must be room for all.
     #[inline]
     pub fn put_nonzeros(&mut self, entries: impl Iterator<Item = (usize, f64)>) -> usize {
-        entries.fold(0, |count, (col, value)| {
-            (self.columns[count], self.values[count]) = (col, value);
-            count + usize::from(value != 0.0)
-        })
+        either_width!(&mut self.columns, columns => either_width!(&mut self.values, values => {
+            entries.fold(0, |count, (col, value)| {
+                (columns[count], values[count]) = (Stored::stored(col), Stored::stored(value));
+                count + usize::from(value != 0.0)
+            })
+        }))
     }
 
     /// Puts the first entries in order, adds up repeats in the order given, and drops zeros. Gives how many are left.
     pub fn settle(&mut self, count: usize) -> usize {
-        let (columns, values) = (&mut self.columns[..count], &mut self.values[..count]);
-        match count {
-            _ if columns.is_sorted() => {}
-            ..=16 => sort_short::<16>(columns, values),
-            ..=SHORT_ROW => sort_short::<SHORT_ROW>(columns, values),
-            _ => {
-                let mut pairs: Vec<(usize, f64)> = columns.iter().copied().zip(values.iter().copied()).collect();
-                pairs.sort_by_key(|pair| pair.0);
-                columns
-                    .iter_mut()
-                    .zip(values.iter_mut())
-                    .zip(pairs)
-                    .for_each(|((col, value), pair)| (*col, *value) = pair);
-            }
-        }
-        let (mut kept, mut sum) = (0, 0.0);
-        for entry in 0..count {
-            sum += values[entry];
-            if columns.get(entry + 1) != Some(&columns[entry]) {
-                (columns[kept], values[kept]) = (columns[entry], sum);
-                kept += usize::from(std::mem::take(&mut sum) != 0.0);
-            }
-        }
-        kept
+        either_width!(&mut self.columns, columns => either_width!(&mut self.values, values => {
+            settle(&mut columns[..count], &mut values[..count])
+        }))
     }
 }
 
+fn settle<I: Stored<Full = usize>, V: Stored<Full = f64>>(columns: &mut [I], values: &mut [V]) -> usize {
+    match columns.len() {
+        _ if columns.is_sorted() => {}
+        // The keys of a short row hold each entry's place below its column.
+        ..=16 if size_of::<I>() == 4 => sort_short::<16, I, V>(columns, values),
+        ..=SHORT_ROW if size_of::<I>() == 4 => sort_short::<SHORT_ROW, I, V>(columns, values),
+        _ => {
+            let mut pairs: Vec<(I, V)> = columns.iter().copied().zip(values.iter().copied()).collect();
+            pairs.sort_by_key(|pair| pair.0.full());
+            columns.iter_mut().zip(values.iter_mut()).zip(pairs).for_each(|((col, value), pair)| (*col, *value) = pair);
+        }
+    }
+    let (mut kept, mut sum) = (0, 0.0);
+    for entry in 0..columns.len() {
+        sum += values[entry].full();
+        if columns.get(entry + 1) != Some(&columns[entry]) {
+            (columns[kept], values[kept]) = (columns[entry], V::stored(sum));
+            kept += usize::from(std::mem::take(&mut sum) != 0.0);
+        }
+    }
+    kept
+}
+
 #[inline]
-fn sort_short<const N: usize>(columns: &mut [usize], values: &mut [f64]) {
-    let (mut keys, mut old, mut places) = ([0i64; N], [0.0; N], [0usize; N]);
+fn sort_short<const N: usize, I: Stored<Full = usize>, V: Stored>(columns: &mut [I], values: &mut [V]) {
+    let (mut keys, mut old, mut places) = ([0i64; N], [V::zeroed(); N], [0usize; N]);
     for (at, (&col, &value)) in columns.iter().zip(&*values).enumerate() {
-        (keys[at], old[at]) = ((col * N + at) as i64, value);
+        (keys[at], old[at]) = ((col.full() * N + at) as i64, value);
     }
     vectorized!(for &other in &keys[..columns.len()] {
         for at in 0..N {
@@ -181,6 +203,6 @@ fn sort_short<const N: usize>(columns: &mut [usize], values: &mut [f64]) {
         }
     });
     for at in 0..columns.len() {
-        (columns[places[at]], values[places[at]]) = (keys[at] as usize / N, old[at]);
+        (columns[places[at]], values[places[at]]) = (I::stored(keys[at] as usize / N), old[at]);
     }
 }

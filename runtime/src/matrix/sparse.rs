@@ -1,4 +1,4 @@
-//! Sparse matrices. Values are held as f64 in either precision, rounded to f32 where the element is.
+//! Sparse matrices.
 
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
@@ -6,9 +6,9 @@ use std::sync::{Arc, OnceLock};
 use marlin_compiler::facts::Element;
 
 use super::compress::compress;
-use super::{Csr, Dense, Pattern, Real, with_real};
+use super::{Csr, Dense, Pattern, Real, Stored as _, ValueRoom, with_real, with_view};
 use crate::base::{Result, parallel};
-use crate::memory::{Array, Held};
+use crate::memory::Held;
 
 #[derive(Clone, Debug)]
 pub struct Sparse {
@@ -39,10 +39,8 @@ impl Sparse {
 
     /// Rounds the values to the element's precision.
     pub fn rounded(mut csr: Csr, element: Element) -> Result<Sparse> {
-        if element == Element::F32 {
-            let mut values = csr.values.into_own()?;
-            values.iter_mut().for_each(|value| *value = f64::from(*value as f32));
-            csr = Csr::with_values(csr.pattern, values)?;
+        if element == Element::F32 && !csr.values.is_narrow() {
+            csr = in_single_precision(&csr)?;
         }
         Ok(Sparse::new(csr, element))
     }
@@ -67,15 +65,15 @@ impl Sparse {
 
     pub fn is_lent(&self) -> bool {
         let Csr { pattern, values } = &self.stored.csr;
-        values.is_lent() || [&pattern.starts, &pattern.columns].into_iter().chain(&pattern.row_ids).any(Held::is_lent)
+        values.is_lent()
+            || pattern.columns.is_lent()
+            || pattern.row_ids.iter().chain([&pattern.starts]).any(Held::is_lent)
     }
 
     pub fn copied(&self) -> Result<Sparse> {
         let Csr { pattern, values } = &self.stored.csr;
-        let row_ids = pattern.row_ids.as_deref().map(Array::copy_of).transpose()?;
-        let (starts, columns) = (Array::copy_of(&pattern.starts)?, Array::copy_of(&pattern.columns)?);
-        let pattern = Pattern::new(pattern.rows, pattern.cols, starts, columns).with_row_ids(row_ids);
-        Ok(Sparse::new(Csr::new(pattern, Array::copy_of(values)?), self.element).transposed_if(self.transposed))
+        let pattern = pattern.with_columns(pattern.columns.copied()?)?;
+        Ok(Sparse::new(Csr::new(pattern, values.copied()?), self.element).transposed_if(self.transposed))
     }
 
     /// The entries as they are stored, and whether that is as this matrix's transpose.
@@ -116,8 +114,9 @@ impl Sparse {
         if self.transposed { pattern.find(col, row) } else { pattern.find(row, col) }
     }
 
+    #[inline]
     pub fn get(&self, row: usize, col: usize) -> f64 {
-        self.find(row, col).map_or(0.0, |entry| self.stored.csr.values[entry])
+        self.find(row, col).map_or(0.0, |entry| self.stored.csr.values.all().at(entry))
     }
 
     /// Sets one element, in place where nothing shares the entries. The value must suit the element.
@@ -128,23 +127,22 @@ impl Sparse {
         }
         let (row, col) = if self.transposed { (col, row) } else { (row, col) };
         if let Some(stored) = Arc::get_mut(&mut self.stored)
-            && let Some(values) = stored.csr.values.as_own()
+            && let values = &mut stored.csr.values
+            && !values.is_lent()
+            && (!values.is_narrow() || f64::from(value as f32).to_bits() == value.to_bits())
         {
             (stored.flipped, stored.derived) = Default::default();
             if let Some(entry) = found.filter(|_| value != 0.0) {
-                values[entry] = value;
+                values.set(entry, value);
                 return Ok(());
             }
             if found.is_none()
                 && let Some(Pattern { row_ids: None, starts, columns, .. }) = Arc::get_mut(&mut stored.csr.pattern)
-                && let (Some(starts), Some(columns)) = (starts.as_own(), columns.as_own())
+                && let (Some(starts), false) = (starts.as_own(), columns.is_lent())
             {
-                let position =
-                    starts[row] + columns[starts[row]..starts[row + 1]].partition_point(|&other| other < col);
-                values.push(value)?;
-                columns.push(col)?;
-                values[position..].rotate_right(1);
-                columns[position..].rotate_right(1);
+                let position = starts[row] + columns.all().within(starts[row]..starts[row + 1]).count_below(col);
+                values.insert(position, value)?;
+                columns.insert(position, col)?;
                 starts[row + 1..].iter_mut().for_each(|start| *start += 1);
                 return Ok(());
             }
@@ -154,16 +152,15 @@ impl Sparse {
         let after = old.entries().skip_while(|entry| (entry.0, entry.1) <= (row, col));
         let entries = before.chain([(row, col, value)]).chain(after);
         let csr = Csr::from_sorted(old.pattern.rows, old.pattern.cols, old.nnz() + 1, entries)?;
-        *self = Sparse::new(csr, self.element).transposed_if(self.transposed);
+        *self = Sparse::rounded(csr, self.element)?.transposed_if(self.transposed);
         Ok(())
     }
 
     pub fn converted(self, element: Element) -> Result<Sparse> {
-        if element != Element::F32 || self.element != Element::F64 {
+        if element != Element::F32 || self.element != Element::F64 || self.stored.csr.values.is_narrow() {
             return Ok(Sparse { element, ..self });
         }
-        let csr = Csr::new(self.stored.csr.pattern.clone(), Array::copy_of(&self.stored.csr.values)?);
-        Ok(Sparse::rounded(csr, element)?.transposed_if(self.transposed))
+        Ok(Sparse::new(in_single_precision(&self.stored.csr)?, element).transposed_if(self.transposed))
     }
 
     pub fn to_dense(&self) -> Result<Dense> {
@@ -180,12 +177,18 @@ impl Sparse {
     }
 }
 
+fn in_single_precision(Csr { pattern, values }: &Csr) -> Result<Csr> {
+    let rounded = |entry| f64::from(values.all().at(entry) as f32);
+    Csr::with_values(pattern.clone(), ValueRoom::from_fn(pattern.columns.is_narrow(), pattern.nnz(), rounded)?)
+}
+
 /// Writes whole rows, from `first_row` on, with their zeros.
 pub fn expand_rows<T: Real>(csr: &Csr, first_row: usize, destination: &mut [T]) {
     let width = csr.pattern.cols;
     destination.fill(T::ZERO);
-    for (row, cols, values) in csr.rows_within(first_row..first_row + destination.len() / width.max(1)) {
+    let [first, end] = [0, destination.len() / width.max(1)].map(|row| csr.pattern.slot_from(first_row + row));
+    with_view!(csr, view => for (row, cols, values) in view.rows_in(first..end) {
         let destination = &mut destination[(row - first_row) * width..][..width];
-        cols.iter().zip(values).for_each(|(&col, &value)| destination[col] = T::of(value));
-    }
+        cols.iter().zip(values).for_each(|(col, value)| destination[col.full()] = T::of(value.full()));
+    })
 }

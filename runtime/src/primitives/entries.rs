@@ -66,7 +66,7 @@ pub static WITH_NONZEROS: Entry = Entry::new(
     |mut call| {
         let (outline, values): (Matrix, Matrix) = call.take();
         let pattern = outline.to_sparse()?.by_rows()?.pattern.clone();
-        let csr = Csr::with_values(pattern, Array::copy_of(values.to_f64()?.as_slice())?)?;
-        Ok(Sparse::new(csr, values.element()).into())
+        let csr = Csr::with_values(pattern, Array::copy_of(values.to_f64()?.as_slice::<f64>())?)?;
+        Ok(Sparse::rounded(csr, values.element())?.into())
     },
 );

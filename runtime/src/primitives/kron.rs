@@ -34,8 +34,8 @@ fn run(mut call: Call) -> Result<Value> {
         let (mut builder, (height, width)) = (CsrBuilder::new(rows, cols, a.nnz().saturating_mul(b.nnz()))?, b.size());
         for (i, outer_cols, outer_values) in a.by_rows()?.stored_rows().filter(|row| !row.1.is_empty()) {
             for (k, inner_cols, inner_values) in b.by_rows()?.stored_rows() {
-                for (j, outer) in outer_cols.iter().zip(outer_values) {
-                    let mut inner = inner_cols.iter().zip(inner_values);
+                for (j, outer) in outer_cols.iter().zip(outer_values.iter()) {
+                    let mut inner = inner_cols.iter().zip(inner_values.iter());
                     inner.try_for_each(|(l, inner)| builder.push(i * height + k, j * width + l, outer * inner))?;
                 }
             }

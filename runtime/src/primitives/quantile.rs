@@ -58,7 +58,7 @@ fn ranked(matrix: &Matrix, places: [f64; 2]) -> Result<[f64; 2]> {
             return with_real!(dense.precision(), T => at_places::<T>(dense.as_slice(), places.map(|place| place as usize)));
         }
     };
-    let numbers = &sparse.as_stored().0.values;
+    let numbers = &sparse.as_stored().0.values.all().widened()?;
     let negatives = numbers.iter().filter(|&&number| number < 0.0).count() as f64;
     let zeros = (matrix.rows() as u128 * matrix.cols() as u128 - numbers.len() as u128) as f64;
     let stored = |place: f64| at_places(numbers, [(place as usize).min(numbers.len() - 1); 2]).map(|found| found[0]);

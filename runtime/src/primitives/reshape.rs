@@ -49,5 +49,5 @@ pub fn reshaped(matrix: Matrix, rows: usize, cols: usize) -> Result<Matrix> {
         let position = row as u128 * sparse.size().1 as u128 + col as u128;
         ((position / cols as u128) as usize, (position % cols as u128) as usize, value)
     });
-    Ok(Sparse::new(Csr::from_sorted(rows, cols, sparse.nnz(), moved)?, sparse.element()).into())
+    Ok(Sparse::rounded(Csr::from_sorted(rows, cols, sparse.nnz(), moved)?, sparse.element())?.into())
 }

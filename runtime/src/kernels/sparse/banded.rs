@@ -61,9 +61,9 @@ impl<T: Real> Band<T> {
         let mut band =
             Band { ends: Array::with_capacity(rows.len())?, positions: Array::default(), values: Array::default() };
         for (cols, values) in rows.map(|row| a.row(row)) {
-            for entry in cols.partition_point(|&col| col < inner.start)..cols.partition_point(|&col| col < inner.end) {
-                band.positions.push((cols[entry] - inner.start) as u16)?;
-                band.values.push(T::of(values[entry]))?;
+            for entry in cols.count_below(inner.start)..cols.count_below(inner.end) {
+                band.positions.push((cols.at(entry) - inner.start) as u16)?;
+                band.values.push(T::of(values.at(entry)))?;
             }
             band.ends.push(band.values.len())?;
         }

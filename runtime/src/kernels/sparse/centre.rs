@@ -12,8 +12,7 @@ pub fn centre(matrix: Sparse, offsets: &Dense) -> Result<Sparse> {
     }
     let (csr, mut builder) = (matrix.by_rows()?, CsrBuilder::new(rows, cols, matrix.nnz() + rows * moved.len() / 2)?);
     for row in 0..rows {
-        let (own_cols, values) = csr.row(row);
-        let mut own = own_cols.iter().copied().zip(values.iter().copied()).peekable();
+        let mut own = csr.pairs_of(row).peekable();
         for &(col, offset) in &moved {
             while let Some((earlier, value)) = own.next_if(|entry| entry.0 < col) {
                 builder.push(row, earlier, value)?;

@@ -3,8 +3,10 @@
 use marlin_compiler::facts::Element;
 
 use crate::base::{Result, parallel};
-use crate::matrix::{Csr, CsrBuilder, Dense, Matrix, Slots, Sparse};
-use crate::memory::{self, Array};
+use crate::matrix::{
+    Csr, CsrBuilder, Dense, Matrix, Slots, Sparse, Stored, ValueRoom, Width, either_width, ensure_room_for_entries,
+};
+use crate::memory::Array;
 
 /// Entries in any order; repeats add up.
 #[derive(Default)]
@@ -48,12 +50,9 @@ pub fn entries(sparse: &Sparse) -> Result<[Dense; 3]> {
         csr.rows_in(slots)
             .for_each(|(row, cols, _)| piece.split_off_mut(..cols.len()).unwrap_or_default().fill(row as f64))
     });
-    let cols = Array::from_fn(csr.nnz(), |entry| pattern.columns[entry] as i64 as f64)?;
-    Ok([
-        Dense::column(rows),
-        Dense::column(cols),
-        Dense::column(Array::copy_of(&csr.values)?).converted(sparse.element().numeric())?,
-    ])
+    let cols = either_width!(&pattern.columns, cols => Array::from_fn(cols.len(), |entry| cols[entry] as i64 as f64))?;
+    let values = either_width!(&csr.values, values => Dense::from_array(values.len(), 1, Array::copy_of(values)?));
+    Ok([Dense::column(rows), Dense::column(cols), values.converted(sparse.element().numeric())?])
 }
 
 /// Of one or more matrices of one shape. Each element is added up in their order.
@@ -74,22 +73,30 @@ pub fn union(rows: usize, cols: usize, operands: &[&Sparse]) -> Result<Sparse> {
         union = Sparse::new(merge(union.by_rows()?, next.by_rows()?)?, Element::F64);
     }
     let pattern = union.by_rows()?.pattern.clone();
-    Ok(if merges { union } else { Sparse::new(Csr::new(pattern, Array::from_fn(union.nnz(), |_| 1.0)?), Element::F64) })
+    let ones = || ValueRoom::from_fn(pattern.columns.is_narrow(), pattern.nnz(), |_| 1.0);
+    Ok(if merges { union } else { Sparse::new(Csr::new(pattern.clone(), ones()?), Element::F64) })
 }
 
 fn merge(a: &Csr, b: &Csr) -> Result<Csr> {
-    Slots::of(&[&a.pattern, &b.pattern])?.filled(
+    Slots::of(&[&a.pattern, &b.pattern])?.for_truths().filled(
         |row| a.pattern.entries_of(row).len() + b.pattern.entries_of(row).len(),
-        |row, room| {
-            let (left, right, mut i, mut j, mut count) = (a.row(row).0, b.row(row).0, 0, 0, 0);
-            while i + j < room.columns.len() {
-                let [x, y] = [left.get(i), right.get(j)].map(|col| *col.unwrap_or(&usize::MAX));
-                (room.columns[count], room.values[count]) = (x.min(y), 1.0);
-                (i, j, count) = (i + usize::from(x <= y), j + usize::from(y <= x), count + 1);
+        |row, mut room| match (a.row(row).0, b.row(row).0) {
+            (Width::Narrow(left), Width::Narrow(right)) => room.put_nonzeros(in_either(left, right)),
+            (left, right) => {
+                room.put_nonzeros(in_either(left.widened_in(&mut Vec::new()), right.widened_in(&mut Vec::new())))
             }
-            count
         },
     )
+}
+
+#[inline(always)]
+fn in_either<I: Stored<Full = usize>>(left: &[I], right: &[I]) -> impl Iterator<Item = (usize, f64)> {
+    let (mut i, mut j) = (0, 0);
+    std::iter::from_fn(move || {
+        let [x, y] = [left.get(i), right.get(j)].map(|col| col.map_or(usize::MAX, |col| col.full()));
+        (i, j) = (i + usize::from(x <= y), j + usize::from(y <= x));
+        (x.min(y) < usize::MAX).then_some((x.min(y), 1.0))
+    })
 }
 
 /// A row, a column or a single element repeated to fill a shape.
@@ -100,12 +107,12 @@ pub(super) fn spread(sparse: &Sparse, rows: usize, cols: usize) -> Result<Sparse
     let (down, across) =
         (if sparse.size().0 == rows { 1 } else { rows }, if sparse.size().1 == cols { 1 } else { cols });
     let count = sparse.nnz() as f64 * down as f64 * across as f64;
-    memory::ensure_room(16.0 * count, || format!("a sparse {rows}×{cols} matrix with {count} entries"))?;
+    ensure_room_for_entries([rows, cols], count)?;
     let (csr, mut builder) = (sparse.by_rows()?, CsrBuilder::new(rows, cols, count as usize)?);
     for shift in 0..if count == 0.0 { 0 } else { down } {
         for (row, col, value) in csr.entries() {
             (0..across).try_for_each(|extra| builder.push(row + shift, col + extra, value))?;
         }
     }
-    Ok(Sparse::new(builder.finish()?, sparse.element()))
+    Sparse::rounded(builder.finish()?, sparse.element())
 }

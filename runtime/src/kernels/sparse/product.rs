@@ -6,7 +6,7 @@ use super::{times_dense, times_sparse};
 use crate::base::{Context, Result};
 use crate::kernels::join::join;
 use crate::kernels::{product as dense, structure};
-use crate::matrix::{Csr, Dense, Matrix, Operand, Row, Slots, Sparse, with_real};
+use crate::matrix::{Csr, Dense, Matrix, Operand, Row, Slots, Sparse, with_real, with_view};
 use crate::memory::{self, Array};
 
 /// Measured nanoseconds on one core, for one multiply-add by each kernel.
@@ -50,7 +50,7 @@ fn has_room(elements: f64) -> bool {
 }
 
 pub(super) fn is_finite(sparse: &Sparse) -> bool {
-    sparse.as_stored().0.values.iter().all(|value| value.is_finite())
+    sparse.as_stored().0.values.all().iter().all(f64::is_finite)
 }
 
 fn densified(sparse: &Sparse, element: Element) -> Result<Dense> {
@@ -78,23 +78,23 @@ fn with_dense(context: &Context, a: &Sparse, b: Dense, element: Element) -> Resu
 /// The product, if one operand has entries all along its diagonal and no others.
 fn scaled_by_diagonal(left: &Csr, right: &Csr) -> Result<Option<Csr>> {
     let is_diagonal = |Csr { pattern, values }: &Csr| {
-        [pattern.cols, pattern.slots(), values.len()] == [pattern.rows; 3]
+        [pattern.cols, pattern.slots(), values.all().len()] == [pattern.rows; 3]
             && pattern
                 .columns
+                .all()
                 .iter()
                 .zip(pattern.starts.iter())
                 .enumerate()
-                .all(|(row, (&col, &start))| col == row && start == row)
+                .all(|(row, (col, &start))| col == row && start == row)
     };
     if is_diagonal(right) {
-        let values =
-            Array::from_fn(left.nnz(), |entry| left.values[entry] * right.values[left.pattern.columns[entry]])?;
+        let values = Array::from_fn(left.nnz(), |entry| {
+            left.values.all().at(entry) * right.values.all().at(left.pattern.columns.all().at(entry))
+        })?;
         return Csr::with_values(left.pattern.clone(), values).map(Some);
     }
     let scaled = |row: usize, mut room: Row| {
-        room.put_nonzeros(
-            right.row(row).0.iter().zip(right.row(row).1).map(|(&col, value)| (col, left.values[row] * value)),
-        )
+        room.put_nonzeros(right.pairs_of(row).map(|(col, value)| (col, left.values.all().at(row) * value)))
     };
     is_diagonal(left).then(|| Slots::of(&[&right.pattern])?.filled(|row| right.row(row).0.len(), scaled)).transpose()
 }
@@ -105,12 +105,14 @@ fn both_sparse(context: &Context, a: &Sparse, b: &Sparse, element: Element) -> R
         return Sparse::rounded(scaled, element);
     }
     let multiplications: f64 =
-        left.pattern.columns.iter().map(|&inner| right.pattern.entries_of(inner).len() as f64).sum();
+        left.pattern.columns.all().iter().map(|inner| right.pattern.entries_of(inner).len() as f64).sum();
     let (width, result_cells) = (b.size().1 as f64, a.size().0 as f64 * b.size().1 as f64);
     let [half_dense, all_dense] = times_with_dense(a, width);
     let filled_in = half_dense.min(all_dense) + (cells(b) + 2.0 * result_cells) * CONVERSION_NS;
     if filled_in < multiplications * SPARSE_SPARSE_NS && has_room(cells(b) + 2.0 * result_cells) && is_finite(a) {
         return Sparse::from_dense(with_dense(context, a, densified(b, element)?, element)?);
     }
-    Sparse::rounded(times_sparse::product(context, left, right, multiplications as usize)?, element)
+    let product =
+        with_view!(right, right => times_sparse::product(context, left, right, multiplications as usize, element))?;
+    Sparse::rounded(product, element)
 }

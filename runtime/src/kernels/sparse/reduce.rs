@@ -6,7 +6,7 @@ use marlin_compiler::ops::{Axis, Reduction};
 
 use crate::base::{Result, parallel};
 use crate::kernels::summary::{Summary, add_exactly, gives_position, seeks_least};
-use crate::matrix::{Csr, Dense, Matrix, Sparse};
+use crate::matrix::{ColumnRun, Csr, Dense, Matrix, Sparse, Stored, ValueRun, either_width, with_view};
 use crate::memory::Array;
 use crate::simd::folds::beats;
 
@@ -25,7 +25,7 @@ pub fn reduce(reduction: Reduction, axis: Axis, skip_nan: bool, matrix: &Matrix)
     let sparse = matrix.to_sparse()?;
     let gives_positions = gives_position(reduction);
     if axis == Axis::All && !gives_positions {
-        let total = of_values(reduction, skip_nan, &sparse.as_stored().0.values, length).finish(reduction);
+        let total = of_values(reduction, skip_nan, sparse.as_stored().0.values.all(), length).finish(reduction);
         return Array::copy_of(&[total]).map(Dense::column);
     }
     // A position in a whole matrix is asked only of a single column.
@@ -44,7 +44,12 @@ pub fn reduce(reduction: Reduction, axis: Axis, skip_nan: bool, matrix: &Matrix)
 pub fn summaries(reduction: Reduction, axis: Axis, skip_nan: bool, matrix: &Matrix) -> Result<Array<Summary>> {
     let sparse = matrix.to_sparse()?;
     if axis == Axis::All && !gives_position(reduction) {
-        return Array::copy_of(&[of_values(reduction, skip_nan, &sparse.as_stored().0.values, matrix.shape().cells())]);
+        return Array::copy_of(&[of_values(
+            reduction,
+            skip_nan,
+            sparse.as_stored().0.values.all(),
+            matrix.shape().cells(),
+        )]);
     }
     let lines = sparse.transposed_if(axis != Axis::EachRow);
     let (count, length) = lines.size();
@@ -64,20 +69,23 @@ pub fn summaries(reduction: Reduction, axis: Axis, skip_nan: bool, matrix: &Matr
 }
 
 /// Of `length` elements, of which these are the non-zeros.
-fn of_values(reduction: Reduction, skip_nan: bool, values: &[f64], length: f64) -> Summary {
-    let mut summary = Summary::of(reduction, skip_nan, values);
+fn of_values(reduction: Reduction, skip_nan: bool, values: ValueRun, length: f64) -> Summary {
+    let mut summary = either_width!(values, values => Summary::of(reduction, skip_nan, values));
     summary.merge(reduction, Summary::of_zeros(reduction, length - values.len() as f64));
     summary
 }
 
-fn position_in_row(reduction: Reduction, cols: &[usize], values: &[f64], length: usize) -> f64 {
-    let first_zero = cols.iter().enumerate().position(|(position, &col)| position != col).unwrap_or(cols.len());
+fn position_in_row(reduction: Reduction, cols: ColumnRun, values: ValueRun, length: usize) -> f64 {
+    let first_zero = cols.iter().enumerate().position(|(position, col)| position != col).unwrap_or(cols.len());
     if values.is_empty() {
         return 0.0;
     }
-    let best = Summary::of(reduction, false, values).finish(reduction) as usize;
-    (if first_zero == length || beats(seeks_least(reduction), values[best], 0.0) { cols[best] } else { first_zero })
-        as f64
+    let best = either_width!(values, values => Summary::of(reduction, false, values)).finish(reduction) as usize;
+    (if first_zero == length || beats(seeks_least(reduction), values.at(best), 0.0) {
+        cols.at(best)
+    } else {
+        first_zero
+    }) as f64
 }
 
 fn of_rows(reduction: Reduction, skip_nan: bool, sparse: &Sparse) -> Result<Dense> {
@@ -87,7 +95,7 @@ fn of_rows(reduction: Reduction, skip_nan: bool, sparse: &Sparse) -> Result<Dens
         let (stored, results) = (sparse.as_stored().0, result.as_mut_slice::<f64>());
         if reduction == Reduction::Count {
             results.fill(0.0);
-            stored.pattern.columns.iter().for_each(|&col| results[col] += 1.0);
+            either_width!(&stored.pattern.columns, cols => cols.iter().for_each(|col| results[col.full()] += 1.0));
             return Ok(result);
         }
         if let Reduction::Sum | Reduction::Mean = reduction {
@@ -100,7 +108,7 @@ fn of_rows(reduction: Reduction, skip_nan: bool, sparse: &Sparse) -> Result<Dens
         }
     }
     let csr = sparse.by_rows()?;
-    let of_row = |cols: &[usize], values: &[f64]| match reduction {
+    let of_row = |cols: ColumnRun, values: ValueRun| match reduction {
         Reduction::Argmin | Reduction::Argmax => position_in_row(reduction, cols, values, length),
         _ => of_values(reduction, skip_nan, values, length as f64).finish(reduction),
     };
@@ -108,7 +116,8 @@ fn of_rows(reduction: Reduction, skip_nan: bool, sparse: &Sparse) -> Result<Dens
         result.as_mut_slice::<f64>(),
         parallel::rows_per_task(8 + csr.nnz() / rows.max(1)),
         |first, results| {
-            results.fill(of_row(&[], &[]));
+            let (no_cols, no_values) = csr.within(0..0);
+            results.fill(of_row(no_cols, no_values));
             for (row, cols, values) in csr.rows_within(first..first + results.len()) {
                 results[row - first] = of_row(cols, values);
             }
@@ -123,10 +132,11 @@ fn sum_columns(csr: &Csr, results: &mut [f64]) -> Result<()> {
     let parts = parallel::even_ranges(csr.nnz(), if csr.nnz() >= (4 * results.len()).max(1 << 17) { 2 } else { 1 });
     let totals = parallel::map(parts, |entries| {
         let mut totals = Array::<[f64; 2]>::zeroed(results.len())?;
-        for (&col, &value) in csr.pattern.columns[entries.clone()].iter().zip(&csr.values[entries]) {
-            let (sum, error) = add_exactly(totals[col][0], value);
-            totals[col] = [sum, totals[col][1] + error];
-        }
+        with_view!(csr, view => for (col, value) in view.columns[entries.clone()].iter().zip(&view.values[entries]) {
+            let total = &mut totals[col.full()];
+            let (sum, error) = add_exactly(total[0], value.full());
+            *total = [sum, total[1] + error];
+        });
         Ok(totals)
     })?;
     for (col, result) in results.iter_mut().enumerate() {

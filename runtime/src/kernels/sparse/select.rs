@@ -81,16 +81,13 @@ fn select_by_rows(csr: &Csr, rows: &Positions, cols: &Positions) -> Result<Csr> 
             (Slots::all(size), list.len().saturating_mul(csr.nnz() / csr.pattern.slots().max(1)))
         }
     };
+    let slots = slots.for_values_of(csr);
     if let Positions::Range(range) = cols {
         let inside = |row: usize| {
             let (columns, values) = csr.row(rows.at(row));
-            let first = if range.start == 0 { 0 } else { columns.partition_point(|&col| col < range.start) };
-            let end = if range.end == csr.pattern.cols {
-                columns.len()
-            } else {
-                columns.partition_point(|&col| col < range.end)
-            };
-            (&columns[first..end], &values[first..end])
+            let first = if range.start == 0 { 0 } else { columns.count_below(range.start) };
+            let end = if range.end == csr.pattern.cols { columns.len() } else { columns.count_below(range.end) };
+            (columns.within(first..end), values.within(first..end))
         };
         return slots.filled(
             |row| inside(row).0.len(),
@@ -104,13 +101,10 @@ fn select_by_rows(csr: &Csr, rows: &Positions, cols: &Positions) -> Result<Csr> 
     }
     let lookup = Lookup::new(cols, csr.pattern.cols, entries)?;
     slots.filled(
-        |row| csr.row(rows.at(row)).0.iter().map(|&col| lookup.places(col).len()).sum(),
+        |row| csr.row(rows.at(row)).0.iter().map(|col| lookup.places(col).len()).sum(),
         |row, mut room| {
-            let (columns, values) = csr.row(rows.at(row));
-            let moved = columns
-                .iter()
-                .zip(values)
-                .flat_map(|(&col, &value)| lookup.places(col).map(move |place| (place, value)));
+            let moved =
+                csr.pairs_of(rows.at(row)).flat_map(|(col, value)| lookup.places(col).map(move |place| (place, value)));
             let count = room.put_nonzeros(moved);
             room.settle(count)
         },
@@ -138,18 +132,18 @@ pub fn assign(
     let sources = |row: usize| {
         let places = row_lookup.places(row);
         let overruled = if replaces { places.len().saturating_sub(1) } else { 0 };
-        places.skip(overruled).map(|place| new.row(place))
+        places.skip(overruled)
     };
     let touched = old.pattern.stored_rows().chain(new.pattern.stored_rows().map(|place| rows.at(place)));
     let changed = Slots::among([height, width], old.nnz() + new.nnz(), touched)?.filled(
-        |row| old.row(row).0.len() + sources(row).map(|source| source.0.len()).sum::<usize>(),
+        |row| old.row(row).0.len() + sources(row).map(|place| new.pattern.entries_of(place).len()).sum::<usize>(),
         |row, mut room| {
             if row_lookup.places(row).len() == 0 {
                 return room.put(0, old.row(row), |col| col);
             }
-            let kept = pairs(old.row(row)).filter(|entry| !replaces || col_lookup.places(entry.0).len() == 0);
+            let kept = old.pairs_of(row).filter(|entry| !replaces || col_lookup.places(entry.0).len() == 0);
             let given = sources(row)
-                .flat_map(pairs)
+                .flat_map(|place| new.pairs_of(place))
                 .filter(|&(place, _)| !replaces || col_lookup.places(cols.at(place)).next_back() == Some(place));
             let count =
                 room.put_nonzeros(kept.chain(given.map(|(place, given)| (cols.at(place), update.apply(0.0, given)))));
@@ -157,10 +151,6 @@ pub fn assign(
         },
     )?;
     Sparse::rounded(changed, target.element())
-}
-
-fn pairs<'a>((columns, values): (&'a [usize], &'a [f64])) -> impl Iterator<Item = (usize, f64)> + 'a {
-    columns.iter().copied().zip(values.iter().copied())
 }
 
 /// The entries that an assignment changes, if they are few and it neither adds nor removes any.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::banded;
 use crate::base::{Context, Result, parallel};
-use crate::matrix::{Csr, Dense, Pattern, Real, Sparse, with_real};
+use crate::matrix::{Csr, Dense, Real, Sparse, Stored, View, with_real, with_view};
 use crate::memory::Array;
 use crate::simd::thin::add_weighted;
 use crate::simd::{Block, Level, prefetch, vectorized};
@@ -26,13 +26,19 @@ pub fn product(context: &Context, a: &Sparse, b: Dense) -> Result<Dense> {
     let mut result = Dense::scratch(a.size().0, width, b.element())?;
     if result.cells() > 0 {
         with_real!(b.precision(), T => match a.by_rows_if_ready() {
-            Some(rows) if width == 1 && rows.nnz() >= LONG_ROW * a.size().0 => vector_by_rows::<T>(context, rows, b.as_slice(), result.as_mut_slice())?,
-            Some(rows) if width == 1 && rows.pattern.row_ids.is_none() => vector_by_short_rows::<T>(rows, b.as_slice(), result.as_mut_slice()),
+            Some(rows) if width == 1 && rows.nnz() >= LONG_ROW * a.size().0 => {
+                with_view!(rows, rows => vector_by_rows(context, rows, b.as_slice::<T>(), result.as_mut_slice()))?
+            },
+            Some(rows) if width == 1 && rows.pattern.row_ids.is_none() => {
+                with_view!(rows, rows => vector_by_short_rows(rows, b.as_slice::<T>(), result.as_mut_slice()))
+            },
             Some(rows) if banded::suits::<T>(context, rows, width) => {
                 banded::product::<T>(context, rows, b.as_slice(), width, result.as_mut_slice())?;
             }
             Some(rows) => by_rows::<T>(context, rows, &[b.as_slice()], width, result.as_mut_slice())?,
-            None if width == 1 => vector_by_columns::<T>(context, a.as_stored().0, b.as_slice(), result.as_mut_slice())?,
+            None if width == 1 => {
+                with_view!(a.as_stored().0, stored => vector_by_columns(context, stored, b.as_slice::<T>(), result.as_mut_slice()))?
+            },
             None => by_columns::<T>(context, a.as_stored().0, b.as_slice(), width, result.as_mut_slice())?,
         });
     }
@@ -89,9 +95,9 @@ fn by_rows<T: Real>(context: &Context, a: &Csr, strips: &[&[T]], width: usize, r
         let panel = if panel_width < width { &packed[..inner * cols.len()] } else { strips[0] };
         let pieces = parallel::split(result, tasks.iter().map(|rows| rows.len() * width));
         parallel::map(tasks.iter().cloned().zip(pieces).collect(), |(rows, piece)| {
-            vectorized!(|level| for (row, sums) in rows.zip(piece.chunks_exact_mut(width)) {
+            with_view!(a, a => vectorized!(|level| for (row, sums) in rows.zip(piece.chunks_exact_mut(width)) {
                 weighted_sum(a.row(row), panel, &mut sums[cols.clone()], level);
-            });
+            }));
             context.check_cancelled()
         })?;
     }
@@ -100,13 +106,18 @@ fn by_rows<T: Real>(context: &Context, a: &Csr, strips: &[&[T]], width: usize, r
 
 /// `panel` has rows as long as `sums`. Runs of sums are held in registers.
 #[inline(always)]
-fn weighted_sum<T: Real>((cols, values): (&[usize], &[f64]), panel: &[T], sums: &mut [T], level: Level) {
+fn weighted_sum<T: Real, I: Stored<Full = usize>, V: Stored<Full = f64>>(
+    (cols, values): (&[I], &[V]),
+    panel: &[T],
+    sums: &mut [T],
+    level: Level,
+) {
     let (width, (blocks, rest)) = (sums.len(), T::Block::split_mut(sums));
     let mut done = 0;
     macro_rules! in_runs_of {
         ($($run:literal),*) => {$(
             while blocks.len() - done >= $run {
-                let run = sum_run::<T, $run>(cols, values, &panel[done * T::Block::LANES..], width, level);
+                let run = sum_run::<T, I, V, $run>(cols, values, &panel[done * T::Block::LANES..], width, level);
                 blocks[done..][..$run].copy_from_slice(&run);
                 done += $run;
             }
@@ -115,34 +126,38 @@ fn weighted_sum<T: Real>((cols, values): (&[usize], &[f64]), panel: &[T], sums: 
     in_runs_of!(8, 4, 2, 1);
     let first = width - rest.len();
     if let [only] = rest {
-        *only = T::of(cols.iter().zip(values).map(|(&col, value)| value * panel[col * width + first].wide()).sum());
-    } else if !rest.is_empty() && cols.last().is_none_or(|last| last * width + first + T::Block::LANES <= panel.len()) {
+        *only = T::of(
+            cols.iter().zip(values).map(|(col, value)| value.full() * panel[col.full() * width + first].wide()).sum(),
+        );
+    } else if !rest.is_empty()
+        && cols.last().is_none_or(|last| last.full() * width + first + T::Block::LANES <= panel.len())
+    {
         // The lanes beyond the row's end hold the next row's numbers, and are dropped.
-        let run = sum_run::<T, 1>(cols, values, &panel[first.min(panel.len())..], width, level);
+        let run = sum_run::<T, I, V, 1>(cols, values, &panel[first.min(panel.len())..], width, level);
         rest.copy_from_slice(&bytemuck::cast_slice(&run)[..rest.len()]);
     } else if !rest.is_empty() {
         rest.fill(T::ZERO);
         for (&col, &value) in cols.iter().zip(values) {
-            add_weighted([&panel[col * width + first..][..rest.len()]], [T::of(value)], rest, level);
+            add_weighted([&panel[col.full() * width + first..][..rest.len()]], [T::of(value.full())], rest, level);
         }
     }
 }
 
 #[inline(always)]
-fn sum_run<T: Real, const N: usize>(
-    cols: &[usize],
-    values: &[f64],
+fn sum_run<T: Real, I: Stored<Full = usize>, V: Stored<Full = f64>, const N: usize>(
+    cols: &[I],
+    values: &[V],
     panel: &[T],
     stride: usize,
     level: Level,
 ) -> [T::Block; N] {
     let mut sums = [T::Block::splat(T::ZERO, level); N];
     for (entry, (&col, &value)) in cols.iter().zip(values).enumerate() {
-        let source = T::Block::split(&panel[col * stride..][..N * T::Block::LANES]).0;
-        let later = panel.as_ptr().wrapping_add(cols.get(entry + LOOKAHEAD).unwrap_or(&col) * stride);
+        let source = T::Block::split(&panel[col.full() * stride..][..N * T::Block::LANES]).0;
+        let later = panel.as_ptr().wrapping_add(cols.get(entry + LOOKAHEAD).unwrap_or(&col).full() * stride);
         for block in 0..N {
             prefetch(later.wrapping_add(block * T::Block::LANES));
-            sums[block] = source[block].times_plus(T::Block::splat(T::of(value), level), sums[block], level);
+            sums[block] = source[block].times_plus(T::Block::splat(T::of(value.full()), level), sums[block], level);
         }
     }
     sums
@@ -159,8 +174,11 @@ fn by_columns<T: Real>(context: &Context, stored: &Csr, b: &[T], width: usize, r
         piece.fill(T::ZERO);
         vectorized!(|level| for (inner, cols, values) in stored.stored_rows() {
             let source = &b[inner * width..][..width];
-            let first = if own.start == 0 { 0 } else { cols.partition_point(|&col| col < own.start) };
-            for (&col, &value) in cols[first..].iter().zip(&values[first..]).take_while(|(col, _)| **col < own.end) {
+            let first = if own.start == 0 { 0 } else { cols.count_below(own.start) };
+            for (col, value) in (first..cols.len())
+                .map(|entry| (cols.at(entry), values.at(entry)))
+                .take_while(|entry| entry.0 < own.end)
+            {
                 add_weighted([source], [T::of(value)], &mut piece[(col - own.start) * width..][..width], level);
             }
         });
@@ -170,16 +188,21 @@ fn by_columns<T: Real>(context: &Context, stored: &Csr, b: &[T], width: usize, r
 }
 
 /// It goes to and fro as [`vector_by_columns`] does, so that each starts on what the other has left in the cache.
-fn vector_by_rows<T: Real>(context: &Context, a: &Csr, vector: &[T], result: &mut [T]) -> Result<()> {
-    let (starts, parts) = (&a.pattern.starts, (a.nnz() >> 16).clamp(1, 16));
-    let slot_of = |part: usize| starts.partition_point(|&start| start < a.nnz() * part / parts);
-    let dot = |(row, cols, values): (usize, &[usize], &[f64])| {
+fn vector_by_rows<T: Real, I: Stored<Full = usize>, V: Stored<Full = f64>>(
+    context: &Context,
+    a: View<I, V>,
+    vector: &[T],
+    result: &mut [T],
+) -> Result<()> {
+    let (starts, parts) = (&a.pattern.starts, (a.values.len() >> 16).clamp(1, 16));
+    let slot_of = |part: usize| starts.partition_point(|&start| start < a.values.len() * part / parts);
+    let dot = |(row, cols, values): (usize, &[I], &[V])| {
         let ((cols, other_cols), (values, other_values), mut sums) =
             (cols.as_chunks::<4>(), values.as_chunks::<4>(), [0.0; 4]);
         for (cols, values) in cols.iter().zip(values) {
-            (0..4).for_each(|lane| sums[lane] += values[lane] * vector[cols[lane]].wide());
+            (0..4).for_each(|lane| sums[lane] += values[lane].full() * vector[cols[lane].full()].wide());
         }
-        let others = other_cols.iter().zip(other_values).map(|(&col, value)| value * vector[col].wide());
+        let others = other_cols.iter().zip(other_values).map(|(col, value)| value.full() * vector[col.full()].wide());
         (row, T::of(others.fold((sums[0] + sums[1]) + (sums[2] + sums[3]), |sum, term| sum + term)))
     };
     let dots = parallel::map_to_and_fro(parts, false, |part| {
@@ -191,8 +214,12 @@ fn vector_by_rows<T: Real>(context: &Context, a: &Csr, vector: &[T], result: &mu
 }
 
 /// Every row must have a slot.
-fn vector_by_short_rows<T: Real>(a: &Csr, vector: &[T], result: &mut [T]) {
-    let (Pattern { starts, columns, .. }, tasks) = (&*a.pattern, a.pattern.balanced_slots(2));
+fn vector_by_short_rows<T: Real, I: Stored<Full = usize>, V: Stored<Full = f64>>(
+    a: View<I, V>,
+    vector: &[T],
+    result: &mut [T],
+) {
+    let (starts, tasks) = (&a.pattern.starts, a.pattern.balanced_slots(2));
     let pieces = parallel::split(result, tasks.iter().map(Range::len));
     parallel::for_each(tasks.into_iter().zip(pieces).collect(), |(rows, sums)| {
         // All the terms come first, so that the end of a row does not hold up the fetching.
@@ -202,8 +229,11 @@ fn vector_by_short_rows<T: Real>(a: &Csr, vector: &[T], result: &mut [T]) {
             while first < bounds[1] {
                 if first >= ready.end {
                     ready = first..starts[rows.end].min(first + TERMS);
-                    let entries = columns[ready.clone()].iter().zip(&a.values[ready.clone()]);
-                    terms.iter_mut().zip(entries).for_each(|(term, (&col, value))| *term = value * vector[col].wide());
+                    let entries = a.columns[ready.clone()].iter().zip(&a.values[ready.clone()]);
+                    terms
+                        .iter_mut()
+                        .zip(entries)
+                        .for_each(|(term, (col, value))| *term = value.full() * vector[col.full()].wide());
                 }
                 let end = bounds[1].min(ready.end);
                 total = terms[first - ready.start..end - ready.start].iter().fold(total, |total, term| total + term);
@@ -215,17 +245,22 @@ fn vector_by_short_rows<T: Real>(a: &Csr, vector: &[T], result: &mut [T]) {
 }
 
 /// `stored.t * vector`. Parts of the stored rows have sums of their own. Their number follows from the matrix alone, so that bits repeat.
-fn vector_by_columns<T: Real>(context: &Context, stored: &Csr, vector: &[T], result: &mut [T]) -> Result<()> {
+fn vector_by_columns<T: Real, I: Stored<Full = usize>, V: Stored<Full = f64>>(
+    context: &Context,
+    stored: View<I, V>,
+    vector: &[T],
+    result: &mut [T],
+) -> Result<()> {
     let (starts, length) = (&stored.pattern.starts, result.len());
-    let parts = |entries_per_sum: usize| stored.nnz() / (entries_per_sum * length).max(1 << 16);
+    let parts = |entries_per_sum: usize| stored.values.len() / (entries_per_sum * length).max(1 << 16);
     let parts = parts(16).max(parts(2).min(2)).clamp(1, 16);
-    let slot_of = |part: usize| starts.partition_point(|&start| start < stored.nnz() * part / parts);
+    let slot_of = |part: usize| starts.partition_point(|&start| start < stored.values.len() * part / parts);
     let sums = parallel::map_to_and_fro(parts, true, |part| {
         let mut sums = Array::<f64>::zeroed(length)?;
         let totals = &mut sums[..];
         for (row, cols, values) in stored.rows_in(slot_of(part)..slot_of(part + 1)) {
             let weight = vector[row].wide();
-            cols.iter().zip(values).for_each(|(&col, value)| totals[col] += weight * value);
+            cols.iter().zip(values).for_each(|(col, value)| totals[col.full()] += weight * value.full());
         }
         context.check_cancelled().map(|()| sums)
     })?;
