@@ -18,7 +18,11 @@
 pub mod cli;
 mod error;
 mod imports;
+#[doc(hidden)]
+pub mod notebook;
 mod script;
+mod session;
+mod standing;
 mod threads;
 #[doc(hidden)]
 pub mod units;

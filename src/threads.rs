@@ -12,15 +12,15 @@ use crate::{Error, ErrorKind};
 
 /// The compiler recurses over the syntax tree. Only the pages that are touched take memory.
 const STACK_BYTES: usize = 256 << 20;
-const POLL: Duration = Duration::from_millis(20);
+pub(crate) const POLL: Duration = Duration::from_millis(20);
 /// How long an interrupted run has to stop by itself.
 const GRACE: Duration = Duration::from_millis(500);
 
-fn builder() -> std::thread::Builder {
+pub(crate) fn builder() -> std::thread::Builder {
     std::thread::Builder::new().stack_size(STACK_BYTES)
 }
 
-fn not_started(error: std::io::Error) -> Error {
+pub(crate) fn not_started(error: std::io::Error) -> Error {
     Error::plain(ErrorKind::Script, fault!("cannot start a thread: {error}"))
 }
 

@@ -30,7 +30,7 @@ pub mod explain;
 
 mod api;
 
-pub use api::{compile, reference, session};
+pub use api::{analysis, compile, reference, session};
 pub use base::{diagnostic, effort, facts, sources, structure, types, units};
 pub use check::Request;
 pub use load::modules::{Loader, MOST_SOURCE_BYTES, Trees, too_long};

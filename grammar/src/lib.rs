@@ -3,12 +3,15 @@
 pub mod ast;
 mod build;
 mod habits;
+mod mend;
 pub mod spelling;
 mod syntax_error;
+pub mod typing;
 mod visit;
 
 use pest::Parser;
 
+pub use mend::{Mended, mend};
 pub use syntax_error::{SyntaxError, is_incomplete};
 
 #[derive(pest_derive::Parser)]

@@ -137,7 +137,7 @@ pub fn token_at(rest: &str) -> &str {
 }
 
 /// The characters of `text` outside comments and the plain parts of strings. A string's quotes are included.
-fn code(text: &str) -> Vec<(usize, char)> {
+pub fn code(text: &str) -> Vec<(usize, char)> {
     let mut found = Vec::new();
     let (mut in_string, mut in_comment, mut escaped) = (false, false, false);
     for (at, c) in text.char_indices() {
@@ -160,7 +160,7 @@ fn end_of_code(text: &str) -> usize {
 }
 
 /// The brackets and quote that are still open at the end of `text`, outermost first.
-fn open_brackets(text: &str) -> Vec<(usize, char)> {
+pub fn open_brackets(text: &str) -> Vec<(usize, char)> {
     let mut open: Vec<(usize, char)> = Vec::new();
     for (at, c) in code(text) {
         match c {
@@ -188,7 +188,7 @@ fn stands_alone(text: &str, line: &Range<usize>) -> bool {
     only_blocks_open && !has_brace && open_brackets(own).is_empty() && !continued(above) && !continued(own)
 }
 
-fn continued(text: &str) -> bool {
+pub fn continued(text: &str) -> bool {
     text[..end_of_code(text)].ends_with(|c| "+-*/^=<>&|,".contains(c))
 }
 

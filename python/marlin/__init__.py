@@ -24,3 +24,10 @@ __all__ = [
     "run",
     "run_file",
 ]
+
+
+def load_ipython_extension(shell: object) -> None:
+    """What `%load_ext marlin` calls. It gives the notebook `%%marlin` cells."""
+    from marlin._cells import register
+
+    register(shell)

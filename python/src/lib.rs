@@ -3,6 +3,7 @@
 mod arrays;
 mod engine;
 mod model;
+mod notebook;
 mod parcel;
 mod script;
 
@@ -65,6 +66,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<script::Script>()?;
     module.add_class::<model::Model>()?;
+    module.add_class::<notebook::Notebook>()?;
     module.add_function(wrap_pyfunction!(main, module)?)?;
     module.add_function(wrap_pyfunction!(script::check_address, module)?)?;
     module.add_function(wrap_pyfunction!(script::parse_size, module)?)?;

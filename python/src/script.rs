@@ -5,16 +5,19 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use marlin::notebook::Given;
 use marlin::{ExplainFormat, Machines, Strategy};
+use marlin_compiler::facts::Constant;
 use marlin_runtime::Progress;
 use marlin_runtime::matrix::Matrix;
 use marlin_runtime::value::{Tuple, Value};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{IntoPyDict, PyBool, PyFloat, PyInt, PyString, PyTuple};
+use pyo3::types::{IntoPyDict, PyTuple};
 
 use crate::model::Model;
+use crate::notebook::{Notebook, given};
 use crate::parcel::{self, Access};
 use crate::raises::Error;
 use crate::{engine, to_exception};
@@ -69,12 +72,12 @@ impl Script {
         let mut script = script.unwrap_or_else(|| marlin::Script::new(request.source.unwrap_or_default()));
         let borrows = request.inputs.iter().any(|(_, value)| value.is_instance_of::<PyTuple>());
         for (name, value) in request.inputs {
-            script = match value {
-                _ if value.is_instance_of::<PyBool>() => script.param(name, value.extract::<bool>()?),
-                _ if value.is_instance_of::<PyInt>() => script.param(name, value.extract::<i64>()?),
-                _ if value.is_instance_of::<PyFloat>() => script.param(name, value.extract::<f64>()?),
-                _ if value.is_instance_of::<PyString>() => script.param_text(name, value.extract::<String>()?),
-                _ => script.param_matrix(name, parcel::to_matrix(&value)?),
+            script = match given(&value)? {
+                Given::Constant(Constant::Bool(truth)) => script.param(name, truth),
+                Given::Constant(Constant::Int(whole)) => script.param(name, whole),
+                Given::Constant(Constant::String(text)) => script.param_text(name, &*text),
+                Given::Constant(number) => script.param(name, number.float().unwrap_or(f64::NAN)),
+                Given::Matrix(matrix) => script.param_matrix(name, matrix),
             };
         }
         let unknown = || invalid("multiply")("give \"local\", \"broadcast\", \"rmm\", \"cpmm\" or \"crmm\"".into());
@@ -135,6 +138,11 @@ impl Script {
         Model::new(py, self.interruptibly(py, ray, |script| script.compile_printing_to(&mut { printer }))?, print)
     }
 
+    /// A session with this script's settings.
+    fn notebook(&self) -> PyResult<Notebook> {
+        marlin::notebook::Notebook::new(self.script.clone()).map(Notebook).map_err(raised)
+    }
+
     /// Opens a saved model with this script's settings.
     fn restore(&self, py: Python, saved: &[u8], ray: Option<Bound<PyAny>>, print: Py<PyAny>) -> PyResult<Model> {
         let settings = self.on(ray)?;
@@ -184,21 +192,29 @@ impl Write for Printer {
     }
 }
 
-/// A List or a tuple becomes a list, so that only a parcel is a tuple.
 pub fn to_python(py: Python, value: Value) -> PyResult<Bound<PyAny>> {
+    to_python_as(py, value, Access::Writable)
+}
+
+/// A List or a tuple becomes a list, so that only a parcel is a tuple. A matrix that is shared can be written only as a copy.
+pub fn to_python_as(py: Python, value: Value, access: Access) -> PyResult<Bound<PyAny>> {
     let list = |items: &[Value]| {
-        items.iter().map(|item| to_python(py, item.clone())).collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)
+        items
+            .iter()
+            .map(|item| to_python_as(py, item.clone(), access))
+            .collect::<PyResult<Vec<_>>>()?
+            .into_bound_py_any(py)
     };
     match value {
         Value::Bool(value) => value.into_bound_py_any(py),
         Value::Int(value) => value.into_bound_py_any(py),
         Value::Float(value) => value.into_bound_py_any(py),
         Value::String(text) => text.as_str().into_bound_py_any(py),
-        Value::Matrix(Matrix::Dense(mut dense)) => {
+        Value::Matrix(Matrix::Dense(mut dense)) if access == Access::Writable => {
             dense.make_own().map_err(to_exception)?;
             parcel::of_matrix(py, dense.into(), Access::Writable)
         }
-        Value::Matrix(sparse) => parcel::of_matrix(py, sparse, Access::ReadOnly),
+        Value::Matrix(matrix) => parcel::of_matrix(py, matrix, Access::ReadOnly),
         Value::List(items) => list(&items),
         Value::Tuple(Tuple { items, fields: Some(names) }) => to_dict(py, &names, list(&items)?.extract()?),
         Value::Tuple(items) => list(&items),

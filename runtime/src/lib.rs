@@ -7,9 +7,9 @@ pub mod memory;
 
 mod storage;
 
-mod threads;
-
 mod simd;
+
+mod threads;
 
 pub mod matrix;
 
@@ -45,7 +45,7 @@ mod machine;
 
 mod run;
 
-pub use base::{Cancel, Draft, PerProcess, Progress, Result, internal_fault, ticking};
+pub use base::{Cancel, Draft, PerProcess, Progress, Result, Screen, Shown, internal_fault, ticking};
 pub use machine::{Bindings, Console, Module, Outcome, Settings, State, Stop, stats};
 pub use marlin_algebra::Backend;
-pub use run::{Runtime, TopLevel};
+pub use run::{Runtime, TopLevel, facts_in_header};

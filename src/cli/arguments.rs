@@ -79,6 +79,12 @@ pub enum Command {
     },
     /// Run code as you type it
     Repl,
+    /// Serve an editor as a language server, on standard input and output
+    Lsp {
+        /// Changes nothing; some editors always pass it
+        #[arg(long, hide = true)]
+        stdio: bool,
+    },
     /// Measure this machine, or with --cluster its nodes and network, for the cost model
     Calibrate,
     /// Work with the folder of a saved run

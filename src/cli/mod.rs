@@ -5,6 +5,7 @@ mod calibration;
 mod cluster;
 mod executable;
 mod interrupt;
+mod lsp;
 mod progress;
 mod repl;
 
@@ -149,6 +150,7 @@ fn execute(
                     .map_err(|fault| Error::plain(ErrorKind::Script, fault))
             })?
         }
+        Command::Lsp { .. } => return lsp::run(),
         Command::Check(source) => settings.apply(source.script()?).check()?,
         &Command::Explain { ref source, format, nodes, cores, network } => {
             let imagined = nodes.and_then(|nodes| NonZeroUsize::new(nodes as usize)).map(|nodes| Machines {

@@ -3,16 +3,13 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use marlin_runtime::{Progress, ticking};
 
 use super::interrupt;
+use crate::standing::{QUIET, Standing};
 use crate::{Error, Script};
-
-/// Shorter work shows nothing.
-const QUIET: Duration = Duration::from_secs(1);
 
 /// Standard output, which takes the bar off the screen while it writes.
 struct Printer<'a>(&'a ProgressBar);
@@ -58,18 +55,15 @@ pub fn showing<T: Send + 'static>(
 }
 
 /// Returns whether there is anything to show.
-fn update(bar: &ProgressBar, Progress { submitted, done, line, rounds_done, rounds, .. }: &Progress) -> bool {
-    let [submitted, done, line, rounds_done, rounds] =
-        [submitted, done, line, rounds_done, rounds].map(|count| count.load(Ordering::Relaxed) as u64);
-    let (position, length, template) = match (line, rounds, submitted) {
-        (0, _, 0) => (0, 0, ""),
-        (0, ..) => (done, submitted, "{elapsed:>4} {bar:30} {pos} of {len} tasks so far"),
-        (_, 0, _) => (rounds_done, 0, "{elapsed:>4} line {msg}: {human_pos} rounds"),
-        _ => (rounds_done, rounds, "{elapsed:>4} {bar:30} line {msg}: {human_pos} of {human_len} rounds"),
+fn update(bar: &ProgressBar, progress: &Progress) -> bool {
+    let (standing, (position, length), template) = match Standing::of(progress) {
+        Some(Standing { text, share: Some(share) }) => (text, share, "{elapsed:>4} {bar:30} {msg}"),
+        Some(Standing { text, share: None }) => (text, (0, 0), "{elapsed:>4} {msg}"),
+        None => Default::default(),
     };
     bar.set_style(ProgressStyle::with_template(template).unwrap_or(ProgressStyle::default_bar()));
     bar.set_length(length);
     bar.set_position(position);
-    bar.set_message(line.to_string());
+    bar.set_message(standing);
     !template.is_empty()
 }

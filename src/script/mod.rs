@@ -23,7 +23,7 @@ use marlin_compiler::program::Program;
 use marlin_compiler::sources::Sources;
 use marlin_runtime::matrix::Matrix;
 use marlin_runtime::value::Value as Running;
-use marlin_runtime::{Bindings, Console, Module, Outcome, Runtime, Settings, State, primitives};
+use marlin_runtime::{Bindings, Console, Module, Outcome, Runtime, Settings, Shown, State, primitives};
 
 use crate::imports::{self, Import, Imports};
 use crate::threads::on_large_stack;
@@ -46,7 +46,7 @@ pub struct Script {
     pub(crate) packed: Option<Vec<Import>>,
     params: Vec<(String, Given)>,
     outputs: Vec<String>,
-    settings: Settings,
+    pub(crate) settings: Settings,
     machines: Option<Machines>,
 }
 
@@ -192,7 +192,11 @@ impl Script {
         state: State,
         printed: &mut (dyn Write + Send),
     ) -> Result<Outcome, Error> {
-        let console = Console { printed, warn: &|warning| warn(sources, warning) };
+        let warn = |warning| match &self.settings.screen {
+            Some(screen) => screen.show(Shown::Warning(warning_line(sources, warning))),
+            None => warn(sources, warning),
+        };
+        let console = Console { printed, warn: &warn };
         Runtime::new(self.settings.clone()).run(module, state, console).map_err(|stop| Error::of_stop(stop, sources))
     }
 
@@ -251,5 +255,9 @@ impl Script {
 }
 
 fn warn(sources: &Sources, warning: Diagnostic) {
-    let _ = writeln!(std::io::stderr(), "{}: warning: {}", sources.position(warning.span), warning.message);
+    let _ = std::io::stderr().write_all(warning_line(sources, warning).as_bytes());
+}
+
+fn warning_line(sources: &Sources, warning: Diagnostic) -> String {
+    format!("{}: warning: {}\n", sources.position(warning.span), warning.message)
 }

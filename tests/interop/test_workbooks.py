@@ -55,3 +55,22 @@ def test_a_stray_cell_in_the_far_corner_is_refused_at_once(marlin):
     book.active["A1"], book.active["XFD1048576"] = 1, 2
     book.save("in.xlsx")
     assert "as far as row 1048576 and column 16384" in marlin.refusal('read("in.xlsx")')
+
+
+def test_numbers_typed_as_text_change_no_real_number(marlin):
+    save([["x", "y"], [1.234, "1.234,5"], [2.345, "2,5"]])
+    assert "decimal" in marlin.refusal('read("in.xlsx")')
+    assert_array_equal(marlin.matrix('read("in.xlsx", decimal = ",")'), [[1.234, 1234.5], [2.345, 2.5]])
+
+
+def test_a_formula_that_was_never_worked_out_is_refused(marlin):
+    save([["x", "y"], [1, "=A2*2"]])
+    assert "`=A2*2` in row 2 has no saved value" in marlin.refusal('read("in.xlsx")')
+
+
+def test_days_count_alike_from_either_epoch(marlin):
+    book = openpyxl.Workbook()
+    book.epoch = openpyxl.utils.datetime.CALENDAR_MAC_1904
+    book.active.append([datetime.date(2024, 1, 1), datetime.time(6)])
+    book.save("in.xlsx")
+    assert_array_equal(marlin.matrix('read("in.xlsx")'), [[45292, 0.25]])

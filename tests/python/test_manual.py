@@ -1,4 +1,4 @@
-"""Every code block in the README, the tutorial and the page on networks."""
+"""Every code block in the pages whose examples need no other files, and every link."""
 
 import gzip
 import os
@@ -29,10 +29,13 @@ def shell(tmp_path):
     return lambda command, text="": subprocess.run(command, shell=True, input=text, check=False, **options)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/networks.md"])
+PAGES = ["tutorial", "recipes", "language", "matrices", "derivatives", "accuracy", "charts", "networks"]
+
+
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES)])
 def test_each_block_runs_and_prints_what_it_shows(page, shell, tmp_path):
     blocks = re.findall(r"(.*?)^```(\w*)\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
-    assert len(blocks) > 3
+    assert len(blocks) > 2
     for prose, language, code in blocks:
         if language == "marlin":
             name = next(iter(re.findall(r"Save this as `(\S+)`", prose)), "block.marlin")
@@ -51,3 +54,13 @@ def test_each_block_runs_and_prints_what_it_shows(page, shell, tmp_path):
                 else:
                     done = shell(command.replace("cargo run --release --", "marlinc"))
                     assert done.returncode == 0, (command, done.stderr)
+
+
+def test_each_link_leads_somewhere():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+            target = page.parent / path if path else page
+            assert target.exists(), (page, path)
+            headings = re.findall("^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
+            assert anchor in [re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings], (page, anchor)

@@ -18,7 +18,7 @@ from botocore.config import Config
 
 KEY, SECRET, BUCKET = "AKIAMARLINTESTKEY", "marlin/test+secret-7f3a9c", "data"
 ADMINISTRATOR = "AKIAMARLINTESTADMIN"
-WEED = shutil.which("weed", path=f"{Path(__file__).parents[2] / 'target/seaweedfs/bin'}:{os.environ['PATH']}")
+WEED = shutil.which("weed", path=f"{Path(__file__).parents[2] / 'target/tools/bin'}:{os.environ['PATH']}")
 PORTS = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
 
 

@@ -422,3 +422,16 @@ fn the_derivative_of_running_products_stays_in_range_where_they_do() {
         "val (y, g) = grad(a => cumprod(a)[1799], [fill(600, 1, 2); fill(1200, 1, 0.5)])\nprint(g[599..601].t / y)";
     assert_eq!(output(long), "0.5 2");
 }
+
+/// A copy of the whole derivative in each round would take many minutes.
+#[test]
+fn a_recurrence_over_rows_changes_one_row_of_its_derivative_in_each_round() {
+    let source = "def recurrence(a) {
+          var h = a
+          for k in 1..a.rows { h[k, ..] = 0.5 * h[k - 1, ..] + a[k, ..] }
+          sum(h[a.rows - 1, ..])
+        }
+        val (_, slope) = grad(recurrence, ones(200_000, 40))
+        print(slope[199_997.., 0].t)";
+    assert_eq!(crate::words(&crate::output(source)), "0.25 0.5 1");
+}

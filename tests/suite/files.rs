@@ -301,3 +301,17 @@ fn a_folder_takes_its_ending_as_a_file_does_and_spares_the_parts_of_others() {
     std::fs::write(folder.path().join("x.CSV.gz/part-00000.csv"), "5,6").unwrap();
     assert!(run_in(&folder, "write(\"{dir}/x.CSV.gz/\", [1, 2])").contains("holds part-00000.csv"));
 }
+
+#[test]
+fn a_large_mask_from_a_file_is_counted_combined_and_used_as_an_index() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("mask.npy");
+    let source = format!(
+        "val numbers = arange(0, 1_300_003)
+        write({path:?}, numbers % 3 != 1)
+        val mask = read({path:?})
+        print(nnz(mask), sum(mask))
+        print(sum(mask && numbers < 6), mask[1], mask[2], numbers[mask][2])"
+    );
+    assert_eq!(crate::output(&source), "866669 866669.0 4.0 0.0 1.0 3.0");
+}

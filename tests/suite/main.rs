@@ -16,6 +16,7 @@ mod formula_generator;
 mod formulas;
 mod fuzz_inputs;
 mod graphs;
+mod language_server;
 mod large;
 mod layers;
 mod limits;

@@ -92,3 +92,13 @@ fn results_have_the_shapes_that_the_rules_give_for_every_kind_of_operand() {
         assert_eq!(kinds(&script), kinds(&script.clone().split(count(2))), "{matrix}");
     }
 }
+
+#[test]
+fn the_crowded_eigenvalues_of_a_chain_converge() {
+    let source = "val chain = 2 * eye(6000) - diag(ones(5999, 1), 1) - diag(ones(5999, 1), -1)
+        val modes = 2 - 2 * cos(arange(1, 6001) * pi / 6001)
+        val ((lowest, shapes), (highest, _)) = (eigh(chain, 3, largest = false), eigh(chain, 3))
+        print(max(abs(lowest ./ modes[..3] - 1)) < 1e-8, norm(chain * shapes - shapes .* lowest.t) < 1e-9)
+        print(max(abs(highest - modes[5997..])) < 1e-12)";
+    assert_eq!(crate::output(source), "true true true");
+}

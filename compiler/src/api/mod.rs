@@ -1,5 +1,6 @@
 //! The ways into the compiler: a whole script, or one piece on top of earlier ones.
 
+pub mod analysis;
 pub mod reference;
 pub mod session;
 

@@ -5,6 +5,7 @@ use marlin_grammar::ast::Statement;
 /// What stands between an example and what it prints, in a line of a doc comment.
 const ARROW: &str = " //> ";
 
+#[derive(Clone)]
 pub struct Entry {
     pub name: String,
     /// `None` for a function that is always in scope.
@@ -18,14 +19,27 @@ pub struct Entry {
     pub examples: Vec<(String, String)>,
 }
 
-fn entry(name: &str, module: Option<&'static str>, group: &'static str, signature: &str, doc: &str) -> Entry {
+pub(super) fn entry(
+    name: &str,
+    module: Option<&'static str>,
+    group: &'static str,
+    signature: &str,
+    doc: &str,
+) -> Entry {
     let examples = doc
         .lines()
         .filter_map(|line| line.split_once(ARROW))
         .map(|(code, printed)| (code.into(), printed.into()))
         .collect();
     let description = doc.lines().filter(|line| !line.contains(ARROW)).collect::<Vec<_>>().join(" ");
-    let signature = signature.split_whitespace().collect::<Vec<_>>().join(" ").replace(" = _unset", "?");
+    let signature = signature
+        .trim_end()
+        .trim_end_matches('=')
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
+        .replace(" = _unset", "?");
+    let signature = signature.replace("( ", "(").replace(" )", ")");
     Entry { name: name.into(), module, group, signature, description, examples }
 }
 
@@ -61,7 +75,7 @@ pub fn entries() -> Vec<Entry> {
             let Statement::Def { name, function, doc } = statement else { continue };
             let headings = source[..name.span.start].split("\n\n").filter(|part| !part.contains('\n'));
             let group = headings.filter_map(|part| part.strip_prefix("// ")).last().unwrap_or("");
-            let signature = source[name.span.start..function.body.span.start].trim_end().trim_end_matches('=');
+            let signature = &source[name.span.start..function.body.span.start];
             entries.extend((!name.text.starts_with('_')).then(|| entry(&name.text, module, group, signature, &doc)));
         }
     }

@@ -169,9 +169,17 @@ pub struct MatrixFacts {
 impl MatrixFacts {
     /// `8192×300`, or `?×10 f32 sparse`.
     pub fn described(&self) -> String {
-        let element = self.element.filter(|&element| element != Element::F64).map(Element::name);
-        let words = element.into_iter().chain((self.sparse == Some(true)).then_some("sparse"));
+        self.with_words(self.element.filter(|&element| element != Element::F64))
+    }
+
+    fn with_words(&self, element: Option<Element>) -> String {
+        let words = element.map(Element::name).into_iter().chain((self.sparse == Some(true)).then_some("sparse"));
         words.fold(self.to_string(), |text, word| format!("{text} {word}"))
+    }
+
+    /// Like `described`, but it names f64 too. `None` if nothing is known.
+    pub fn in_full(&self) -> Option<String> {
+        (self.rows.is_some() || self.cols.is_some() || self.element.is_some()).then(|| self.with_words(self.element))
     }
 
     pub const UNKNOWN: Self = MatrixFacts { rows: None, cols: None, element: None, sparse: None, density: 1.0 };

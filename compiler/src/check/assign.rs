@@ -50,6 +50,7 @@ impl<'a> Checker<'a> {
     }
 
     pub(super) fn give_name(&mut self, name: &Name, value: &Val) {
+        self.note(name.span, value);
         if let Some(value) = value.data().filter(|_| !self.is_standard(name.span)) {
             self.program.values[value].name.get_or_insert_with(|| name.text.clone());
         }

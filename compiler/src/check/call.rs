@@ -179,6 +179,7 @@ impl<'a> Checker<'a> {
 
     fn bind_arguments(&mut self, closure: &Closure<'a>, given: Vec<Option<Arg<'a>>>, span: Span) -> bool {
         let (mut sizes, mut all_fit, site) = (Sizes::new(), true, self.site);
+        let call = span;
         for (parameter, arg) in closure.function.parameters.iter().zip(given) {
             let (value, span) = match (arg, &parameter.default) {
                 (Some(arg), _) => (arg.value, arg.span),
@@ -189,6 +190,7 @@ impl<'a> Checker<'a> {
             let role = || format!("`{}` of {}", parameter.name.text, title(closure));
             let value = self.annotated(parameter, value, span, &role, &mut sizes);
             all_fit &= !value.is_void();
+            self.note_for_call(parameter.name.span, &value, call);
             self.bind(&parameter.name.text, value, None);
         }
         all_fit

@@ -110,7 +110,10 @@ impl<'a> Checker<'a> {
         let inferred = infer(&op, &facts);
         drop(facts);
         match inferred {
-            Ok(inferred) => Some(self.define(op, args, ty, inferred.facts)),
+            Ok(inferred) => {
+                let facts = self.facts_on_disk(&op, args).unwrap_or(inferred.facts);
+                Some(self.define(op, args, ty, facts))
+            }
             Err(_) if self.dead => Some(self.define(op, args, ty, Facts::Unknown)),
             Err(fault) => {
                 let shapes: Vec<_> = given.iter().filter_map(|&arg| Some((arg, *self.facts(arg).matrix()?))).collect();

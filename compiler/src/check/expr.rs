@@ -36,6 +36,7 @@ impl<'a> Checker<'a> {
         let value = self.within_limits(expr.span, |checker| checker.expr_by_kind(expr));
         self.drop_held(held);
         self.hold_result(expr.span, "", &value);
+        self.note(expr.span, &value);
         value
     }
 

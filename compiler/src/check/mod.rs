@@ -16,6 +16,7 @@ mod lift;
 mod limits;
 mod looping;
 mod names;
+pub mod notes;
 mod operators;
 mod params;
 mod places;
@@ -26,6 +27,7 @@ mod records;
 mod scope;
 mod session;
 mod statement;
+pub mod symbols;
 mod uncalled;
 mod value;
 
@@ -45,8 +47,10 @@ use crate::ops::Primitives;
 use crate::program::{Block, Program, Site, SiteId, ValueId};
 use branch::Target;
 pub use entry::{Argument, Entry};
+use notes::{FileProbe, Notes};
 use scope::{Scope, Slot};
 pub use session::{Ending, Environment, Input, Named};
+use symbols::Symbols;
 use value::Val;
 
 /// What the caller of the compiler supplies and wants back.
@@ -105,30 +109,48 @@ fn check_with<'a, T>(
     earlier: &[Named],
     top_level: impl Fn(&mut Checker<'a>) -> T,
 ) -> Result<(Program, T), Vec<Diagnostic>> {
-    let mut errors = names::check(modules, sources, earlier);
+    let errors = names::check(modules, sources, earlier, None);
+    let (mut checker, result) = settled(modules, sources, request, None, top_level);
+    let places = std::mem::take(&mut checker.program.places);
+    match checker.all_errors(errors) {
+        errors if errors.is_empty() => Ok((Program { body: checker.block, places, ..checker.program }, result)),
+        errors => Err(errors),
+    }
+}
+
+/// Checks a script for what it can tell an editor.
+pub fn examine<'a>(
+    modules: &Modules<'a>,
+    sources: &Sources,
+    request: &Request,
+    probe: FileProbe<'a>,
+) -> (Vec<Diagnostic>, Symbols, Notes<'a>) {
+    let mut symbols = Symbols::default();
+    let errors = names::check(modules, sources, &[], Some(&mut symbols));
+    let (mut checker, ()) = settled(modules, sources, request, Some(Notes::new(probe)), Checker::script);
+    (checker.all_errors(errors), symbols, checker.notes.unwrap_or(Notes::new(probe)))
+}
+
+fn settled<'a, T>(
+    modules: &Modules<'a>,
+    sources: &Sources,
+    request: &Request,
+    notes: Option<Notes<'a>>,
+    top_level: impl Fn(&mut Checker<'a>) -> T,
+) -> (Checker<'a>, T) {
     // A var that is ever assigned a Float is one from the start, so finding one means starting over. So does finding
     // that an index is meant as a mask.
     let (mut var_types, mut indexing, mut effort) = Default::default();
-    let (mut checker, result) = loop {
-        let mut checker = Checker { effort, indexing, ..Checker::new(modules, sources, request, var_types) };
+    loop {
+        let notes = notes.as_ref().map(Notes::afresh);
+        let mut checker = Checker { effort, indexing, notes, ..Checker::new(modules, sources, request, var_types) };
         let result = top_level(&mut checker);
         if checker.effort.gave_up || !checker.var_types_changed && !checker.find_flags() {
             break (checker, result);
         }
         (var_types, indexing, effort) =
             (checker.var_types, flags::Indexing::knowing(checker.indexing.known), checker.effort);
-    };
-    let places = std::mem::take(&mut checker.program.places);
-    checker.check_uncalled();
-    errors.extend(checker.errors);
-    if errors.is_empty() {
-        return Ok((Program { body: checker.block, places, ..checker.program }, result));
     }
-    let mut seen = FxHashSet::default();
-    errors.retain(|error| seen.insert((error.span, error.message.clone())));
-    errors.sort_by_key(|error| (error.span.file, error.span.start));
-    errors.truncate(MOST_ERRORS);
-    Err(errors)
 }
 
 /// A place in the source, within one chain of calls.
@@ -200,6 +222,7 @@ struct Checker<'a> {
     /// Whether `computed` may hold factors, which must not be shared across `now()`.
     has_factors: bool,
     trail: places::Trail<'a>,
+    notes: Option<Notes<'a>>,
 }
 
 impl<'a> Checker<'a> {
@@ -237,7 +260,19 @@ impl<'a> Checker<'a> {
             effort: limits::Effort::default(),
             has_factors: false,
             trail: places::Trail::default(),
+            notes: None,
         }
+    }
+
+    /// With those of the functions that nothing calls, in the order of the text.
+    fn all_errors(&mut self, mut errors: Vec<Diagnostic>) -> Vec<Diagnostic> {
+        self.check_uncalled();
+        errors.append(&mut self.errors);
+        let mut seen = FxHashSet::default();
+        errors.retain(|error| seen.insert((error.span, error.message.clone())));
+        errors.sort_by_key(|error| (error.span.file, error.span.start));
+        errors.truncate(MOST_ERRORS);
+        errors
     }
 
     fn is_standard(&self, span: Span) -> bool {

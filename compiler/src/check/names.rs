@@ -8,29 +8,40 @@ use rustc_hash::FxHashSet;
 
 use super::primitives::PREDEFINED;
 use super::scope::{Scope, Slot};
+use super::symbols::{Definition, Kind, Reach, Symbols, Use};
 use super::{Named, hints};
 use crate::base::diagnostic::{Diagnostic, Fault, closest, quoted_list};
 use crate::base::sources::Sources;
 use crate::fault;
 use crate::load::modules::Modules;
 
+/// How far a call is followed past bindings that are no functions.
+const MOST_MEANINGS: usize = 32;
+
 pub const TYPE_NAMES: [&str; 10] =
     ["Int", "Float", "Bool", "String", "Matrix", "Graph", "List", "Tuple", "Record", "Function"];
 
 /// `earlier` are the names that a REPL's earlier inputs have bound.
-pub fn check(modules: &Modules, sources: &Sources, earlier: &[Named]) -> Vec<Diagnostic> {
-    let mut names = Names::new(modules, sources);
-    let standard = PREDEFINED.iter().map(|&name| Arc::from(name));
-    for text in standard.chain(modules.exports(modules.prelude).map(|name| name.text.clone())) {
-        names.declare(&Name { text, span: Span::default() }, Kind::Standard);
+pub fn check<'a>(
+    modules: &'a Modules<'a>,
+    sources: &'a Sources,
+    earlier: &[Named],
+    symbols: Option<&'a mut Symbols>,
+) -> Vec<Diagnostic> {
+    let mut names = Names::new(modules, sources, symbols);
+    let predefined = PREDEFINED.map(|name| Name { text: name.into(), span: Span::default() });
+    for name in predefined.iter().chain(modules.exports(modules.prelude)) {
+        names.bring_in(name, Span::default(), Kind::Standard);
     }
-    for file in modules.files_from(sources.script()).filter(|&file| !sources.get(file).standard) {
-        names.nested(|names| {
+    for file in modules.files_from(sources.script()) {
+        if sources.get(file).standard {
+            names.note_standard(file);
+            continue;
+        }
+        names.nested(usize::MAX, |names| {
             for named in earlier.iter().filter(|_| file == sources.script()) {
-                names.declare(
-                    &Name { text: named.name.clone(), span: Span::default() },
-                    if named.is_var { Kind::Var } else { Kind::Val },
-                );
+                let name = Name { text: named.name.clone(), span: Span::default() };
+                names.declare(&name, if named.is_var { Kind::Var } else { Kind::Val }, 0);
             }
             modules.statements(file).iter().for_each(|statement| names.top_level(statement, file));
         });
@@ -38,22 +49,12 @@ pub fn check(modules: &Modules, sources: &Sources, earlier: &[Named]) -> Vec<Dia
     names.errors
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Kind {
-    Val,
-    Var,
-    Param,
-    Parameter,
-    LoopVariable,
-    Def,
-    Standard,
-}
-
 struct Names<'a> {
     modules: &'a Modules<'a>,
     sources: &'a Sources,
     scope: Scope,
     declared: Vec<(Kind, Span)>,
+    scope_end: usize,
     /// The first slot of the innermost function, if there is one.
     function_start: Option<Slot>,
     /// The `def`s whose bodies enclose this point.
@@ -61,34 +62,75 @@ struct Names<'a> {
     in_loop: bool,
     in_push: bool,
     errors: Vec<Diagnostic>,
+    /// Its reaches go by slot.
+    symbols: Option<&'a mut Symbols>,
 }
 
 impl<'a> Names<'a> {
-    fn new(modules: &'a Modules<'a>, sources: &'a Sources) -> Self {
+    fn new(modules: &'a Modules<'a>, sources: &'a Sources, symbols: Option<&'a mut Symbols>) -> Self {
         let (scope, declared, defining, errors) = Default::default();
         Names {
             modules,
             sources,
             scope,
             declared,
+            scope_end: usize::MAX,
             function_start: None,
             defining,
             in_loop: false,
             in_push: false,
             errors,
+            symbols,
         }
     }
 
-    fn declare(&mut self, name: &Name, kind: Kind) {
+    /// Gives a name that is defined elsewhere its meaning from a place on.
+    fn bring_in(&mut self, name: &Name, place: Span, kind: Kind) {
         self.scope.declare(&name.text, self.declared.len());
-        self.declared.push((kind, name.span));
+        self.declared.push((kind, place));
+        if let Some(symbols) = &mut self.symbols {
+            let (file, range) = ((kind != Kind::Standard).then_some(place.file), place.end..self.scope_end);
+            symbols.reaches.push(Reach { name: name.text.clone(), definition: name.span, range, file });
+        }
     }
 
-    fn nested(&mut self, check: impl FnOnce(&mut Self)) {
+    /// `end` is that of its statement.
+    fn declare(&mut self, name: &Name, kind: Kind, end: usize) {
+        self.define(name, kind, || Definition::new(name, kind, end));
+    }
+
+    fn define(&mut self, name: &Name, kind: Kind, definition: impl FnOnce() -> Definition) {
+        self.bring_in(name, name.span, kind);
+        if let Some(symbols) = &mut self.symbols {
+            let definition = definition();
+            symbols.reaches.last_mut().into_iter().for_each(|reach| reach.range.start = definition.end);
+            symbols.definitions.insert(name.span, definition);
+        }
+    }
+
+    fn note_standard(&mut self, file: FileId) {
+        let Some(symbols) = &mut self.symbols else { return };
+        for statement in self.modules.statements(file) {
+            if let Statement::Def { name, function, doc } = statement {
+                symbols.definitions.insert(name.span, Definition::of_function(name, Kind::Standard, function, doc));
+            }
+        }
+    }
+
+    fn note_use(&mut self, name: &Name, arguments: Option<&[Argument]>) {
+        let Some(symbols) = &mut self.symbols else { return };
+        let candidates =
+            self.scope.meanings(&name.text).take(MOST_MEANINGS).map(|slot| symbols.reaches[slot].definition).collect();
+        let arguments = arguments.map(|given| given.iter().filter_map(|argument| argument.name.clone()).collect());
+        symbols.uses.push(Use { name: name.clone(), candidates, arguments });
+    }
+
+    /// For a scope that ends at `end`.
+    fn nested(&mut self, end: usize, check: impl FnOnce(&mut Self)) {
         let inner = self.scope.child(self.declared.len());
-        let outer = std::mem::replace(&mut self.scope, inner);
+        let outer = (std::mem::replace(&mut self.scope, inner), std::mem::replace(&mut self.scope_end, end));
         check(self);
-        self.scope = outer;
+        (self.scope, self.scope_end) = outer;
     }
 
     fn report(&mut self, span: Span, fault: Fault) {
@@ -103,18 +145,19 @@ impl<'a> Names<'a> {
     fn top_level(&mut self, statement: &Statement, file: FileId) {
         match statement {
             Statement::Import { span, .. } => {
-                for name in self.modules.exports(self.modules.imports[span]) {
+                let modules = self.modules;
+                for name in modules.imports.get(span).into_iter().flat_map(|&file| modules.exports(file)) {
                     if self.scope.lookup(&name.text).is_none_or(|slot| self.declared[slot].0 == Kind::Standard) {
-                        self.declare(&Name { text: name.text.clone(), span: *span }, Kind::Def);
+                        self.bring_in(name, *span, Kind::Def);
                     }
                 }
             }
-            Statement::Param { parameter, .. } if file == self.sources.script() => {
+            Statement::Param { parameter, doc } if file == self.sources.script() => {
                 let Name { text, span } = &parameter.name;
                 if self.scope.find(text, |slot| self.declared[slot].0 == Kind::Param).is_some() {
                     self.report(*span, fault!("there is already a param `{text}`"));
                 }
-                self.parameter(parameter, Kind::Param);
+                self.parameter(parameter, Kind::Param, doc);
             }
             Statement::Def { .. } | Statement::Bind { mutable: false, .. } => self.statement(statement),
             _ if file == self.sources.script() => self.statement(statement),
@@ -132,18 +175,22 @@ impl<'a> Names<'a> {
                 self.expr(value);
                 for name in self.bound_by(pattern) {
                     self.refuse_hiding_a_var(name);
-                    self.declare(name, if *mutable { Kind::Var } else { Kind::Val });
+                    let kind = if *mutable { Kind::Var } else { Kind::Val };
+                    self.define(name, kind, || match &value.kind {
+                        ExprKind::Lambda(function) => Definition::of_function(name, kind, function, ""),
+                        _ => Definition::new(name, kind, value.span.end),
+                    });
                 }
             }
-            Statement::Def { name, function, .. } => {
+            Statement::Def { name, function, doc } => {
                 self.defining.push(name.text.clone());
                 self.function(function);
                 self.defining.pop();
-                self.declare(name, Kind::Def);
+                self.define(name, Kind::Def, || Definition::of_function(name, Kind::Def, function, doc));
             }
             Statement::Param { parameter, .. } => {
                 self.report(statement.span(), fault!("a `param` can stand only at the top level of a script"));
-                self.declare(&parameter.name, Kind::Param);
+                self.declare(&parameter.name, Kind::Param, parameter.name.span.end);
             }
             Statement::Import { span, .. } => self.report(*span, fault!("an `import` can stand only at the top level")),
             Statement::Assign { target, value, .. } => {
@@ -171,7 +218,7 @@ impl<'a> Names<'a> {
             Statement::Expr(expr) => match hints::arrow_assignment(expr, self.sources) {
                 Some(name) if self.scope.lookup(&name.text).is_none() => {
                     self.report(expr.span, hints::arrow_fault(name));
-                    self.declare(name, Kind::Var);
+                    self.declare(name, Kind::Var, expr.span.end);
                 }
                 _ => self.expr(expr),
             },
@@ -232,8 +279,9 @@ impl<'a> Names<'a> {
             let guess = guess.map_or(String::new(), |guess| format!("did you mean `{guess}`? Otherwise "));
             let help = format!("{guess}introduce it with `val {text} = ...`, or with `var` if it changes later");
             self.report(name.span, fault!("`{text}` is assigned, but was never declared").help(help));
-            return self.declare(name, Kind::Var);
+            return self.declare(name, Kind::Var, name.span.end);
         };
+        self.note_use(name, None);
         let (kind, declared_at) = self.declared[slot];
         let copy = format!("copy it into a var first: `var {text} = {text}`");
         let fault = match kind {
@@ -249,9 +297,13 @@ impl<'a> Names<'a> {
         self.errors.push(fault.at(name.span).label(declared_at, "declared here"));
     }
 
-    fn parameter(&mut self, parameter: &Parameter, kind: Kind) {
+    fn parameter(&mut self, parameter: &Parameter, kind: Kind, doc: &str) {
         parameter.default.iter().for_each(|default| self.expr(default));
-        self.declare(&parameter.name, kind);
+        let end = parameter.default.as_ref().map_or(parameter.name.span, |default| default.span).end;
+        self.define(&parameter.name, kind, || Definition {
+            doc: doc.into(),
+            ..Definition::new(&parameter.name, kind, end)
+        });
         let Some(Annotation { type_name, sizes }) = &parameter.annotation else { return };
         let allowed = if kind == Kind::Param { &TYPE_NAMES[..5] } else { &TYPE_NAMES };
         if !allowed.contains(&&*type_name.text) {
@@ -261,8 +313,12 @@ impl<'a> Names<'a> {
             self.report(type_name.span, fault!("only `Matrix` takes sizes"));
         }
         for size in sizes {
-            if let Size::Named(name) = size {
-                self.declare(name, Kind::Parameter);
+            match size {
+                Size::Named(name) if kind == Kind::Parameter && self.scope.declares(&name.text) => {
+                    self.note_use(name, None)
+                }
+                Size::Named(name) => self.declare(name, Kind::Parameter, name.span.end),
+                Size::Fixed(_) => {}
             }
         }
     }
@@ -273,12 +329,12 @@ impl<'a> Names<'a> {
             std::mem::take(&mut self.in_loop),
             std::mem::take(&mut self.in_push),
         );
-        self.nested(|names| {
+        self.nested(function.body.span.end, |names| {
             names.refuse_repeats(
                 function.parameters.iter().map(|parameter| &parameter.name),
                 "this function already has an argument",
             );
-            function.parameters.iter().for_each(|parameter| names.parameter(parameter, Kind::Parameter));
+            function.parameters.iter().for_each(|parameter| names.parameter(parameter, Kind::Parameter, ""));
             names.expr(&function.body);
         });
         (self.function_start, self.in_loop, self.in_push) = outer;
@@ -286,8 +342,8 @@ impl<'a> Names<'a> {
 
     fn loop_body(&mut self, variables: Vec<&Name>, body: &Expr) {
         let outer = std::mem::replace(&mut self.in_loop, true);
-        self.nested(|names| {
-            variables.into_iter().for_each(|name| names.declare(name, Kind::LoopVariable));
+        self.nested(body.span.end, |names| {
+            variables.into_iter().for_each(|name| names.declare(name, Kind::LoopVariable, body.span.start));
             names.expr(body);
         });
         self.in_loop = outer;
@@ -295,10 +351,15 @@ impl<'a> Names<'a> {
 
     fn expr(&mut self, expr: &Expr) {
         match &expr.kind {
-            ExprKind::Name(name) => self.used(name),
+            ExprKind::Name(name) => self.used(name, None),
             ExprKind::Lambda(function) => self.function(function),
-            // The name may be a field's, which only the checker can tell.
-            ExprKind::Call { arguments, dotted: true, .. } => {
+            ExprKind::Call { callee, arguments, dotted } => {
+                match &callee.kind {
+                    // The name may be a field's, which only the checker can tell.
+                    ExprKind::Name(name) if *dotted => self.note_use(name, Some(arguments)),
+                    ExprKind::Name(name) => self.used(name, Some(arguments)),
+                    _ => self.expr(callee),
+                }
                 arguments.iter().for_each(|given| self.expr(&given.value))
             }
             ExprKind::Record(fields) => {
@@ -311,7 +372,7 @@ impl<'a> Names<'a> {
                         hints::stray_continuation(above, last, self.sources).map(|fault| fault.at(last.span())),
                     );
                 }
-                self.nested(|names| statements.iter().for_each(|statement| names.statement(statement)));
+                self.nested(expr.span.end, |names| statements.iter().for_each(|statement| names.statement(statement)));
             }
             ExprKind::For { pattern, over, body } => {
                 over.operands().for_each(|operand| self.expr(operand));
@@ -321,8 +382,10 @@ impl<'a> Names<'a> {
             ExprKind::Push { pattern, graph, frontier, body } => {
                 [graph].into_iter().chain(frontier).for_each(|operand| self.expr(operand));
                 let outer = (std::mem::take(&mut self.in_loop), std::mem::replace(&mut self.in_push, true));
-                self.nested(|names| {
-                    names.bound_by(pattern).into_iter().for_each(|name| names.declare(name, Kind::LoopVariable));
+                self.nested(body.span.end, |names| {
+                    for name in names.bound_by(pattern) {
+                        names.declare(name, Kind::LoopVariable, body.span.start);
+                    }
                     names.expr(body);
                 });
                 (self.in_loop, self.in_push) = outer;
@@ -340,7 +403,8 @@ impl<'a> Names<'a> {
         }
     }
 
-    fn used(&mut self, name: &Name) {
+    fn used(&mut self, name: &Name, arguments: Option<&[Argument]>) {
+        self.note_use(name, arguments);
         let text = &name.text;
         if self.scope.lookup(text).is_some() || self.has_enough_errors() {
             return;

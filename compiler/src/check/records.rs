@@ -34,7 +34,10 @@ impl<'a> Checker<'a> {
         let is_function = self.scope.find(&name.text, |slot| self.bindings[slot].value.is_function()).is_some();
         match owner {
             Val::Tuple(items, Some(names)) => match names.iter().position(|own| *own == name.text) {
-                Some(position) => Some(items[position].clone()),
+                Some(position) => {
+                    self.note_field(name.span, &items[position]);
+                    Some(items[position].clone())
+                }
                 None => (!is_function).then(|| self.no_field(names, name)),
             },
             // It might have been a record.

@@ -43,6 +43,12 @@ impl Scope {
         })
     }
 
+    /// Every visible binding of `name`, nearest first.
+    pub fn meanings(&self, name: &str) -> impl Iterator<Item = Slot> {
+        let next = |hidden: Slot| self.find(name, |slot| slot < hidden);
+        std::iter::successors(self.lookup(name), move |&hidden| next(hidden))
+    }
+
     pub fn lookup(&self, name: &str) -> Option<Slot> {
         self.find(name, |_| true)
     }

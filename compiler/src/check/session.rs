@@ -127,6 +127,7 @@ impl<'a> Checker<'a> {
         }
         self.site = 0;
         self.refuse_unknown_params();
+        self.hand_over_outputs();
         (self.keep(first_own), described)
     }
 
@@ -148,7 +149,8 @@ impl<'a> Checker<'a> {
             Val::Data(self.constant(Constant::String(self.describe(&value).into())))
         };
         let mut text = Text::default();
-        if let Some(matrix) = shown.data().filter(|&value| self.is_matrix(value)) {
+        let matrix = shown.data().filter(|&value| self.is_matrix(value));
+        if let Some(matrix) = matrix {
             let form = [(Op::Rows, Type::Int), (Op::Cols, Type::Int), (Op::IsSparse, Type::Bool)]
                 .map(|(op, ty)| self.emit_total(op, &[matrix], ty));
             let heading = self.emit_value(Op::Heading, &form, Type::String);
@@ -156,7 +158,8 @@ impl<'a> Checker<'a> {
         }
         self.show(&mut text, expr.span, &shown, None);
         let line = self.finish_text(text)?;
-        self.emit(Op::Print, &[line], Type::Nothing);
+        let as_table = matrix.map(|_| self.constant(Constant::Bool(true)));
+        self.emit(Op::Print, &[&[line], as_table.as_slice()].concat(), Type::Nothing);
         Some(description)
     }
 

@@ -41,7 +41,7 @@ impl<'a> Checker<'a> {
         self.hand_over_outputs();
     }
 
-    fn hand_over_outputs(&mut self) {
+    pub(super) fn hand_over_outputs(&mut self) {
         for name in &self.request.clone().outputs {
             let Some(slot) = self.scope.lookup(name) else {
                 let names = self.scope.visible_names();

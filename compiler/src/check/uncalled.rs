@@ -77,6 +77,7 @@ impl<'a> Checker<'a> {
                 let ty = parameter.annotation.as_ref().and_then(|annotation| named_type(&annotation.type_name.text));
                 let value = ty.map(|ty| checker.new_value(ty, Facts::Unknown)).into();
                 let value = checker.annotated(parameter, value, parameter.name.span, &String::new, &mut sizes);
+                checker.note(parameter.name.span, &value);
                 checker.bind(&parameter.name.text, value, None);
             }
             checker.function_body(&closure.function.body);

@@ -60,20 +60,28 @@ pub fn load<'a>(
     loader: &dyn Loader,
     earlier: Option<&Modules<'a>>,
 ) -> Result<Modules<'a>, Vec<Diagnostic>> {
+    let (modules, errors) = load_despite_errors(trees, sources, loader, earlier);
+    if errors.is_empty() { Ok(modules) } else { Err(errors) }
+}
+
+/// A file that does not parse has no statements, and an import that fails brings in nothing.
+pub fn load_despite_errors<'a>(
+    trees: &'a Trees,
+    sources: &mut Sources,
+    loader: &dyn Loader,
+    earlier: Option<&Modules<'a>>,
+) -> (Modules<'a>, Vec<Diagnostic>) {
     let (script, modules) = (sources.script(), earlier.cloned().unwrap_or_default());
     let by_name = [(sources.get(script).name.clone(), script)].into_iter().collect();
     let mut loading = Loading { trees, sources, loader, modules, by_name, bytes: 0, errors: Vec::new() };
     loading.parse(script, 0);
-    if !loading.errors.is_empty() {
-        return Err(loading.errors);
-    }
     if loading.modules.derivatives.is_none() && loading.sources.mentions("grad") {
         loading.modules.derivatives = Some(loading.built_in("derivatives", marlin_stdlib::DERIVATIVES));
     }
     if earlier.is_none() {
         loading.modules.prelude = loading.built_in("prelude", marlin_stdlib::PRELUDE);
     }
-    if loading.errors.is_empty() { Ok(loading.modules) } else { Err(loading.errors) }
+    (loading.modules, loading.errors)
 }
 
 struct Loading<'a, 'l> {

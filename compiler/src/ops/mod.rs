@@ -68,6 +68,7 @@ pub enum Op {
     ExpectSize(Arc<str>),
 
     // Effects.
+    /// A second operand says that the text is the table of a matrix.
     Print,
     Warn,
     /// `(condition, message)`

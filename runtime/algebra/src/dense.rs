@@ -1,10 +1,11 @@
 //! Dense factorizations in f64. Those that work in place are fastest on column-major matrices.
 
 use faer::dyn_stack::{MemBuffer, MemStack};
-use faer::linalg::{cholesky::llt, householder, lu::partial_pivoting, qr::no_pivoting, triangular_solve};
+use faer::linalg::{cholesky::llt, evd::tridiag, householder, lu::partial_pivoting, qr::no_pivoting, triangular_solve};
 use faer::{Conj, MatRef, Side};
 use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, ShapeBuilder};
 
+use crate::tridiagonal;
 use crate::views::{as_faer, as_faer_mut, parallelism};
 
 /// How many reflections [`qr_in_place`] joins into a block, which is the height of their coefficients.
@@ -172,12 +173,17 @@ pub fn singular_values(matrix: ArrayView2<f64>) -> Option<Array1<f64>> {
     if matrix.is_empty() { Some(Array1::zeros(0)) } else { as_faer(matrix).singular_values().ok().map(Array1::from) }
 }
 
-/// The ascending values of a symmetric matrix; `None` if the iteration does not converge.
-pub fn symmetric_values(matrix: ArrayView2<f64>) -> Option<Array1<f64>> {
-    if matrix.is_empty() {
-        return Some(Array1::zeros(0));
+/// The ascending values of a symmetric matrix whose largest entry is near 1; `None` if the iteration does not converge.
+pub fn symmetric_values(mut matrix: ArrayViewMut2<f64>) -> Option<Array1<f64>> {
+    let (size, par) = (matrix.nrows(), faer::get_global_parallelism());
+    if size > 1 {
+        let mut reflections = faer::Mat::zeros(1, size - 1);
+        let mut scratch = MemBuffer::new(tridiag::tridiag_in_place_scratch::<f64>(size, par, Default::default()));
+        let (matrix, stack) = (as_faer_mut(matrix.view_mut()), MemStack::new(&mut scratch));
+        tridiag::tridiag_in_place(matrix, reflections.as_mut(), par, stack, Default::default());
     }
-    as_faer(matrix).self_adjoint_eigenvalues(Side::Lower).ok().map(Array1::from)
+    let squares = (1..size).map(|row| matrix[[row, row - 1]].powi(2)).collect();
+    tridiagonal::values(matrix.diag().to_vec(), squares).map(Array1::from)
 }
 
 /// The real part and the imaginary one.

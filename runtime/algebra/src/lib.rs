@@ -8,6 +8,7 @@ pub mod fourier;
 mod openblas;
 mod product;
 pub mod sparse;
+mod tridiagonal;
 mod views;
 
 pub use product::{Backend, Multiply, ProductCall, Region, Store};

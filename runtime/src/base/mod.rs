@@ -4,6 +4,7 @@ mod cancel;
 pub mod parallel;
 mod per_process;
 mod progress;
+mod screen;
 
 use marlin_algebra::Backend;
 use marlin_compiler::diagnostic::Fault;
@@ -12,6 +13,7 @@ use marlin_compiler::fault;
 pub use cancel::{Cancel, Draft};
 pub use per_process::PerProcess;
 pub use progress::{Progress, ticking};
+pub use screen::{Screen, Shown};
 
 pub type Result<T> = std::result::Result<T, Fault>;
 

@@ -48,7 +48,7 @@ impl Kept {
 
 /// The bytes that the folder's disk has free.
 pub fn room(folder: &Path) -> f64 {
-    rustix::fs::statvfs(folder).map_or(0.0, |disk| disk.f_bavail as f64 * disk.f_frsize as f64)
+    fs4::available_space(folder).unwrap_or(0) as f64
 }
 
 #[derive(Debug)]

@@ -41,7 +41,7 @@ pub fn count(value: &Value, argument: &str) -> Result<usize> {
 }
 
 /// A single value, or the items of a tuple or a List.
-fn one_or_more(value: &Value) -> &[Value] {
+pub fn one_or_more(value: &Value) -> &[Value] {
     if let Value::Tuple(_) | Value::List(_) = value { value.items() } else { std::slice::from_ref(value) }
 }
 
@@ -148,7 +148,7 @@ impl<'a> ReadOptions<'a> {
             ("header", self.header.is_some(), cells),
             ("separator", self.separator.is_some(), delimited),
             ("skip", self.skip.is_some(), cells),
-            ("decimal", self.decimal.is_some(), delimited),
+            ("decimal", self.decimal.is_some(), cells),
             ("encoding", self.encoding.is_some(), text),
             (
                 "name",

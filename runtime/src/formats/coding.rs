@@ -15,9 +15,9 @@ type Decode = fn(&[u8], &mut [f64]);
 
 macro_rules! decoder {
     ($number:ident) => {
-        decoder!(|bytes| <$number>::from_le_bytes(bytes) as f64)
+        decoder!(by | bytes | <$number>::from_le_bytes(bytes) as f64)
     };
-    ($one:expr) => {
+    (by $one:expr) => {
         |bytes, numbers| {
             vectorized!(
                 numbers.iter_mut().zip(bytes.as_chunks().0).for_each(|(number, &bytes)| *number = ($one)(bytes))
@@ -52,7 +52,7 @@ pub struct Coding {
 impl Coding {
     pub const BFLOAT16: Coding = Coding {
         element: Element::F32,
-        decode: decoder!(|bytes| half::bf16::from_le_bytes(bytes).to_f64()),
+        decode: decoder!(by | bytes | half::bf16::from_le_bytes(bytes).to_f64()),
         width: 2,
         endianness: Endianness::Little,
         is_float: true,
@@ -60,7 +60,7 @@ impl Coding {
 
     pub fn of(kind: TypeChar, width: usize, endianness: Endianness) -> Option<Coding> {
         let (element, decode): (Element, Decode) = match (kind, width) {
-            (TypeChar::Bool, 1) => (Element::Mask, decoder!(|[byte]: [u8; 1]| f64::from(byte != 0))),
+            (TypeChar::Bool, 1) => (Element::Mask, decoder!(by |[byte]: [u8; 1]| f64::from(byte != 0))),
             (TypeChar::Int, 1) => (Element::F64, decoder!(i8)),
             (TypeChar::Int, 2) => (Element::F64, decoder!(i16)),
             (TypeChar::Int, 4) => (Element::F64, decoder!(i32)),
@@ -69,10 +69,10 @@ impl Coding {
             (TypeChar::Uint, 2) => (Element::F64, decoder!(u16)),
             (TypeChar::Uint, 4) => (Element::F64, decoder!(u32)),
             (TypeChar::Uint, 8) => (Element::F64, decoder!(u64)),
-            (TypeChar::Float, 2) => (Element::F32, decoder!(|bytes| half::f16::from_le_bytes(bytes).to_f64())),
+            (TypeChar::Float, 2) => (Element::F32, decoder!(by | bytes | half::f16::from_le_bytes(bytes).to_f64())),
             (TypeChar::Float, 4) => (Element::F32, decoder!(f32)),
-            (TypeChar::Float, 8) => (Element::F64, decoder!(|bytes| f64::from_le_bytes(bytes))),
-            (TypeChar::Float, 16) if cfg!(target_arch = "x86_64") => (Element::F64, decoder!(|bytes| extended(bytes))),
+            (TypeChar::Float, 8) => (Element::F64, decoder!(by f64::from_le_bytes)),
+            (TypeChar::Float, 16) if cfg!(target_arch = "x86_64") => (Element::F64, decoder!(by extended)),
             _ => return None,
         };
         Some(Coding { element, decode, width, endianness, is_float: kind == TypeChar::Float })

@@ -15,6 +15,8 @@ use crate::base::Result;
 use crate::memory::{self, Array};
 use crate::storage::Source;
 
+const DAYS_TO_1904: f64 = 1462.0;
+
 type Workbook = Xlsx<Cursor<Contents>>;
 
 fn unreadable(error: XlsxError) -> Fault {
@@ -39,7 +41,7 @@ pub fn names(path: &Source) -> Result<Vec<String>> {
 pub fn read(path: &Source, options: &ReadOptions) -> Result<Table> {
     let text = guarded(|| {
         let (mut workbook, names) = open(path)?;
-        Cells::of(&mut workbook, named::chosen(&names, options.name, "sheet")?)?.as_csv()
+        Cells::of(&mut workbook, named::chosen(&names, options.name, "sheet")?, options.decimal)?.as_csv()
     })?;
     delimited::read(&input::decode(&text, None), &ReadOptions { separator: Some(","), ..options.clone() })
 }
@@ -53,18 +55,24 @@ struct Cells {
 }
 
 impl Cells {
-    fn of(workbook: &mut Workbook, sheet: &str) -> Result<Cells> {
+    fn of(workbook: &mut Workbook, sheet: &str, decimal: Option<char>) -> Result<Cells> {
+        let style = Style { decimal, days_before: if workbook.has_1904_epoch() { DAYS_TO_1904 } else { 0.0 } };
+        let mut blanks = Array::default();
         let mut reader = workbook.worksheet_cells_reader(sheet).map_err(unreadable)?;
         let (mut cells, mut text) = (Cells::default(), String::new());
         while let Some(cell) = reader.next_cell().map_err(unreadable)? {
             text.clear();
-            spell(cell.get_value(), &mut text).map_err(|_| fault!("a cell cannot be read"))?;
+            style.spell(cell.get_value(), &mut text).map_err(|_| fault!("a cell cannot be read"))?;
             let ((row, col), start) = (cell.get_position(), cells.texts.len());
             if !text.is_empty() {
                 cells.texts.extend(text.as_bytes())?;
                 cells.places.push([row as usize, col as usize, start, start + text.len()])?;
+            } else if *cell.get_value() == DataRef::Empty {
+                blanks.push([row, col])?;
             }
         }
+        drop(reader);
+        refuse_unsaved_formulas(workbook, sheet, blanks)?;
         cells.places.sort_unstable();
         Ok(cells)
     }
@@ -93,20 +101,61 @@ impl Cells {
     }
 }
 
-/// A date is the number of days that the workbook stores for it.
-fn spell(cell: &DataRef, text: &mut String) -> std::fmt::Result {
-    let mut quoted = |words: &str| match words {
-        "" => Ok(()),
-        _ => write!(text, "\"{}\"", words.replace('"', "\"\"")),
-    };
-    match cell {
-        DataRef::Empty => Ok(()),
-        DataRef::String(words) | DataRef::DateTimeIso(words) | DataRef::DurationIso(words) => quoted(words),
-        DataRef::SharedString(words) => quoted(words),
-        DataRef::Int(number) => write!(text, "{number}"),
-        DataRef::Float(number) => write!(text, "{number}"),
-        DataRef::DateTime(date) => write!(text, "{}", date.as_f64()),
-        DataRef::Bool(truth) => text.write_str(if *truth { "TRUE" } else { "FALSE" }),
-        DataRef::Error(error) => write!(text, "{error}"),
+/// Libraries write formulas without working them out.
+fn refuse_unsaved_formulas(workbook: &mut Workbook, sheet: &str, mut blanks: Array<[u32; 2]>) -> Result<()> {
+    if blanks.is_empty() {
+        return Ok(());
     }
+    blanks.sort_unstable();
+    let mut reader = workbook.worksheet_cells_reader(sheet).map_err(unreadable)?;
+    while let Some(cell) = reader.next_formula().map_err(unreadable)? {
+        let ((row, col), formula) = (cell.get_position(), cell.get_value());
+        if !formula.is_empty() && blanks.binary_search(&[row, col]).is_ok() {
+            return Err(fault!("the formula `={formula}` in row {} has no saved value", row + 1)
+                .help("open the workbook in a spreadsheet program, and save it there"));
+        }
+    }
+    Ok(())
+}
+
+struct Style {
+    decimal: Option<char>,
+    /// What the workbook's count of days lacks of the usual one.
+    days_before: f64,
+}
+
+impl Style {
+    fn spell(&self, cell: &DataRef, text: &mut String) -> std::fmt::Result {
+        match cell {
+            DataRef::Empty => Ok(()),
+            DataRef::String(words) | DataRef::DateTimeIso(words) | DataRef::DurationIso(words) => quote(words, text),
+            DataRef::SharedString(words) => quote(words, text),
+            DataRef::Int(number) => write!(text, "{number}"),
+            DataRef::Float(number) => self.number(*number, text),
+            // Less than a day is a time without a date.
+            DataRef::DateTime(date) if date.is_datetime() && date.as_f64() >= 1.0 => {
+                self.number(date.as_f64() + self.days_before, text)
+            }
+            DataRef::DateTime(time) => self.number(time.as_f64(), text),
+            DataRef::Bool(truth) => text.write_str(if *truth { "TRUE" } else { "FALSE" }),
+            DataRef::Error(error) => write!(text, "{error}"),
+        }
+    }
+
+    /// So that no text beside it can make its mark pass for one that groups thousands.
+    fn number(&self, number: f64, text: &mut String) -> std::fmt::Result {
+        if self.decimal == Some(',') {
+            return quote(&number.to_string().replace('.', ","), text);
+        }
+        write!(text, "{number}")?;
+        if text.split_once('.').is_some_and(|(_, decimals)| decimals.len() == 3) {
+            text.write_char('0')
+        } else {
+            Ok(())
+        }
+    }
+}
+
+fn quote(words: &str, text: &mut String) -> std::fmt::Result {
+    if words.is_empty() { Ok(()) } else { write!(text, "\"{}\"", words.replace('"', "\"\"")) }
 }

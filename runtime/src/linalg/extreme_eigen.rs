@@ -3,13 +3,14 @@
 //! A block as wide as the number of values wanted finds them however often they repeat.
 
 use marlin_algebra::dense as algebra;
+use marlin_compiler::diagnostic::Fault;
 use marlin_compiler::facts::{Element, Shape};
 use marlin_compiler::fault;
 use ndarray::{Array1, Array2, ArrayView2, Axis, ShapeBuilder, s};
 
 use super::lanczos::{self, MOST_RESTARTS, Operator, TOLERANCE, orthonormal_beside};
 use super::working::{not_converging, result};
-use super::{Form, epsilon, norm, symmetry, times};
+use super::{Form, epsilon, norm, shifted_inverse, symmetry, times};
 use crate::base::{Context, Result};
 use crate::matrix::{Dense, Matrix};
 use crate::memory;
@@ -20,18 +21,58 @@ const PROBES: usize = 4;
 /// Ascending values, and their vectors. There may be more than were asked for.
 pub type Pairs = (Array1<f64>, Array2<f64>);
 
+/// After this many restarts, factoring a sparse matrix is likely to be quicker than going on.
+const RESTARTS_BEFORE_FACTORING: usize = 20;
+/// A residual must also be below the tolerance times this share of its own value, or of its distance to the unwanted ones.
+const OWN_SHARE: f64 = 1e4;
+
+#[derive(Clone, Copy)]
+pub(super) struct Wanted {
+    pub count: usize,
+    pub largest: bool,
+    /// The share of the norm that the residuals must fall below.
+    pub tolerance: f64,
+    pub restarts: usize,
+}
+
+impl Wanted {
+    pub fn new(count: usize, largest: bool) -> Wanted {
+        Wanted { count, largest, tolerance: TOLERANCE, restarts: MOST_RESTARTS }
+    }
+}
+
 pub fn pairs(context: &Context, matrix: &Matrix, count: usize, largest: bool) -> Result<Pairs> {
-    of_operator(context, matrix.shape(), Operator::of(context, matrix)?, count, largest)
+    let (mut a, wanted) = (Operator::of(context, matrix)?, Wanted::new(count, largest));
+    ensure_symmetric(context, matrix.shape(), &mut a)?;
+    if let Matrix::Sparse(sparse) = matrix {
+        if let Some(found) =
+            by_products(context, matrix.rows(), &mut a, Wanted { restarts: RESTARTS_BEFORE_FACTORING, ..wanted })?
+        {
+            return Ok(found);
+        }
+        if let Some(found) = shifted_inverse::pairs(context, sparse, a.scale, wanted)? {
+            return Ok(found);
+        }
+    }
+    by_products(context, matrix.rows(), &mut a, wanted)?.ok_or_else(|| too_close(wanted))
 }
 
 pub fn of_operator(context: &Context, shape: Shape, mut a: Operator, count: usize, largest: bool) -> Result<Pairs> {
     ensure_symmetric(context, shape, &mut a)?;
-    let found = iterate(context, shape.rows, &mut |vectors| a.times(Form::Plain, vectors), count, largest, TOLERANCE)?;
+    let wanted = Wanted::new(count, largest);
+    by_products(context, shape.rows, &mut a, wanted)?.ok_or_else(|| too_close(wanted))
+}
+
+fn by_products(context: &Context, size: usize, a: &mut Operator, wanted: Wanted) -> Result<Option<Pairs>> {
+    let found = iterate(context, size, &mut |vectors| a.times(Form::Plain, vectors), wanted)?;
+    Ok(found.map(|(values, vectors)| (values / a.scale, vectors)))
+}
+
+fn too_close(Wanted { count, largest, restarts, .. }: Wanted) -> Fault {
     let which = if largest { "greatest" } else { "least" };
-    found.map(|(values, vectors)| (values / a.scale, vectors)).ok_or_else(|| {
-        fault!("the {which} {count} eigenvalues did not converge in {MOST_RESTARTS} restarts")
-            .help("they lie very close to the next ones; ask for more of them, or for all with `eigh(A)`")
-    })
+    fault!("the {which} {count} eigenvalues did not converge in {restarts} restarts").help(
+        "they lie very close to the next ones, or the matrix is not quite symmetric; ask for more of them, or for all with `eigh(A)`",
+    )
 }
 
 /// Between random unit vectors, a matrix shows about one part in its size of its norm, and of its asymmetry.
@@ -44,14 +85,12 @@ fn ensure_symmetric(context: &Context, shape: Shape, a: &mut Operator) -> Result
     if asymmetry > 4.0 * epsilon(shape.element).sqrt() * norm(&image) { Err(symmetry::refusal()) } else { Ok(()) }
 }
 
-/// `None` if the residuals do not fall below this share of the norm.
+/// `None` if it does not converge.
 pub(super) fn iterate(
     context: &Context,
     size: usize,
     product: &mut dyn FnMut(&Array2<f64>) -> Result<Array2<f64>>,
-    count: usize,
-    largest: bool,
-    tolerance: f64,
+    Wanted { count, largest, tolerance, restarts }: Wanted,
 ) -> Result<Option<Pairs>> {
     let (block, kept, basis) = lanczos::sizes(count);
     memory::ensure_room(16.0 * size as f64 * basis as f64, || {
@@ -62,7 +101,7 @@ pub(super) fn iterate(
     let mut extend =
         |known: ArrayView2<f64>, new: &Array2<f64>| orthonormal_beside(context, known, new, draws.next().unwrap_or(0));
     let (mut next, mut filled, mut widest) = (extend(v.slice(s![.., ..0]), &Array2::zeros((size, block)))?, 0, 0.0f64);
-    for _ in 0..MOST_RESTARTS {
+    for _ in 0..restarts {
         // `a * v` leaves the span of `v` only through its last block, by this much along `next`.
         let mut coupling = Array2::zeros((block, block));
         while filled + block <= basis {
@@ -77,7 +116,14 @@ pub(super) fn iterate(
         let outer = |count: usize| if largest { filled - count..filled } else { 0..count };
         let residuals = times(context, coupling.view(), x.slice(s![filled - block.., outer(count)]));
         widest = widest.max(-values[0]).max(values[filled - 1]);
-        let converged = residuals.axis_iter(Axis(1)).all(|residual| norm(residual) <= tolerance * widest);
+        // One stiff entry makes the norm no measure for the other values.
+        let unwanted = values[if largest { filled - count - 1 } else { count }];
+        let allowed = |value: f64| {
+            let own = OWN_SHARE * value.abs().max((value - unwanted).abs());
+            (tolerance * own.min(widest)).max(f64::EPSILON * widest)
+        };
+        let mut found = residuals.axis_iter(Axis(1)).zip(values.slice(s![outer(count)]));
+        let converged = found.all(|(residual, &value)| norm(residual) <= allowed(value));
         let keep = outer(if converged { count } else { kept });
         let (values, vectors) =
             (values.slice(s![keep.clone()]), times(context, v.slice(s![.., ..filled]), x.slice(s![.., keep])));

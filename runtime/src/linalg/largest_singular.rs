@@ -48,7 +48,12 @@ fn by_squares(context: &Context, matrix: &Matrix, a: &mut Operator, count: usize
         Some(square) => Ok(times(context, square.view(), vectors.view())),
         None => a.times(there, vectors).and_then(|image| a.times(back, &image)),
     };
-    let found = extreme_eigen::iterate(context, size, &mut twice, count, true, TOLERANCE / WIDEST_RATIO)?;
+    let found = extreme_eigen::iterate(
+        context,
+        size,
+        &mut twice,
+        extreme_eigen::Wanted { tolerance: TOLERANCE / WIDEST_RATIO, ..extreme_eigen::Wanted::new(count, true) },
+    )?;
     let Some((_, short)) = found.filter(|(squares, _)| squares[0] * WIDEST_RATIO.powi(2) > squares[count - 1]) else {
         return Ok(None);
     };

@@ -18,6 +18,7 @@ mod plain_factors;
 mod rank;
 mod scaled_factors;
 pub mod scaling;
+mod shifted_inverse;
 mod sparse_factors;
 mod sparse_least_squares;
 mod sparse_steps;

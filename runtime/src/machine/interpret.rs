@@ -14,8 +14,10 @@ use super::scalar::Word;
 use super::stats::Measure;
 use super::{Flow, Machine, Stop};
 use crate::kernels::{assign, select};
+use crate::matrix::Matrix;
 use crate::memory;
 use crate::value::Value;
+use crate::value::truths::Truths;
 
 impl Machine<'_> {
     fn int(&self, word: Word) -> i64 {
@@ -204,7 +206,13 @@ impl Machine<'_> {
             && (apply.op.is(Conduct::Threaded)
                 || matches!(apply.op, Op::Input(_) | Op::Output(_)) && self.driver.cluster.is_remote);
         let started = is_timed.then(|| (Instant::now(), memory::take_peak()));
-        let result = self.apply_anywhere(&apply.op, &mut args, apply.site)?;
+        let mut result = self.apply_anywhere(&apply.op, &mut args, apply.site)?;
+        if let Value::Matrix(Matrix::Dense(dense)) = &result
+            && apply.op.is(Conduct::SizedByFile)
+            && let Some(truths) = Truths::of(dense)
+        {
+            result = Value::Truths(truths);
+        }
         if let (Some((started, _)), Some(stats)) = (started, &mut self.stats) {
             let (time, peak_bytes) = (started.elapsed(), memory::take_peak());
             let result_bytes = [0.0, result.bytes()];

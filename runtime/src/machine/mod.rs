@@ -38,11 +38,12 @@ use marlin_compiler::program::{Operand, Program, SiteId, ValueId};
 use marlin_compiler::types::Type;
 
 use crate::apply;
-use crate::base::{Cancel, Context, Progress, ticking};
+use crate::base::{Cancel, Context, Progress, Screen, Shown, ticking};
 use crate::blocks::driver::{Driver, Setup, Step};
 use crate::blocks::embedded::Embedded;
 use crate::blocks::spill::Spill;
 use crate::checkpoint::Checkpoints;
+use crate::formats;
 use crate::kernels::random::Keys;
 use crate::push::EdgeLoops;
 use crate::value::Value;
@@ -66,6 +67,7 @@ struct World<'a> {
     outputs: Bindings,
     console: Console<'a>,
     started: Instant,
+    screen: Option<&'a dyn Screen>,
 }
 
 struct Machine<'a> {
@@ -168,6 +170,7 @@ impl Run<'_> {
                 outputs: Vec::new(),
                 console,
                 started: state.started,
+                screen: settings.screen.as_deref(),
             }),
         };
         machine.keys.calls = state.random_calls;
@@ -329,6 +332,14 @@ impl<'a> Machine<'a> {
             (Op::Warn, Some(world)) => {
                 (world.console.warn)(self.program.diagnose(fault!("{}", args[0].text()), site, &[]));
                 Ok(Value::Nothing)
+            }
+            (Op::Print, Some(World { screen: Some(screen), .. })) if args.len() > 1 => {
+                screen.show(Shown::Table(args[0].text().into()));
+                Ok(Value::Nothing)
+            }
+            (Op::Call(primitive), Some(World { screen: Some(screen), .. })) if primitive.name == "plot" => {
+                let shown = formats::plot(&self.context, args, true).map(|chart| screen.show(chart));
+                shown.map(|()| Value::Nothing).map_err(|fault| self.stop(fault, site))
             }
             (Op::Print, Some(world)) => {
                 match world.console.printed.write_all([args[0].text(), "\n"].concat().as_bytes()) {

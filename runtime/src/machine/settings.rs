@@ -10,7 +10,7 @@ use marlin_compiler::effort::Rates;
 use marlin_compiler::layout::{Cluster, Forced};
 use marlin_compiler::plan::Options;
 
-use crate::base::{Cancel, Progress};
+use crate::base::{Cancel, Progress, Screen};
 use crate::blocks::{Engine, spill};
 use crate::memory;
 
@@ -37,6 +37,8 @@ pub struct Settings {
     /// `None` for the embedded engine.
     pub engine: Option<Arc<dyn Engine>>,
     pub progress: Arc<Progress>,
+    /// Gets the tables, charts and warnings of a notebook's cell.
+    pub screen: Option<Arc<dyn Screen>>,
 }
 
 impl Default for Settings {
@@ -59,6 +61,7 @@ impl Default for Settings {
             hubs: None,
             engine: None,
             progress: Arc::default(),
+            screen: None,
         }
     }
 }

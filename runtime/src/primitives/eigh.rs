@@ -51,8 +51,8 @@ pub static EIGENVALUES: Entry = Entry::new(
     },
     |mut call| {
         let matrix = call.only();
-        let (dense, scale) = symmetric_copy(&matrix)?;
-        let values = algebra::symmetric_values(dense.view().reversed_axes()).ok_or_else(not_converging)? / scale;
+        let (mut dense, scale) = symmetric_copy(&matrix)?;
+        let values = algebra::symmetric_values(dense.view_mut().reversed_axes()).ok_or_else(not_converging)? / scale;
         Ok(result(values.insert_axis(Axis(1)).view(), matrix.element())?.into())
     },
 );

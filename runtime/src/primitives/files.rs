@@ -109,15 +109,25 @@ pub static WRITE_RECORD: Entry = Entry::new(
     |call| formats::write_record(call.context, call.args).map(|()| Value::Nothing),
 );
 
-/// `(path, Y, x, title)`
+/// `(path, Y, x, title, kind, names, x_label, y_label, log_y)`
 pub static PLOT: Entry = Entry::new(
     Primitive {
         name: "plot",
-        operands: &[Kind::String, Kind::Any, Kind::Optional(&Kind::Matrix), Kind::String],
+        operands: &[
+            Kind::String,
+            Kind::Any,
+            Kind::Optional(&Kind::Matrix),
+            Kind::String,
+            Kind::String,
+            Kind::Any,
+            Kind::String,
+            Kind::String,
+            Kind::Bool,
+        ],
         result: Kind::Nothing,
         derivative: Derivative::Flat,
         conduct: &[Conduct::Unplanned, Conduct::Effect, Conduct::Threaded, Conduct::Visible],
         ..Primitive::PLAIN
     },
-    |call| formats::plot(call.context, call.args).map(|()| Value::Nothing),
+    |call| formats::plot(call.context, call.args, false).map(|_| Value::Nothing),
 );

@@ -16,6 +16,7 @@ use crate::matrix::Matrix;
 use crate::memory::Account;
 use crate::threads::Threads;
 use crate::value::Value;
+pub use probe::facts_in_header;
 pub use top_level::TopLevel;
 
 pub struct Runtime {

@@ -14,7 +14,7 @@ use crate::primitives::entry_of;
 use crate::value::Value;
 
 /// Only for the files whose header tells.
-pub fn from_header(op: &Op, args: &[Constant]) -> Option<Facts> {
+pub fn facts_in_header(op: &Op, args: &[Constant]) -> Option<Facts> {
     let Op::Call(primitive) = op else { return None };
     let shape = (entry_of(primitive).header)(&args.iter().map(Value::from).collect::<Vec<_>>())?;
     Some(Facts::Matrix(shape.into()))
@@ -23,7 +23,7 @@ pub fn from_header(op: &Op, args: &[Constant]) -> Option<Facts> {
 impl Runtime {
     /// Formats without sizes in a header are read in full.
     pub fn probe(&self, op: &Op, args: &[Constant]) -> Option<Facts> {
-        from_header(op, args).or_else(|| {
+        facts_in_header(op, args).or_else(|| {
             self.look_at(op, args, |value| match value {
                 Value::Graph(graph) => {
                     Facts::Graph(GraphFacts { traits: graph.traits().ok(), ..graph.outline().facts })

@@ -20,7 +20,7 @@ impl Runtime {
         let forecast = Forecast::of(
             program,
             self.options,
-            Probe { facts: &probe::from_header, structure: &|_, _| Structure::NONE },
+            Probe { facts: &probe::facts_in_header, structure: &|_, _| Structure::NONE },
         );
         let (fault, site) = match (forecast.largest_loop_state(), forecast.largest_gather().zip(budget)) {
             (Some((bytes, site)), _) if lacks_scratch && bytes > MOST_BYTES_THROUGH_DRIVER => {

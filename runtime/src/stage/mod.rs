@@ -3,6 +3,7 @@
 mod bands;
 mod calls;
 mod columns;
+mod counts;
 mod dots;
 mod folds;
 mod reduce_rows;
@@ -106,6 +107,9 @@ pub fn run(
     args: &mut [Value],
     may_narrow: &dyn Fn(usize) -> bool,
 ) -> Result<SmallVec<[Value; 2]>> {
+    if let Some(counted) = counts::run(stage, args) {
+        return counted;
+    }
     if bands::suit(stage, args) {
         return bands::run(context, stage, kernels, args);
     }

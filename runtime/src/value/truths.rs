@@ -28,6 +28,30 @@ impl Truths {
         Ok(Truths { bytes: Arc::new(Array::scratch(rows * cols)?.into()), size: [rows, cols] })
     }
 
+    /// `None` for any other matrix than a large mask that lies row by row.
+    pub(crate) fn of(dense: &Dense) -> Option<Truths> {
+        (dense.element() == Element::Mask && dense.cells() >= LEAST_TRUTHS && dense.is_row_major()).then_some(())?;
+        let (mut bytes, numbers) = (Array::scratch(dense.cells()).ok()?, dense.as_slice());
+        parallel::for_each_piece(&mut bytes, parallel::rows_per_task(1), |start, piece| {
+            narrow(&numbers[start..], piece)
+        });
+        Some(Truths { bytes: Arc::new(bytes.into()), size: [dense.rows(), dense.cols()] })
+    }
+
+    pub(crate) fn count(&self) -> Result<usize> {
+        // No lane of bytes can overflow within so many.
+        const RUN: usize = 255 * 64;
+        let of_run = |run: &[u8]| {
+            let ((lines, rest), mut sums) = (run.as_chunks::<64>(), [0u8; 64]);
+            vectorized!(lines.iter().for_each(|line| (0..64).for_each(|lane| sums[lane] += line[lane])));
+            sums.iter().chain(rest).map(|&sum| usize::from(sum)).sum::<usize>()
+        };
+        let counts = parallel::map(self.bytes.chunks(1 << 20).collect(), |piece| {
+            Ok(piece.chunks(RUN).map(of_run).sum::<usize>())
+        })?;
+        Ok(counts.into_iter().sum())
+    }
+
     pub fn shape(&self) -> Shape {
         Shape { rows: self.size[0], cols: self.size[1], element: Element::Mask, sparse: false, density: 1.0 }
     }

@@ -8,8 +8,8 @@ use marlin_compiler::diagnostic::{Fault, closest};
 use marlin_compiler::params::ParamValue;
 use marlin_compiler::{fault, reference};
 
-use super::session::{Entry, Session};
-use crate::cli::show;
+use crate::cli::{progress, show};
+use crate::session::{Entry, Session};
 use crate::{Error, ErrorKind, Script};
 
 const LIST: [(&str, &str); 7] = [
@@ -32,7 +32,7 @@ fn refusal(fault: Fault) -> Error {
 
 /// `name` is what diagnostics call the input.
 pub fn carry_out(session: &mut Session, name: &str, input: &str) -> Result<ControlFlow<()>, Error> {
-    let typed = |text| Entry { name, text, params: None };
+    let typed = |text| Entry { name, text, is_typed: true, ..Entry::default() };
     if !input.trim_start().starts_with(':') {
         return match input.trim() {
             word @ ("exit" | "quit" | "exit()" | "quit()" | "help")
@@ -82,8 +82,9 @@ const KEYS: &str =
     "Tab completes a name, Alt-Enter starts a new line, Ctrl-R searches the history, and Ctrl-C stops an input.\n";
 
 fn run(session: &mut Session, entry: Entry) -> Result<(), Error> {
-    let stats = session.run(entry)?;
-    show(io::stderr(), &stats.unwrap_or_default());
+    let finished = session.run(entry, progress::showing)?;
+    show(io::stderr(), finished.stats.as_deref().unwrap_or_default());
+    session.accept(finished);
     Ok(())
 }
 
@@ -97,7 +98,7 @@ fn load(session: &mut Session, arguments: &str) -> Result<(), Error> {
         Ok((name.into(), ParamValue::Text(text.into())))
     };
     let params = words.iter().skip(1).map(param).collect::<Result<_, Error>>()?;
-    run(session, Entry { name: &script.name, text: &script.source, params: Some(params) })
+    run(session, Entry { name: &script.name, text: &script.source, params, ..Entry::default() })
 }
 
 fn help(session: &Session, topic: &str) -> Result<String, Error> {

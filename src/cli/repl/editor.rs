@@ -12,10 +12,11 @@ use reedline::{
     Suggestion, ValidationResult, Validator,
 };
 
-use super::highlight::{Colours, is_in_name};
-use super::session::Session;
+use super::highlight::Colours;
 use super::{Reader, commands};
 use crate::cli::{has_colour, own_folder, show};
+use crate::session::Session;
+use marlin_grammar::typing::is_in_name;
 
 const REMEMBERED_INPUTS: usize = 10_000;
 const MENU: &str = "names";

@@ -1,12 +1,9 @@
 //! Colours an input as it is typed, when it need not parse yet.
 
 use marlin_grammar::KEYWORDS;
+use marlin_grammar::typing::is_in_name;
 use nu_ansi_term::{Color, Style};
 use reedline::{Highlighter, StyledText};
-
-pub fn is_in_name(c: char) -> bool {
-    c.is_alphanumeric() || c == '_'
-}
 
 pub struct Colours;
 

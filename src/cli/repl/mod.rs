@@ -4,16 +4,15 @@ mod commands;
 mod editor;
 mod highlight;
 mod piped;
-mod session;
 
 use std::io::{self, IsTerminal};
 
 use marlin_compiler::{Trees, fault};
 
 use super::{interrupt, report, show};
+use crate::session::Session;
 use crate::threads::{on_large_stack, without_panics};
 use crate::{Error, ErrorKind, Script};
-use session::Session;
 
 /// Where the inputs come from.
 trait Reader {

@@ -5,7 +5,7 @@ use std::io;
 use marlin_grammar::is_incomplete;
 
 use super::Reader;
-use super::session::Session;
+use crate::session::Session;
 
 #[derive(Default)]
 pub struct Piped {
@@ -48,7 +48,7 @@ impl Reader for Piped {
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c| !super::highlight::is_in_name(c)).filter(|word| !word.is_empty())
+    text.split(|c| !marlin_grammar::typing::is_in_name(c)).filter(|word| !word.is_empty())
 }
 
 /// A doc comment is not: it belongs to what follows.

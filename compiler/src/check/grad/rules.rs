@@ -38,7 +38,8 @@ impl Reverse<'_, '_> {
                 continue;
             }
             let mut slope = self.by_operand(apply, position, g, &args)?;
-            if matches!(apply.op, Op::Cell(_) | Op::Assign(..) | Op::Fill) {
+            // The target of an assignment is not broadcast, and summing would copy it in each round of a loop.
+            if matches!((&apply.op, position), (Op::Cell(_) | Op::Fill, _) | (Op::Assign(..), 1..)) {
                 slope = self.summed_into(slope, args[position])?;
             }
             self.credit(operand, slope)?;

@@ -1,14 +1,16 @@
-//! What a REPL has defined so far. An input that fails leaves it as it was.
+//! What a REPL or a notebook has defined so far. An input that fails leaves it as it was.
+
+use std::io::Write;
 
 use marlin_compiler::explain::Format;
 use marlin_compiler::params::ParamValue;
 use marlin_compiler::session::{self, Compiled, Input, Named};
 use marlin_compiler::sources::Sources;
 use marlin_compiler::{Request, Trees};
+use marlin_runtime::matrix::Matrix;
 use marlin_runtime::value::Value;
-use marlin_runtime::{Module, State, primitives};
+use marlin_runtime::{Bindings, Module, Outcome, State, primitives};
 
-use crate::cli::progress;
 use crate::imports::Files;
 use crate::{Error, Script};
 
@@ -22,11 +24,29 @@ pub struct Session<'a> {
 }
 
 /// A text to compile on top of the earlier ones.
+#[derive(Default)]
 pub struct Entry<'a> {
     pub name: &'a str,
     pub text: &'a str,
-    /// `None` for what was typed, whose values are shown. A script may be given params.
-    pub params: Option<Vec<(String, ParamValue)>>,
+    /// Whether it was typed, so that its values are shown.
+    pub is_typed: bool,
+    pub params: Vec<(String, ParamValue)>,
+    /// Further params, which are used where they lie.
+    pub matrices: Vec<(String, Matrix)>,
+    pub outputs: Vec<String>,
+}
+
+/// An input's run, which takes the settings and the place to print to.
+pub type Work = Box<dyn FnOnce(Script, &mut (dyn Write + Send)) -> Result<(Outcome, Module), Error> + Send>;
+
+/// An input that has run, and counts only once the session accepts it.
+pub struct Finished<'a> {
+    compiler: session::Session<'a>,
+    sources: Sources,
+    state: State,
+    pub outputs: Bindings,
+    /// The table, if the settings ask for it.
+    pub stats: Option<String>,
 }
 
 impl<'a> Session<'a> {
@@ -40,31 +60,48 @@ impl<'a> Session<'a> {
         }
     }
 
-    fn compile(&self, Entry { name, text, params }: Entry) -> Result<(Compiled<'a>, Sources), Error> {
+    /// Also gives the state that its run starts from.
+    fn compile(
+        &self,
+        Entry { name, text, is_typed, mut params, matrices, outputs }: Entry,
+    ) -> Result<(Compiled<'a>, Sources, State), Error> {
+        let mut state = self.state.clone();
+        for (name, matrix) in matrices {
+            let matrix = Value::from(matrix);
+            params.push((name, ParamValue::Input(state.values.len(), matrix.facts())));
+            state.values.push(matrix);
+        }
         let input = Input {
-            shows_values: params.is_none(),
-            request: Request { params: params.unwrap_or_default(), ..Request::new(primitives::named) },
+            shows_values: is_typed,
+            request: Request { params, outputs, ..Request::new(primitives::named) },
             kept: self.state.values.iter().map(Value::facts).collect(),
         };
         let mut sources = self.sources.with_script(name, text);
         match self.compiler.compile(self.trees, &mut sources, &Files, &input) {
-            Ok(compiled) => Ok((compiled, sources)),
+            Ok(compiled) => Ok((compiled, sources, state)),
             Err(errors) => Err(Error::located(errors, sources)),
         }
     }
 
-    /// Gives the table of stats, if the settings ask for it.
-    pub fn run(&mut self, entry: Entry) -> Result<Option<String>, Error> {
-        let (Compiled { program, session, .. }, sources) = self.compile(entry)?;
-        let (texts, state) = (sources.clone(), self.state.clone());
-        let module = Module::new(program);
-        let (outcome, module) = progress::showing(self.template.clone(), move |script, printed| {
+    /// `supervise` runs the work, and sees to interruptions and progress.
+    pub fn run(
+        &self,
+        entry: Entry,
+        supervise: impl FnOnce(Script, Work) -> Result<(Outcome, Module), Error>,
+    ) -> Result<Finished<'a>, Error> {
+        let (Compiled { program, session, .. }, sources, state) = self.compile(entry)?;
+        let (texts, module) = (sources.clone(), Module::new(program));
+        let work: Work = Box::new(move |script, printed| {
             script.execute(&module, &texts, state, printed).map(|outcome| (outcome, module))
-        })?;
-        let stats = outcome.stats.map(|stats| stats.report(&module.program, &sources));
-        (self.compiler, self.sources) = (session, sources);
-        self.state.replace_with(outcome.state);
-        Ok(stats)
+        });
+        let (Outcome { state, outputs, stats }, module) = supervise(self.template.clone(), work)?;
+        let stats = stats.map(|stats| stats.report(&module.program, &sources));
+        Ok(Finished { compiler: session, sources, state, outputs, stats })
+    }
+
+    pub fn accept(&mut self, Finished { compiler, sources, state, .. }: Finished<'a>) {
+        (self.compiler, self.sources) = (compiler, sources);
+        self.state.replace_with(state);
     }
 
     /// The type and the shape of an expression, which does not run.
@@ -73,7 +110,7 @@ impl<'a> Session<'a> {
     }
 
     pub fn explain(&self, entry: Entry) -> Result<String, Error> {
-        let (compiled, sources) = self.compile(entry)?;
+        let (compiled, sources, _) = self.compile(entry)?;
         Ok(self.template.plan_of(&compiled.program, &sources, Format::Text))
     }
 

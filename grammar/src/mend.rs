@@ -1,0 +1,138 @@
+//! Makes any text parse, for an editor: a statement that is half written gives way to `_`, which stands for an unknown value.
+
+use std::ops::Range;
+
+use pest::Parser;
+use pest::error::InputLocation;
+
+use crate::syntax_error::{code, continued, open_brackets};
+use crate::{Grammar, Rule, build};
+
+/// After this many statements, all that follows the next error is given up.
+const MOST_REPAIRS: usize = 24;
+
+pub struct Mended {
+    /// What is kept lies where it did. Closing braces may follow the original's end.
+    pub text: String,
+    pub replaced: Vec<Range<usize>>,
+}
+
+fn first_error(text: &str) -> Option<usize> {
+    match Grammar::parse(Rule::script, text) {
+        Ok(pairs) => build::script(pairs, text, 0).1.iter().map(|error| error.span.start).min(),
+        Err(failure) => {
+            let (InputLocation::Pos(at) | InputLocation::Span((at, _))) = failure.location;
+            Some(at)
+        }
+    }
+}
+
+pub fn mend(original: &str) -> Mended {
+    let mut mended = Mended { text: original.into(), replaced: Vec::new() };
+    for repairs in 0..2 * MOST_REPAIRS {
+        let Some(at) = first_error(&mended.text) else { return mended };
+        let text = &mut mended.text;
+        let open = open_brackets(text);
+        if at == text.len()
+            && !continued(text)
+            && open.last().is_some_and(|last| last.1 == '{')
+            && repairs < MOST_REPAIRS
+        {
+            text.push_str("\n}");
+            continue;
+        }
+        let head = head_of_block(text, at).filter(|head| !mended.replaced.contains(head));
+        let mut range = head.unwrap_or_else(|| statement_at(text, at));
+        if repairs >= MOST_REPAIRS {
+            range = open_brackets(&text[..range.start]).first().map_or(range.start, |first| line_start(text, first.0))
+                ..text.len();
+        }
+        let is_again = repairs >= MOST_REPAIRS || mended.replaced.contains(&range);
+        let stand_in = if is_again { String::new() } else { stand_in(&text[range.clone()]) };
+        let blank = text[range.clone()].bytes().skip(stand_in.len()).map(|byte| if byte == b'\n' { '\n' } else { ' ' });
+        text.replace_range(range.clone(), &stand_in.chars().chain(blank).collect::<String>());
+        mended.replaced.push(range);
+    }
+    Mended { text: " ".repeat(original.len()), replaced: std::iter::once(0..original.len()).collect() }
+}
+
+fn line_start(text: &str, at: usize) -> usize {
+    text[..at].rfind(['\r', '\n']).map_or(0, |end| end + 1)
+}
+
+fn line_end(text: &str, at: usize) -> usize {
+    text[at..].find(['\r', '\n']).map_or(text.len(), |end| at + end)
+}
+
+/// A head that lacks its last operand, as in `if x > {`, takes the block for that, and fails only behind it.
+fn head_of_block(text: &str, at: usize) -> Option<Range<usize>> {
+    let inside = text[..at].trim_end().strip_suffix('}').filter(|_| at == line_end(text, at))?;
+    open_brackets(inside).last().map(|&(brace, _)| line_start(text, brace)..line_end(text, brace))
+}
+
+/// The lines of the innermost statement around an error. If a bracket of it is never closed, those up to that bracket's.
+fn statement_at(text: &str, at: usize) -> Range<usize> {
+    let open = open_brackets(&text[..at]);
+    let in_statement = open.iter().rposition(|open| open.1 == '{').map_or(0, |brace| brace + 1);
+    let (mut start, end) = match open.get(in_statement) {
+        Some(&(bracket, _)) => (line_start(text, bracket), line_end(text, closing(text, bracket).unwrap_or(bracket))),
+        None => (line_start(text, at), line_end(text, at)),
+    };
+    let above = |start: usize| code(&text[..start]).iter().rfind(|found| !found.1.is_whitespace()).map(|found| found.0);
+    let is_first = open.len() == in_statement && text[start..at].trim().is_empty();
+    // What follows a line that ends in an operator is most likely a sound statement.
+    let end = match above(start).filter(|_| is_first && continued(&text[..start])) {
+        Some(last) => line_end(text, last),
+        None => end,
+    };
+    while let Some(last) = above(start).filter(|_| continued(&text[..start])) {
+        start = line_start(text, last);
+    }
+    start..end
+}
+
+/// Where the bracket at `at` is closed, unless one of another kind comes in the way.
+fn closing(text: &str, at: usize) -> Option<usize> {
+    let mut wanted = Vec::new();
+    for (offset, c) in code(&text[at..]) {
+        match c {
+            '(' => wanted.push(')'),
+            '[' => wanted.push(']'),
+            '{' => wanted.push('}'),
+            ')' | ']' | '}' if wanted.pop() == Some(c) => {}
+            ')' | ']' | '}' => return None,
+            _ => {}
+        }
+        if wanted.is_empty() {
+            return Some(at + offset);
+        }
+    }
+    None
+}
+
+/// No longer than the statement. It declares the same names, and closes and opens the same blocks, as far as it can.
+fn stand_in(statement: &str) -> String {
+    let (mut closes, mut opens, signs) = (0, 0, code(statement));
+    for (_, c) in &signs {
+        match c {
+            '{' => opens += 1,
+            '}' if opens > 0 => opens -= 1,
+            '}' => closes += 1,
+            _ => {}
+        }
+    }
+    let word = statement.trim_start().split(|c: char| !c.is_alphabetic()).next().unwrap_or("");
+    let heads = signs.iter().filter(|sign| sign.1 == '=' && ["val", "var", "param", "def"].contains(&word)).take(8);
+    let heads = heads.map(|&(at, _)| format!("{}=", statement[..at].trim_end()));
+    let declaration = heads.into_iter().find(|head| first_error(&format!("{head}_")).is_none()).unwrap_or_default();
+    let (closing, opening) = ("}".repeat(closes), "{".repeat(opens));
+    let fullest = match word {
+        _ if closes > 0 && opens > 0 => format!("{closing}else{opening}"),
+        _ if opens == 0 => format!("{declaration}_{closing}"),
+        "for" | "while" => format!("while _{opening}"),
+        "def" if declaration.is_empty() => format!("_=>{opening}"),
+        _ => format!("{declaration}{opening}"),
+    };
+    let fits = |text: &String| text.len() <= statement.len();
+    [fullest, format!("{closing}{opening}")].into_iter().find(fits).unwrap_or_default()
+}
