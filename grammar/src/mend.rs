@@ -5,7 +5,7 @@ use std::ops::Range;
 use pest::Parser;
 use pest::error::InputLocation;
 
-use crate::syntax_error::{code, continued, open_brackets};
+use crate::syntax_error::{code, continued, end_of_code, open_brackets};
 use crate::{Grammar, Rule, build};
 
 /// After this many statements, all that follows the next error is given up.
@@ -29,31 +29,42 @@ fn first_error(text: &str) -> Option<usize> {
 
 pub fn mend(original: &str) -> Mended {
     let mut mended = Mended { text: original.into(), replaced: Vec::new() };
+    // All before this is sound, and need not be parsed again until the end.
+    let mut from = 0;
     for repairs in 0..2 * MOST_REPAIRS {
-        let Some(at) = first_error(&mended.text) else { return mended };
+        let later = first_error(&mended.text[from..]).map(|at| from + at);
+        let Some(at) = later.or_else(|| (from > 0).then(|| first_error(&mended.text))?) else { return mended };
         let text = &mut mended.text;
         let open = open_brackets(text);
-        if at == text.len()
-            && !continued(text)
-            && open.last().is_some_and(|last| last.1 == '{')
-            && repairs < MOST_REPAIRS
-        {
-            text.push_str("\n}");
+        let unclosed = open.iter().rev().take_while(|open| open.1 == '{').count();
+        if at == text.len() && !goes_on(text) && unclosed > 0 && repairs < MOST_REPAIRS {
+            text.push_str(&"\n}".repeat(unclosed));
             continue;
         }
         let head = head_of_block(text, at).filter(|head| !mended.replaced.contains(head));
         let mut range = head.unwrap_or_else(|| statement_at(text, at));
+        let outermost =
+            open_brackets(&text[..range.start]).first().map_or(range.start, |first| line_start(text, first.0));
         if repairs >= MOST_REPAIRS {
-            range = open_brackets(&text[..range.start]).first().map_or(range.start, |first| line_start(text, first.0))
-                ..text.len();
+            range = outermost..text.len();
         }
         let is_again = repairs >= MOST_REPAIRS || mended.replaced.contains(&range);
-        let stand_in = if is_again { String::new() } else { stand_in(&text[range.clone()]) };
-        let blank = text[range.clone()].bytes().skip(stand_in.len()).map(|byte| if byte == b'\n' { '\n' } else { ' ' });
-        text.replace_range(range.clone(), &stand_in.chars().chain(blank).collect::<String>());
+        let braces = |brace: char| code(text).iter().filter(|sign| sign.1 == brace).count();
+        let (start, end) =
+            if is_again { Default::default() } else { stand_in(&text[range.clone()], braces('}') > braces('{')) };
+        let between = text.as_bytes()[range.start + start.len()..range.end - end.len()].iter();
+        let blank: String = between.map(|&byte| if byte == b'\n' { '\n' } else { ' ' }).collect();
+        text.replace_range(range.clone(), &[start, blank, end].concat());
         mended.replaced.push(range);
+        let declaration = ["\nval ", "\nvar ", "\ndef "].iter().filter_map(|word| text[..outermost].rfind(word)).max();
+        from = declaration.filter(|&line| open_brackets(&text[..line]).is_empty()).unwrap_or(0);
     }
     Mended { text: " ".repeat(original.len()), replaced: std::iter::once(0..original.len()).collect() }
+}
+
+/// Whether the next line belongs to the text's last statement.
+fn goes_on(text: &str) -> bool {
+    continued(text) || text[..end_of_code(text)].ends_with("..")
 }
 
 fn line_start(text: &str, at: usize) -> usize {
@@ -81,11 +92,11 @@ fn statement_at(text: &str, at: usize) -> Range<usize> {
     let above = |start: usize| code(&text[..start]).iter().rfind(|found| !found.1.is_whitespace()).map(|found| found.0);
     let is_first = open.len() == in_statement && text[start..at].trim().is_empty();
     // What follows a line that ends in an operator is most likely a sound statement.
-    let end = match above(start).filter(|_| is_first && continued(&text[..start])) {
+    let end = match above(start).filter(|_| is_first && goes_on(&text[..start])) {
         Some(last) => line_end(text, last),
         None => end,
     };
-    while let Some(last) = above(start).filter(|_| continued(&text[..start])) {
+    while let Some(last) = above(start).filter(|_| goes_on(&text[..start])) {
         start = line_start(text, last);
     }
     start..end
@@ -110,8 +121,8 @@ fn closing(text: &str, at: usize) -> Option<usize> {
     None
 }
 
-/// No longer than the statement. It declares the same names, and closes and opens the same blocks, as far as it can.
-fn stand_in(statement: &str) -> String {
+/// What to put at the statement's start and at its end. That declares the same names, and closes and opens the same blocks, as far as it can.
+fn stand_in(statement: &str, lacks_a_brace: bool) -> (String, String) {
     let (mut closes, mut opens, signs) = (0, 0, code(statement));
     for (_, c) in &signs {
         match c {
@@ -122,17 +133,21 @@ fn stand_in(statement: &str) -> String {
         }
     }
     let word = statement.trim_start().split(|c: char| !c.is_alphabetic()).next().unwrap_or("");
+    if lacks_a_brace && opens + closes == 0 && ["for", "while", "if", "def"].contains(&word) {
+        opens = 1;
+    }
     let heads = signs.iter().filter(|sign| sign.1 == '=' && ["val", "var", "param", "def"].contains(&word)).take(8);
     let heads = heads.map(|&(at, _)| format!("{}=", statement[..at].trim_end()));
     let declaration = heads.into_iter().find(|head| first_error(&format!("{head}_")).is_none()).unwrap_or_default();
     let (closing, opening) = ("}".repeat(closes), "{".repeat(opens));
     let fullest = match word {
-        _ if closes > 0 && opens > 0 => format!("{closing}else{opening}"),
-        _ if opens == 0 => format!("{declaration}_{closing}"),
-        "for" | "while" => format!("while _{opening}"),
-        "def" if declaration.is_empty() => format!("_=>{opening}"),
-        _ => format!("{declaration}{opening}"),
+        _ if closes > 0 && opens > 0 => (format!("{closing}else{opening}"), String::new()),
+        // At the end, so that a function's parameters are known all along its line.
+        _ if opens == 0 => (declaration, format!("_{closing}")),
+        "for" | "while" => (format!("while _{opening}"), String::new()),
+        "def" if declaration.is_empty() => (format!("_=>{opening}"), String::new()),
+        _ => (format!("{declaration}{opening}"), String::new()),
     };
-    let fits = |text: &String| text.len() <= statement.len();
-    [fullest, format!("{closing}{opening}")].into_iter().find(fits).unwrap_or_default()
+    let fits = |(start, end): &(String, String)| start.len() + end.len() <= statement.len();
+    [fullest, (closing + &opening, String::new())].into_iter().find(fits).unwrap_or_default()
 }

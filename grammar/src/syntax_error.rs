@@ -155,7 +155,7 @@ pub fn code(text: &str) -> Vec<(usize, char)> {
     found
 }
 
-fn end_of_code(text: &str) -> usize {
+pub fn end_of_code(text: &str) -> usize {
     code(text).iter().rfind(|(_, c)| !c.is_whitespace()).map_or(0, |(at, c)| at + c.len_utf8())
 }
 

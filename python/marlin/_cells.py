@@ -81,6 +81,8 @@ class Cells:
         if not name.isidentifier() or name not in self._shell.user_ns:
             raise UsageError(f"Python has no variable `{name}` to pass in")
         value = self._shell.user_ns[name]
+        if isinstance(value, dict):
+            raise UsageError(f"`{name}` is a dict, which cannot be passed in; pass its items one by one")
         # Marlin keeps what it has worked out from a sparse matrix, so that must not change later.
         return to_input(f"`{name}`", value.copy() if sp.issparse(value) else value)
 

@@ -160,7 +160,9 @@ fn a_half_written_line_hides_no_other_error_and_causes_none() {
             );
         }
     }
-    for head in ["for i in 0.. {", "if A.rows > {", "while {", "if true { print(1) } else if {"] {
+    for head in
+        ["for i in 0.. {", "if A.rows > {", "while {", "for i in 0..", "for i", "if true { print(1) } else if {"]
+    {
         let errors = editor.open("a.marlin", &format!("val A = ones(3, 2)\n{head}\n  print(1)\n}}\nprint(A * A)"));
         assert!(errors.iter().any(|error| error.starts_with("4: cannot multiply")), "{head}: {errors:?}");
     }
@@ -205,6 +207,12 @@ fn completion_and_signatures_know_the_scope() {
     );
     assert_eq!(help["signatures"][0]["parameters"][1]["label"], json!([9, 19]));
     assert_eq!(editor.at("signatureHelp", "solve(|", json!({})).unwrap()["activeParameter"], 1);
+    editor.open("b.marlin", "def h(p) = p.inner.\nval r = h((inner = (deep = 1)))\nval q = map([1], element => ele");
+    assert!(
+        editor.completions("p.inner.|").contains(&"deep".into())
+            && editor.completions("=> ele|").contains(&"element".into())
+    );
+    editor.open("a.marlin", text);
     let outline = editor.at("documentSymbol", "|val", json!({})).unwrap();
     assert_eq!([&outline[1]["name"], &outline[1]["children"][0]["name"], &outline[5]["name"]], ["f", "local", "later"]);
     editor.end();
@@ -236,12 +244,14 @@ fn names_are_followed_and_renamed_across_files() {
     assert_eq!(editor.renamed("(b|y", "factor").unwrap(), ["a.marlin:1:24", "lib.marlin:0:27", "lib.marlin:0:37"]);
     assert_eq!(editor.renamed("val s|um", "total").unwrap(), ["a.marlin:1:4", "a.marlin:2:17"]);
     for (piece, name, reason) in [
-        ("var |x", "p", "already has a meaning"),
+        ("var |x", "p", "would change the meaning"),
         ("var |x", "if", "cannot be a name"),
         ("+= s|um", "s", "standard library"),
     ] {
         assert!(editor.renamed(piece, name).unwrap_err().contains(reason));
     }
+
+    assert!(editor.renamed("].sca|le", "sum").unwrap_err().contains("would change the meaning"));
 
     let importer = editor.uri.clone();
     editor.open("lib.marlin", "def scale(A, by) = ones(2, 3) * A");
@@ -251,6 +261,24 @@ fn names_are_followed_and_renamed_across_files() {
         editor.errors()[0].contains("lib.marlin:1:20: cannot multiply 2×3 by 1×1"),
         "what is open counts, not what is saved"
     );
+    editor.end();
+}
+
+#[test]
+fn a_rename_that_could_change_a_result_is_refused() {
+    let mut editor = Editor::with_files(&[("user.marlin", "import \"a.marlin\"\nprint(sum([1, 2]))")]);
+    let cases = [
+        ("def f|oo(x) = x + 1", "sum"),
+        ("def f|oo(r) = 100; val r = (a = 1, b = 2); print(r.foo)", "a"),
+        ("def |f(x) = 7; def g(f) = f(2); print(g(1), g(x => x))", "h"),
+        ("def |a(r) = 100; def g(r) = r.a; print(g((a = 1, b = 2)), g(3))", "h"),
+        ("def f(x, sc|ale = 1) = x * scale; val g = f; print(g(2, scale = 3))", "h"),
+        ("val (|a, b) = (1, 2)", "b"),
+    ];
+    for (text, name) in cases {
+        assert_eq!(editor.open("a.marlin", &text.replace('|', "")), [""; 0]);
+        assert!(editor.renamed(text, name).is_err(), "{text}");
+    }
     editor.end();
 }
 

@@ -52,6 +52,7 @@ fn each_kind_draws_what_can_be_seen() {
     assert!(picture("rand(100_000, 100_000, density = 1e-7), kind = \"image\"").contains("<image"));
     assert_eq!(lines("[1; 10; 0; 100; 1e4; 1e5], log_y = true"), [2, 3]);
     assert!(picture("[1e-9; 1], log_y = true").contains("\n1e-6\n"));
+    assert!(["-0.3", "0", "0.1"].iter().all(|tick| picture("[-0.3; 0; 0.3]").contains(&format!("\n{tick}\n"))));
     for kind in ["line", "scatter", "histogram", "image"] {
         for data in ["[nan]", "[0]", "fill(9, 2, 1e-310)", "[-1e300; 1e300]", "[1; 1 + 1e-15]", "[inf; -3]"] {
             for is_log in [false, true] {

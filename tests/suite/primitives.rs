@@ -99,6 +99,13 @@ fn the_crowded_eigenvalues_of_a_chain_converge() {
         val modes = 2 - 2 * cos(arange(1, 6001) * pi / 6001)
         val ((lowest, shapes), (highest, _)) = (eigh(chain, 3, largest = false), eigh(chain, 3))
         print(max(abs(lowest ./ modes[..3] - 1)) < 1e-8, norm(chain * shapes - shapes .* lowest.t) < 1e-9)
-        print(max(abs(highest - modes[5997..])) < 1e-12)";
-    assert_eq!(crate::output(source), "true true true");
+        print(max(abs(highest - modes[5997..])) < 1e-12)
+        // A stiff first entry holds that end still, and leaves a chain that is one shorter.
+        for stiffness in [1e10, 1e12, 1e16, 1e30] {
+          var held = chain
+          held[0, 0] = stiffness
+          val (values, _) = eigh(held, 3, largest = false)
+          print(max(abs(values ./ (2 - 2 * cos(arange(1, 4) * pi / 6000)) - 1)) < 1e-7)
+        }";
+    assert_eq!(crate::output(source), ["true"; 7].join(" "));
 }

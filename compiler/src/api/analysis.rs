@@ -2,11 +2,11 @@
 
 use std::cell::RefCell;
 use std::ops::Range;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use marlin_grammar::ast::Name;
 use marlin_grammar::typing::is_in_name;
-use marlin_grammar::{FileId, Span, mend};
+use marlin_grammar::{FileId, Mended, Span, mend};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::reference::{self, Entry};
@@ -31,6 +31,8 @@ pub struct Analysis {
     pub definitions: FxHashMap<Span, Definition>,
     /// Each name in the user's files, with the place of its definition, which is the default for those that have no source.
     pub mentions: Vec<(Name, Span)>,
+    /// The names that somewhere mean one thing in one call, and another in the next, or whose meaning is not known.
+    pub doubtful: FxHashSet<Arc<str>>,
     /// The file that each `import` brings in.
     pub imports: FxHashMap<Span, FileId>,
     /// The parts of the script that did not parse.
@@ -55,14 +57,24 @@ impl Loader for Mending<'_> {
     }
 }
 
+/// With the text that is left to check.
+fn syntax_errors(text: &str) -> (Vec<Diagnostic>, Mended) {
+    if text.len() > MOST_SOURCE_BYTES {
+        return (vec![modules::too_long().at(Span::default())], mend(""));
+    }
+    let Err(errors) = marlin_grammar::parse(text, 0) else {
+        return (Vec::new(), Mended { text: text.into(), replaced: Vec::new() });
+    };
+    // A later error in a line that could be kept only echoes the first.
+    let mended = mend(text);
+    let is_replaced = |at: usize| mended.replaced.iter().any(|range| (range.start..=range.end).contains(&at));
+    let errors = errors.into_iter().enumerate().filter(|(number, error)| *number == 0 || is_replaced(error.span.start));
+    (errors.map(|(_, error)| error.into()).collect(), mended)
+}
+
 impl Analysis {
     pub fn of(name: &str, text: &str, loader: &dyn Loader, primitives: Primitives, probe: FileProbe) -> Analysis {
-        let (mut errors, mended) = match text.len() <= MOST_SOURCE_BYTES {
-            true => {
-                (marlin_grammar::parse(text, 0).err().into_iter().flatten().map(Diagnostic::from).collect(), mend(text))
-            }
-            false => (vec![modules::too_long().at(Span::default())], mend("")),
-        };
+        let (mut errors, mended) = syntax_errors(text);
         let (trees, mut sources) = (Trees::default(), Sources::of_script(name, &mended.text));
         let loader = Mending { loader, broken: RefCell::default() };
         let (modules, mut found) = modules::load_despite_errors(&trees, &mut sources, &loader, None);
@@ -114,6 +126,7 @@ impl Analysis {
             errors,
             definitions: symbols.definitions,
             mentions: Vec::new(),
+            doubtful: FxHashSet::default(),
             imports: modules.imports.clone(),
             unread: mended.replaced,
             reaches: symbols.reaches,
@@ -129,6 +142,19 @@ impl Analysis {
                 .flat_map(|own| analysis.resolved(own)),
         );
         mentions.sort_by_key(|mention| (mention.0.span.file, mention.0.span.start));
+        let known: FxHashSet<Span> = mentions.iter().map(|mention| mention.0.span).collect();
+        for Use { name, candidates, arguments } in &symbols.uses {
+            let Some(arguments) = arguments else { continue };
+            let varies = |own: &Span| {
+                !analysis.may_be_function(*own) && analysis.notes(*own).iter().any(|note| note.is_function)
+            };
+            let is_both = notes.fields.contains(&name.span) && notes.callees.contains(&name.span);
+            let names = arguments
+                .iter()
+                .filter(|own| !known.contains(&own.span))
+                .chain((is_both || candidates.iter().any(varies)).then_some(name));
+            analysis.doubtful.extend(names.map(|own| own.text.clone()));
+        }
         analysis.mentions = mentions;
         analysis
     }

@@ -50,7 +50,10 @@ impl<'a> Checker<'a> {
                     args.remove(0);
                     field
                 }
-                None => self.callee(callee),
+                None => {
+                    self.note_callee(name.span);
+                    self.callee(callee)
+                }
             },
             _ => self.callee(callee),
         };

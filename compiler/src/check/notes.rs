@@ -21,7 +21,7 @@ pub struct Note {
     pub text: String,
     pub matrix: Option<MatrixFacts>,
     /// Of a record.
-    pub fields: Vec<(String, String)>,
+    pub fields: Vec<(String, Note)>,
     pub is_function: bool,
 }
 
@@ -33,6 +33,8 @@ pub struct Notes<'a> {
     pub values: FxHashMap<Span, Vec<(u64, Note)>>,
     /// The names after a dot that are fields.
     pub fields: FxHashSet<Span>,
+    /// Those that are functions. A name may be both, in different calls.
+    pub callees: FxHashSet<Span>,
 }
 
 /// A function that is called from more places shows only these.
@@ -40,7 +42,13 @@ const MOST_CALLS: usize = 8;
 
 impl<'a> Notes<'a> {
     pub fn new(probe: FileProbe<'a>) -> Self {
-        Notes { probe, has_written: false, values: FxHashMap::default(), fields: FxHashSet::default() }
+        Notes {
+            probe,
+            has_written: false,
+            values: FxHashMap::default(),
+            fields: FxHashSet::default(),
+            callees: FxHashSet::default(),
+        }
     }
 
     pub fn afresh(&self) -> Self {
@@ -58,20 +66,28 @@ impl<'a> Checker<'a> {
         if self.notes.is_none() || self.is_standard(span) || value.is_void() || matches!(value, Val::Nothing) {
             return;
         }
-        let fields = match value {
-            Val::Tuple(items, Some(names)) => {
-                names.iter().zip(items).map(|(name, item)| (name.to_string(), self.noted(item))).collect()
-            }
-            _ => Vec::new(),
-        };
-        let matrix = value.data().and_then(|value| self.facts(value).matrix()).copied();
-        let note = Note { text: self.noted(value), matrix, fields, is_function: value.is_function() };
+        let note = self.note_on(value);
         let chain = FxBuildHasher.hash_one((self.frame.chain, call));
         let Some(notes) = self.notes.as_mut().map(|notes| notes.values.entry(span).or_default()) else { return };
         match notes.iter().position(|own| own.0 == chain) {
             Some(earlier) => notes[earlier].1 = note,
             None => notes.extend((notes.len() < MOST_CALLS).then_some((chain, note))),
         }
+    }
+
+    fn note_on(&self, value: &Val) -> Note {
+        let fields = match value {
+            Val::Tuple(items, Some(names)) => {
+                names.iter().zip(items).map(|(name, item)| (name.to_string(), self.note_on(item))).collect()
+            }
+            _ => Vec::new(),
+        };
+        let matrix = value.data().and_then(|value| self.facts(value).matrix()).copied();
+        Note { text: self.noted(value), matrix, fields, is_function: value.is_function() }
+    }
+
+    pub(super) fn note_callee(&mut self, span: Span) {
+        self.notes.iter_mut().for_each(|notes| _ = notes.callees.insert(span));
     }
 
     pub(super) fn note_field(&mut self, span: Span, value: &Val) {

@@ -36,6 +36,7 @@ impl Target {
 }
 
 /// The process's own outputs are shared rather than opened again, so that its prints and the file keep one position.
+#[cfg_attr(not(unix), expect(unused_variables))]
 fn stream(descriptor: &Path, is_own: bool) -> io::Result<File> {
     io::stdout().flush()?;
     #[cfg(unix)]

@@ -9,6 +9,7 @@ use marlin_compiler::fault;
 use ndarray::{Array1, Array2, ArrayView2, Axis, ShapeBuilder, s};
 
 use super::lanczos::{self, MOST_RESTARTS, Operator, TOLERANCE, orthonormal_beside};
+use super::shifted_inverse::typical_entry;
 use super::working::{not_converging, result};
 use super::{Form, epsilon, norm, shifted_inverse, symmetry, times};
 use crate::base::{Context, Result};
@@ -25,6 +26,9 @@ pub type Pairs = (Array1<f64>, Array2<f64>);
 const RESTARTS_BEFORE_FACTORING: usize = 20;
 /// A residual must also be below the tolerance times this share of its own value, or of its distance to the unwanted ones.
 const OWN_SHARE: f64 = 1e4;
+
+/// Below this share of the largest entry, the usual entry and a value are both in its shadow.
+const EVEN_SHARE: f64 = 1e-6;
 
 #[derive(Clone, Copy)]
 pub(super) struct Wanted {
@@ -45,12 +49,17 @@ pub fn pairs(context: &Context, matrix: &Matrix, count: usize, largest: bool) ->
     let (mut a, wanted) = (Operator::of(context, matrix)?, Wanted::new(count, largest));
     ensure_symmetric(context, matrix.shape(), &mut a)?;
     if let Matrix::Sparse(sparse) = matrix {
-        if let Some(found) =
-            by_products(context, matrix.rows(), &mut a, Wanted { restarts: RESTARTS_BEFORE_FACTORING, ..wanted })?
-        {
-            return Ok(found);
-        }
-        if let Some(found) = shifted_inverse::pairs(context, sparse, a.scale, wanted)? {
+        let first =
+            by_products(context, matrix.rows(), &mut a, Wanted { restarts: RESTARTS_BEFORE_FACTORING, ..wanted })?;
+        // Products cannot tell values apart that are mere rounding beside the largest entry, but factors can.
+        let is_even = typical_entry(sparse) * a.scale > EVEN_SHARE;
+        let is_clear = |(values, _): &Pairs| is_even || values.iter().all(|value| (value * a.scale).abs() > EVEN_SHARE);
+        let closer = if first.as_ref().is_some_and(is_clear) {
+            None
+        } else {
+            shifted_inverse::pairs(context, sparse, a.scale, wanted)?
+        };
+        if let Some(found) = closer.or(first) {
             return Ok(found);
         }
     }

@@ -6,7 +6,7 @@ use lsp_types::{
     CompletionItem, CompletionItemKind as Icon, Documentation, ParameterInformation, ParameterLabel, Position, Range,
     SignatureHelp, SignatureInformation, TextEdit,
 };
-use marlin_compiler::analysis::{Analysis, STANDARD_ENTRIES};
+use marlin_compiler::analysis::{Analysis, Note, STANDARD_ENTRIES};
 use marlin_compiler::reference::Entry;
 use marlin_grammar::KEYWORDS;
 use marlin_grammar::typing::{OpenCall, ends_in_code, is_in_name, open_call, outermost_commas, start_of_name};
@@ -66,9 +66,32 @@ pub fn items(Place(document, offset): Place) -> Vec<CompletionItem> {
     }
     let visible = || analysis.names_at(0, before.len());
     let mut items = Vec::new();
-    if let Some((_, record)) = visible().find(|own| Some(own.0) == owner) {
-        let fields = analysis.notes(record).iter().flat_map(|note| &note.fields);
-        items.extend(fields.map(|(name, text)| item(0, name, Icon::FIELD, text.clone())));
+    let path = before[before.trim_end_matches(|c| is_in_name(c) || c == '.').len()..].rsplit("..").next().unwrap_or("");
+    let mut path = path.split_terminator('.');
+    if let Some((_, record)) = path.next().and_then(|first| visible().find(|own| own.0 == first)) {
+        let fields = |notes: &'_ [Note]| notes.iter().flat_map(|note| note.fields.clone()).collect::<Vec<_>>();
+        let inner = |outer: Vec<(String, Note)>, name: &str| {
+            outer.into_iter().filter(|own| own.0 == name).flat_map(|own| own.1.fields).collect()
+        };
+        let fields = path.fold(fields(analysis.notes(record)), inner);
+        items.extend(fields.into_iter().map(|(name, note)| item(0, &name, Icon::FIELD, note.text)));
+    }
+    // A statement that does not parse yet declares nothing, but its lambdas' parameters are plain to see.
+    let unread = analysis
+        .unread
+        .iter()
+        .find(|range| range.start <= before.len() && before.len() <= range.end && owner.is_none());
+    let statement = unread.and_then(|range| before.get(range.start..)).unwrap_or("");
+    for head in statement.match_indices("=>").map(|(arrow, _)| statement[..arrow].trim_end()) {
+        let names =
+            head.strip_suffix(')').and_then(|list| list.rsplit('(').next()).unwrap_or(&head[start_of_name(head)..]);
+        items.extend(
+            names
+                .split(',')
+                .map(str::trim)
+                .filter(|name| !name.is_empty())
+                .map(|name| item(0, name, Icon::VARIABLE, String::new())),
+        );
     }
     if let Some((entry, _)) = called(analysis, before).filter(|_| before.trim_end().ends_with(['(', ','])) {
         let named = parameters(&entry.signature).into_iter().map(|range| &entry.signature[range]);

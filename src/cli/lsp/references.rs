@@ -9,7 +9,7 @@ use marlin_compiler::{Span, fault};
 use marlin_grammar::ast::{ExprKind, Name, Statement};
 use marlin_grammar::typing::is_in_name;
 
-use super::document::{Document, Place};
+use super::document::{Document, Place, Text};
 use super::workspace::Workspace;
 
 pub fn definition(Place(document, offset): Place) -> Option<Location> {
@@ -48,7 +48,7 @@ fn in_order(mut locations: Vec<Location>) -> Vec<Location> {
 
 pub fn all(workspace: &Workspace, Place(document, offset): Place, with_definition: bool) -> Option<Vec<Location>> {
     let (target, mut found) = (Target::of(document, document.analysis.mention_at(offset)?), Vec::new());
-    for script in &workspace.scripts_with(target.0) {
+    for script in &workspace.scripts_with(&[target.0]) {
         let mentions =
             target.mentions_in(script).into_iter().filter(|(name, meant)| with_definition || name.span != *meant);
         found.extend(mentions.filter_map(|(name, _)| script.location(name.span)));
@@ -76,31 +76,42 @@ fn is_name(word: &str) -> bool {
     matches!(marlin_grammar::parse(word, 0).as_deref(), Ok([Statement::Expr(only)]) if matches!(&only.kind, ExprKind::Name(name) if is_whole(name)))
 }
 
+/// What each name means, in terms that a rename does not change, and how many errors there are.
+fn meanings(Document { analysis, .. }: &Document) -> (Vec<Result<usize, Span>>, usize) {
+    let numbers: HashMap<Span, usize> =
+        analysis.mentions.iter().enumerate().map(|(number, mention)| (mention.0.span, number)).collect();
+    (
+        analysis.mentions.iter().map(|(_, meant)| numbers.get(meant).copied().ok_or(*meant)).collect(),
+        analysis.errors.len(),
+    )
+}
+
+fn edited(text: &Text, edits: &[TextEdit]) -> String {
+    let mut result = text.text.to_string();
+    for TextEdit { range, new_text } in edits.iter().rev() {
+        result.replace_range(text.offset(range.start)..text.offset(range.end), new_text);
+    }
+    result
+}
+
 /// Refuses whatever could change what a script means.
 pub fn rename(workspace: &Workspace, place: Place, new: &str) -> Result<WorkspaceEdit, Fault> {
     let (target, mut found) = (Target::of(place.0, own_name(place)?), Vec::new());
+    let (old, scripts) = (target.0, workspace.scripts_with(&[target.0, new]));
     if !is_name(new) {
         return Err(fault!("`{new}` cannot be a name"));
     }
-    for script in workspace.scripts_with(target.0).iter().filter(|_| new != target.0) {
+    for script in &scripts {
         let (analysis, mentions) = (&script.analysis, target.mentions_in(script));
-        let Some(&&(_, meant)) = mentions.first() else { continue };
-        let mut unread = analysis.unread.iter().filter_map(|range| script.text.text.get(range.clone()));
-        if unread.any(|part| part.split(|c| !is_in_name(c)).any(|word| word == target.0)) {
-            return Err(fault!("`{}` stands in a statement with a syntax error; mend that first", target.0));
+        let mut unread = analysis
+            .unread
+            .iter()
+            .filter_map(|range| script.text.text.get(range.start..range.end.min(script.text.text.len())));
+        if !mentions.is_empty() && unread.any(|part| part.split(|c| !is_in_name(c)).any(|word| word == old)) {
+            return Err(fault!("`{old}` stands in a statement with a syntax error; mend that first"));
         }
-        let is_own = |span: Span| span != Span::default() && !analysis.sources.get(span.file).standard;
-        let is_taken = mentions.iter().any(|(name, _)| {
-            analysis.names_at(name.span.file, name.span.start).any(|other| other.0 == new && is_own(other.1))
-        });
-        let would_hide = analysis.mentions.iter().any(|(name, _)| {
-            *name.text == *new && analysis.names_at(name.span.file, name.span.start).any(|other| other.1 == meant)
-        });
-        if is_taken || would_hide {
-            return Err(fault!("`{new}` already has a meaning where `{}` is used", target.0));
-        }
-        if new.starts_with('_') && mentions.iter().any(|(name, _)| name.span.file != meant.file) {
-            return Err(fault!("a name that starts with `_` could not be imported"));
+        if !mentions.is_empty() && analysis.doubtful.contains(old) {
+            return Err(fault!("what `{old}` means depends on the call in some place, so it cannot be renamed safely"));
         }
         found.extend(mentions.iter().filter_map(|(name, _)| script.location(name.span)));
     }
@@ -108,5 +119,19 @@ pub fn rename(workspace: &Workspace, place: Place, new: &str) -> Result<Workspac
     for Location { uri, range } in in_order(found) {
         changes.entry(uri).or_default().push(TextEdit::new(range, new.into()));
     }
-    Ok(WorkspaceEdit::new(changes))
+    let imported = scripts.iter().flat_map(|script| &script.imported).map(|(_, uri, text)| (uri, text));
+    let files = imported.chain(scripts.iter().map(|script| (&script.uri, &script.text)));
+    let after = workspace
+        .with_texts(files.map(|(uri, text)| (uri.clone(), edited(text, changes.get(uri).map_or(&[], Vec::as_slice)))));
+    let is_unchanged = |script: &Document| {
+        after.open(&script.uri).is_some_and(|own| {
+            meanings(own) == meanings(script) && own.analysis.doubtful.len() == script.analysis.doubtful.len()
+        })
+    };
+    match scripts.iter().find(|script| !is_unchanged(script)) {
+        Some(script) => {
+            Err(fault!("the name `{new}` would change the meaning of {}", script.analysis.sources.get(0).name))
+        }
+        None => Ok(WorkspaceEdit::new(changes)),
+    }
 }

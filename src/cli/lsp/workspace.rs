@@ -74,10 +74,20 @@ impl Workspace {
             }
             None => self.open.remove(&uri),
         };
-        let importers = self.open.iter_mut().filter(|(other, open)| **other != uri && open.text.contains("import \""));
+        let importers = self.open.iter_mut().filter(|(other, open)| **other != uri && open.text.contains("import"));
         let mut outdated: Vec<Url> = importers.map(|(other, open)| (other.clone(), open.analysed.take()).0).collect();
         outdated.push(uri);
         outdated
+    }
+
+    /// A copy in which these files have other texts.
+    pub fn with_texts(&self, texts: impl Iterator<Item = (Url, String)>) -> Workspace {
+        let own = self.open.iter().map(|(uri, open)| (uri.clone(), open.text.clone()));
+        let opened = |(uri, text)| (uri, Open { text, version: 0, analysed: OnceCell::new() });
+        Workspace {
+            roots: self.roots.clone(),
+            open: own.chain(texts.map(|(uri, text)| (uri, text.into()))).map(opened).collect(),
+        }
     }
 
     /// After files have changed.
@@ -126,8 +136,8 @@ impl Workspace {
         Document { uri, version, text: Text::new(text), imported: loader.1.into_inner(), analysis }
     }
 
-    /// The scripts that are open or below a root, and hold a word.
-    pub fn scripts_with(&self, word: &str) -> Vec<Document> {
+    /// The scripts that are open or below a root, and hold any of these words.
+    pub fn scripts_with(&self, words: &[&str]) -> Vec<Document> {
         let is_searched = |entry: &walkdir::DirEntry| {
             let name = entry.file_name().to_string_lossy();
             entry.depth() == 0 || !(name.starts_with('.') || name == "target" || name == "node_modules")
@@ -142,7 +152,7 @@ impl Workspace {
             on_disk.chain(self.open.iter().map(|(uri, open)| (uri.clone(), open.text.clone()))).collect();
         scripts
             .into_iter()
-            .filter(|script| script.1.contains(word))
+            .filter(|script| words.iter().any(|word| script.1.contains(word)))
             .map(|(uri, text)| self.analysed(uri, text, None))
             .collect()
     }

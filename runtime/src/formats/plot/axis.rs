@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use marlin_compiler::fault;
 use plotters::coord::ranged1d::{KeyPointHint, NoDefaultFormatting, ValueFormatter};
-use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::Ranged;
 
 use crate::base::Result;
@@ -59,8 +58,6 @@ impl Axis {
     }
 
     pub fn label(&self, at: f64) -> String {
-        // Steps that add up to 0 leave their rounding.
-        let at = if at.abs() < 1e-9 * (self.span.end - self.span.start).abs() { 0.0 } else { at };
         let (value, digits) = if self.scale == Scale::Log { (10f64.powf(at), 11) } else { (at, 14) };
         let rounded: f64 = format!("{value:.digits$e}").parse().unwrap_or(value);
         let plain = if self.scale == Scale::Log { 1e-4..1e6 } else { 1e-4..1e12 };
@@ -77,6 +74,20 @@ impl Axis {
     }
 }
 
+/// The multiples of 1, 2 or 5 times a power of ten that lie in a range, about `most` of them at the most.
+fn round_numbers(Range { start, end }: Range<f64>, most: usize) -> Vec<f64> {
+    let least = (end - start) / most as f64;
+    let unit = 10f64.powf(least.log10().floor());
+    let step =
+        [1.0, 2.0, 5.0, 10.0].map(|factor| factor * unit).into_iter().find(|&step| step >= least).unwrap_or(least);
+    let first = (start / step - 1e-9).ceil();
+    (0..=most)
+        .map(|count| first + count as f64)
+        .take_while(|&multiple| multiple <= end / step + 1e-9)
+        .map(|multiple| multiple * step)
+        .collect()
+}
+
 impl Ranged for Axis {
     type FormatOption = NoDefaultFormatting;
     type ValueType = f64;
@@ -88,7 +99,7 @@ impl Ranged for Axis {
 
     fn key_points<Hint: KeyPointHint>(&self, hint: Hint) -> Vec<f64> {
         let (low, high) = (self.span.start.min(self.span.end), self.span.start.max(self.span.end));
-        let even = |range: Range<f64>| RangedCoordf64::from(range).key_points(hint.max_num_points());
+        let even = |range: Range<f64>| round_numbers(range, hint.max_num_points());
         match self.scale {
             _ if hint.max_num_points() == 0 => Vec::new(),
             Scale::Linear => even(low..high),
