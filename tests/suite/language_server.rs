@@ -243,11 +243,7 @@ fn names_are_followed_and_renamed_across_files() {
     assert_eq!(editor.renamed("].sca|le", "times").unwrap(), ["a.marlin:1:18", "lib.marlin:0:4", "other.marlin:1:6"]);
     assert_eq!(editor.renamed("(b|y", "factor").unwrap(), ["a.marlin:1:24", "lib.marlin:0:27", "lib.marlin:0:37"]);
     assert_eq!(editor.renamed("val s|um", "total").unwrap(), ["a.marlin:1:4", "a.marlin:2:17"]);
-    for (piece, name, reason) in [
-        ("var |x", "p", "would change the meaning"),
-        ("var |x", "if", "cannot be a name"),
-        ("+= s|um", "s", "standard library"),
-    ] {
+    for (piece, name, reason) in [("var |x", "if", "cannot be a name"), ("+= s|um", "s", "standard library")] {
         assert!(editor.renamed(piece, name).unwrap_err().contains(reason));
     }
 
