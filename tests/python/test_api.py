@@ -3,6 +3,7 @@
 import _thread
 import json
 import multiprocessing
+import signal
 import threading
 import time
 
@@ -86,6 +87,8 @@ def test_explain_takes_sizes_from_the_inputs():
 
 
 def test_other_threads_run_meanwhile_and_ctrl_c_stops_it():
+    # A shell's background job starts with Ctrl-C ignored, and this would then never end.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=lambda: (time.sleep(0.3), _thread.interrupt_main())).start()
     with pytest.raises(KeyboardInterrupt):
         marlin.run("var n = 0.0\nwhile n >= 0 { n += 1 }")
