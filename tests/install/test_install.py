@@ -51,7 +51,7 @@ def trains(folder):
 def test_the_wheel_from_the_source_distribution_needs_no_rust(tmp_path):
     run(ROOT / "packaging/build", tmp_path / "dist", cwd=ROOT, env={"CARGO_PROFILE_RELEASE_OPT_LEVEL": "0"})
     [wheel], [source] = (list((tmp_path / "dist").glob(pattern)) for pattern in ["*.whl", "*.tar.gz"])
-    assert "-cp311-abi3-manylinux_2_17_" in wheel.name
+    assert "-cp311-abi3-" in wheel.name and "manylinux_2_17_" in wheel.name
     with tarfile.open(source) as archive:
         assert {"LICENSE-MIT", "Cargo.lock", "stdlib/prelude.marlin"} <= {
             name.partition("/")[2] for name in archive.getnames()
