@@ -93,6 +93,16 @@ fn results_have_the_shapes_that_the_rules_give_for_every_kind_of_operand() {
     }
 }
 
+/// Its factor would be nearly dense, and take minutes.
+#[test]
+fn the_eigenvalues_of_a_random_graph_come_from_products() {
+    let source = "val half = rand(20_000, 20_000, density = 0.0005)
+        val A = half + half.t
+        val (values, V) = eigh(A, 4)
+        print(norm(A * V - V .* values.t) < 1e-7)";
+    assert_eq!(crate::output(source), "true");
+}
+
 #[test]
 fn the_crowded_eigenvalues_of_a_chain_converge() {
     let source = "val chain = 2 * eye(6000) - diag(ones(5999, 1), 1) - diag(ones(5999, 1), -1)

@@ -23,7 +23,7 @@ const PROBES: usize = 4;
 pub type Pairs = (Array1<f64>, Array2<f64>);
 
 /// After this many restarts, factoring a sparse matrix is likely to be quicker than going on.
-const RESTARTS_BEFORE_FACTORING: usize = 20;
+const RESTARTS_BEFORE_FACTORING: usize = 60;
 /// A residual must also be below the tolerance times this share of its own value, or of its distance to the unwanted ones.
 const OWN_SHARE: f64 = 1e4;
 

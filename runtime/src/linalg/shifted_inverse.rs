@@ -14,6 +14,8 @@ use crate::matrix::Sparse;
 
 /// This share of a typical entry keeps the shifted matrix definite.
 const MARGIN: f64 = 1e-9;
+/// A mesh's factor has fewer times its entries than this. A random graph's would take far longer than the products do.
+const MOST_FILL: usize = 30;
 
 /// The median magnitude of some entries, which a few stiff ones do not move.
 pub(super) fn typical_entry(matrix: &Sparse) -> f64 {
@@ -23,7 +25,7 @@ pub(super) fn typical_entry(matrix: &Sparse) -> f64 {
     sample.get(sample.len() / 2).copied().unwrap_or(1.0)
 }
 
-/// `scale` brings the entries near 1. `None` if the factors do not fit, or it does not converge.
+/// `scale` brings the entries near 1. `None` if the factors would be large, or it does not converge.
 pub(super) fn pairs(context: &Context, matrix: &Sparse, scale: f64, wanted: Wanted) -> Result<Option<Pairs>> {
     let (size, csr, factor) = (matrix.size().0, matrix.by_rows()?, if wanted.largest { -scale } else { scale });
     let least_of_row = |row: usize| -> f64 {
@@ -39,7 +41,11 @@ pub(super) fn pairs(context: &Context, matrix: &Sparse, scale: f64, wanted: Want
         let unscaled = Scaling { rows: vec![1.0; size], cols: vec![1.0; size] };
         let shifted = entries.into_sparse(size, size, Element::F64)?;
         let csr = shifted.by_rows()?;
-        if csr.pattern.row_ids.is_some() { Ok(None) } else { SparseFactors::cholesky(csr, &unscaled) }
+        if csr.pattern.row_ids.is_some() {
+            Ok(None)
+        } else {
+            SparseFactors::cholesky_up_to(MOST_FILL * csr.nnz(), csr, &unscaled)
+        }
     };
     let mut shifts = (bound < 0.0).then_some(0.0).into_iter().chain([bound]);
     let Some((shift, factors)) = shifts.find_map(|shift| Some((shift - margin, factored(shift - margin).ok()??)))

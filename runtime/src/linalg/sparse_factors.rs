@@ -66,9 +66,15 @@ pub fn ensure_room_for_fill_in(bytes: f64, size: usize) -> Result<()> {
 impl SparseFactors {
     /// For a symmetric matrix; `None` unless it is positive definite.
     pub fn cholesky(csr: &Csr, scaling: &Scaling) -> Result<Option<SparseFactors>> {
+        Self::cholesky_up_to(usize::MAX, csr, scaling)
+    }
+
+    /// Also `None` if the factor would have more than so many entries.
+    pub fn cholesky_up_to(most_entries: usize, csr: &Csr, scaling: &Scaling) -> Result<Option<SparseFactors>> {
         let entries = scaled_entries(csr, scaling)?;
         let matrix = as_columns(csr, &entries);
-        let Some(plan) = unless_singular(CholeskyPlan::of(matrix))? else { return Ok(None) };
+        let plan = unless_singular(CholeskyPlan::of(matrix))?;
+        let Some(plan) = plan.filter(|plan| plan.value_count() <= most_entries) else { return Ok(None) };
         ensure_room_for_fill_in(8.0 * plan.value_count() as f64 + plan.working_bytes(), matrix.size())?;
         let mut factor = Array::zeroed(plan.value_count())?;
         Ok(plan.factor(matrix, &mut factor).then(|| SparseFactors::Cholesky(plan.into(), factor)))
