@@ -3,9 +3,8 @@
 use std::ops::Range;
 
 use pest::Parser;
-use pest::error::InputLocation;
 
-use crate::syntax_error::{code, continued, end_of_code, open_brackets};
+use crate::syntax_error::{code, continued, end_of_code, line_end, line_start, open_brackets, position_of};
 use crate::{Grammar, Rule, build};
 
 /// After this many statements, all that follows the next error is given up.
@@ -20,10 +19,7 @@ pub struct Mended {
 fn first_error(text: &str) -> Option<usize> {
     match Grammar::parse(Rule::script, text) {
         Ok(pairs) => build::script(pairs, text, 0).1.iter().map(|error| error.span.start).min(),
-        Err(failure) => {
-            let (InputLocation::Pos(at) | InputLocation::Span((at, _))) = failure.location;
-            Some(at)
-        }
+        Err(failure) => Some(position_of(&failure)),
     }
 }
 
@@ -65,14 +61,6 @@ pub fn mend(original: &str) -> Mended {
 /// Whether the next line belongs to the text's last statement.
 fn goes_on(text: &str) -> bool {
     continued(text) || text[..end_of_code(text)].ends_with("..")
-}
-
-fn line_start(text: &str, at: usize) -> usize {
-    text[..at].rfind(['\r', '\n']).map_or(0, |end| end + 1)
-}
-
-fn line_end(text: &str, at: usize) -> usize {
-    text[at..].find(['\r', '\n']).map_or(text.len(), |end| at + end)
 }
 
 /// A head that lacks its last operand, as in `if x > {`, takes the block for that, and fails only behind it.

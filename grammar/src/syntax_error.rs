@@ -37,14 +37,27 @@ impl Repair {
     }
 }
 
-pub fn describe(failure: &Error<Rule>, text: &str, file: FileId) -> (SyntaxError, Option<Repair>) {
+pub fn position_of(failure: &Error<Rule>) -> usize {
     let (InputLocation::Pos(at) | InputLocation::Span((at, _))) = failure.location;
+    at
+}
+
+pub fn line_start(text: &str, at: usize) -> usize {
+    text[..at].rfind(['\r', '\n']).map_or(0, |end| end + 1)
+}
+
+pub fn line_end(text: &str, at: usize) -> usize {
+    text[at..].find(['\r', '\n']).map_or(text.len(), |end| at + end)
+}
+
+pub fn describe(failure: &Error<Rule>, text: &str, file: FileId) -> (SyntaxError, Option<Repair>) {
+    let at = position_of(failure);
     let span = |range: Range<usize>| Span { file, start: range.start, end: range.end };
     let ErrorVariant::ParsingError { positives: expected, .. } = &failure.variant else {
         return (SyntaxError::new(span(at..at), "this is nested too deeply").help("name its parts with `val`"), None);
     };
     let (before, rest) = text.split_at(at);
-    let line = before.rfind('\n').map_or(0, |end| end + 1)..rest.find(['\r', '\n']).map_or(text.len(), |end| at + end);
+    let line = line_start(text, at)..line_end(text, at);
     let open = open_brackets(before);
     let skip_line = stands_alone(text, &line).then(|| Repair { range: line.clone(), replacement: "" });
 
