@@ -64,13 +64,7 @@ impl Environment<'_> {
     }
 
     fn type_of(&self, value: &Val) -> Option<Type> {
-        match value {
-            Val::Data(kept) => Some(self.types[*kept].clone()),
-            Val::Tuple(items, fields) => {
-                Some(Type::Tuple(items.iter().map(|item| self.type_of(item)).collect::<Option<_>>()?, fields.clone()))
-            }
-            _ => None,
-        }
+        value.ty(&|kept| self.types[kept].clone())
     }
 
     /// The type of each kept value, and its keys: `name.binding.part`, which do not depend on the compiler's numbering.

@@ -37,6 +37,18 @@ pub struct Closure<'a> {
 }
 
 impl Val<'_> {
+    /// `None` for what cannot exist at run time.
+    pub fn ty(&self, of_data: &impl Fn(ValueId) -> Type) -> Option<Type> {
+        match self {
+            Val::Nothing => Some(Type::Nothing),
+            Val::Data(value) => Some(of_data(*value)),
+            Val::Tuple(items, fields) => {
+                Some(Type::Tuple(items.iter().map(|item| item.ty(of_data)).collect::<Option<_>>()?, fields.clone()))
+            }
+            _ => None,
+        }
+    }
+
     pub fn data(&self) -> Option<ValueId> {
         if let Val::Data(value) = self { Some(*value) } else { None }
     }
@@ -80,16 +92,8 @@ impl From<Option<ValueId>> for Val<'_> {
 }
 
 impl<'a> Checker<'a> {
-    /// `None` for what cannot exist at run time.
     pub(super) fn type_of(&self, value: &Val) -> Option<Type> {
-        match value {
-            Val::Nothing => Some(Type::Nothing),
-            Val::Data(value) => Some(self.ty(*value).clone()),
-            Val::Tuple(items, fields) => {
-                Some(Type::Tuple(items.iter().map(|item| self.type_of(item)).collect::<Option<_>>()?, fields.clone()))
-            }
-            _ => None,
-        }
+        value.ty(&|data| self.ty(data).clone())
     }
 
     pub(super) fn describe(&self, value: &Val) -> String {

@@ -59,11 +59,7 @@ fn form_in_rounds(
 
 /// Work must not move across `now()`, not even into an earlier round.
 pub(super) fn reads_the_clock(body: &Block) -> bool {
-    let mut found = false;
-    body.for_each_block(&mut |block| {
-        found |= block.statements.iter().flat_map(Statement::applies).any(|apply| apply.op == Op::Now);
-    });
-    found
+    body.applies(&Op::Now)
 }
 
 #[derive(Default)]

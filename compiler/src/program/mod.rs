@@ -225,6 +225,15 @@ impl Block {
         self.statements.iter().flat_map(Statement::blocks).for_each(|inner| inner.for_each_block(visit));
     }
 
+    /// Whether a statement of it, or of a block inside it, passes the test.
+    pub fn any(&self, test: &impl Fn(&Statement) -> bool) -> bool {
+        self.statements.iter().any(|statement| test(statement) || statement.blocks().any(|inner| inner.any(test)))
+    }
+
+    pub fn applies(&self, op: &Op) -> bool {
+        self.any(&|statement| statement.applies().iter().any(|apply| apply.op == *op))
+    }
+
     /// Every value that it or a block inside it reads, with repeats.
     pub fn reads(&self) -> Vec<ValueId> {
         let mut read = Vec::new();

@@ -52,11 +52,21 @@ pub fn lower_product(context: &Context, a: &Dense, b: &Dense, factor: f64) -> Re
 
 pub fn add_lower_product(context: &Context, a: &Dense, b: &Dense, factor: f64, total: Dense) -> Result<Dense> {
     let (mut total, region) = (total.row_major()?, lower_region(is_symmetric(a, b), a.rows()));
+    add_in_region(context, a, b, factor, region, &mut total).map(|()| total)
+}
+
+fn add_in_region(
+    context: &Context,
+    a: &Dense,
+    b: &Dense,
+    factor: f64,
+    region: Region,
+    total: &mut Dense,
+) -> Result<()> {
     total.make_own()?;
     let threads = (total.cells().saturating_mul(a.cols()) / WORK_PER_THREAD).clamp(1, context.threads);
     let call = ProductCall { backend: context.backend, threads, store: Store::Add, region, factor };
-    with_real!(total.precision(), T => in_stretches::<T>(context, call, a.view(), b.view(), total.view_mut()))?;
-    Ok(total)
+    with_real!(total.precision(), T => in_stretches::<T>(context, call, a.view(), b.view(), total.view_mut()))
 }
 
 fn part(context: &Context, a: &Dense, b: &Dense, factor: f64, region: Region) -> Result<Dense> {
@@ -156,11 +166,7 @@ pub fn add_product(context: &Context, a: &Dense, b: &Dense, factor: f64, total: 
     if is_symmetric(a, b) || a.rows().min(b.cols()) <= SMALL_RESULT.isqrt() {
         return add_to(total, product(context, a, b, factor)?);
     }
-    let threads = (total.cells().saturating_mul(a.cols()) / WORK_PER_THREAD).clamp(1, context.threads);
-    let call = ProductCall { backend: context.backend, threads, store: Store::Add, region: Region::All, factor };
-    total.make_own()?;
-    with_real!(total.precision(), T => multiply::<T>(call, a.view(), b.view(), total.view_mut()));
-    Ok(())
+    add_in_region(context, a, b, factor, Region::All, total)
 }
 
 /// For matrices of one shape and precision.

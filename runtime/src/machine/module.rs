@@ -34,13 +34,9 @@ pub struct Workspace {
 
 impl Module {
     pub fn new(program: Program) -> Module {
-        let mut draws = false;
-        program.body.for_each_block(&mut |block| {
-            draws |= block.statements.iter().any(|statement| {
-                matches!(statement, Statement::Collect(Collect { kind: Collection::Rows, .. }))
-                    || statement.applies().iter().any(|apply| apply.op == Op::RandomKey)
-            });
-        });
+        let is_stack =
+            |statement: &Statement| matches!(statement, Statement::Collect(Collect { kind: Collection::Rows, .. }));
+        let draws = program.body.any(&is_stack) || program.body.applies(&Op::RandomKey);
         Module { code: lower(&program), program, draws, idle: Mutex::default() }
     }
 

@@ -171,13 +171,7 @@ impl Activity {
 
 /// Whether anything inside a statement draws random numbers.
 pub fn draws(statement: &Statement) -> bool {
-    let mut found = false;
-    for block in statement.blocks() {
-        block.for_each_block(&mut |block| {
-            found |= block.statements.iter().flat_map(Statement::applies).any(|apply| apply.op == Op::RandomKey)
-        });
-    }
-    found
+    statement.blocks().any(|block| block.applies(&Op::RandomKey))
 }
 
 /// Whether control can leave a statement other than at its end.

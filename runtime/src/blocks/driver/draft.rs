@@ -59,6 +59,13 @@ impl Draft {
         self.task.outputs.push(Output { slot, window, finish });
     }
 
+    /// Adds a call on whole operands, each of whose results is an output.
+    pub fn call_whole(&mut self, arguments: Vec<usize>, results: usize) {
+        let slots: Vec<usize> = (0..results).map(|_| self.slot(None)).collect();
+        slots.iter().for_each(|&slot| self.output(slot, None, None));
+        self.call(Window::whole([1, 1]), arguments, slots);
+    }
+
     /// Adds a call on one operand, whose result goes into a slot.
     pub fn call_on(&mut self, tiles: &Grid<Tile>, element: Element, sparse: bool, slot: Option<usize>) {
         let argument = self.matrix(tiles, element, sparse);

@@ -163,9 +163,7 @@ impl Dispatch<'_> {
                 (Some(shape), None) => draft.matrix(&Blocks::on_driver(arg.matrix()).grid, shape.element, shape.sparse),
             };
             let arguments = args.iter().zip(needs.by_ref()).map(&mut argument).collect();
-            let slots: Vec<usize> = (0..outputs).map(|_| draft.slot(None)).collect();
-            slots.iter().for_each(|&slot| draft.output(slot, None, None));
-            draft.call(Window::whole([1, 1]), arguments, slots);
+            draft.call_whole(arguments, outputs);
             draft.made = args.iter().map(Value::bytes).sum();
             drafts.push(draft);
         }

@@ -63,9 +63,7 @@ impl Dispatch<'_> {
     ) -> Result<[Arc<Block>; N]> {
         let mut draft = self.draft(node, Work::Panel(work));
         let arguments = operands.iter().map(|tiles| draft.matrix(tiles, Element::F64, false)).collect();
-        let slots: Vec<usize> = (0..N).map(|_| draft.slot(None)).collect();
-        slots.iter().for_each(|&slot| draft.output(slot, None, None));
-        draft.call(Window::whole([1, 1]), arguments, slots);
+        draft.call_whole(arguments, N);
         let outputs = self.submit(vec![draft])?.swap_remove(0);
         // The embedded engine has run it already, and its inputs can go.
         if !self.cluster.is_remote || self.pending_count() > 32 * self.cluster.nodes {

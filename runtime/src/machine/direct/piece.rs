@@ -264,6 +264,12 @@ impl Kind {
 }
 
 impl Piece {
+    /// The cells that it uses up and does not fill again.
+    #[inline]
+    pub fn released(&self) -> impl Iterator<Item = usize> {
+        self.spent.iter().copied().filter(|&cell| self.outputs.iter().all(|output| output.1 != cell))
+    }
+
     /// Whether an update takes over its target's memory.
     #[inline]
     pub fn is_in_place(&self, update: Id) -> bool {

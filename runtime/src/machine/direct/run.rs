@@ -260,7 +260,7 @@ impl Run<'_> {
                 )),
             }
         }
-        for &cell in piece.spent.iter().filter(|&&cell| piece.outputs.iter().all(|output| output.1 != cell)) {
+        for cell in piece.released() {
             self.memory.recycle(std::mem::take(&mut self.cells[cell]));
         }
         for (cell, result) in results {

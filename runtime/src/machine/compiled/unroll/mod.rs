@@ -347,7 +347,7 @@ impl Unroller<'_, '_, '_> {
                 results.push((cell, self.items(id)?));
             }
         }
-        for &cell in piece.spent.iter().filter(|&&cell| piece.outputs.iter().all(|output| output.1 != cell)) {
+        for cell in piece.released() {
             self.emitter.release(cell)?;
         }
         for (cell, items) in results {
