@@ -58,6 +58,7 @@ pub fn apply(context: &Context, op: &Op, args: &mut [Value]) -> Result<Value> {
         Op::ExpectSize(_) | Op::Assert => Value::Nothing,
         Op::Call(primitive) if cfg!(debug_assertions) => checked_call(context, op, entry_of(primitive), args)?,
         Op::Call(primitive) => entry_of(primitive).run(context, args)?,
+        Op::Draw(primitive) => Value::Float(entry_of(primitive).run(context, args)?.matrix().get(0, 0)),
 
         Op::Rows => Value::Int(args[0].matrix().rows() as i64),
         Op::Cols => Value::Int(args[0].matrix().cols() as i64),

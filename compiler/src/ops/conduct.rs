@@ -64,7 +64,7 @@ impl Op {
             RandomKey => &[Unplanned, Effect, Total],
             ExpectSize(_) | EdgeUpdate(..) => &[Unplanned, Effect],
 
-            Cast(Type::Int) | Element | ListGet => &[Unplanned],
+            Cast(Type::Int) | Element | ListGet | Draw(_) => &[Unplanned],
             Cast(_) | Rows | Cols | IsSparse | Format(_) | Input(_) | Pack | ListLength => &[Unplanned, Total],
             Field(_) => &[Unplanned, Total, View],
             SetElement | ListSet => &[Unplanned, InPlace],

@@ -50,10 +50,15 @@ impl Formula {
 
     /// The first output in f64, where every stream is zero.
     pub fn at_zero(&self, scalars: &[f64]) -> f64 {
+        self.at(|_| 0.0, scalars)
+    }
+
+    /// The first output in f64, for one element of each stream.
+    pub fn at(&self, element: impl Fn(usize) -> f64, scalars: &[f64]) -> f64 {
         let mut values: Vec<f64> = Vec::with_capacity(self.terms.len());
         for term in &self.terms {
             values.push(match term {
-                Term::Stream(..) => 0.0,
+                Term::Stream(stream, _) => element(*stream),
                 Term::Scalar(input) => scalars[*input],
                 Term::Apply(cell, args, _) => {
                     let arg = |position: usize| args.get(position).map_or(0.0, |&term| values[term]);

@@ -217,6 +217,9 @@ pub enum Op {
     /// A task names its primitive instead. A variant that is left out must come last, or those after it would shift.
     #[serde(skip)]
     Call(&'static Primitive),
+    /// The one number that this random primitive makes of its operands.
+    #[serde(skip)]
+    Draw(&'static Primitive),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -377,7 +380,7 @@ impl Op {
     /// The function that a script calls for it.
     pub fn name(&self) -> String {
         match self {
-            Op::Call(primitive) => primitive.name.into(),
+            Op::Call(primitive) | Op::Draw(primitive) => primitive.name.into(),
             Op::Densify => "dense".into(),
             Op::Sparsify => "sparse".into(),
             _ => snake_case(self),

@@ -6,6 +6,7 @@ mod hoist_lookups;
 mod lend_items;
 mod lifetimes;
 mod segments;
+mod single_draws;
 
 use crate::program::Program;
 
@@ -13,6 +14,7 @@ pub fn run(program: &mut Program, is_resumable: bool) {
     // A checkpoint holds only the values that the script itself has at a place.
     if !is_resumable {
         hoist_lookups::run(program);
+        single_draws::run(program);
     }
     lend_items::run(program);
     segments::form(program, is_resumable);

@@ -68,16 +68,21 @@ fn drawn(cols: usize, window: &Window, key: i64, draw: impl Fn(&mut ChaCha8Rng) 
         result.as_mut_slice::<f64>(),
         if width == cols { 4 * BLOCK } else { width * BLOCK.div_ceil(width) },
         |start, piece| {
-            // The generator, and the position of the element that it gives next.
-            let (mut source, mut next) = (generator(key, 0), 0);
             let mut position = (window.0[0].start + start / width) * cols + window.0[1].start + start % width;
-            for run in piece.chunks_mut(if width == cols { usize::MAX } else { width }) {
-                for slot in run {
-                    if position / BLOCK != next / BLOCK || next % BLOCK == 0 {
-                        (source, next) = (generator(key, (position / BLOCK) as u64), position / BLOCK * BLOCK);
+            // The generator, its block, and the position of the element that it gives next.
+            let (mut block, mut next) = (position / BLOCK, position / BLOCK * BLOCK);
+            let mut source = generator(key, block as u64);
+            for mut run in piece.chunks_mut(if width == cols { usize::MAX } else { width }) {
+                while let Some(part) =
+                    run.split_off_mut(..run.len().min(BLOCK - position % BLOCK)).filter(|part| !part.is_empty())
+                {
+                    if position / BLOCK != block {
+                        (block, next) = (position / BLOCK, position / BLOCK * BLOCK);
+                        source = generator(key, block as u64);
                     }
                     (next..position).for_each(|_| _ = draw(&mut source));
-                    (*slot, position) = (draw(&mut source), position + 1);
+                    part.iter_mut().for_each(|slot| *slot = draw(&mut source));
+                    position += part.len();
                     next = position;
                 }
                 position += cols - width;

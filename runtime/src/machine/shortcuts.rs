@@ -1,13 +1,15 @@
-//! Work on Lists and Strings straight in their cells. In a loop, moving the operands out and in would take most of the time.
+//! Work on Lists, Strings and scalars straight in their registers. In a loop, the general way would take most of the time.
 
 use std::sync::Arc;
 
-use marlin_compiler::ops::Op;
 use marlin_compiler::ops::text::{self, Piece};
+use marlin_compiler::ops::{Conduct, Op};
 use marlin_compiler::program::{Apply, Operand};
 use marlin_compiler::types::Type;
+use smallvec::SmallVec;
 
 use super::{Flow, Machine};
+use crate::apply;
 use crate::value::Value;
 
 /// The general way looks at the limit of a String's length.
@@ -44,8 +46,28 @@ impl Machine<'_> {
                 Some(done.map_err(|fault| self.stop(fault, apply.site)))
             }
             (Op::Format(pieces), args) => self.format(apply, pieces, args).map(Ok),
+            (Op::RandomKey, []) => {
+                self.words[apply.result] = self.keys.next_key() as u64;
+                Some(Ok(()))
+            }
+            (Op::Draw(_), _) => Some(self.apply_simply(apply)),
+            (Op::Call(primitive), args)
+                if primitive.conduct == [Conduct::Unplanned]
+                    && args
+                        .iter()
+                        .all(|arg| matches!(self.program.ty(arg.value), Type::Graph | Type::String | Type::Int)) =>
+            {
+                Some(self.apply_simply(apply))
+            }
             _ => None,
         }
+    }
+
+    fn apply_simply(&mut self, apply: &Apply) -> Flow<()> {
+        let mut args: SmallVec<[Value; 6]> = apply.args.iter().map(|&arg| self.load(arg)).collect();
+        let result = apply::apply(&self.context, &apply.op, &mut args).map_err(|fault| self.stop(fault, apply.site))?;
+        self.store(apply.result, result);
+        Ok(())
     }
 
     fn format(&mut self, apply: &Apply, pieces: &[Piece], args: &[Operand]) -> Option<()> {
