@@ -6,15 +6,14 @@ use marlin_algebra::dense as algebra;
 use marlin_compiler::diagnostic::Fault;
 use marlin_compiler::facts::{Element, Shape};
 use marlin_compiler::fault;
-use ndarray::{Array1, Array2, ArrayView2, Axis, ShapeBuilder, s};
+use ndarray::{Array1, Array2, Axis, ShapeBuilder, s};
 
 use super::lanczos::{self, MOST_RESTARTS, Operator, TOLERANCE, orthonormal_beside};
 use super::shifted_inverse::typical_entry;
 use super::working::{not_converging, result};
 use super::{Form, epsilon, norm, shifted_inverse, symmetry, times};
 use crate::base::{Context, Result};
-use crate::matrix::{Dense, Matrix};
-use crate::memory;
+use crate::matrix::{Dense, Matrix, Sparse};
 
 /// How many vectors test whether the matrix is symmetric.
 const PROBES: usize = 4;
@@ -36,50 +35,52 @@ pub(super) struct Wanted {
     pub largest: bool,
     /// The share of the norm that the residuals must fall below.
     pub tolerance: f64,
-    pub restarts: usize,
 }
 
 impl Wanted {
     pub fn new(count: usize, largest: bool) -> Wanted {
-        Wanted { count, largest, tolerance: TOLERANCE, restarts: MOST_RESTARTS }
+        Wanted { count, largest, tolerance: TOLERANCE }
     }
 }
 
 pub fn pairs(context: &Context, matrix: &Matrix, count: usize, largest: bool) -> Result<Pairs> {
-    let (mut a, wanted) = (Operator::of(context, matrix)?, Wanted::new(count, largest));
-    ensure_symmetric(context, matrix.shape(), &mut a)?;
-    if let Matrix::Sparse(sparse) = matrix {
-        let first =
-            by_products(context, matrix.rows(), &mut a, Wanted { restarts: RESTARTS_BEFORE_FACTORING, ..wanted })?;
-        // Products cannot tell values apart that are mere rounding beside the largest entry, but factors can.
-        let is_even = typical_entry(sparse) * a.scale > EVEN_SHARE;
-        let is_clear = |(values, _): &Pairs| is_even || values.iter().all(|value| (value * a.scale).abs() > EVEN_SHARE);
-        let closer = if first.as_ref().is_some_and(is_clear) {
-            None
-        } else {
-            shifted_inverse::pairs(context, sparse, a.scale, wanted)?
-        };
-        if let Some(found) = closer.or(first) {
-            return Ok(found);
-        }
-    }
-    by_products(context, matrix.rows(), &mut a, wanted)?.ok_or_else(|| too_close(wanted))
+    let sparse = if let Matrix::Sparse(sparse) = matrix { Some(sparse) } else { None };
+    find(context, matrix.shape(), Operator::of(context, matrix)?, Wanted::new(count, largest), sparse)
 }
 
-pub fn of_operator(context: &Context, shape: Shape, mut a: Operator, count: usize, largest: bool) -> Result<Pairs> {
+pub fn of_operator(context: &Context, shape: Shape, a: Operator, count: usize, largest: bool) -> Result<Pairs> {
+    find(context, shape, a, Wanted::new(count, largest), None)
+}
+
+/// `sparse` is the matrix, if it may be factored.
+fn find(
+    context: &Context,
+    shape: Shape,
+    mut a: Operator,
+    wanted: Wanted,
+    mut sparse: Option<&Sparse>,
+) -> Result<Pairs> {
     ensure_symmetric(context, shape, &mut a)?;
-    let wanted = Wanted::new(count, largest);
-    by_products(context, shape.rows, &mut a, wanted)?.ok_or_else(|| too_close(wanted))
+    let scale = a.scale;
+    let (is_even, mut factored) = (sparse.is_none_or(|sparse| typical_entry(sparse) * scale > EVEN_SHARE), None);
+    let mut by_factors =
+        || sparse.take().map_or(Ok(None), |sparse| shifted_inverse::pairs(context, sparse, scale, wanted));
+    let found =
+        iterate_until(context, shape.rows, &mut |vectors| a.times(Form::Plain, vectors), wanted, &mut |restarts| {
+            if restarts == RESTARTS_BEFORE_FACTORING {
+                factored = by_factors()?;
+            }
+            Ok(factored.is_some())
+        })?;
+    let Some((values, vectors)) = found else { return factored.ok_or_else(|| too_close(wanted)) };
+    // Products cannot tell values apart that are mere rounding beside the largest entry, but factors can.
+    let is_clear = is_even || values.iter().all(|value| value.abs() > EVEN_SHARE);
+    Ok(if is_clear { None } else { by_factors()? }.unwrap_or_else(|| (values / scale, vectors)))
 }
 
-fn by_products(context: &Context, size: usize, a: &mut Operator, wanted: Wanted) -> Result<Option<Pairs>> {
-    let found = iterate(context, size, &mut |vectors| a.times(Form::Plain, vectors), wanted)?;
-    Ok(found.map(|(values, vectors)| (values / a.scale, vectors)))
-}
-
-fn too_close(Wanted { count, largest, restarts, .. }: Wanted) -> Fault {
+fn too_close(Wanted { count, largest, .. }: Wanted) -> Fault {
     let which = if largest { "greatest" } else { "least" };
-    fault!("the {which} {count} eigenvalues did not converge in {restarts} restarts").help(
+    fault!("the {which} {count} eigenvalues did not converge in {MOST_RESTARTS} restarts").help(
         "they lie very close to the next ones, or the matrix is not quite symmetric; ask for more of them, or for all with `eigh(A)`",
     )
 }
@@ -99,18 +100,30 @@ pub(super) fn iterate(
     context: &Context,
     size: usize,
     product: &mut dyn FnMut(&Array2<f64>) -> Result<Array2<f64>>,
-    Wanted { count, largest, tolerance, restarts }: Wanted,
+    wanted: Wanted,
+) -> Result<Option<Pairs>> {
+    iterate_until(context, size, product, wanted, &mut |_| Ok(false))
+}
+
+/// It also gives up when `has_had_enough` says so, which gets the number of restarts so far.
+fn iterate_until(
+    context: &Context,
+    size: usize,
+    product: &mut dyn FnMut(&Array2<f64>) -> Result<Array2<f64>>,
+    Wanted { count, largest, tolerance }: Wanted,
+    has_had_enough: &mut dyn FnMut(usize) -> Result<bool>,
 ) -> Result<Option<Pairs>> {
     let (block, kept, basis) = lanczos::sizes(count);
-    memory::ensure_room(16.0 * size as f64 * basis as f64, || {
+    let _room = lanczos::room_for_bases(size as f64 * basis as f64, || {
         format!("{count} eigenvectors of a {size}×{size} matrix")
     })?;
     let (mut v, mut projected) = (Array2::zeros((size, basis).f()), Array2::<f64>::zeros((basis, basis)));
-    let mut draws = 0..;
-    let mut extend =
-        |known: ArrayView2<f64>, new: &Array2<f64>| orthonormal_beside(context, known, new, draws.next().unwrap_or(0));
+    let mut extend = lanczos::extender(context);
     let (mut next, mut filled, mut widest) = (extend(v.slice(s![.., ..0]), &Array2::zeros((size, block)))?, 0, 0.0f64);
-    for _ in 0..restarts {
+    for restarts in 0..MOST_RESTARTS {
+        if has_had_enough(restarts)? {
+            break;
+        }
         // `a * v` leaves the span of `v` only through its last block, by this much along `next`.
         let mut coupling = Array2::zeros((block, block));
         while filled + block <= basis {

@@ -9,7 +9,8 @@ use super::scaling::{for_each_row, largest, reciprocal_power};
 use super::{Form, apply, gram, norm, not_finite, times};
 use crate::base::{Context, Result};
 use crate::kernels::random;
-use crate::matrix::Matrix;
+use crate::matrix::{Matrix, Sparse};
+use crate::memory::{self, Reservation};
 
 /// Each residual must fall below this share of the matrix's norm.
 pub const TOLERANCE: f64 = 1e-10;
@@ -36,11 +37,14 @@ impl<'a> Operator<'a> {
         let a = if matrix.is_sparse() { matrix.clone().converted(Element::F64)? } else { matrix.to_f64()?.into() };
         let mut most = 0.0f64;
         for_each_row(&a, |_, _, values| most = most.max(largest(values)))?;
-        let forms = [a.clone(), a.transposed()];
         // Many products repay the transposing of a sparse matrix.
-        forms
-            .iter()
-            .try_for_each(|form| if let Matrix::Sparse(sparse) = form { sparse.by_rows().map(drop) } else { Ok(()) })?;
+        let by_rows = |form: Matrix| match &form {
+            Matrix::Sparse(sparse) if sparse.stored_by_rows().is_none() => {
+                sparse.as_stored().0.transposed().map(|rows| Sparse::new(rows, Element::F64).into())
+            }
+            _ => Ok(form),
+        };
+        let forms = [by_rows(a.clone())?, by_rows(a.transposed())?];
         Operator::new(most, Box::new(move |form, vectors| apply(context, &forms[form as usize], vectors)))
     }
 
@@ -58,6 +62,17 @@ pub fn sizes(count: usize) -> (usize, usize, usize) {
 pub fn pays(matrix: &Shape, count: usize) -> bool {
     let (shorter, (block, _, basis)) = (matrix.rows.min(matrix.cols), sizes(count.max(1)));
     count > 0 && shorter > 2 * (basis + block) && (matrix.sparse || shorter > 8 * basis)
+}
+
+/// Counts bases of so many elements against the budget. A restart needs as much again for a moment.
+pub fn room_for_bases(elements: f64, what: impl FnOnce() -> String) -> Result<Reservation> {
+    memory::ensure_room(16.0 * elements, what).map(|()| Reservation::new(8 * elements as usize))
+}
+
+/// [`orthonormal_beside`], with new noise in each call.
+pub fn extender(context: &Context) -> impl FnMut(ArrayView2<f64>, &Array2<f64>) -> Result<Array2<f64>> {
+    let mut draws = 0..;
+    move |known, new| orthonormal_beside(context, known, new, draws.next().unwrap_or(0))
 }
 
 /// Orthonormal columns that, with the known ones, span the new ones.

@@ -5,15 +5,14 @@
 use marlin_algebra::dense as algebra;
 use marlin_compiler::facts::Element;
 use marlin_compiler::fault;
-use ndarray::{Array1, Array2, ArrayView2, Axis, ShapeBuilder, s};
+use ndarray::{Array1, Array2, Axis, ShapeBuilder, s};
 
-use super::lanczos::{self, MOST_RESTARTS, Operator, TOLERANCE, orthonormal_beside};
+use super::lanczos::{self, MOST_RESTARTS, Operator, TOLERANCE};
 use super::working::{not_converging, result};
 use super::{Form, extreme_eigen, norm, times};
 use crate::base::{Context, Result};
 use crate::kernels::product;
 use crate::matrix::{Dense, Matrix};
-use crate::memory;
 
 /// Of the largest value to the last that is wanted, for their squares to do.
 const WIDEST_RATIO: f64 = 100.0;
@@ -64,14 +63,12 @@ fn by_squares(context: &Context, matrix: &Matrix, a: &mut Operator, count: usize
 
 pub fn of_operator(context: &Context, (rows, cols): (usize, usize), mut a: Operator, count: usize) -> Result<Triples> {
     let (block, kept, basis) = lanczos::sizes(count);
-    memory::ensure_room(16.0 * (rows + cols) as f64 * basis as f64, || {
+    let _room = lanczos::room_for_bases((rows + cols) as f64 * basis as f64, || {
         format!("{count} singular vectors of a {rows}×{cols} matrix")
     })?;
     let (mut u, mut v) = (Array2::zeros((rows, basis).f()), Array2::zeros((cols, basis).f()));
     let mut projected = Array2::<f64>::zeros((basis, basis));
-    let mut draws = 0..;
-    let mut extend =
-        |known: ArrayView2<f64>, new: &Array2<f64>| orthonormal_beside(context, known, new, draws.next().unwrap_or(0));
+    let mut extend = lanczos::extender(context);
     let (mut next, mut filled) = (extend(v.slice(s![.., ..0]), &Array2::zeros((cols, block)))?, 0);
     for _ in 0..MOST_RESTARTS {
         // `a.t * u` leaves the span of `v` only through the last block of `u`, by this much along `next`.

@@ -160,6 +160,13 @@ impl Pattern {
         balanced(&self.starts, weight)
     }
 
+    /// One of so many ranges of slots with about equally many entries. Empty slots at the end are in none.
+    pub fn share_of_slots(&self, part: usize, parts: usize) -> Range<usize> {
+        let entries = self.starts[self.slots()];
+        let first_of = |part: usize| self.starts.partition_point(|&start| start < entries * part / parts);
+        first_of(part)..first_of(part + 1)
+    }
+
     pub fn stored_rows(&self) -> impl Iterator<Item = usize> {
         (0..self.slots()).map(|slot| self.row_in(slot))
     }

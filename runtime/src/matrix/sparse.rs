@@ -89,13 +89,14 @@ impl Sparse {
         self.stored.derived.get().and_then(|derived| derived.downcast_ref()).expect("it has been set, to this type")
     }
 
-    /// Its rows, if they are at hand without transposing.
-    pub fn by_rows_if_ready(&self) -> Option<&Csr> {
-        if self.transposed { self.stored.flipped.get() } else { Some(&self.stored.csr) }
+    /// A kernel that rounds otherwise by columns must choose by this, and not by whether [`Self::by_rows`] has left
+    /// a copy: a resumed run has none.
+    pub fn stored_by_rows(&self) -> Option<&Csr> {
+        (!self.transposed).then(|| &self.stored.csr)
     }
 
     pub fn by_rows(&self) -> Result<&Csr> {
-        match self.by_rows_if_ready() {
+        match self.stored_by_rows().or(self.stored.flipped.get()) {
             Some(ready) => Ok(ready),
             None => self.stored.csr.transposed().map(|flipped| self.stored.flipped.get_or_init(|| flipped)),
         }

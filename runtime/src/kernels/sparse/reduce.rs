@@ -91,7 +91,7 @@ fn position_in_row(reduction: Reduction, cols: ColumnRun, values: ValueRun, leng
 fn of_rows(reduction: Reduction, skip_nan: bool, sparse: &Sparse) -> Result<Dense> {
     let (rows, length) = sparse.size();
     let mut result = Dense::scratch(rows, 1, Element::F64)?;
-    if sparse.by_rows_if_ready().is_none() && !skip_nan {
+    if sparse.stored_by_rows().is_none() && !skip_nan {
         let (stored, results) = (sparse.as_stored().0, result.as_mut_slice::<f64>());
         if reduction == Reduction::Count {
             results.fill(0.0);

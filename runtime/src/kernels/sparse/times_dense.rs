@@ -15,6 +15,8 @@ const PANEL_BYTES: usize = 8 << 20;
 const LOOKAHEAD: usize = 8;
 /// From this many entries a row on, one sum would wait for each addition.
 const LONG_ROW: usize = 16;
+/// A vector of this size stays in the second-level cache.
+const NEAR_BYTES: usize = 1 << 18;
 /// How many terms of short rows are made at a time.
 const TERMS: usize = 512;
 
@@ -25,7 +27,7 @@ pub fn product(context: &Context, a: &Sparse, b: Dense) -> Result<Dense> {
     let (b, width) = (b.clone().row_major()?, b.cols());
     let mut result = Dense::scratch(a.size().0, width, b.element())?;
     if result.cells() > 0 {
-        with_real!(b.precision(), T => match a.by_rows_if_ready() {
+        with_real!(b.precision(), T => match a.stored_by_rows() {
             Some(rows) if width == 1 && rows.nnz() >= LONG_ROW * a.size().0 => {
                 with_view!(rows, rows => vector_by_rows(context, rows, b.as_slice::<T>(), result.as_mut_slice()))?
             },
@@ -47,7 +49,7 @@ pub fn product(context: &Context, a: &Sparse, b: Dense) -> Result<Dense> {
 
 /// For a dense operand in strips of rows, of one element. `None` unless it goes by panels, which needs no whole copy.
 pub fn product_with_strips(context: &Context, a: &Sparse, strips: &[Dense]) -> Result<Option<Dense>> {
-    let (Some(rows), width) = (a.by_rows_if_ready(), strips[0].cols()) else { return Ok(None) };
+    let (Some(rows), width) = (a.stored_by_rows(), strips[0].cols()) else { return Ok(None) };
     with_real!(strips[0].precision(), T => {
         if banded::suits::<T>(context, rows, width) || panel_width::<T>(rows, width) == width || !strips.iter().all(Dense::is_row_major) {
             return Ok(None);
@@ -194,8 +196,7 @@ fn vector_by_rows<T: Real, I: Stored<Full = usize>, V: Stored<Full = f64>>(
     vector: &[T],
     result: &mut [T],
 ) -> Result<()> {
-    let (starts, parts) = (&a.pattern.starts, (a.values.len() >> 16).clamp(1, 16));
-    let slot_of = |part: usize| starts.partition_point(|&start| start < a.values.len() * part / parts);
+    let parts = (a.values.len() >> 16).clamp(1, 16);
     let dot = |(row, cols, values): (usize, &[I], &[V])| {
         let ((cols, other_cols), (values, other_values), mut sums) =
             (cols.as_chunks::<4>(), values.as_chunks::<4>(), [0.0; 4]);
@@ -206,7 +207,9 @@ fn vector_by_rows<T: Real, I: Stored<Full = usize>, V: Stored<Full = f64>>(
         (row, T::of(others.fold((sums[0] + sums[1]) + (sums[2] + sums[3]), |sum, term| sum + term)))
     };
     let dots = parallel::map_to_and_fro(parts, false, |part| {
-        context.check_cancelled().map(|()| a.rows_in(slot_of(part)..slot_of(part + 1)).map(dot).collect::<Vec<_>>())
+        context
+            .check_cancelled()
+            .map(|()| a.rows_in(a.pattern.share_of_slots(part, parts)).map(dot).collect::<Vec<_>>())
     })?;
     result.fill(T::ZERO);
     dots.into_iter().flatten().for_each(|(row, dot)| result[row] = dot);
@@ -222,6 +225,13 @@ fn vector_by_short_rows<T: Real, I: Stored<Full = usize>, V: Stored<Full = f64>>
     let (starts, tasks) = (&a.pattern.starts, a.pattern.balanced_slots(2));
     let pieces = parallel::split(result, tasks.iter().map(Range::len));
     parallel::for_each(tasks.into_iter().zip(pieces).collect(), |(rows, sums)| {
+        if size_of_val(vector) <= NEAR_BYTES {
+            for (bounds, sum) in starts[rows.start..].windows(2).zip(sums) {
+                let entries = a.columns[bounds[0]..bounds[1]].iter().zip(&a.values[bounds[0]..bounds[1]]);
+                *sum = T::of(entries.fold(0.0, |total, (col, value)| total + value.full() * vector[col.full()].wide()));
+            }
+            return;
+        }
         // All the terms come first, so that the end of a row does not hold up the fetching.
         let (mut terms, mut ready) = ([0.0; TERMS], 0..0);
         for (bounds, sum) in starts[rows.start..].windows(2).zip(sums) {
@@ -251,14 +261,13 @@ fn vector_by_columns<T: Real, I: Stored<Full = usize>, V: Stored<Full = f64>>(
     vector: &[T],
     result: &mut [T],
 ) -> Result<()> {
-    let (starts, length) = (&stored.pattern.starts, result.len());
+    let length = result.len();
     let parts = |entries_per_sum: usize| stored.values.len() / (entries_per_sum * length).max(1 << 16);
     let parts = parts(16).max(parts(2).min(2)).clamp(1, 16);
-    let slot_of = |part: usize| starts.partition_point(|&start| start < stored.values.len() * part / parts);
     let sums = parallel::map_to_and_fro(parts, true, |part| {
         let mut sums = Array::<f64>::zeroed(length)?;
         let totals = &mut sums[..];
-        for (row, cols, values) in stored.rows_in(slot_of(part)..slot_of(part + 1)) {
+        for (row, cols, values) in stored.rows_in(stored.pattern.share_of_slots(part, parts)) {
             let weight = vector[row].wide();
             cols.iter().zip(values).for_each(|(col, value)| totals[col.full()] += weight * value.full());
         }
