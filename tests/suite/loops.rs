@@ -97,6 +97,16 @@ fn a_large_mask_takes_a_byte_for_each_element() {
 }
 
 #[test]
+fn logic_on_large_masks_follows_its_table_of_truths() {
+    let masks = "val (A, B, C) = (rand(701, 300) > 0.5, rand(701, 300) > 0.3, rand(701, 300) > 0.6)";
+    for logic in ["!A", "A && B", "A || !B", "A != B", "(A && !B) || C", "A + B + C >= 2", "A - B > C - 0.5", "A > 2"] {
+        assert_exact_everywhere(&format!(
+            "{masks}\nif now() >= 0 {{\nval M = {logic}\nif now() >= 0 {{ print(sum(M .* floor(rand(701, 300) * 999))) }}\n}}"
+        ));
+    }
+}
+
+#[test]
 fn one_small_assignment_does_not_make_a_stretch_hold_all_its_results() {
     let source = format!(
         "var X = rand(1000, 1000)\nif now() >= 0 {{\n{}X[0, ..] = 0\n}}\nprint(X[0, 0])",

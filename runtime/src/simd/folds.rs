@@ -163,6 +163,22 @@ pub fn extreme<T: Real>(items: &[T], least: bool, with_position: bool, level: Le
     found
 }
 
+/// As [`extreme`], for `HALF` items or more, up to twice as many. They fill one block, which `2 * HALF` must not exceed.
+#[inline(always)]
+pub fn extreme_of_few<T: Real, const HALF: usize>(items: &[T], least: bool, level: Level) -> (f64, usize) {
+    let (mut block, last_start) = (T::Block::splat(T::ZERO, level), items.len() - HALF);
+    let (first, last) = (&items[..HALF], &items[last_start..][..HALF]);
+    for lane in 0..T::Block::LANES {
+        block[lane] = if lane < HALF { first[lane] } else { last[lane % HALF] };
+    }
+    if block.equal_lanes(block, level).count_ones() as usize != T::Block::LANES {
+        return extreme(items, least, true, level);
+    }
+    let best = if least { block.least_lane(level) } else { block.greatest_lane(level) };
+    let lane = block.equal_lanes(T::Block::splat(best, level), level).trailing_zeros() as usize;
+    (block[lane].wide(), std::hint::select_unpredictable(lane < HALF, lane, (last_start + lane).wrapping_sub(HALF)))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -178,6 +194,11 @@ mod tests {
             assert_eq!(dot(&items, &items, level).wide(), squares);
             for (least, pick) in [(true, f64::min as fn(f64, f64) -> f64), (false, f64::max)] {
                 let best = numbers.iter().copied().reduce(pick).unwrap();
+                if (4..=8).contains(&len) {
+                    assert_eq!(extreme_of_few::<T, 4>(&items, least, level), extreme(&items, least, true, level));
+                } else if (9..=T::Block::LANES).contains(&len) {
+                    assert_eq!(extreme_of_few::<T, 8>(&items, least, level), extreme(&items, least, true, level));
+                }
                 assert_eq!(
                     extreme(&items, least, true, level),
                     (best, numbers.iter().position(|&x| x == best).unwrap())

@@ -6,6 +6,7 @@ mod columns;
 mod counts;
 mod dots;
 mod folds;
+mod logic;
 mod reduce_rows;
 mod strip;
 mod tiles;
@@ -17,7 +18,7 @@ use marlin_algebra::Backend;
 use marlin_compiler::facts::{Element, Shape};
 use marlin_compiler::fault;
 use marlin_compiler::plan::stage::{Fold, Home, Lane, Stage, StageResult, StageStep};
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use crate::base::{Context, Result, parallel};
 use crate::cells::{Kernel, Mode};
@@ -42,6 +43,9 @@ const LONG_ROW: usize = 128;
 const LONE_STRIPS: usize = 8;
 /// A thread's part of a short stage, whose operands may still be in its cache from the last.
 const SHORT_SECONDS: f64 = 1e-3;
+/// An operand that lies by columns needs strips of this many rows to use whole cache lines.
+const TURNED_ROWS: usize = 8;
+const WIDEST_TURNED: usize = 1 << 16;
 const FEWEST_PACKED_COLS: usize = 32;
 /// With this many batches for each thread, chunks are whole batches.
 const BATCHES_PER_THREAD: usize = 4;
@@ -123,6 +127,11 @@ pub fn run(
     };
     let truths: SmallVec<[Option<Truths>; 2]> =
         stage.results.iter().enumerate().map(narrowed).collect::<Result<_>>()?;
+    if let [Some(result)] = &truths[..]
+        && logic::run(stage, args, result).is_some()
+    {
+        return Ok(smallvec![Value::Truths(result.clone())]);
+    }
     let mut others = run_into(context, stage, kernels, args, &truths)?.into_iter();
     let result = |(truths, planned): (Option<Truths>, &StageResult)| match truths {
         Some(truths) => Ok(Value::Truths(truths)),
@@ -185,7 +194,8 @@ fn run_into(
         if flat { Place { cols: 1, row_stride: 1, col_stride: 1, ..place } } else { place }
     };
     let (rows, strip_rows) = if flat { (elements(stage)?, FLAT_STRIP) } else { (stage.rows, stage.strip_rows) };
-    let places = stage.lanes.iter().zip(&bytes).map(place).collect();
+    let places: SmallVec<[Place; 8]> = stage.lanes.iter().zip(&bytes).map(place).collect();
+    let strip_rows = strip_rows.max(if suits_taller_strips(stage, &places) { TURNED_ROWS } else { 0 });
     let mut job = Job {
         context,
         stage,
@@ -243,6 +253,15 @@ fn run_into(
     Ok(written.into_iter().enumerate().filter(is_wide).map(|pair| pair.1).map(result).collect())
 }
 
+/// Whether it goes through an operand that lies by columns, and [`TURNED_ROWS`] leave it small scratch and several chunks.
+fn suits_taller_strips(stage: &Stage, places: &[Place]) -> bool {
+    let is_turned = |&(lane, place): &(usize, &Place)| {
+        place.col_stride > 1 && stage.steps.iter().any(|step| strip::reads_elements(step, lane))
+    };
+    let turned: usize = places.iter().enumerate().filter(is_turned).map(|(_, place)| place.cols).sum();
+    turned > 0 && turned + stage.scratch_cols <= WIDEST_TURNED && stage.rows >= 2 * TURNED_ROWS
+}
+
 fn elements(stage: &Stage) -> Result<usize> {
     let cols = stage.lanes[0].cols;
     let too_large = || fault!("a {}×{cols} matrix has too many elements to go through", stage.rows);
@@ -294,7 +313,7 @@ impl Job<'_> {
         }
     }
 
-    /// Depends on the shapes alone, so that sums repeat exactly, unless accumulators are too large to have many.
+    /// Depends on the shapes and layouts alone, so that sums repeat exactly, unless accumulators are too large to have many.
     fn chunk_count(&self, rows: usize) -> usize {
         let wanted = ((self.stage.effort.usual_seconds() / CHUNK_SECONDS) as usize)
             .clamp(1, MOST_CHUNKS)

@@ -29,6 +29,18 @@ pub fn run<T: Real, Out: Real>(reduction: Reduction, skip_nan: bool, strip: Arra
             })
         };
     }
+    macro_rules! each_extreme {
+        ($least:literal, $with_position:literal) => {{
+            let wanted = |(best, position): (f64, usize)| if $with_position { position as f64 } else { best };
+            match strip.ncols() {
+                4..8 => each_row!(|row, level| wanted(folds::extreme_of_few::<T, 4>(row, $least, level))),
+                8..16 if size_of::<T>() == size_of::<f32>() => {
+                    each_row!(|row, level| wanted(folds::extreme_of_few::<T, 8>(row, $least, level)))
+                }
+                _ => each_row!(|row, level| wanted(folds::extreme(row, $least, $with_position, level))),
+            }
+        }};
+    }
     // A plain sum may have overflowed only on the way.
     let if_finite = |plain: f64, row: &[T]| if plain.is_finite() { plain } else { with_care(reduction, row) };
     match (reduction, !skip_nan && strip.ncols() <= BLOCK) {
@@ -36,10 +48,10 @@ pub fn run<T: Real, Out: Real>(reduction: Reduction, skip_nan: bool, strip: Arra
         (Reduction::Mean, true) => {
             each_row!(|row, level| if_finite(folds::sum(row, 0.0, level) / row.len() as f64, row))
         }
-        (Reduction::Min, true) => each_row!(|row, level| folds::extreme(row, true, false, level).0),
-        (Reduction::Max, true) => each_row!(|row, level| folds::extreme(row, false, false, level).0),
-        (Reduction::Argmin, true) => each_row!(|row, level| folds::extreme(row, true, true, level).1 as f64),
-        (Reduction::Argmax, true) => each_row!(|row, level| folds::extreme(row, false, true, level).1 as f64),
+        (Reduction::Min, true) => each_extreme!(true, false),
+        (Reduction::Max, true) => each_extreme!(false, false),
+        (Reduction::Argmin, true) => each_extreme!(true, true),
+        (Reduction::Argmax, true) => each_extreme!(false, true),
         _ => each_row!(|row, _level| Summary::of(reduction, skip_nan, row).finish(reduction)),
     }
 }

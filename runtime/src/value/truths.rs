@@ -56,6 +56,10 @@ impl Truths {
         Shape { rows: self.size[0], cols: self.size[1], element: Element::Mask, sparse: false, density: 1.0 }
     }
 
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
     /// Only its maker may write through it.
     pub(crate) fn address(&self) -> *mut u8 {
         self.bytes.raw()

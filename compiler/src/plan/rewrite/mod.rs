@@ -128,6 +128,7 @@ struct Round<'a> {
 
 fn apply(dag: &Dag, round: Round, mut rescuer: Option<Rescuer>) -> Dag {
     let (mut uses, mut rewritten) = Default::default();
+    let stored = stored_whole(dag);
     dag.rebuild(|new, old| {
         let plain = round.may_regroup.then(|| zero_wins::as_plain_product(new, old)).flatten();
         let id = plain.unwrap_or_else(|| new.copy(old.node, old.args));
@@ -141,6 +142,7 @@ fn apply(dag: &Dag, round: Round, mut rescuer: Option<Rescuer>) -> Dag {
             rewritten: &mut rewritten,
             depth: 0,
             shares_factors: factors::are_shared(dag, old.node),
+            is_stored: stored[old.id.index()],
             risks: Risks::NONE,
         };
         let id = rewriter.rewrite(id);
@@ -158,6 +160,17 @@ fn apply(dag: &Dag, round: Round, mut rescuer: Option<Rescuer>) -> Dag {
     })
 }
 
+/// Whether each node is an output, or leads to one of its own size by element-wise work alone.
+fn stored_whole(dag: &Dag) -> Vec<bool> {
+    let (mut stored, size) = (dag.output_flags(), |id: NodeId| dag[id].shape.map(|shape| shape.size()));
+    for id in dag.ids().rev() {
+        if stored[id.index()] && matches!(dag[id].op, Op::Cell(_) | Op::Convert(_)) {
+            dag[id].args.iter().for_each(|&arg| stored[arg.index()] |= size(arg) == size(id));
+        }
+    }
+    stored
+}
+
 pub struct Rewriter<'a> {
     dag: &'a mut Dag,
     round: Round<'a>,
@@ -167,6 +180,8 @@ pub struct Rewriter<'a> {
     depth: usize,
     /// What [`factors::are_shared`] says of the script's node.
     shares_factors: bool,
+    /// What [`stored_whole`] says of it.
+    is_stored: bool,
     /// Those of the nodes that the present rule makes.
     risks: Risks,
 }

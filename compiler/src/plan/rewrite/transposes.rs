@@ -64,7 +64,10 @@ pub fn out_of_product(rewriter: &mut Rewriter, node: &Node) -> Option<NodeId> {
     let result =
         node.shape.filter(|result| node.op == Op::Product && result.rows <= FEW_ROWS && result.cols >= 4 * FEW_ROWS)?;
     let [tall] = rewriter.dag.operands_of(node.args[1], &Op::Transpose)?;
-    if rewriter.shape(tall).cols > result.cols || node.args.iter().any(|&arg| rewriter.shape(arg).sparse) {
+    let inner = rewriter.shape(tall).cols;
+    // Later work would find a large result stored by columns.
+    let is_in_the_way = rewriter.is_stored && result.rows > inner;
+    if inner > result.cols || is_in_the_way || node.args.iter().any(|&arg| rewriter.shape(arg).sparse) {
         return None;
     }
     let small = rewriter.dag.transposed(node.args[0]);
