@@ -10,6 +10,7 @@ mod sampled;
 mod select;
 mod times_dense;
 mod times_sparse;
+mod transposed_times_dense;
 
 pub use centre::centre;
 pub use entries::{Entries, entries, sum, union};

@@ -1,8 +1,8 @@
-//! Sparse × dense, for a sparse operand stored by rows or by columns.
+//! Sparse × dense: the choice of a kernel, and those for a sparse operand stored by rows.
 
 use std::ops::Range;
 
-use super::banded;
+use super::{banded, transposed_times_dense};
 use crate::base::{Context, Result, parallel};
 use crate::matrix::{Csr, Dense, Real, Sparse, Stored, View, with_real, with_view};
 use crate::memory::Array;
@@ -38,10 +38,7 @@ pub fn product(context: &Context, a: &Sparse, b: Dense) -> Result<Dense> {
                 banded::product::<T>(context, rows, b.as_slice(), width, result.as_mut_slice())?;
             }
             Some(rows) => by_rows::<T>(context, rows, &[b.as_slice()], width, result.as_mut_slice())?,
-            None if width == 1 => {
-                with_view!(a.as_stored().0, stored => vector_by_columns(context, stored, b.as_slice::<T>(), result.as_mut_slice()))?
-            },
-            None => by_columns::<T>(context, a.as_stored().0, b.as_slice(), width, result.as_mut_slice())?,
+            None => transposed_times_dense::product::<T>(context, a.as_stored().0, b.as_slice(), width, result.as_mut_slice())?,
         });
     }
     Ok(result)
@@ -165,31 +162,7 @@ fn sum_run<T: Real, I: Stored<Full = usize>, V: Stored<Full = f64>, const N: usi
     sums
 }
 
-/// `stored.t * b`. Each thread owns a range of the result's rows, so no two add into the same place.
-fn by_columns<T: Real>(context: &Context, stored: &Csr, b: &[T], width: usize, result: &mut [T]) -> Result<()> {
-    // Every task looks at every stored row, so there is no gain unless those hold some work.
-    let work = stored.nnz().saturating_mul(width);
-    let threads = if parallel::pays(work) && work >= 16 * stored.pattern.slots() { context.threads } else { 1 };
-    let tasks = parallel::even_ranges(stored.pattern.cols, threads);
-    let pieces = parallel::split(result, tasks.iter().map(|rows| rows.len() * width));
-    parallel::map(tasks.into_iter().zip(pieces).collect(), |(own, piece)| {
-        piece.fill(T::ZERO);
-        vectorized!(|level| for (inner, cols, values) in stored.stored_rows() {
-            let source = &b[inner * width..][..width];
-            let first = if own.start == 0 { 0 } else { cols.count_below(own.start) };
-            for (col, value) in (first..cols.len())
-                .map(|entry| (cols.at(entry), values.at(entry)))
-                .take_while(|entry| entry.0 < own.end)
-            {
-                add_weighted([source], [T::of(value)], &mut piece[(col - own.start) * width..][..width], level);
-            }
-        });
-        context.check_cancelled()
-    })
-    .map(drop)
-}
-
-/// It goes to and fro as [`vector_by_columns`] does, so that each starts on what the other has left in the cache.
+/// It goes to and fro as the product with the transpose does, so that each starts on what the other has left in the cache.
 fn vector_by_rows<T: Real, I: Stored<Full = usize>, V: Stored<Full = f64>>(
     context: &Context,
     a: View<I, V>,
@@ -252,29 +225,4 @@ fn vector_by_short_rows<T: Real, I: Stored<Full = usize>, V: Stored<Full = f64>>
             *sum = T::of(total);
         }
     });
-}
-
-/// `stored.t * vector`. Parts of the stored rows have sums of their own. Their number follows from the matrix alone, so that bits repeat.
-fn vector_by_columns<T: Real, I: Stored<Full = usize>, V: Stored<Full = f64>>(
-    context: &Context,
-    stored: View<I, V>,
-    vector: &[T],
-    result: &mut [T],
-) -> Result<()> {
-    let length = result.len();
-    let parts = |entries_per_sum: usize| stored.values.len() / (entries_per_sum * length).max(1 << 16);
-    let parts = parts(16).max(parts(2).min(2)).clamp(1, 16);
-    let sums = parallel::map_to_and_fro(parts, true, |part| {
-        let mut sums = Array::<f64>::zeroed(length)?;
-        let totals = &mut sums[..];
-        for (row, cols, values) in stored.rows_in(stored.pattern.share_of_slots(part, parts)) {
-            let weight = vector[row].wide();
-            cols.iter().zip(values).for_each(|(col, value)| totals[col.full()] += weight * value.full());
-        }
-        context.check_cancelled().map(|()| sums)
-    })?;
-    parallel::for_each_piece(result, parallel::rows_per_task(parts), |start, totals| {
-        (start..).zip(totals).for_each(|(col, total)| *total = T::of(sums.iter().map(|sums| sums[col]).sum()))
-    });
-    Ok(())
 }
