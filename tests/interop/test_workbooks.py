@@ -63,6 +63,19 @@ def test_numbers_typed_as_text_change_no_real_number(marlin):
     assert_array_equal(marlin.matrix('read("in.xlsx", decimal = ",")'), [[1.234, 1234.5], [2.345, 2.5]])
 
 
+def test_a_number_as_a_name_or_a_level_keeps_its_digits(marlin):
+    save([["x", 1.234], [1.125, 7], [2.5, 8]])
+    assert marlin.output('print(levels("in.xlsx", "x", header = true))') == "[1.125, 2.5]\n"
+    assert_array_equal(marlin.matrix('read("in.xlsx", header = true, columns = "1.234")'), [[7], [8]])
+
+
+def test_dates_that_are_stored_as_text_count_alike(marlin):
+    book = openpyxl.Workbook(iso_dates=True)
+    book.active.append([datetime.date(2024, 1, 1), datetime.datetime(2024, 1, 1, 12), datetime.time(6)])
+    book.save("in.xlsx")
+    assert_array_equal(marlin.matrix('read("in.xlsx")'), [[45292, 45292.5, 0.25]])
+
+
 def test_a_formula_that_was_never_worked_out_is_refused(marlin):
     save([["x", "y"], [1, "=A2*2"]])
     assert "`=A2*2` in row 2 has no saved value" in marlin.refusal('read("in.xlsx")')

@@ -3,11 +3,13 @@
 use std::fmt::Write;
 use std::io::Cursor;
 
-use calamine::{DataRef, Reader, SheetType, Xlsx, XlsxError};
+use calamine::{DataRef, DataType, Reader, SheetType, Xlsx, XlsxError};
+use chrono::{NaiveDate, NaiveTime};
 use marlin_compiler::diagnostic::Fault;
 use marlin_compiler::fault;
 
 use super::arguments::ReadOptions;
+use super::cells::groups_by_points;
 use super::input::{self, Contents};
 use super::table::Table;
 use super::{delimited, guarded, named};
@@ -52,6 +54,8 @@ struct Cells {
     /// Each one's row and column, and where its text starts and ends.
     places: Array<[usize; 4]>,
     texts: Array<u8>,
+    /// Whether a text such as `1.234,5` could make the point of the number 1.234 pass for one that groups thousands.
+    groups_by_points: bool,
 }
 
 impl Cells {
@@ -64,6 +68,7 @@ impl Cells {
             text.clear();
             style.spell(cell.get_value(), &mut text).map_err(|_| fault!("a cell cannot be read"))?;
             let ((row, col), start) = (cell.get_position(), cells.texts.len());
+            cells.groups_by_points |= cell.get_value().get_string().is_some_and(groups_by_points);
             if !text.is_empty() {
                 cells.texts.extend(text.as_bytes())?;
                 cells.places.push([row as usize, col as usize, start, start + text.len()])?;
@@ -93,7 +98,11 @@ impl Cells {
             if let Some(&[_, _, start, end]) =
                 std::iter::from_fn(|| places.next_if(|place| place[..2] == [row, col])).last()
             {
-                csv.extend(&self.texts[start..end])?;
+                let text = &self.texts[start..end];
+                csv.extend(text)?;
+                if self.groups_by_points && matches!(text, [.., b'.', _, _, b'0'..=b'9']) {
+                    csv.push(b'0')?;
+                }
             }
             csv.push(if col == right { b'\n' } else { b',' })?;
         }
@@ -128,6 +137,7 @@ impl Style {
     fn spell(&self, cell: &DataRef, text: &mut String) -> std::fmt::Result {
         match cell {
             DataRef::Empty => Ok(()),
+            DataRef::DateTimeIso(date) if let Some(days) = days_of(date) => self.number(days, text),
             DataRef::String(words) | DataRef::DateTimeIso(words) | DataRef::DurationIso(words) => quote(words, text),
             DataRef::SharedString(words) => quote(words, text),
             DataRef::Int(number) => write!(text, "{number}"),
@@ -142,18 +152,21 @@ impl Style {
         }
     }
 
-    /// So that no text beside it can make its mark pass for one that groups thousands.
     fn number(&self, number: f64, text: &mut String) -> std::fmt::Result {
         if self.decimal == Some(',') {
-            return quote(&number.to_string().replace('.', ","), text);
-        }
-        write!(text, "{number}")?;
-        if text.split_once('.').is_some_and(|(_, decimals)| decimals.len() == 3) {
-            text.write_char('0')
+            quote(&number.to_string().replace('.', ","), text)
         } else {
-            Ok(())
+            write!(text, "{number}")
         }
     }
+}
+
+/// For a date, a time or both, as ISO 8601 spells them.
+fn days_of(text: &str) -> Option<f64> {
+    let (text, start) = (text.trim_end_matches('Z'), NaiveDate::from_ymd_opt(1899, 12, 30)?);
+    let date = || text.parse().ok().map(|date: NaiveDate| date.and_time(NaiveTime::MIN));
+    let moment = text.parse().ok().or_else(date).or_else(|| text.parse().ok().map(|time| start.and_time(time)))?;
+    Some((moment - start.and_time(NaiveTime::MIN)).as_seconds_f64() / 86_400.0)
 }
 
 fn quote(words: &str, text: &mut String) -> std::fmt::Result {

@@ -8,6 +8,7 @@ pub mod notation;
 pub mod numbers;
 pub mod records;
 
+pub use notation::groups_by_points;
 use numbers::{Reading, reading};
 use records::Cell;
 

@@ -137,3 +137,9 @@ impl<'t> Survey<'t> {
         Ok(Notation { marks, styles: self.styles.iter().map(|style| style.unwrap_or(Style::Plain)).collect() })
     }
 }
+
+/// Whether a cell would tell a [`Survey`] that points group thousands.
+pub fn groups_by_points(cell: &str) -> bool {
+    let cell = cell.trim();
+    cell.contains(['.', ',']) && reading(before_percent(cell).unwrap_or(cell)) == Reading::Only(',', true)
+}
