@@ -6,18 +6,17 @@ use crate::memory::Array;
 use crate::simd::thin::add_weighted;
 use crate::simd::{Block, vectorized};
 
-/// A result of up to this size is summed by several tasks, each into a copy of its own.
-const OWN_SUMS_BYTES: usize = 1 << 21;
+/// A panel of the result, one block wide, should stay in the second-level cache, or nearly.
+const LONGEST_PANEL: usize = 1 << 14;
+/// Each panel goes through all the entries again.
+const MOST_PANELS: usize = 8;
 
 /// `stored.t * b`, where the rows of `b` have this width.
 pub fn product<T: Real>(context: &Context, stored: &Csr, b: &[T], width: usize, result: &mut [T]) -> Result<()> {
     if width == 1 {
         with_view!(stored, stored => vector_by_columns(context, stored, b, result))
-    } else if width <= 2 * T::Block::LANES
-        && size_of_val(result) <= OWN_SUMS_BYTES
-        && stored.nnz() >= stored.pattern.cols
-    {
-        with_view!(stored, stored => narrow_by_columns(context, stored, b, width, result))
+    } else if width <= MOST_PANELS * T::Block::LANES && stored.pattern.cols <= LONGEST_PANEL.min(stored.nnz()) {
+        with_view!(stored, stored => by_panels(context, stored, b, width, result))
     } else {
         by_columns(context, stored, b, width, result)
     }
@@ -53,36 +52,45 @@ fn parts_with_own_sums(entries: usize, sums: usize) -> usize {
     parts(16).max(parts(2).min(2)).clamp(1, 16)
 }
 
-/// A row of `b` stays in a few registers.
-fn narrow_by_columns<T: Real, I: Stored<Full = usize>, V: Stored<Full = f64>>(
+/// A task has one block of columns, which stays in registers for a row of `b`, and a part of the stored rows.
+fn by_panels<T: Real, I: Stored<Full = usize>, V: Stored<Full = f64>>(
     context: &Context,
     stored: View<I, V>,
     b: &[T],
     width: usize,
     result: &mut [T],
 ) -> Result<()> {
-    let (length, padded) = (result.len() / width, width.next_multiple_of(T::Block::LANES));
-    let parts = parts_with_own_sums(stored.values.len(), length);
-    let sums = parallel::map_to_and_fro(parts, true, |part| {
-        let mut sums = Array::<T>::zeroed(length * padded)?;
+    let (length, lanes) = (result.len() / width, T::Block::LANES);
+    let panels = width.div_ceil(lanes);
+    let parts = parts_with_own_sums(stored.values.len(), length).div_ceil(panels);
+    let sums = parallel::map_to_and_fro(panels * parts, true, |task| {
+        let (first, mut sums) = (task / parts * lanes, Array::<T>::zeroed(length * lanes)?);
         let totals = T::Block::split_mut(&mut sums).0;
-        let rows = stored.rows_in(stored.pattern.share_of_slots(part, parts));
+        let rows = stored.rows_in(stored.pattern.share_of_slots(task % parts, parts));
         vectorized!(|level| for (row, cols, values) in rows {
-            for (place, given) in b[row * width..][..width].chunks(T::Block::LANES).enumerate() {
-                let mut source = T::Block::splat(T::ZERO, level);
-                given.iter().enumerate().for_each(|(lane, &number)| source[lane] = number);
-                for (col, value) in cols.iter().zip(values) {
-                    let total = &mut totals[col.full() * (padded / T::Block::LANES) + place];
-                    *total = source.times_plus(T::Block::splat(T::of(value.full()), level), *total, level);
+            // The lanes beyond the row's end hold the next row's numbers, and are dropped.
+            let source = match T::Block::split(&b[row * width + first..]) {
+                ([block, ..], _) => *block,
+                (_, last) => {
+                    let mut block = T::Block::splat(T::ZERO, level);
+                    last.iter().enumerate().for_each(|(lane, &number)| block[lane] = number);
+                    block
                 }
+            };
+            for (col, value) in cols.iter().zip(values) {
+                let total = &mut totals[col.full()];
+                *total = source.times_plus(T::Block::splat(T::of(value.full()), level), *total, level);
             }
         });
         context.check_cancelled().map(|()| sums)
     })?;
     parallel::for_each_piece(result, parallel::rows_per_task(parts * width) * width, |start, piece| {
         for (row, totals) in (start / width..).zip(piece.chunks_exact_mut(width)) {
-            for (place, total) in (row * padded..).zip(totals) {
-                *total = T::of(sums.iter().map(|sums| sums[place].wide()).sum());
+            for (totals, sums) in totals.chunks_mut(lanes).zip(sums.chunks(parts)) {
+                totals.copy_from_slice(&sums[0][row * lanes..][..totals.len()]);
+                for more in &sums[1..] {
+                    totals.iter_mut().zip(&more[row * lanes..]).for_each(|(total, &sum)| *total += sum);
+                }
             }
         }
     });
