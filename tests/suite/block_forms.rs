@@ -104,6 +104,41 @@ fn positions_in_blocks_pick_what_others_do() {
 }
 
 #[test]
+fn positions_in_blocks_assign_what_others_do() {
+    for assignment in [
+        "A[i, ..] = randn(40, 9)",
+        "A[i, ..] += randn(40, 1)",
+        "A[i, ..] -= randn(1, 9)",
+        "A[i.t, 2..8] *= 2",
+        "A[i, 3] = arange(0, 40)",
+        "A[.., j] = rand(12, 25, density = 0.3)",
+        "A[3..7, j] += arange(0, 25).t",
+        "A[i, j] = 1",
+        "A[0 * i + 11, ..] += randn(40, 9)",
+        "A[A[.., 0] > 0, ..] = 0",
+        "A[.., A[0, ..] > 0] = A[.., A[0, ..] > 0] * 2",
+        "A[i[..12] > 99, ..] = 1",
+        "A[i, 0..0] = 1",
+        "A = A[.., 0]; A[argsort(A)] = arange(0, 12)",
+        "A = A[0, ..]; A[A < 0] = 7",
+        "A = f32(A); A[i, ..] += randn(40, 9)",
+        "A = A > 0; A[i[..5], ..] = true",
+        "A = A > 0; A[i[..2], 8] = 0.5",
+        "A = rand(12, 9, density = 0.3); A[i, 1..] = rand(40, 8, density = 0.2)",
+        "A[i + 1, ..] = 0",
+        "A[.., j / 2] = 0",
+        "A[A[.., 0] > 0, ..] = randn(12, 9)",
+    ] {
+        assert_same_in_blocks(&format!(
+            "{SHOW}var A = randn(12, 9)
+            val (i, j) = (arange(0, 40) * 7 % 12, arange(0, 25) * 5 % 9)
+            {assignment}
+            show(A)"
+        ));
+    }
+}
+
+#[test]
 fn a_stack_goes_to_the_nodes_strip_by_strip() {
     for stacked in [
         "stack(23, i => i * i)",
@@ -169,6 +204,7 @@ fn everyday_work_on_400_million_rows_gathers_nothing() {
         "x[argsort(x)]",
         "x[floor(x * x.rows), ..]",
         "x[find(x > 0.5)]",
+        "if x.rows > 0 { var y = x; y[argsort(x)] = 2 * x; y[x > 0.5] = 0; y } else { x }",
         "x + stack(x.rows, i => i % 7)",
         "stack(x.rows, i => [i, 1]) .* x",
         "pagerank(G)",
@@ -187,7 +223,7 @@ fn explain_shows_the_gathers_that_are_left() {
         "print(sum(triangles(G)))",
         "print(sum(stack(x.rows, i => if x[i] > 0.5 { x[0] } else { 1 })))",
         "var y = [0; 0]; push (u, v) in graph([0, 1; 1, 0]) { y[v] += x[u] }; print(y)",
-        "var y = x; y[argsort(x)] = 2 * x; print(sum(y))",
+        "var y = x; y[argsort(x), [0]] = 2 * x; print(sum(y))",
     ] {
         assert_eq!(gathers_on_20_nodes(&format!("{LARGE}{work}")), [2], "{work}");
     }

@@ -22,6 +22,9 @@ fn a_small_budget_changes_nothing_but_rounding() {
             print(all(x[order] == sorted), sum(cumsum(sorted) % 7), unique(x).rows, quantile(x, 0.3), sum(find(x < 9)))\n\
             print(sum(col_max(reshape(x, 9, 300_000))), sum(x .* stack(x.rows, i => i % 3)), sum(stack(x.rows, i => i)))"
             .into(),
+        "var (x, ranks) = (round(99 * randn(3_000_000, 1)), zeros(3_000_000, 1))\nranks[argsort(x)] = arange(0, x.rows)\n\
+            x[x < 0] = 0\nx[floor(ranks / 9)] += 1\nprint(sum(x .* (ranks % 7)))"
+            .into(),
         format!(
             "import graph\nwrite(\"{here}/x.csv\", floor(100_000 * rand(1_200_000, 2) .^ 3))\n\
             val G = read_graph(\"{here}/x.csv\")\n\

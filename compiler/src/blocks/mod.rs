@@ -10,7 +10,7 @@ mod schedule;
 mod tiles;
 
 pub use pipeline::narrowed;
-pub use rearrange::{Destination, Rearrangement, filters_rows, listed_in_blocks};
+pub use rearrange::{Destination, Rearrangement, assigned_through_blocks, filters_rows, listed_in_blocks};
 pub use schedule::{Call, Kernel, Merge, Operand, SUMMARY_WIDTH, Schedule, Target, Traffic};
 
 use crate::base::facts::{Constant, Shape};

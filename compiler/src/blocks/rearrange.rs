@@ -72,7 +72,11 @@ pub fn place(request: &Request, op: &Op) -> Option<Rearrangement> {
         _ => operands.len(),
     };
     let result = destination(&Request { operands: &operands, ..*request }, op);
-    let listed = if let Op::Select(selection) = op { listed_in_blocks(*selection, &operands) } else { None };
+    let listed = match *op {
+        Op::Select(selection) => listed_in_blocks(selection, &operands),
+        Op::Assign(selection, _) => assigned_through_blocks(selection, &operands),
+        _ => None,
+    };
     Some(Rearrangement {
         spread,
         gathered: (first_gathered..operands.len()).filter(|&arg| Some(arg) != listed).collect(),
@@ -183,4 +187,10 @@ pub fn filters_rows(selection: Selection, operands: &[Held]) -> bool {
 /// The first index that is in blocks and stays there, unless it [`filters_rows`].
 pub fn listed_in_blocks(selection: Selection, operands: &[Held]) -> Option<usize> {
     (1..operands.len()).find(|&arg| operands[arg].layout.is_some()).filter(|_| !filters_rows(selection, operands))
+}
+
+/// Likewise for an assignment to a matrix in blocks, with one list.
+pub fn assigned_through_blocks(selection: Selection, operands: &[Held]) -> Option<usize> {
+    let suits = operands[0].layout.is_some() && selection != Selection::Grid(Index::Listed, Index::Listed);
+    (2..operands.len()).find(|&arg| operands[arg].layout.is_some()).filter(|_| suits)
 }

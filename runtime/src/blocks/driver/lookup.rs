@@ -1,6 +1,7 @@
 //! Lists of positions that are themselves in blocks. Each position goes to the node that holds its row, and the row
 //! comes back.
 
+use marlin_compiler::facts::Element;
 use marlin_compiler::layout::ranges;
 
 use super::dispatch::Dispatch;
@@ -38,6 +39,14 @@ impl Dispatch<'_> {
         let errand = |Piece { node, rows, value }| Ok((node, vec![value, int(rows.start)]));
         let [found] = self.errands(Routine::Find, pieces.into_iter().map(errand))?;
         self.settled(stack_of(&found)?)
+    }
+
+    /// A column of the positions that an index in blocks lists or, as a mask, marks.
+    pub fn as_positions(&mut self, index: &Value) -> Result<Value> {
+        match index.blocks().filter(|index| index.shape.element == Element::Mask) {
+            Some(mask) => self.nonzero_positions(mask),
+            None => Ok(upright(index)),
+        }
     }
 
     /// The rows of a table that has elements and may be anywhere, for a column of at least one position.

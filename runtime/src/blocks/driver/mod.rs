@@ -1,6 +1,7 @@
 //! Runs the steps whose operands or results are in blocks. It holds handles, and never a large matrix.
 
 mod assign;
+mod assign_listed;
 mod delivery;
 mod dispatch;
 mod draft;

@@ -81,6 +81,11 @@ impl Dispatch<'_> {
                     None => self.settled(part)?,
                 }
             }
+            (&Op::Assign(selection, update), Some(blocks))
+                if let Some(listed) = blocks::assigned_through_blocks(selection, &held(args)) =>
+            {
+                self.assign_by_blocks(&blocks, selection, update, args, listed)?
+            }
             (&Op::Assign(selection, update), Some(blocks)) => {
                 self.assign(&blocks, selection, update, std::mem::take(&mut args[1]), &args[2..])?
             }

@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use marlin_compiler::blocks::{self, Call, Kernel, Operand, Schedule, Target};
-use marlin_compiler::facts::{Element, Shape};
+use marlin_compiler::facts::Shape;
 use marlin_compiler::layout::{Grid, TINY_BYTES, Window, ranges};
 use marlin_compiler::ops::{Index, Op, Selection};
 
 use super::dispatch::Dispatch;
-use super::errands::{column, transposed_if, upright};
+use super::errands::{column, transposed_if};
 use super::held;
 use crate::base::Result;
 use crate::blocks::empty;
@@ -72,10 +72,7 @@ impl Dispatch<'_> {
             Some(blocks) => self.picked(blocks, positions)?,
             None => select(args[0].matrix(), positions, Sharing::AlsoContiguousParts)?.into(),
         };
-        let index = match args[listed].blocks().filter(|index| index.shape.element == Element::Mask) {
-            Some(mask) => self.nonzero_positions(mask)?,
-            None => upright(&args[listed]),
-        };
+        let index = self.as_positions(&args[listed])?;
         let size = table.shape().map_or([0; 2], |shape| shape.size());
         if index.blocks().is_none() || size.contains(&0) {
             let positions = positions_of(size.into(), listed_along(axis), &[self.gather(&index)?.into()])?;

@@ -4,7 +4,7 @@ mod parts;
 mod rows;
 
 use marlin_compiler::edges::Combine;
-use marlin_compiler::ops::Cell;
+use marlin_compiler::ops::{Cell, Update};
 use std::path::PathBuf;
 
 use marlin_compiler::layout::Window;
@@ -16,7 +16,8 @@ use crate::blocks::wire;
 use crate::formats::parts::EdgeReading;
 use crate::graph::part::Part;
 use crate::graph::{Adjacency, Repeats};
-use crate::kernels::positions;
+use crate::kernels::assign::assign;
+use crate::kernels::positions::{self, Positions};
 use crate::kernels::ranks::Ranks;
 use crate::kernels::running::running;
 use crate::matrix::{Dense, Matrix};
@@ -36,6 +37,8 @@ pub enum Routine {
     Route(Routing),
     /// `(table, first, positions)`
     Pick(Option<Bound>),
+    /// `(tile, first, positions, first column, count of columns, value)`
+    Put(Update),
     /// `(pairs, descending)`
     SortedPositions,
     /// `(matrix, known bits, prefix, prefix)`
@@ -88,6 +91,11 @@ impl Routine {
             Routine::Sample => return say(remarks, (Vec::new(), rows::sample(matrix(0), size(1), size(2)))),
             Routine::Route(routing) => return say(remarks, rows::route(*routing, matrix(0), size(1), matrix(2))?),
             Routine::Pick(bound) => rows::pick(matrix(0), size(1), matrix(2), *bound)?,
+            Routine::Put(update) => {
+                let (rows, cols) = (rows::counted_from(size(1), matrix(2))?, size(3)..size(3) + size(4));
+                let value = std::mem::take(&mut args[5]).into_matrix()?;
+                assign(args[0].take_matrix(), [rows, Positions::Range(cols)], *update, value)?
+            }
             Routine::SortedPositions => rows::positions_in_order(matrix(0), args[1].holds())?,
             Routine::CountRanks => {
                 let count = |prefix: &Value| Ranks::count(matrix(0), size(1) as u32, prefix.int() as u64);

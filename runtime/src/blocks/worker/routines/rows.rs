@@ -101,15 +101,20 @@ pub fn positions_in_order(pairs: &Matrix, descending: bool) -> Result<Matrix> {
     Ok(Dense::column(order).into())
 }
 
+/// For positions that have been checked.
+pub fn counted_from(first: usize, positions: &Matrix) -> Result<Positions> {
+    let positions = positions.to_f64()?;
+    let rows = positions.as_slice::<f64>().iter().map(|&position| position as usize - first);
+    Array::collect(rows.len(), rows).map(Positions::Listed)
+}
+
 /// The table's first row has the number `first`. Without a bound, the positions have been checked.
 pub fn pick(table: &Matrix, first: usize, positions: &Matrix, bound: Option<Bound>) -> Result<Matrix> {
-    let positions = positions.to_f64()?;
-    let positions = positions.as_slice::<f64>();
-    bound.map_or(Ok(()), |bound| bound.check(positions))?;
-    let row = |place: usize| positions[place] as usize - first;
+    let numbers = positions.to_f64()?;
+    let numbers = numbers.as_slice::<f64>();
+    bound.map_or(Ok(()), |bound| bound.check(numbers))?;
     if let Matrix::Dense(dense) = table {
-        return Ok(rows_at(dense, positions.len(), positions.len(), row)?.into());
+        return Ok(rows_at(dense, numbers.len(), numbers.len(), |place| numbers[place] as usize - first)?.into());
     }
-    let listed = Positions::Listed(Array::collect(positions.len(), (0..positions.len()).map(row))?);
-    select(table, [listed, Positions::Range(0..table.cols())], Sharing::LargePartsOnly)
+    select(table, [counted_from(first, positions)?, Positions::Range(0..table.cols())], Sharing::LargePartsOnly)
 }
